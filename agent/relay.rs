@@ -1,0 +1,138 @@
+//! The cell's only network: DNS queries and loopback connections, relayed to the host process.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use crate::protocol::Reply;
+use crate::{send, sys};
+
+/// Each takes two threads, which count against the cell's limit of processes.
+const MAX_CONNECTIONS: usize = 256;
+
+static NEXT_CONNECTION: AtomicU32 = AtomicU32::new(0);
+
+/// What the host wants done with a connection, in order.
+enum Outgoing {
+    Data(Vec<u8>),
+    Close { reset: bool },
+}
+
+struct Connection {
+    outgoing: Sender<Outgoing>,
+    more: Sender<()>,
+}
+
+#[derive(Clone, Default)]
+struct Connections(Arc<Mutex<HashMap<u32, Connection>>>);
+
+impl Connections {
+    fn lock(&self) -> MutexGuard<'_, HashMap<u32, Connection>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+pub struct Relay {
+    resolver: Option<Arc<UdpSocket>>,
+    listeners: Vec<Arc<TcpListener>>,
+    threads: Vec<JoinHandle<()>>,
+    connections: Connections,
+}
+
+impl Relay {
+    pub fn resolve(&mut self) -> io::Result<()> {
+        let socket = Arc::new(UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?);
+        let stopped = Arc::downgrade(&socket);
+        let own = socket.try_clone()?;
+        self.resolver = Some(socket);
+        self.threads.push(thread::spawn(move || {
+            let mut packet = [0; 1500];
+            // Once interrupted, the socket reads as empty, with no sender.
+            while sys::readable([std::os::fd::AsRawFd::as_raw_fd(&own)], -1)[0] && stopped.strong_count() > 0
+            {
+                if let Ok((length, SocketAddr::V4(client))) = own.recv_from(&mut packet) {
+                    send(&Reply::Query { client, packet: packet[..length].to_vec() });
+                }
+            }
+        }));
+        Ok(())
+    }
+
+    pub fn answer(&self, client: SocketAddrV4, packet: &[u8]) {
+        self.resolver.as_ref().map(|socket| socket.send_to(packet, client));
+    }
+
+    /// An address that a step has taken for a server of its own stays that server's.
+    pub fn listen(&mut self, to: SocketAddrV4) {
+        let Ok(listener) = TcpListener::bind(to).map(Arc::new) else { return };
+        self.listeners.push(listener.clone());
+        let connections = self.connections.clone();
+        self.threads.extend(thread::Builder::new().spawn(move || {
+            while let Ok((stream, _)) = listener.accept() {
+                accept(stream, to, &connections).ok();
+            }
+        }));
+    }
+
+    pub fn send(&self, connection: u32, data: Vec<u8>) {
+        self.connections.lock().get(&connection).map(|open| open.outgoing.send(Outgoing::Data(data)));
+    }
+
+    pub fn more(&self, connection: u32) {
+        self.connections.lock().get(&connection).map(|open| open.more.send(()));
+    }
+
+    pub fn close(&self, connection: u32, reset: bool) {
+        self.connections.lock().remove(&connection).map(|open| open.outgoing.send(Outgoing::Close { reset }));
+    }
+
+    /// Returns when nothing of this cell can reach the host any more.
+    pub fn stop(&mut self) {
+        if let Some(Ok(socket)) = self.resolver.take().map(Arc::try_unwrap) {
+            sys::interrupt(&socket);
+        }
+        self.listeners.drain(..).for_each(|listener| sys::interrupt(&*listener));
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.connections.lock().clear();
+    }
+}
+
+fn accept(stream: TcpStream, to: SocketAddrV4, connections: &Connections) -> io::Result<()> {
+    if connections.lock().len() >= MAX_CONNECTIONS {
+        return Ok(());
+    }
+    stream.set_nodelay(true)?;
+    let connection = NEXT_CONNECTION.fetch_add(1, Ordering::Relaxed);
+    let ((outgoing, to_write), (more, may_read)) = (mpsc::channel(), mpsc::channel());
+    let mut reader = stream.try_clone()?;
+    thread::Builder::new().spawn(move || write(stream, &to_write))?;
+    connections.lock().insert(connection, Connection { outgoing, more });
+    send(&Reply::Connected { connection, to });
+    thread::Builder::new().spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = reader.read(&mut buffer).unwrap_or(0);
+            send(&Reply::Received { connection, data: buffer[..length].to_vec() });
+            if length == 0 || may_read.recv().is_err() {
+                break;
+            }
+        }
+    })?;
+    Ok(())
+}
+
+fn write(mut stream: TcpStream, outgoing: &Receiver<Outgoing>) {
+    for next in outgoing {
+        match next {
+            Outgoing::Data(data) => drop(stream.write_all(&data)),
+            Outgoing::Close { reset: true } => sys::reset_on_close(&stream),
+            Outgoing::Close { reset: false } => drop(stream.shutdown(Shutdown::Write)),
+        }
+    }
+    sys::interrupt(&stream);
+}

@@ -1,0 +1,155 @@
+//! Runs programs for the host, and streams what they print.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+use crate::limits::Meter;
+use crate::protocol::{Exit, Reply, Resource, Run, Stream, TOOL, WORKING_FOLDER};
+use crate::sys::{self, Reaped};
+use crate::{children, send};
+
+const TICK_MILLIS: i32 = 100;
+const CHUNK: usize = 64 << 10;
+/// Enough reads to empty a pipe of the largest size.
+const FINAL_READS: usize = 20;
+
+/// The runs of the current cell.
+#[derive(Default)]
+pub struct Runs {
+    groups: HashMap<u32, i32>,
+    terminals: HashMap<u32, Sender<Vec<u8>>>,
+}
+
+impl Runs {
+    pub fn start(&mut self, id: u32, run: Run) {
+        if let Err(error) = self.spawn(id, run) {
+            send(&Reply::NotStarted { id, errno: error.raw_os_error().unwrap_or_default() });
+        }
+    }
+
+    pub fn input(&self, id: u32, data: Vec<u8>) {
+        self.terminals.get(&id).map(|terminal| terminal.send(data));
+    }
+
+    pub fn signal(&self, id: u32, signal: i32) {
+        if let Some(group) = self.groups.get(&id) {
+            sys::signal(-group, signal);
+        }
+    }
+
+    fn spawn(&mut self, id: u32, run: Run) -> io::Result<()> {
+        let mut command = command(&run)?;
+        let file = |end: OwnedFd| File::from(end);
+        let (mut input, outputs) = if let Some((rows, columns)) = run.terminal {
+            let (ours, theirs) = sys::terminal(rows, columns)?;
+            command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+            (ours.try_clone()?, [Some(ours), None])
+        } else {
+            let [stdin, stdout, stderr] = [step_pipe()?, step_pipe()?, step_pipe()?];
+            command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
+            (file(stdin.1.into()), [Some(file(stdout.0.into())), Some(file(stderr.0.into()))])
+        };
+        let meter = Meter::start();
+        let (ended, ending) = io::pipe()?;
+        let (report, reaped) = mpsc::channel();
+        let child = children::spawn(command, move |child| drop((report.send(child), ending)))?;
+        self.groups.insert(id, child.id() as i32);
+
+        let (typed, to_type) = mpsc::channel::<Vec<u8>>();
+        if run.terminal.is_some() || !run.stdin.is_empty() {
+            typed.send(run.stdin).ok();
+            thread::Builder::new()
+                .spawn(move || to_type.iter().try_for_each(|data| input.write_all(&data)))?;
+        }
+        if run.terminal.is_some() {
+            self.terminals.insert(id, typed);
+        }
+        let pump = Pump { id, outputs, room: Some(run.max_output), overflowed: false };
+        thread::Builder::new().spawn(move || pump.follow(&ended, &reaped, meter))?;
+        Ok(())
+    }
+}
+
+/// A command that runs with a step's rights.
+pub fn command(run: &Run) -> io::Result<Command> {
+    let (program, arguments) = run.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command =
+        if program == TOOL { Command::new(std::env::current_exe()?) } else { Command::new(program) };
+    if program == TOOL {
+        command.arg("tool");
+    } else {
+        command.current_dir(WORKING_FOLDER);
+    }
+    command.args(arguments).env_clear().envs(run.env.iter().cloned());
+    let (terminal, keep_files) = (run.terminal.is_some(), run.keep_files);
+    // SAFETY: `become_step` makes only calls that are safe between fork and exec.
+    unsafe { command.pre_exec(move || sys::become_step(terminal, keep_files)) };
+    Ok(command)
+}
+
+/// A pipe that a step can open again by name, as `> /dev/stderr` does.
+fn step_pipe() -> io::Result<(PipeReader, io::PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    let reader = File::from(OwnedFd::from(reader));
+    reader.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666))?;
+    Ok((OwnedFd::from(reader).into(), writer))
+}
+
+/// Carries one run's output to the host.
+struct Pump {
+    id: u32,
+    outputs: [Option<File>; 2],
+    /// How much more may be sent; `None` once nothing is.
+    room: Option<u64>,
+    overflowed: bool,
+}
+
+impl Pump {
+    fn follow(mut self, ended: &PipeReader, reaped: &Receiver<Reaped>, mut meter: Meter) {
+        while !self.pump(ended.as_raw_fd(), TICK_MILLIS).1 {
+            if meter.became_idle() {
+                send(&Reply::Idle { id: self.id });
+            }
+        }
+        // A process left in the background may hold the pipes, so their end is not waited for.
+        (0..FINAL_READS).all(|_| self.pump(-1, 0).0);
+        let Ok(Reaped { code, cpu_millis, peak_memory, .. }) = reaped.recv() else { return };
+        let exceeded = self.overflowed.then_some(Resource::Output).or_else(|| meter.exceeded());
+        send(&Reply::Exited { id: self.id, exit: Exit { code, cpu_millis, peak_memory, exceeded } });
+        // Closing the pipes would kill that process when it next prints.
+        self.room = None;
+        while self.outputs.iter().any(Option::is_some) {
+            self.pump(-1, -1);
+        }
+    }
+
+    /// Reads what is ready. Says whether there was anything, and whether `other` is readable.
+    fn pump(&mut self, other: i32, millis: i32) -> (bool, bool) {
+        let [stdout, stderr] = self.outputs.each_ref().map(|file| file.as_ref().map_or(-1, File::as_raw_fd));
+        let ready = sys::readable([stdout, stderr, other], millis);
+        for (index, stream) in [Stream::Stdout, Stream::Stderr].into_iter().enumerate() {
+            let Some(file) = self.outputs[index].as_mut().filter(|_| ready[index]) else { continue };
+            let mut data = vec![0; CHUNK];
+            match (file.read(&mut data).unwrap_or(0), self.room) {
+                (0, _) => self.outputs[index] = None,
+                (_, None) => {}
+                (length, Some(room)) => {
+                    data.truncate(length);
+                    send(&Reply::Output { id: self.id, stream, data });
+                    self.room = room.checked_sub(length as u64);
+                    if self.room.is_none() {
+                        self.overflowed = true;
+                        sys::signal(sys::EVERYONE, sys::SIGKILL);
+                    }
+                }
+            }
+        }
+        (ready[0] || ready[1], ready[2])
+    }
+}

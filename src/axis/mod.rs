@@ -1,0 +1,161 @@
+//! The vocabulary of the matrix: axes, the values on them, and ways to select values.
+
+mod axes;
+mod component;
+mod selection;
+mod version;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use axes::{Axes, CommitId, Revision, Value};
+pub use component::{Component, Product, ProviderId};
+use schemars::JsonSchema;
+pub use selection::{GitRange, Pick, Selection, Selections};
+use serde::{Deserialize, Serialize};
+pub use version::{Constraint, Version};
+
+use crate::yaml::{as_text, checked_text};
+
+checked_text!(
+    /// The name of an image or a variant.
+    Name,
+    r"[^\s=,\p{Cc}]+",
+    "a name: leave out spaces, commas and `=`"
+);
+checked_text!(
+    /// The name of a step, by which expectations and per-step axes refer to it.
+    StepId,
+    r"[^\s=,@:\p{Cc}]+",
+    "a step id: leave out spaces, commas, `=`, `:` and `@`"
+);
+
+/// Where bases and binaries come from.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Profile {
+    /// Pulled images, and the vendors' signed releases
+    #[default]
+    Upstream,
+    /// Bases made from Debian packages, and conda-forge's rebuilds
+    StandIn,
+}
+
+/// The processor that cells run on. The system is always Linux.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
+)]
+pub enum Platform {
+    #[serde(rename = "linux/amd64", alias = "amd64")]
+    #[value(name = "linux/amd64", alias = "amd64")]
+    #[strum(to_string = "linux/amd64")]
+    Amd64,
+    #[serde(rename = "linux/arm64", alias = "arm64")]
+    #[value(name = "linux/arm64", alias = "arm64")]
+    #[strum(to_string = "linux/arm64")]
+    Arm64,
+}
+
+impl Platform {
+    /// Linux on this machine's processor.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
+
+    /// The processor's name in Go, and so in releases and images.
+    pub fn arch(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        }
+    }
+}
+
+/// One dimension of the matrix. The order of the variants is the order of display.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Axis {
+    Image,
+    /// The version of the core or of a provider.
+    Version(Component),
+    /// That version in one step only, written `hashicorp/tls@create`: who wrote the state.
+    StepVersion(Component, StepId),
+    Variant,
+    /// Not a dimension of a run, but `when` and `exclude` can name it.
+    Profile,
+}
+
+impl Axis {
+    /// The program whose versions lie on this axis.
+    pub fn component(&self) -> Option<&Component> {
+        match self {
+            Self::Version(component) | Self::StepVersion(component, _) => Some(component),
+            Self::Image | Self::Variant | Self::Profile => None,
+        }
+    }
+
+    /// Terraform and OpenTofu are two lines of one axis, so a cell has just one of the two.
+    pub fn is_core(&self) -> bool {
+        matches!(self, Self::Version(Component::Core(_)))
+    }
+}
+
+impl FromStr for Axis {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let component = |name: &str| match name.parse() {
+            Err(_) if !name.contains('/') => Err(format!(
+                "`{name}` is not an axis: use image, terraform, opentofu, variant, \
+                 or a provider such as hashicorp/random"
+            )),
+            parsed => parsed,
+        };
+        Ok(match (text, text.split_once('@')) {
+            ("image", _) => Self::Image,
+            ("variant", _) => Self::Variant,
+            ("profile", _) => Self::Profile,
+            (_, Some((name, step))) => Self::StepVersion(component(name)?, step.parse()?),
+            (name, None) => Self::Version(component(name)?),
+        })
+    }
+}
+
+impl fmt::Display for Axis {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Image => f.write_str("image"),
+            Self::Version(component) => component.fmt(f),
+            Self::StepVersion(component, step) => write!(f, "{component}@{step}"),
+            Self::Variant => f.write_str("variant"),
+            Self::Profile => f.write_str("profile"),
+        }
+    }
+}
+
+as_text!(Axis);

@@ -1,0 +1,279 @@
+//! What people write for an axis: names, versions, ranges, `latest`, local builds and git ranges.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Axes, Axis, Constraint, Profile, Revision, Value};
+use crate::yaml::{self, Shorthand, deserialize_shorthand};
+
+/// The commits between two refs, each built in a container.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GitRange {
+    /// The repository: a path or a URL.
+    pub git: String,
+    /// The oldest commit.
+    pub from: String,
+    /// The newest commit.
+    pub to: String,
+    /// A shell command, run in the checkout, that writes the executable to `$OUT`.
+    pub build: String,
+    /// The image to build in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+}
+
+/// One entry of a [`Selection`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Pick {
+    Exact(Value),
+    Latest,
+    Range(Constraint),
+    Git(GitRange),
+}
+
+impl Pick {
+    fn parse(axis: &Axis, text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        if *axis == Axis::Profile && <Profile as clap::ValueEnum>::from_str(text, false).is_err() {
+            return Err(format!("`{text}` is not a profile: use upstream or stand-in"));
+        }
+        match Value::parse(axis, text) {
+            Ok(value) => Ok(Self::Exact(value)),
+            Err(error) if axis.component().is_none() => Err(error),
+            Err(_) if text == "latest" => Ok(Self::Latest),
+            Err(_) => text.parse().map(Self::Range),
+        }
+    }
+
+    /// Whether this makes the host read a path or build code, which a scenario file may not ask.
+    pub fn reaches_host(&self) -> bool {
+        matches!(self, Self::Git(_) | Self::Exact(Value::Revision(Revision::Local(_) | Revision::Commit(_))))
+    }
+
+    fn holds(&self, value: &Value) -> bool {
+        match (self, value.revision()) {
+            (Self::Exact(exact), _) => exact == value,
+            (Self::Range(range), Some(Revision::Release(version))) => range.contains(version),
+            // A build from source counts as newer than every release.
+            (Self::Range(range), Some(_)) => range.contains(&super::Version::UNRELEASED),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Pick {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exact(value) => value.fmt(f),
+            Self::Latest => f.write_str("latest"),
+            Self::Range(range) => range.fmt(f),
+            Self::Git(range) => write!(f, "{}..{}", range.from, range.to),
+        }
+    }
+}
+
+/// The values chosen on one axis.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Selection(pub Vec<Pick>);
+
+impl Selection {
+    pub fn exactly(value: Value) -> Self {
+        Self(vec![Pick::Exact(value)])
+    }
+
+    /// The value, if this names just one outright.
+    pub fn single(&self) -> Option<&Value> {
+        match &self.0[..] {
+            [Pick::Exact(value)] => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn holds(&self, value: &Value) -> bool {
+        self.0.iter().any(|pick| pick.holds(value))
+    }
+
+    /// Parses the right side of `--set AXIS=VALUE`. A constraint needs no YAML quotes there.
+    pub fn from_argument(axis: &Axis, text: &str) -> Result<Self, String> {
+        let written = if text.trim_start().starts_with(['[', '{', '"', '\'']) {
+            yaml::parse(text, "the value").map_err(|error| error.to_string())?.0
+        } else {
+            Written::Items(vec![text.to_owned()])
+        };
+        Self::from_written(axis, written)
+    }
+
+    fn from_written(axis: &Axis, written: Written) -> Result<Self, String> {
+        match written {
+            Written::Items(items) if items.is_empty() => Err(format!("`{axis}` has no values")),
+            Written::Items(items) => items.iter().map(|text| Pick::parse(axis, text)).try_collect().map(Self),
+            Written::Git(range) if axis.component().is_some() => Ok(Self(vec![Pick::Git(range)])),
+            Written::Git(_) => Err(format!("`{axis}` takes a name or a list of names")),
+        }
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.0[..] {
+            [one] => one.fmt(f),
+            picks => write!(f, "[{}]", picks.iter().format(", ")),
+        }
+    }
+}
+
+impl Serialize for Selection {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match &self.0[..] {
+            [Pick::Git(range)] => range.serialize(out),
+            [one] => out.collect_str(one),
+            picks => out.collect_seq(picks.iter().map(Pick::to_string)),
+        }
+    }
+}
+
+/// A selection before its axis says what the words mean.
+enum Written {
+    Items(Vec<String>),
+    Git(GitRange),
+}
+
+/// The long forms of [`Written`], told apart by their shape.
+struct ListOrRange(Written);
+
+impl<'de> Deserialize<'de> for ListOrRange {
+    fn deserialize<D: Deserializer<'de>>(yaml: D) -> Result<Self, D::Error> {
+        struct Shape;
+
+        impl<'de> Visitor<'de> for Shape {
+            type Value = Written;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(Written::EXPECTED)
+            }
+            fn visit_seq<A: de::SeqAccess<'de>>(self, seq: A) -> Result<Written, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(seq)).map(Written::Items)
+            }
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Written, A::Error> {
+                GitRange::deserialize(de::value::MapAccessDeserializer::new(map)).map(Written::Git)
+            }
+        }
+        yaml.deserialize_any(Shape).map(Self)
+    }
+}
+
+impl Shorthand for Written {
+    type Long = ListOrRange;
+    const EXPECTED: &'static str = "a value, a list of values, or a git range";
+
+    fn from_short(text: &str) -> Result<Self, String> {
+        Ok(Self::Items(vec![text.to_owned()]))
+    }
+    fn from_long(long: ListOrRange) -> Result<Self, String> {
+        Ok(long.0)
+    }
+}
+deserialize_shorthand!(Written);
+
+/// Selections by axis: a matrix, or a condition on cells.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Selections(pub IndexMap<Axis, Selection>);
+
+impl Selections {
+    pub fn get(&self, axis: &Axis) -> Option<&Selection> {
+        self.0.get(axis)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Replaces each axis that `other` names. Naming either core line replaces both.
+    pub fn overlay(&mut self, other: &Self) {
+        if other.0.keys().any(Axis::is_core) {
+            self.0.retain(|axis, _| !axis.is_core());
+        }
+        self.0.extend(other.0.clone());
+    }
+
+    /// Whether a cell meets this condition. Of two core lines, it has to be on one.
+    pub fn fits(&self, axes: &Axes, profile: Profile) -> bool {
+        let holds = |(axis, selection): (&Axis, &Selection)| match axis {
+            Axis::Profile => self.allows_profile(profile),
+            _ => axes.get(axis).is_some_and(|value| selection.holds(value)),
+        };
+        let mut cores = self.0.iter().filter(|(axis, _)| axis.is_core()).peekable();
+        (cores.peek().is_none() || cores.any(holds))
+            && self.0.iter().filter(|(axis, _)| !axis.is_core()).all(holds)
+    }
+
+    /// Whether this condition can hold under `profile`.
+    pub fn allows_profile(&self, profile: Profile) -> bool {
+        let named = |pick: &Pick| pick.to_string() == profile.to_string();
+        self.get(&Axis::Profile).is_none_or(|profiles| profiles.0.iter().any(named))
+    }
+}
+
+impl From<&Axes> for Selections {
+    fn from(axes: &Axes) -> Self {
+        let exactly = |(axis, value): (&Axis, &Value)| (axis.clone(), Selection::exactly(value.clone()));
+        Self(axes.iter().map(exactly).collect())
+    }
+}
+
+impl fmt::Display for Selections {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let pairs = self.0.iter().map(|(axis, selection)| format!("{axis}: {selection}"));
+        write!(f, "{{ {} }}", pairs.format(", "))
+    }
+}
+
+impl<'de> Deserialize<'de> for Selections {
+    fn deserialize<D: Deserializer<'de>>(yaml: D) -> Result<Self, D::Error> {
+        struct ByAxis;
+
+        impl<'de> Visitor<'de> for ByAxis {
+            type Value = Selections;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a map from axes to values")
+            }
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Selections, A::Error> {
+                let mut selections = IndexMap::new();
+                while let Some((axis, written)) = map.next_entry::<Axis, Written>()? {
+                    let selection = Selection::from_written(&axis, written).map_err(de::Error::custom)?;
+                    if selections.insert(axis.clone(), selection).is_some() {
+                        return Err(de::Error::custom(format!("`{axis}` is named twice")));
+                    }
+                }
+                Ok(Selections(selections))
+            }
+        }
+        yaml.deserialize_map(ByAxis)
+    }
+}
+
+impl JsonSchema for Selections {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Selections".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let scalar = generator.subschema_for::<Revision>();
+        schemars::json_schema!({
+            "description": "Values by axis: image, terraform, opentofu, variant, or a provider.",
+            "type": "object",
+            "additionalProperties": { "anyOf": [
+                scalar,
+                { "type": "array", "items": scalar },
+                generator.subschema_for::<GitRange>(),
+            ] },
+        })
+    }
+}

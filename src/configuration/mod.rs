@@ -1,0 +1,15 @@
+//! What the harness needs to know about the Terraform configuration in a scenario's files.
+//!
+//! A file that does not parse may be the bug, so it is never an error here: it is passed through,
+//! and searched with patterns for the providers that it seems to need.
+
+mod pins;
+mod requirements;
+mod syntax;
+
+pub use pins::{Unpinned, unpin};
+pub use requirements::Requirements;
+pub use syntax::{Node, NodeKind, parse};
+
+/// The dependency lock file's name.
+pub const LOCK_FILE: &str = ".terraform.lock.hcl";

@@ -1,0 +1,87 @@
+//! Reading and writing the person's files: bounded reads, and writes that land whole or not at all.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use tempfile::NamedTempFile;
+
+use crate::error::bad_input;
+
+/// The largest scenario, project file or issue text that is read.
+pub const MAX_INPUT: ByteSize = ByteSize::mib(16);
+
+/// Reads a file that the person named.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let name = path.display().to_string();
+    let file = File::open(path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
+    read_from(file, &name)
+}
+
+/// Reads up to [`MAX_INPUT`] bytes, and refuses more.
+pub fn read_from(source: impl Read, name: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_INPUT.as_u64() + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| bad_input!("cannot read {name}: {error}"))?;
+    if bytes.len() as u64 > MAX_INPUT.as_u64() {
+        return Err(bad_input!("{name} is larger than the limit of {MAX_INPUT}"));
+    }
+    Ok(bytes)
+}
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark, as editors and PowerShell save it.
+pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, _, true) => {
+            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+            Err(bad_input!("{name}:{line}: this is not UTF-8 text; save the file as UTF-8"))
+        }
+    }
+}
+
+/// [`read`], then [`decode`].
+pub fn read_text(path: &Path) -> Result<String> {
+    decode(&read(path)?, &path.display().to_string())
+}
+
+/// Replaces `path` atomically, making its folder if need be.
+pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    staged(path, content.as_ref())
+        .and_then(|file| Ok(file.persist(path).map(drop)?))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a file for the person, and leaves an existing one alone unless `overwrite` is set.
+pub fn create(path: &Path, content: impl AsRef<[u8]>, overwrite: bool) -> Result<()> {
+    if overwrite {
+        return replace(path, content);
+    }
+    refuse_existing(path, false)?;
+    staged(path, content.as_ref())
+        .and_then(|file| Ok(file.persist_noclobber(path).map(drop)?))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Fails as [`create`] would, so that a command can refuse before it does its work.
+pub fn refuse_existing(path: &Path, overwrite: bool) -> Result<()> {
+    if !overwrite && path.symlink_metadata().is_ok() {
+        return Err(bad_input!("{} exists; pass --force to overwrite it", path.display()));
+    }
+    Ok(())
+}
+
+fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = folder.unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut file =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(content)?;
+    Ok(file)
+}

@@ -1,0 +1,98 @@
+//! Builds recipes. An image is tagged by its contents, so an unchanged one is never built again.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result, anyhow};
+use bollard::models::ImageInspect;
+use bollard::query_parameters::BuildImageOptionsBuilder;
+use futures::StreamExt;
+use itertools::Itertools;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
+
+use super::Docker;
+use crate::engine::Image;
+use crate::image::{Base, Recipe};
+
+/// How much of a failed build's output is shown.
+const LAST_LINES: usize = 12;
+
+impl Docker {
+    pub(super) async fn build(&self, recipe: &Recipe) -> Result<Image> {
+        // The base by a name that a Dockerfile can use, and by its contents.
+        let (base, identity, base_digest) = match &recipe.base {
+            Base::Unmanaged => (None, String::new(), None),
+            Base::Built(base) => {
+                let base = Box::pin(self.build(base)).await?;
+                (Some(base.name.clone()), base.name, base.base_digest)
+            }
+            Base::Pulled(reference) => {
+                let pulled = self.pull(reference, recipe.platform).await?;
+                (Some(pulled.name), pulled.id, pulled.digest)
+            }
+        };
+        // The host part keeps a builder from ever asking a registry for it.
+        let name = format!("localhost/tfrepro/{}:{}", recipe.name, recipe.digest(&identity).short(16));
+        let mut found = self.inspect(&name).await?;
+        if found.is_none() {
+            let _only_builder = self.surroundings.store.exclusive(&name).await?;
+            if self.inspect(&name).await?.is_none() {
+                let built = self.run_build(recipe, &name, base).await;
+                built.with_context(|| format!("cannot build the image {}", recipe.name))?;
+            }
+            found = self.inspect(&name).await?;
+        }
+        let env = found
+            .with_context(|| format!("the engine did not keep {name}"))?
+            .config
+            .and_then(|config| config.env);
+        let env = env.iter().flatten().filter_map(|entry| entry.split_once('='));
+        let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        Ok(Image { name, platform: recipe.platform, env, base_digest })
+    }
+
+    pub(super) async fn inspect(&self, name: &str) -> Result<Option<ImageInspect>> {
+        match self.client.inspect_image(name, None::<bollard::query_parameters::InspectImageOptions>).await {
+            Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+            found => Ok(Some(found.context("the Docker engine does not answer")?)),
+        }
+    }
+
+    async fn run_build(&self, recipe: &Recipe, name: &str, base: Option<String>) -> Result<()> {
+        let _task = self.surroundings.events.task(format!("Building the image {}", recipe.name));
+        let arguments = base.map(|base| ("BASE".to_owned(), base)).into_iter().collect();
+        let mut options =
+            BuildImageOptionsBuilder::new().t(name).rm(true).forcerm(true).buildargs(&arguments);
+        if recipe.platform != self.platform {
+            options = options.platform(&recipe.platform.to_string());
+        }
+        if self.surroundings.offline {
+            options = options.networkmode("none");
+        }
+        let (reader, writer) = tokio::io::duplex(1 << 18);
+        let (context, writer) = (recipe.clone(), SyncIoBridge::new(writer));
+        tokio::task::spawn_blocking(move || context.write_context(writer));
+        let body = bollard::body_try_stream(ReaderStream::with_capacity(reader, 1 << 18));
+        let mut progress = self.client.build_image(options.build(), None, Some(body));
+        let mut lines = VecDeque::new();
+        while let Some(message) = progress.next().await {
+            let reason = match message {
+                Ok(message) => {
+                    lines.extend(
+                        message
+                            .stream
+                            .iter()
+                            .flat_map(|text| text.lines())
+                            .filter(|line| !line.is_empty())
+                            .map(str::to_owned),
+                    );
+                    lines.drain(..lines.len().saturating_sub(LAST_LINES));
+                    continue;
+                }
+                Err(bollard::errors::Error::DockerStreamError { error }) => error,
+                Err(error) => error.to_string(),
+            };
+            return Err(anyhow!("{reason}\n{}", lines.iter().join("\n")));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Worker containers.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use bollard::container::LogOutput;
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType};
+use bollard::query_parameters::{
+    AttachContainerOptionsBuilder, ListContainersOptionsBuilder, RemoveContainerOptionsBuilder,
+    UploadToContainerOptionsBuilder, WaitContainerOptionsBuilder,
+};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio_util::io::StreamReader;
+
+use super::{Docker, LABEL};
+use crate::engine::protocol::{MOUNTED, RECEIVED, STAGE, WORK};
+use crate::engine::{Image, Pipe};
+use crate::image::tar_header;
+use crate::store::Blob;
+
+/// What the agent needs to run steps as another user, to clean up after them, and to serve DNS.
+/// Steps have none.
+const AGENT_CAPABILITIES: [&str; 7] =
+    ["SETUID", "SETGID", "KILL", "CHOWN", "FOWNER", "DAC_OVERRIDE", "NET_BIND_SERVICE"];
+/// A container that is still not started after this long has lost its owner.
+const ABANDONED: Duration = Duration::from_secs(60);
+
+impl Docker {
+    pub(super) async fn start_worker(&self, image: &Image) -> Result<Pipe> {
+        let agent = self.agent(image.platform).await?;
+        if self.sees_store.load(Ordering::Relaxed)
+            && let Ok(pipe) = self.launch(image, &agent, true).await
+        {
+            return Ok(pipe);
+        }
+        let pipe = self.launch(image, &agent, false).await.context("cannot start a worker container")?;
+        self.sees_store.store(false, Ordering::Relaxed);
+        Ok(pipe)
+    }
+
+    async fn launch(&self, image: &Image, agent: &Blob, mount_store: bool) -> Result<Pipe> {
+        let id = self.client.create_container(None, self.settings(image, agent, mount_store)).await?.id;
+        let attach = async {
+            if !mount_store {
+                let mut archive = tar::Builder::new(Vec::new());
+                archive.append_data(
+                    &mut tar_header(agent.size, 0o555),
+                    agent.digest.as_str(),
+                    std::fs::File::open(&agent.path)?,
+                )?;
+                let options = UploadToContainerOptionsBuilder::new().path(RECEIVED).build();
+                self.client
+                    .upload_to_container(&id, Some(options), bollard::body_full(archive.into_inner()?.into()))
+                    .await?;
+            }
+            let options =
+                AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true);
+            let attached = self.client.attach_container(&id, Some(options.build())).await?;
+            self.client.start_container(&id, None).await?;
+            anyhow::Ok(attached)
+        };
+        let attached = attach.await;
+        let (client, agent) = (self.client.clone(), agent.clone());
+        let remove = async move {
+            let _in_use = agent;
+            remove(&client, &id).await;
+        };
+        let attached = match attached {
+            Ok(attached) => attached,
+            Err(error) => {
+                remove.await;
+                return Err(error);
+            }
+        };
+        let frames = attached.output.map_err(std::io::Error::other).and_then(async |output| match output {
+            // The agent writes there only as it dies.
+            LogOutput::StdErr { message } => {
+                Err(std::io::Error::other(String::from_utf8_lossy(&message).trim().to_owned()))
+            }
+            output => Ok(output.into_bytes()),
+        });
+        Ok(Pipe {
+            from_agent: Box::pin(StreamReader::new(frames)),
+            to_agent: attached.input,
+            remove: remove.boxed(),
+        })
+    }
+
+    fn settings(&self, image: &Image, agent: &Blob, mount_store: bool) -> ContainerCreateBody {
+        let limits = self.surroundings.limits;
+        let strings = |items: &[&str]| Some(items.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let (folder, kind) =
+            if mount_store { (MOUNTED, MountType::BIND) } else { (RECEIVED, MountType::VOLUME) };
+        let blobs = Mount {
+            target: Some(folder.to_owned()),
+            typ: Some(kind),
+            source: mount_store.then(|| self.surroundings.store.blobs().display().to_string()),
+            read_only: Some(mount_store),
+            ..Mount::default()
+        };
+        // Without `exec`, a helper that a provider unpacks would fail with another error.
+        let tmpfs = format!("rw,exec,nosuid,nodev,size={}", limits.disk.as_u64());
+        let memory = i64::try_from(limits.memory.as_u64()).ok();
+        let host = HostConfig {
+            network_mode: Some("none".to_owned()),
+            // Podman refuses these with no network, and writes no resolv.conf, which means the same.
+            dns: strings(&["127.0.0.1"]).filter(|_| !self.is_podman),
+            dns_search: strings(&["."]).filter(|_| !self.is_podman),
+            dns_options: strings(&["ndots:1"]).filter(|_| !self.is_podman),
+            readonly_rootfs: Some(true),
+            cap_drop: strings(&["ALL"]),
+            cap_add: strings(&AGENT_CAPABILITIES),
+            security_opt: strings(&["no-new-privileges"]),
+            init: Some(false),
+            mounts: Some(vec![blobs]),
+            tmpfs: Some(
+                [WORK, STAGE, "/tmp"].into_iter().map(|folder| (folder.to_owned(), tmpfs.clone())).collect(),
+            ),
+            memory,
+            memory_swap: memory,
+            pids_limit: Some(limits.processes.into()),
+            auto_remove: Some(true),
+            // Frames hold the scenario's secrets, and can be gigabytes.
+            log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+            ..HostConfig::default()
+        };
+        ContainerCreateBody {
+            image: Some(image.name.clone()),
+            entrypoint: Some(vec![format!("{folder}/{}", agent.digest)]),
+
+            user: Some("0:0".to_owned()),
+            hostname: Some("tfrepro".to_owned()),
+            working_dir: Some("/".to_owned()),
+            labels: Some([(LABEL.to_owned(), self.surroundings.store.root().display().to_string())].into()),
+            healthcheck: Some(HealthConfig { test: strings(&["NONE"]), ..HealthConfig::default() }),
+            attach_stdin: Some(true),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            open_stdin: Some(true),
+            // With this, the agent's input ends when tfrepro does, however that happens.
+            stdin_once: Some(true),
+            host_config: Some(host),
+            ..ContainerCreateBody::default()
+        }
+    }
+
+    /// Removes the containers of a tfrepro that was killed between making and starting them.
+    pub(super) async fn sweep(&self) {
+        let filters = HashMap::from([("label", vec![LABEL]), ("status", vec!["created", "exited"])]);
+        let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
+        for container in self.client.list_containers(Some(options)).await.into_iter().flatten() {
+            let created = SystemTime::UNIX_EPOCH
+                + Duration::from_secs(container.created.unwrap_or_default().unsigned_abs());
+            if let Some(id) = container.id.filter(|_| created.elapsed().is_ok_and(|age| age > ABANDONED)) {
+                remove(&self.client, &id).await;
+            }
+        }
+    }
+}
+
+/// Returns when the container and its volumes are gone.
+pub(super) async fn remove(client: &bollard::Docker, id: &str) {
+    let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+    if client.remove_container(id, Some(options)).await.is_err() {
+        // The daemon is already removing it.
+        let options = WaitContainerOptionsBuilder::new().condition("removed").build();
+        let mut gone = client.wait_container(id, Some(options));
+        tokio::time::timeout(Duration::from_secs(10), gone.next()).await.ok();
+    }
+}

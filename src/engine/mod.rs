@@ -1,0 +1,88 @@
+//! Engines. An engine is only "a root filesystem with an agent on a pipe"; the [`Worker`] on the
+//! other end of that pipe is the same for all of them.
+
+mod agent;
+mod docker;
+mod link;
+mod pool;
+#[path = "../../agent/protocol.rs"]
+pub mod protocol;
+mod select;
+#[path = "../../agent/wire.rs"]
+pub mod wire;
+mod worker;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+pub use docker::Docker;
+use futures::future::BoxFuture;
+pub use link::{Connection, Link, LinkEvent, LinkHandle};
+pub use pool::{Pool, Seat};
+pub use select::{EngineKind, EngineOptions, connect};
+use tokio::io::{AsyncRead, AsyncWrite};
+pub use worker::{Finished, Process, ProcessEvent, Worker};
+
+use crate::axis::Platform;
+use crate::event::Events;
+use crate::image::Recipe;
+use crate::matrix::{Limits, Lock};
+use crate::store::{Blob, Store};
+
+/// What every engine works with.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub store: Store,
+    pub lock: Arc<Lock>,
+    pub limits: Limits,
+    pub offline: bool,
+    pub events: Events,
+}
+
+/// An image that an engine has built.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Image {
+    /// What the engine starts it by. It changes with the contents.
+    pub name: String,
+    pub platform: Platform,
+    /// The variables that the image sets, which steps inherit.
+    pub env: Vec<(String, String)>,
+    /// The registry's digest of the base, if one was pulled.
+    pub base_digest: Option<String>,
+}
+
+/// The agent's standard input and output, and the way to remove its worker.
+pub struct Pipe {
+    pub from_agent: Pin<Box<dyn AsyncRead + Send>>,
+    pub to_agent: Pin<Box<dyn AsyncWrite + Send>>,
+    /// Ends when the worker is gone. A worker also removes itself when the pipe closes.
+    pub remove: BoxFuture<'static, ()>,
+}
+
+#[async_trait]
+pub trait Engine: Send + Sync {
+    fn kind(&self) -> EngineKind;
+
+    /// The engine and its version, for `doctor`.
+    fn describe(&self) -> String;
+
+    /// The processor that it runs without emulation.
+    fn platform(&self) -> Platform;
+
+    /// Whether a worker serves one cell after another. If not, each cell gets a new one.
+    fn reuses_workers(&self) -> bool {
+        true
+    }
+
+    /// Builds `recipe`, unless it was built before.
+    async fn image(&self, recipe: &Recipe) -> Result<Image>;
+
+    /// Starts the agent in `image`, laid out as [`protocol`] says, with no network. `blobs` are
+    /// those of the first cell; what the engine does not mount is sent through the pipe.
+    async fn start(&self, image: &Image, blobs: &[Blob]) -> Result<Pipe>;
+
+    /// Removes what the engine made for this run, after its last worker.
+    async fn close(&self) {}
+}

@@ -1,0 +1,151 @@
+//! Warm workers, and the turns that cells take at the processors.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::TaskTracker;
+
+use super::{Engine, Image, Worker};
+use crate::store::Blob;
+
+/// A cell that only waits gives up its processor. This many cells for each job may be under way.
+const CELLS_PER_JOB: usize = 3;
+
+pub struct Pool {
+    engine: Arc<dyn Engine>,
+    jobs: usize,
+    idle: Mutex<VecDeque<(Image, Worker)>>,
+    cells: Arc<Semaphore>,
+    processors: Arc<Semaphore>,
+    /// Starts and removals. They run to their end even if whoever asked is gone.
+    chores: TaskTracker,
+}
+
+/// A worker, lent to one cell.
+pub struct Seat {
+    pool: Arc<Pool>,
+    worker: Option<(Image, Worker)>,
+    processor: Mutex<Option<OwnedSemaphorePermit>>,
+    _cell: OwnedSemaphorePermit,
+}
+
+impl Pool {
+    pub fn new(engine: Arc<dyn Engine>, jobs: usize) -> Arc<Self> {
+        Arc::new(Self {
+            engine,
+            jobs,
+            idle: Mutex::default(),
+            cells: Arc::new(Semaphore::new(jobs * CELLS_PER_JOB)),
+            processors: Arc::new(Semaphore::new(jobs)),
+            chores: TaskTracker::new(),
+        })
+    }
+
+    pub fn engine(&self) -> &Arc<dyn Engine> {
+        &self.engine
+    }
+
+    /// Waits for a turn, and gives a clean worker in `image` that has `blobs`. With `alone`, no
+    /// other cell runs until the seat is given up.
+    pub async fn seat(self: &Arc<Self>, image: &Image, blobs: &[Blob], alone: bool) -> Result<Seat> {
+        let places = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
+        let cell = self.cells.clone().acquire_many_owned(places.try_into()?).await?;
+        let processor = self.processors.clone().acquire_owned().await?;
+        let mut seat = Seat {
+            pool: self.clone(),
+            worker: self.take_idle(image),
+            processor: Some(processor).into(),
+            _cell: cell,
+        };
+        if seat.worker.is_none() {
+            let (engine, image, blobs) = (self.engine.clone(), image.clone(), blobs.to_vec());
+            let start = async move {
+                let worker = Worker::greet(engine.start(&image, &blobs).await?).await?;
+                seat.worker = Some((image, worker));
+                anyhow::Ok(seat)
+            };
+            seat = self.chores.spawn(start).await??;
+        }
+        seat.provide(blobs).await?;
+        Ok(seat)
+    }
+
+    /// Ends when no seat is taken.
+    pub async fn drained(&self) {
+        while self.cells.available_permits() < self.jobs * CELLS_PER_JOB {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Removes every worker, and returns when they are gone.
+    pub async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle());
+        idle.into_iter().for_each(|(_, worker)| self.discard(worker));
+        self.chores.close();
+        self.chores.wait().await;
+        self.engine.close().await;
+    }
+
+    fn take_idle(&self, image: &Image) -> Option<(Image, Worker)> {
+        let mut idle = self.idle();
+        let at = idle.iter().position(|(own, _)| own == image)?;
+        idle.remove(at)
+    }
+
+    fn discard(&self, worker: Worker) {
+        self.chores.spawn(worker.remove());
+    }
+
+    fn idle(&self) -> MutexGuard<'_, VecDeque<(Image, Worker)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Seat {
+    /// Lets another cell have the processor.
+    pub fn yield_processor(&self) {
+        self.processor().take();
+    }
+
+    /// Waits for a processor, unless the cell has one.
+    pub async fn take_processor(&self) -> Result<()> {
+        if self.processor().is_none() {
+            let permit = self.pool.processors.clone().acquire_owned().await?;
+            *self.processor() = Some(permit);
+        }
+        Ok(())
+    }
+
+    /// Cleans the worker for the next cell. Dropping a seat removes its worker instead.
+    pub async fn release(mut self) {
+        if self.pool.engine.reuses_workers() && self.reset().await.is_ok() {
+            let mut idle = self.pool.idle();
+            idle.extend(self.worker.take());
+            if idle.len() > self.pool.jobs * CELLS_PER_JOB {
+                self.worker = idle.pop_front();
+            }
+        }
+    }
+
+    fn processor(&self) -> MutexGuard<'_, Option<OwnedSemaphorePermit>> {
+        self.processor.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl std::ops::Deref for Seat {
+    type Target = Worker;
+
+    fn deref(&self) -> &Worker {
+        &self.worker.as_ref().expect("a lent seat has a worker").1
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        if let Some((_, worker)) = self.worker.take() {
+            self.pool.discard(worker);
+        }
+    }
+}

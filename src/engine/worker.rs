@@ -1,0 +1,284 @@
+//! The host's end of the agent's pipe. Whatever comes through it is untrusted input.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use itertools::Itertools;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio_util::codec::LengthDelimitedCodec;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Pipe;
+use super::link::{Link, Switchboard};
+use super::protocol::{Exit, Reply, Request, Run, Staged, Stream, TOOL, Tool};
+use super::wire::{MAX_FRAME, Wire};
+use crate::store::Blob;
+
+/// How long the agent may take over anything but a step.
+const PATIENCE: Duration = Duration::from_secs(120);
+const BLOB_PIECE: u64 = 1 << 20;
+
+/// Where the agent's frames go.
+#[derive(Default)]
+struct Routes {
+    processes: HashMap<u32, mpsc::Sender<Reply>>,
+    network: Option<Switchboard>,
+    /// Why the pipe ended, once it has.
+    lost: Option<String>,
+}
+
+#[derive(Clone, Default)]
+struct SharedRoutes(Arc<Mutex<Routes>>);
+
+impl SharedRoutes {
+    fn lock(&self) -> MutexGuard<'_, Routes> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lost(&self) -> anyhow::Error {
+        anyhow!("the worker was lost: {}", self.lock().lost.as_deref().unwrap_or("its pipe closed"))
+    }
+}
+
+/// A running agent.
+pub struct Worker {
+    requests: mpsc::Sender<Request>,
+    answers: tokio::sync::Mutex<mpsc::Receiver<Reply>>,
+    routes: SharedRoutes,
+    next_id: AtomicU32,
+    pumps: [AbortOnDropHandle<()>; 2],
+    remove: Mutex<BoxFuture<'static, ()>>,
+}
+
+impl Worker {
+    pub async fn greet(pipe: Pipe) -> Result<Self> {
+        let Pipe { from_agent, mut to_agent, remove } = pipe;
+        let (requests, mut outgoing) = mpsc::channel::<Request>(4);
+        let (answered, answers) = mpsc::channel(1);
+        let routes = SharedRoutes::default();
+        let write = tokio::spawn(async move {
+            while let Some(request) = outgoing.recv().await {
+                if to_agent.write_all(&request.frame()).await.is_err() || to_agent.flush().await.is_err() {
+                    break;
+                }
+            }
+        });
+        let read = tokio::spawn(dispatch(from_agent, routes.clone(), answered));
+        let pumps = [write, read].map(AbortOnDropHandle::new);
+        let worker = Self {
+            requests,
+            answers: answers.into(),
+            routes,
+            next_id: 0.into(),
+            pumps,
+            remove: remove.into(),
+        };
+        let problem = match worker.answer().await {
+            Ok(Reply::Ready { nameservers }) if nameservers.iter().all(|server| server == "127.0.0.1") => {
+                return Ok(worker);
+            }
+            Ok(Reply::Ready { nameservers }) => {
+                anyhow!("its resolv.conf names {}, so mocks would not be found", nameservers.join(", "))
+            }
+            Ok(_) => anyhow!("the agent did not greet"),
+            Err(error) => error,
+        };
+        worker.remove().await;
+        Err(problem.context("the worker did not start"))
+    }
+
+    /// Makes `blobs` present, sending those that the worker cannot see.
+    pub async fn provide(&self, blobs: &[Blob]) -> Result<()> {
+        let digests = blobs.iter().map(|blob| blob.digest.to_string()).unique().collect();
+        let Reply::Missing { digests } = self.ask(Request::Need { digests }).await? else {
+            bail!("the agent is confused")
+        };
+        for blob in
+            digests.iter().filter_map(|digest| blobs.iter().find(|blob| blob.digest.as_str() == digest))
+        {
+            let mut file = tokio::fs::File::open(&blob.path).await?;
+            loop {
+                let mut data = Vec::with_capacity(BLOB_PIECE as usize);
+                let last = (&mut file).take(BLOB_PIECE).read_to_end(&mut data).await? == 0;
+                self.send(Request::Blob { digest: blob.digest.to_string(), data, last }).await?;
+                if last {
+                    break;
+                }
+            }
+            self.answer().await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces what steps see under [`super::protocol::STAGE`].
+    pub async fn stage(&self, entries: Vec<(String, Staged)>) -> Result<()> {
+        self.ask(Request::Stage { entries }).await.map(drop)
+    }
+
+    pub async fn spawn(&self, run: Run) -> Result<Process> {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (sender, replies) = mpsc::channel(16);
+        {
+            let mut routes = self.routes.lock();
+            if routes.lost.is_none() {
+                routes.processes.insert(id, sender);
+            }
+        }
+        let room = run.max_output.saturating_add(BLOB_PIECE);
+        self.send(Request::Run { id, run }).await?;
+        Ok(Process { id, replies, room, requests: self.requests.clone(), routes: self.routes.clone() })
+    }
+
+    /// Runs one of the agent's own jobs, with a step's rights.
+    pub async fn tool(&self, tool: &Tool) -> Result<Finished> {
+        let run = Run {
+            argv: vec![TOOL.into()],
+            stdin: tool.frame(),
+            max_output: 4 * MAX_FRAME as u64,
+            ..Run::default()
+        };
+        let finish = async { self.spawn(run).await?.finish().await };
+        tokio::time::timeout(PATIENCE, finish).await.context("the worker does not answer")?
+    }
+
+    pub async fn signal_all(&self, signal: i32) -> Result<()> {
+        self.send(Request::SignalAll { signal }).await
+    }
+
+    /// Opens the cell's network. Until then, and after a reset, nothing answers there.
+    pub async fn link(&self) -> Result<Link> {
+        let (switchboard, link) = Switchboard::new(self.requests.clone());
+        self.routes.lock().network = Some(switchboard);
+        self.send(Request::Resolve).await?;
+        Ok(link)
+    }
+
+    /// Ends the cell, and leaves the worker as new.
+    pub async fn reset(&self) -> Result<()> {
+        self.routes.lock().network = None;
+        self.ask(Request::Reset).await.map(drop)
+    }
+
+    pub async fn remove(self) {
+        drop(self.pumps);
+        self.remove.into_inner().unwrap_or_else(PoisonError::into_inner).await;
+    }
+
+    async fn send(&self, request: Request) -> Result<()> {
+        self.requests.send_timeout(request, PATIENCE).await.map_err(|_| self.routes.lost())
+    }
+
+    async fn ask(&self, request: Request) -> Result<Reply> {
+        self.send(request).await?;
+        self.answer().await
+    }
+
+    async fn answer(&self) -> Result<Reply> {
+        let next = async { self.answers.lock().await.recv().await };
+        match tokio::time::timeout(PATIENCE, next).await.context("the worker does not answer")? {
+            Some(Reply::Failed { reason }) => bail!("the agent failed: {reason}"),
+            reply => reply.ok_or_else(|| self.routes.lost()),
+        }
+    }
+}
+
+async fn dispatch(from_agent: impl AsyncRead + Unpin, routes: SharedRoutes, answers: mpsc::Sender<Reply>) {
+    let mut frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_read(from_agent);
+    let reason = loop {
+        let reply = match frames.next().await.map(|frame| frame.map(|body| Reply::decode(&body))) {
+            Some(Ok(Some(reply))) => reply,
+            Some(Ok(None)) => break "the agent sent a malformed frame".to_owned(),
+            Some(Err(error)) => break error.to_string(),
+            None => break "its pipe closed".to_owned(),
+        };
+        let receiver = match &reply {
+            Reply::Output { id, .. } | Reply::Idle { id } => routes.lock().processes.get(id).cloned(),
+            Reply::Exited { id, .. } | Reply::NotStarted { id, .. } => routes.lock().processes.remove(id),
+            Reply::Query { .. } | Reply::Connected { .. } | Reply::Received { .. } => {
+                if let Some(network) = &mut routes.lock().network {
+                    network.deliver(reply);
+                }
+                continue;
+            }
+            Reply::Ready { .. } | Reply::Done | Reply::Failed { .. } | Reply::Missing { .. } => {
+                Some(answers.clone())
+            }
+        };
+        if let Some(receiver) = receiver {
+            receiver.send(reply).await.ok();
+        }
+    };
+    *routes.lock() = Routes { lost: Some(reason), ..Routes::default() };
+}
+
+/// A program running in a worker.
+pub struct Process {
+    id: u32,
+    replies: mpsc::Receiver<Reply>,
+    /// The agent enforces the output limit; this holds it to that.
+    room: u64,
+    requests: mpsc::Sender<Request>,
+    routes: SharedRoutes,
+}
+
+pub enum ProcessEvent {
+    Output(Stream, Vec<u8>),
+    /// The cell is waiting for something, and needs no processor.
+    Idle,
+    /// The last event. An error is the kernel's reason for not starting the program.
+    Ended(std::io::Result<Exit>),
+}
+
+/// What a program printed, and how it ended.
+#[derive(Debug)]
+pub struct Finished {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub exit: Exit,
+}
+
+impl Process {
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> Result<ProcessEvent> {
+        Ok(match self.replies.recv().await.ok_or_else(|| self.routes.lost())? {
+            Reply::Output { stream, data, .. } => {
+                ensure!(self.room >= data.len() as u64, "the agent sent more output than allowed");
+                self.room -= data.len() as u64;
+                ProcessEvent::Output(stream, data)
+            }
+            Reply::Exited { exit, .. } => ProcessEvent::Ended(Ok(exit)),
+            Reply::NotStarted { errno, .. } => {
+                ProcessEvent::Ended(Err(std::io::Error::from_raw_os_error(errno)))
+            }
+            _ => ProcessEvent::Idle,
+        })
+    }
+
+    /// Signals its process group, as a terminal would.
+    pub async fn signal(&self, signal: i32) {
+        self.requests.send_timeout(Request::Signal { id: self.id, signal }, PATIENCE).await.ok();
+    }
+
+    /// Types at its terminal.
+    pub async fn input(&self, data: Vec<u8>) {
+        self.requests.send_timeout(Request::Input { id: self.id, data }, PATIENCE).await.ok();
+    }
+
+    pub async fn finish(mut self) -> Result<Finished> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        loop {
+            match self.next().await? {
+                ProcessEvent::Output(Stream::Stdout, data) => stdout.extend(data),
+                ProcessEvent::Output(Stream::Stderr, data) => stderr.extend(data),
+                ProcessEvent::Idle => {}
+                ProcessEvent::Ended(exit) => return Ok(Finished { stdout, stderr, exit: exit? }),
+            }
+        }
+    }
+}

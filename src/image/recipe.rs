@@ -1,0 +1,80 @@
+//! Everything that decides an image's contents.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Reference;
+use crate::axis::Platform;
+use crate::store::{Blob, Digest, Store};
+use crate::text::regex;
+
+/// What a Dockerfile gets as its `BASE` argument.
+#[derive(Debug, Clone)]
+pub enum Base {
+    /// Nothing: the Dockerfile names its own base, or `scratch`.
+    Unmanaged,
+    Pulled(Reference),
+    Built(Box<Recipe>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    /// Fit for an image's repository name.
+    pub name: String,
+    pub dockerfile: String,
+    /// The files that the Dockerfile can copy. Each has mode 755.
+    pub context: BTreeMap<String, Blob>,
+    pub base: Base,
+    pub platform: Platform,
+}
+
+impl Recipe {
+    pub fn new(name: &str, dockerfile: &str, base: Base, platform: Platform) -> Self {
+        let name = regex!("[^a-z0-9]+").replace_all(&name.to_lowercase(), "-").trim_matches('-').to_owned();
+        let name = if name.is_empty() { "image".to_owned() } else { name };
+        Self { name, dockerfile: dockerfile.to_owned(), context: BTreeMap::new(), base, platform }
+    }
+
+    /// Adds the files under `folder` that no `.dockerignore` or `.gitignore` leaves out.
+    pub fn add_folder(&mut self, folder: &Path, store: &Store) -> Result<()> {
+        for entry in ignore::WalkBuilder::new(folder).add_custom_ignore_filename(".dockerignore").build() {
+            let path = entry?.into_path();
+            if path.is_file() {
+                let name = path.strip_prefix(folder)?.to_string_lossy().into_owned();
+                self.context.insert(name, store.put(&std::fs::read(&path)?)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Identifies the image that this builds over the base with the id `base`.
+    pub fn digest(&self, base: &str) -> Digest {
+        let files: Vec<_> = self.context.iter().map(|(name, blob)| (name, blob.digest.as_str())).collect();
+        Digest::of(format!("{} {base} {:?} {files:?}", self.platform, self.dockerfile))
+    }
+
+    /// Writes the build context as a tar archive.
+    pub fn write_context(&self, out: impl Write) -> std::io::Result<()> {
+        let mut archive = tar::Builder::new(out);
+        for (name, blob) in self.context.iter().filter(|(name, _)| *name != "Dockerfile") {
+            archive.append_data(&mut header(blob.size, 0o755), name, File::open(&blob.path)?)?;
+        }
+        let dockerfile = self.dockerfile.as_bytes();
+        archive.append_data(&mut header(dockerfile.len() as u64, 0o644), "Dockerfile", dockerfile)?;
+        archive.finish()
+    }
+}
+
+/// The header of a file that root owns.
+pub fn header(size: u64, mode: u32) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size);
+    header.set_mode(mode);
+    header.set_uid(0);
+    header.set_gid(0);
+    header
+}

@@ -1,0 +1,266 @@
+//! Resolves selections to values, and values to cells.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use itertools::Itertools;
+
+use super::{Cell, Project};
+use crate::axis::{
+    Axes, Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection, Selections, Value,
+};
+use crate::configuration::Requirements;
+use crate::error::bad_input;
+use crate::scenario::{Scenario, ScenarioFile, step_ids};
+use crate::text::list;
+
+/// The most cells that one scenario may have.
+const MAX_CELLS: usize = 1_000_000;
+const DEFAULT_IMAGE: &str = "ubuntu";
+
+/// What expansion has to ask of the stages after it.
+#[async_trait]
+pub trait Versions: Sync {
+    fn profile(&self) -> Profile;
+
+    /// The builds that `pick` selects, oldest first; never none. `core` says whose registry to ask.
+    async fn select(&self, component: &Component, core: Product, pick: &Pick) -> Result<Vec<Revision>>;
+
+    /// The newest release that `constraint` allows.
+    async fn newest(&self, component: &Component, core: Product, constraint: &Constraint)
+    -> Result<Revision>;
+
+    /// Each image, with the core that it brings itself, if any.
+    fn images(&self) -> Vec<(Name, Option<Product>)>;
+}
+
+/// A scenario's axes with their values.
+#[derive(Debug, Clone)]
+pub struct Matrix {
+    pub file: Arc<ScenarioFile>,
+    /// What was asked for, after the defaults and `--set`.
+    pub selections: Selections,
+    pub values: BTreeMap<Axis, Vec<Value>>,
+    /// For each variant, the versions of what has no axis.
+    implied: BTreeMap<Option<Name>, Axes>,
+    exclude: Vec<Selections>,
+    own_cores: Vec<(Name, Option<Product>)>,
+    profile: Profile,
+}
+
+/// Lays the scenario's axes over the project's, and `set` over both, and resolves them.
+pub async fn expand(
+    file: &Arc<ScenarioFile>,
+    project: &Project,
+    set: &Selections,
+    versions: &dyn Versions,
+) -> Result<Matrix> {
+    let scenario = &*file.scenario;
+    let selections = selections(scenario, &project.settings.matrix, set);
+    let core = selections.0.keys().find_map(|axis| match axis {
+        Axis::Version(Component::Core(product)) => Some(*product),
+        _ => None,
+    });
+    let product = core.unwrap_or(Product::Terraform);
+    let own_cores = versions.images();
+    let images = own_cores.iter().map(|(name, _)| name).collect_vec();
+    let resolved = selections.0.iter().map(async |(axis, selection)| {
+        let values = match axis.component() {
+            Some(component) => {
+                let picked = selection.0.iter().map(|pick| versions.select(component, product, pick));
+                let mut builds = try_join_all(picked).await?.concat();
+                // Releases go in order, before builds from source, which keep theirs.
+                builds.sort_by_key(|build| (build.release().is_none(), build.release().cloned()));
+                builds.into_iter().unique().map(Value::Revision).collect()
+            }
+            None if *axis == Axis::Image => names(file, axis, selection, &images)?,
+            None => names(file, axis, selection, &scenario.variants.keys().collect_vec())?,
+        };
+        anyhow::Ok((axis.clone(), values))
+    });
+    let values: BTreeMap<_, _> = try_join_all(resolved.collect_vec()).await?.into_iter().collect();
+
+    let mut implied = BTreeMap::new();
+    for variant in scenario.variant_names() {
+        let axes = implied_versions(scenario, variant, &selections, product, versions).await?;
+        implied.insert(variant.cloned(), axes);
+    }
+    let exclude = [&project.settings.exclude[..], &scenario.exclude].concat();
+    let profile = versions.profile();
+    Ok(Matrix { file: file.clone(), selections, values, implied, exclude, own_cores, profile })
+}
+
+fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> Selections {
+    let name = |name: &Name| Pick::Exact(Value::Name(name.clone()));
+    let image = name(&DEFAULT_IMAGE.parse().expect("a valid name"));
+    let mut all = Selections([(Axis::Image, Selection(vec![image]))].into());
+    all.overlay(&scenario.reported);
+    if !scenario.variants.is_empty() {
+        all.0.insert(Axis::Variant, Selection(scenario.variants.keys().map(name).collect()));
+    }
+    // The project and the command line speak to many scenarios. Each takes the axes that it has.
+    let mut providers = None;
+    let mut applicable = |general: &Selections| {
+        let mut kept = general.clone();
+        kept.0.retain(|axis, _| match axis {
+            _ if scenario.matrix.get(axis).is_some() => true,
+            Axis::Version(Component::Provider(id)) => {
+                providers.get_or_insert_with(|| all_providers(scenario)).contains(id)
+            }
+            Axis::StepVersion(_, id) => scenario
+                .variant_names()
+                .into_iter()
+                .any(|name| step_ids(&scenario.steps_of(name)).contains(id)),
+            Axis::Variant => !scenario.variants.is_empty(),
+            Axis::Profile => false,
+            Axis::Image | Axis::Version(Component::Core(_)) => true,
+        });
+        kept
+    };
+    all.overlay(&applicable(defaults));
+    all.overlay(&scenario.matrix);
+    all.overlay(&applicable(set));
+    all
+}
+
+fn all_providers(scenario: &Scenario) -> Vec<crate::axis::ProviderId> {
+    let steps = scenario.variant_names().into_iter().flat_map(|name| requirements(scenario, name));
+    steps.flat_map(|required| required.providers).collect()
+}
+
+/// What the configuration requires at each step.
+fn requirements(scenario: &Scenario, variant: Option<&Name>) -> Vec<Requirements> {
+    let mut files = scenario.files_of(variant);
+    let mut all: Vec<Requirements> = Vec::new();
+    for step in scenario.steps_of(variant) {
+        let required = all.last().filter(|_| step.files.is_empty()).cloned().unwrap_or_else(|| {
+            files.apply(&step.files);
+            let mut required = Requirements::of(&files);
+            for overlay in &scenario.by_version {
+                let mut files = files.clone();
+                files.apply(&overlay.files);
+                required.providers.extend(Requirements::of(&files).providers);
+            }
+            required
+        });
+        all.push(required);
+    }
+    all
+}
+
+fn names(file: &ScenarioFile, axis: &Axis, selection: &Selection, known: &[&Name]) -> Result<Vec<Value>> {
+    let value = |pick: &Pick| match pick {
+        Pick::Exact(value) if value.name().is_some_and(|name| known.contains(&name)) => Ok(value.clone()),
+        _ => {
+            Err(bad_input!("{}: there is no {axis} `{pick}`; use {}", file.path.display(), list(known, "or")))
+        }
+    };
+    selection.0.iter().unique_by(ToString::to_string).map(value).collect()
+}
+
+/// Versions for what has no axis: the locked one, else the newest that the configuration allows.
+/// Where a step's files allow another than the last step's, that step gets an axis of its own, as
+/// does a step whose `with` is a range.
+async fn implied_versions(
+    scenario: &Scenario,
+    variant: Option<&Name>,
+    selections: &Selections,
+    product: Product,
+    versions: &dyn Versions,
+) -> Result<Axes> {
+    let steps = scenario.steps_of(variant);
+    let planned = steps.iter().zip(step_ids(&steps)).zip(requirements(scenario, variant));
+    let mut axes = Axes::default();
+    for ((step, id), required) in planned.rev() {
+        let providers = required.providers.iter().cloned().map(Component::Provider);
+        for component in providers.chain([Component::Core(product)]) {
+            let axis = Axis::Version(component.clone());
+            if selections.get(&axis).is_some()
+                || (step.with.get(&axis).is_some() && axes.get(&axis).is_some())
+            {
+                continue;
+            }
+            let constraint = required.constraint(&component);
+            let locked = match &component {
+                Component::Provider(id) => required.locked.get(id).filter(|at| constraint.selects(at)),
+                Component::Core(_) => None,
+            };
+            let value = match locked {
+                Some(version) => version.clone().into(),
+                None => Value::Revision(versions.newest(&component, product, &constraint).await?),
+            };
+            match axes.get(&axis) {
+                None => axes = axes.with(&axis, value),
+                Some(later) if *later == value => {}
+                Some(_) => axes = axes.with(&Axis::StepVersion(component, id.clone()), value),
+            }
+        }
+        for (axis, selection) in step.with.0.iter().filter(|(_, with)| with.single().is_none()) {
+            if let (Some(component), Some(pick)) = (axis.component(), selection.0.first())
+                && let Some(newest) = versions.select(component, product, pick).await?.pop()
+            {
+                axes = axes.with(&Axis::StepVersion(component.clone(), id.clone()), Value::Revision(newest));
+            }
+        }
+    }
+    Ok(axes)
+}
+
+impl Matrix {
+    /// Every cell, with the image varying slowest, so that a worker serves many in a row.
+    pub fn cells(&self) -> Result<Vec<Cell>> {
+        let dimensions = self.dimensions();
+        let count = dimensions.iter().map(Vec::len).fold(1, usize::saturating_mul);
+        let path = self.file.path.display();
+        if count > MAX_CELLS {
+            return Err(bad_input!("{path}: {count} cells are more than the limit of {MAX_CELLS}"));
+        }
+        let cells = dimensions
+            .iter()
+            .multi_cartesian_product()
+            .map(|pairs| {
+                self.cell(
+                    pairs.into_iter().map(|(axis, value)| ((*axis).clone(), (*value).clone())).collect(),
+                )
+            })
+            .filter(|cell| self.includes(&cell.axes))
+            .collect_vec();
+        if cells.is_empty() {
+            return Err(bad_input!(
+                "{path}: no cell is left after the exclusions \
+                 (the terraform images have cells for Terraform's releases only)"
+            ));
+        }
+        Ok(cells)
+    }
+
+    /// The cell at `axes`, completed with the versions of what has no axis.
+    pub fn cell(&self, mut axes: Axes) -> Cell {
+        for (axis, value) in self.implied.get(&axes.variant().cloned()).into_iter().flat_map(Axes::iter) {
+            if axes.get(axis).is_none() && !(axis.is_core() && axes.core().is_some()) {
+                axes = axes.with(axis, value.clone());
+            }
+        }
+        Cell { file: self.file.clone(), axes }
+    }
+
+    /// Whether there is a cell at `axes`.
+    pub fn includes(&self, axes: &Axes) -> bool {
+        let own = self.own_cores.iter().find(|(name, _)| Some(name) == axes.image());
+        let runs_core = own.and_then(|(_, core)| *core).is_none_or(|own| {
+            axes.core().is_some_and(|(product, build)| product == own && build.release().is_some())
+        });
+        runs_core && !self.exclude.iter().any(|condition| condition.fits(axes, self.profile))
+    }
+
+    /// The axes as lists of positions, the two core lines joined into one.
+    fn dimensions(&self) -> Vec<Vec<(&Axis, &Value)>> {
+        let positions =
+            self.values.iter().flat_map(|(axis, values)| values.iter().map(move |value| (axis, value)));
+        let grouped = positions.chunk_by(|(axis, _)| (!axis.is_core()).then_some(*axis));
+        grouped.into_iter().map(|(_, positions)| positions.collect()).collect()
+    }
+}

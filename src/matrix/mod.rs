@@ -1,0 +1,15 @@
+//! From a scenario to its cells: the project's defaults, its lock file, and the expansion.
+
+mod cell;
+mod expand;
+mod grants;
+mod lock;
+mod project;
+mod sources;
+
+pub use cell::{Cell, PlannedStep};
+pub use expand::{Matrix, Versions, expand};
+pub use grants::Grants;
+pub use lock::{Lock, LockMode};
+pub use project::{ImageSettings, Limits, Project, Settings, StandInProvider, StandIns};
+pub use sources::*;

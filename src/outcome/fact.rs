@@ -1,0 +1,243 @@
+//! Facts: the lines of an outcome.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Limit, StepResult, normalise};
+use crate::axis::StepId;
+use crate::scenario::{Mask, Scenario, Watch};
+use crate::store::Digest;
+use crate::terraform::{Change, Severity};
+use crate::text::{collapse, list, shorten};
+use crate::yaml::is_default;
+
+const MASKED: &str = "<masked>";
+/// Longer text is cut, and its digest stands for the rest.
+const MAX_TEXT: usize = 16_000;
+
+/// In the order in which a step's facts are listed.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Unavailable,
+    Symptom,
+    Limit,
+    Crash,
+    Exit,
+    Error,
+    Warning,
+    Change,
+    Output,
+    Stdout,
+    Value,
+    Request,
+    Cost,
+}
+
+impl Kind {
+    /// How well a fact of this kind sums up an outcome; lower is better.
+    pub(super) fn rank(self) -> u8 {
+        match self {
+            Self::Unavailable | Self::Symptom | Self::Limit | Self::Crash => 0,
+            Self::Error => 1,
+            Self::Exit | Self::Cost => 2,
+            Self::Warning => 3,
+            Self::Stdout | Self::Output | Self::Change => 4,
+            Self::Value | Self::Request => 5,
+        }
+    }
+
+    /// Whether its text comes from the scenario's world, and so may hold something random.
+    pub fn is_open_ended(self) -> bool {
+        self.is_value() || matches!(self, Self::Crash | Self::Error | Self::Warning | Self::Request)
+    }
+
+    pub fn is_value(self) -> bool {
+        matches!(self, Self::Output | Self::Stdout | Self::Value)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Fact {
+    /// `None` for a fact about the whole cell.
+    pub step: Option<StepId>,
+    pub kind: Kind,
+    /// What it is about: a block, an address, or the path of a value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subject: String,
+    /// For a diagnostic, the summary on the first line and the detail on the second.
+    pub text: String,
+    /// Only some runs of a flaky cell show it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sometimes: bool,
+}
+
+impl Fact {
+    pub fn of_cell(kind: Kind, text: &str) -> Self {
+        Self { step: None, kind, subject: String::new(), text: text.to_owned(), sometimes: false }
+    }
+
+    /// The fact on one line, with no more labels than it needs.
+    pub fn headline(&self) -> String {
+        match self.kind {
+            Kind::Error | Kind::Crash if !self.sometimes => {
+                let (summary, detail) = self.text.split_once('\n').unwrap_or((&self.text, ""));
+                // A long detail is usually advice, and then a chain of causes with the root last.
+                let root = detail.rsplit("\": ").next().filter(|root| detail.len() > 160 && root.len() < 80);
+                [summary, root.unwrap_or(detail)].iter().filter(|part| !part.is_empty()).join(": ")
+            }
+            _ => collapse(&self.to_string()),
+        }
+    }
+
+    /// What a person would call the value that this fact holds.
+    pub fn name(&self) -> String {
+        let step = self.step.as_ref().map_or_else(String::new, |step| format!(" in step {step}"));
+        match self.kind {
+            Kind::Output | Kind::Value => format!("The {} {}{step}", self.kind, self.subject),
+            Kind::Stdout => format!("Part of the stdout{step}"),
+            kind => format!(
+                "Part of the {kind} \"{}\"{step}",
+                shorten(self.text.lines().next().unwrap_or_default(), 60)
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { step, kind, subject, text, sometimes } = self;
+        if let Some(step) = step {
+            write!(f, "{step}: ")?;
+        }
+        if *sometimes {
+            f.write_str("sometimes ")?;
+        }
+        let text = text.replace('\n', "\n    ");
+        match kind {
+            Kind::Unavailable | Kind::Symptom | Kind::Limit | Kind::Cost => f.write_str(&text),
+            Kind::Exit => write!(f, "exit {text}"),
+            Kind::Change => write!(f, "{subject}: {text}"),
+            Kind::Output | Kind::Value => write!(f, "{kind} {subject} = {text}"),
+            _ if subject.is_empty() => write!(f, "{kind}: {text}"),
+            _ => write!(f, "{kind} in {subject}: {text}"),
+        }
+    }
+}
+
+/// The facts of one run: those that `watched` asks for, masked as the scenario says.
+pub fn facts(steps: &[StepResult], scenario: &Scenario, watched: impl Fn(Watch) -> bool) -> Vec<Fact> {
+    let of_step = |step: &StepResult| {
+        let fact = |(kind, subject, text): (Kind, String, String)| {
+            let (subject, mut text) = (masked(subject, scenario), masked(text, scenario));
+            if text.len() > MAX_TEXT {
+                text = format!("{} (sha256 {})", shorten(&text, MAX_TEXT / 4), Digest::of(&text).short(12));
+            }
+            Fact { step: Some(step.id.clone()), kind, subject, text, sometimes: false }
+        };
+        shown(step, scenario, &watched).into_iter().map(fact).sorted().dedup()
+    };
+    steps.iter().flat_map(of_step).collect()
+}
+
+fn masked(text: String, scenario: &Scenario) -> String {
+    scenario.mask.iter().fold(text, |text, mask| match mask {
+        Mask::Text(pattern) if pattern.0.is_match(&text) => pattern.0.replace_all(&text, MASKED).into_owned(),
+        _ => text,
+    })
+}
+
+fn shown(
+    step: &StepResult,
+    scenario: &Scenario,
+    watched: &impl Fn(Watch) -> bool,
+) -> Vec<(Kind, String, String)> {
+    let plain = |kind, text| (kind, String::new(), text);
+    match step.limit {
+        // What a step had shown when it was stopped depends on the moment.
+        Some(Limit::Time) => return vec![plain(Kind::Limit, "timed out".to_owned())],
+        Some(limit) => return vec![plain(Kind::Limit, format!("exceeded the {limit} limit"))],
+        None => {}
+    }
+    let mut facts = Vec::new();
+    match (&step.crash, step.exit) {
+        // So does what came before a crash. Its exit code depends on the version.
+        (Some(message), _) => return vec![plain(Kind::Crash, normalise::message(message))],
+        (None, Some(code)) if code != 0 => facts.push(plain(Kind::Exit, code.to_string())),
+        (None, _) => {}
+    }
+    for found in &step.diagnostics {
+        let (kind, watch) = match found.severity {
+            Severity::Error => (Kind::Error, Watch::Errors),
+            Severity::Warning => (Kind::Warning, Watch::Warnings),
+        };
+        if watched(watch) {
+            let text =
+                format!("{}\n{}", normalise::message(&found.summary), normalise::message(&found.detail));
+            facts.push((kind, found.block.clone(), text.trim_end().to_owned()));
+        }
+    }
+    if watched(Watch::Changes) {
+        facts.extend(
+            step.changes.iter().map(|change| (Kind::Change, change.address.clone(), describe(change))),
+        );
+    }
+    if watched(Watch::Outputs) {
+        for (name, value) in &step.outputs {
+            let hidden =
+                scenario.mask.iter().any(|mask| matches!(mask, Mask::Output(own) if own.output == *name));
+            if hidden {
+                facts.push((Kind::Output, name.clone(), MASKED.to_owned()));
+            } else {
+                leaves(Kind::Output, name.clone(), value, &mut facts);
+            }
+        }
+        if step.stdout_is_result && !step.stdout.trim().is_empty() {
+            facts.push(plain(Kind::Stdout, normalise::data(step.stdout.trim_end())));
+        }
+    }
+    if watched(Watch::Values) {
+        step.values
+            .iter()
+            .for_each(|(address, value)| leaves(Kind::Value, address.clone(), value, &mut facts));
+    }
+    if watched(Watch::Requests) {
+        facts.extend(step.network.requests.iter().map(|request| plain(Kind::Request, request.to_string())));
+    }
+    facts
+}
+
+fn describe(change: &Change) -> String {
+    let phrase = |names: &[String], one, many| match names.len() {
+        0 => None,
+        1 => Some(format!("{} {one}", names[0])),
+        _ => Some(format!("{} {many}", list(names, "and"))),
+    };
+    // Always the singular, as Terraform prints it, so that one `match` finds it.
+    let forced = phrase(&change.forced_by, "forces replacement", "each forces replacement");
+    let reasons = forced.into_iter().chain(phrase(&change.attributes, "changes", "change")).join("; ");
+    if reasons.is_empty() { change.action.to_string() } else { format!("{} ({reasons})", change.action) }
+}
+
+/// One fact for each scalar, so that one random part does not hide the rest of a value.
+fn leaves(kind: Kind, path: String, value: &Value, facts: &mut Vec<(Kind, String, String)>) {
+    match value {
+        Value::Array(items) if !items.is_empty() => {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| leaves(kind, format!("{path}[{index}]"), item, facts));
+        }
+        Value::Object(map) if !map.is_empty() => {
+            map.iter()
+                .for_each(|(key, item)| leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts));
+        }
+        scalar => facts.push((kind, path, normalise::data(&scalar.to_string()))),
+    }
+}

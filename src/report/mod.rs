@@ -1,0 +1,63 @@
+//! Renders results. A scenario's text, and whatever a cell printed, stays text in every format.
+
+mod grid;
+mod text;
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::bisect::BisectResult;
+use crate::suite::RunResult;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// A result of either kind.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "a command makes one")]
+pub enum Report {
+    Run(RunResult),
+    Bisect(BisectResult),
+}
+
+impl Report {
+    /// Reads what `--format json` wrote, which errors call `name`.
+    pub fn from_json(json: &str, name: &str) -> Result<Self> {
+        #[derive(serde::Deserialize)]
+        struct Head {
+            format: u32,
+            axis: Option<serde::de::IgnoredAny>,
+        }
+        let fault =
+            |error: serde_json::Error| crate::error::bad_input!("{name} is not a result of tfrepro: {error}");
+        let Head { format, axis } = serde_json::from_str(json).map_err(fault)?;
+        if format != crate::scenario::FORMAT {
+            return Err(crate::error::bad_input!(
+                "{name} has format {format}, which this tfrepro does not read"
+            ));
+        }
+        match axis {
+            Some(_) => serde_json::from_str(json).map(Self::Bisect).map_err(fault),
+            None => serde_json::from_str(json).map(Self::Run).map_err(fault),
+        }
+    }
+
+    /// `colour` applies to text only.
+    pub fn write(&self, format: Format, colour: bool, out: &mut dyn Write) -> Result<()> {
+        match format {
+            Format::Text => out.write_all(text::render(self, colour).as_bytes())?,
+            Format::Json => {
+                serde_json::to_writer_pretty(&mut *out, self)?;
+                writeln!(out)?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}

@@ -1,0 +1,143 @@
+//! A run as text: for each scenario a grid, then each distinct outcome once.
+
+use itertools::Itertools;
+
+use super::{Page, bold, dim, plain, tinted};
+use crate::report::grid::{Grid, in_words, shared};
+use crate::runner::CellResult;
+use crate::scenario::Status;
+use crate::suite::{RunResult, ScenarioResult, SnapshotState};
+use crate::text::{count, shorten};
+
+/// Past this many rows, like ones are folded into ranges.
+const ROWS: usize = 24;
+const FACTS: usize = 30;
+const FINDINGS: usize = 10;
+
+pub fn render(result: &RunResult, page: &mut Page) {
+    for (scenario, cells) in result.by_scenario().filter(|(_, cells)| !cells.is_empty()) {
+        let grid = Grid::new(&cells);
+        page.gap();
+        page.line(
+            0,
+            [bold(&scenario.name), plain(scenario.title.iter().map(|title| format!(": {title}")).join(""))],
+        );
+        let fixed = if grid.fixed.is_empty() { String::new() } else { format!("{} ", grid.fixed) };
+        let counts = format!("{}, {}", count(cells.len(), "cell"), count(grid.groups.len(), "outcome"));
+        page.line(0, [dim(format!("{fixed}({} profile), {counts}", result.provenance.profile))]);
+        if cells.len() > 1 {
+            page.gap();
+            table(&grid, page);
+        }
+        outcomes(result, scenario, &grid, page);
+        checks(scenario, &cells, page);
+    }
+    page.gap();
+    summary(result, page);
+}
+
+fn table(grid: &Grid, page: &mut Page) {
+    let heading = [String::new()].iter().chain(&grid.columns).map(dim).collect_vec();
+    let entry = |cell: &Option<&CellResult>| {
+        cell.map_or(dim("-"), |cell| {
+            let mark = if cell.mismatches.is_empty() { "" } else { " !" };
+            tinted(format!("{} {}{mark}", grid.letter(&cell.outcome), cell.status), cell.status)
+        })
+    };
+    let rows = grid.folded(ROWS);
+    let rows =
+        rows.iter().map(|row| [plain(&row.label)].into_iter().chain(row.cells.iter().map(entry)).collect());
+    page.table(2, (grid.columns.len() > 1).then_some(heading).into_iter().chain(rows).collect());
+}
+
+fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &mut Page) {
+    for (id, cells) in &grid.groups {
+        let status = cells[0].status;
+        let condition = scenario.conditions.iter().find(|condition| condition.outcome == **id);
+        let place = condition.map(|condition| format!(": {}", condition.text)).unwrap_or_default();
+        page.gap();
+        let label = tinted(format!("{} {status}", grid.letter(id)), status);
+        page.line(2, [label, plain(format!(" in {}{place}", count(cells.len(), "cell")))]);
+        let facts = result.outcomes.get(*id).map_or(&[][..], |outcome| &outcome.facts);
+        for fact in facts.iter().take(FACTS) {
+            page.line(4, [plain(shorten(&fact.to_string(), 1500))]);
+        }
+        if facts.len() > FACTS {
+            page.line(4, [dim(format!("and {} more; --format json has them all", facts.len() - FACTS))]);
+        }
+        if status == Status::Unavailable {
+            continue;
+        }
+        let (failing, runs) = cells.iter().fold((0, 0), |(failing, runs), cell| {
+            (failing + cell.failing_runs.unwrap_or(0), runs + cell.runs)
+        });
+        if failing > 0 {
+            page.line(4, [plain(format!("Seen in {failing} of {runs} runs."))]);
+        }
+        for (finding, _) in shared(cells, |cell| &cell.findings).into_iter().take(FINDINGS) {
+            page.line(4, [bold("Finding: "), plain(finding)]);
+        }
+        if let Some(log) = cells[0].log.as_ref().filter(|_| status != Status::Ok) {
+            page.line(4, [dim(format!("Log: {}", log.display()))]);
+        }
+    }
+}
+
+fn checks(scenario: &ScenarioResult, cells: &[&CellResult], page: &mut Page) {
+    page.gap();
+    let failed = || tinted("FAILED ", Status::Error);
+    for (mismatch, cells) in shared(cells, |cell| &cell.mismatches) {
+        let others =
+            if cells.len() > 1 { format!(" and {}", count(cells.len() - 1, "other")) } else { String::new() };
+        page.line(2, [failed(), plain(format!("{}{others}: {mismatch}", in_words(&cells[0].axes)))]);
+    }
+    for problem in &scenario.problems {
+        page.line(2, [failed(), plain(problem)]);
+    }
+    match &scenario.snapshot {
+        SnapshotState::Differs { path, diff } => {
+            page.gap();
+            page.line(
+                2,
+                [plain(format!("{} differs; `tfrepro run --update` accepts this:", path.display()))],
+            );
+            for line in diff.lines() {
+                let tint = [('-', Status::Error), ('+', Status::Ok)]
+                    .into_iter()
+                    .find(|(sign, _)| line.starts_with(*sign));
+                page.line(4, [tint.map_or(plain(line), |(_, status)| tinted(line, status))]);
+            }
+        }
+        SnapshotState::Written { path } => page.line(2, [plain(format!("Wrote {}", path.display()))]),
+        SnapshotState::Withheld => {
+            page.line(2, [plain("The snapshot was not written, since a cell could not run.")])
+        }
+        SnapshotState::Absent | SnapshotState::Matches => {}
+    }
+}
+
+fn summary(result: &RunResult, page: &mut Page) {
+    let statuses = result.cells.iter().map(|cell| cell.status).sorted().dedup_with_count();
+    let statuses = statuses.map(|(number, status)| format!("{number} {status}")).join(", ");
+    let checked = result
+        .scenarios
+        .iter()
+        .any(|scenario| scenario.expects || scenario.snapshot == SnapshotState::Matches);
+    let verdict = if result.differs() {
+        tinted("Not as expected.", Status::Error)
+    } else if result.is_incomplete() {
+        tinted("Incomplete.", Status::Timeout)
+    } else if checked {
+        tinted("As expected.", Status::Ok)
+    } else {
+        plain("")
+    };
+    let shard = result.shard.as_ref().map(|shard| format!(" of shard {}", shard.part)).unwrap_or_default();
+    let fast = if result.provenance.fast { ", --fast" } else { "" };
+    let total = format!(
+        "{}{shard} ({} profile{fast}): {statuses}. ",
+        count(result.cells.len(), "cell"),
+        result.provenance.profile
+    );
+    page.line(0, [plain(total), verdict]);
+}

@@ -1,0 +1,1 @@
+//! Cells that reach a real account.

@@ -1,0 +1,111 @@
+//! One run of one cell. A fault of the harness is retried or reported, and never becomes an outcome.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::{Bench, Prepared, Session};
+use crate::axis::StepId;
+use crate::matrix::Cell;
+use crate::outcome::StepResult;
+use crate::scenario::Status;
+use crate::store::Blob;
+
+/// The waits before each try, the last long enough for a daemon to restart.
+const TRIES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(3)];
+
+/// The person asked to stop.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+/// Departures from an ordinary run.
+#[derive(Debug, Clone, Default)]
+pub struct Tweaks {
+    /// In this step, deleting a file does nothing.
+    pub keep_files_in: Option<StepId>,
+    /// Cancelled when the cell starts to wait for something.
+    pub waiting: Option<CancellationToken>,
+}
+
+/// What one run showed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Why the harness could not run the cell.
+    pub unavailable: Option<String>,
+    pub steps: Vec<StepResult>,
+    pub findings: Vec<String>,
+    pub digests: BTreeMap<String, String>,
+    pub log: Option<PathBuf>,
+}
+
+impl Attempt {
+    pub fn status(&self) -> Status {
+        let worst = self.steps.iter().map(|step| step.status).max();
+        worst.filter(|_| self.unavailable.is_none()).unwrap_or(Status::Unavailable)
+    }
+
+    pub fn unavailable(reason: &anyhow::Error) -> Self {
+        Self { unavailable: Some(format!("{reason:#}")), ..Self::default() }
+    }
+}
+
+impl Session {
+    /// Runs `cell` once. It fails only if there is no engine, or on [`Interrupted`].
+    pub async fn attempt(&self, cell: &Cell, tweaks: &Tweaks) -> Result<Attempt> {
+        self.pool().await?;
+        let result = self.attempt_with_retries(cell, tweaks).await;
+        if result.is_err() {
+            // The error will drop the other cells, which may still be writing their state.
+            self.drained().await;
+        }
+        result
+    }
+
+    async fn attempt_with_retries(&self, cell: &Cell, tweaks: &Tweaks) -> Result<Attempt> {
+        let mut last = Attempt::default();
+        for wait in TRIES {
+            let prepare = async {
+                if !wait.is_zero() {
+                    tokio::time::sleep(wait).await;
+                }
+                self.prepare(cell).await
+            };
+            let prepared = match self.interrupt.run_until_cancelled(prepare).await.ok_or(Interrupted)? {
+                Ok(prepared) => prepared,
+                // Sources do their own retrying.
+                Err(reason) => return Ok(Attempt::unavailable(&reason)),
+            };
+            match Box::pin(self.run_prepared(&prepared, tweaks)).await {
+                _ if self.interrupt.is_cancelled() => return Err(Interrupted.into()),
+                Ok(attempt) => return Ok(attempt),
+                Err(reason) => last = Attempt::unavailable(&reason),
+            }
+        }
+        Ok(last)
+    }
+
+    async fn run_prepared(&self, prepared: &Prepared, tweaks: &Tweaks) -> Result<Attempt> {
+        let mut bench = Bench::open(self, prepared, tweaks.clone()).await?;
+        let steps = bench.run_steps().await?;
+        let vanished = bench.vanished.take();
+        let mut attempt = bench.close(steps).await?;
+        ensure!(prepared.blobs().iter().all(Blob::is_intact), "a stored binary changed while the cell ran");
+
+        // A program that failed to start is already deleted. Run again, and keep it this time.
+        if let Some(step) = vanished.filter(|_| tweaks.keep_files_in.is_none()) {
+            let tweaks = Tweaks { keep_files_in: Some(step), waiting: None };
+            let mut bench = Bench::open(self, prepared, tweaks).await?;
+            bench.run_steps().await?;
+            attempt.findings.append(&mut bench.loader_findings);
+            bench.close(Vec::new()).await?;
+        }
+        attempt.findings = attempt.findings.into_iter().unique().collect();
+        Ok(attempt)
+    }
+}

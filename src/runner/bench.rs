@@ -1,0 +1,216 @@
+//! One cell in its worker: its files, its variables and its network.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Attempt, Interrupted, Prepared, Session, Tweaks};
+use crate::axis::{Component, StepId, Version};
+use crate::configuration::{LOCK_FILE, Requirements, unpin};
+use crate::engine::Seat;
+use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
+use crate::image::OWN_CORE;
+use crate::matrix::PlannedStep;
+use crate::network::Network;
+use crate::outcome::StepResult;
+use crate::scenario::{Files, Pins, Watch};
+use crate::secrets::Redactor;
+use crate::terraform::{Core, Layout};
+use crate::text::regex;
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// What `--fast` sets. Measured on a provider sweep, plugin TLS is most of the gain.
+const FAST: [(&str, &str); 3] = [("TF_DISABLE_PLUGIN_TLS", "1"), ("GOGC", "400"), ("GOMAXPROCS", "1")];
+const MAX_DEBUG_LOG: u64 = 128 << 20;
+
+pub struct Bench<'a> {
+    pub(super) session: &'a Session,
+    pub(super) prepared: &'a Prepared,
+    pub(super) tweaks: Tweaks,
+    pub(super) seat: Seat,
+    pub(super) network: Network,
+    pub(super) redactor: Redactor,
+    pub(super) opened: Instant,
+
+    /// The step that the worker is laid out for.
+    pub(super) current: usize,
+    pub(super) core: Option<Core>,
+    env: BTreeMap<String, String>,
+    written: Files,
+    /// The folders, as `-chdir` options, in which `init` has run since anything changed.
+    pub(super) initialised: HashSet<Vec<String>>,
+    /// Whether an earlier `init` has locked versions that may no longer be in the mirror.
+    pub(super) needs_upgrade: bool,
+
+    pub(super) log: String,
+    pub(super) findings: Vec<String>,
+    /// What programs lacked in order to start.
+    pub(super) loader_findings: Vec<String>,
+    /// A step in which a program failed to start, and was deleted before it could be examined.
+    pub(super) vanished: Option<StepId>,
+}
+
+impl<'a> Bench<'a> {
+    /// Waits for a worker.
+    pub async fn open(session: &'a Session, prepared: &'a Prepared, tweaks: Tweaks) -> Result<Self> {
+        let scenario = prepared.cell.scenario();
+        let blobs = prepared.blobs();
+        let seat = session.pool().await?.seat(&prepared.image, &blobs, scenario.watches(Watch::Time));
+        let seat = session.interrupt.run_until_cancelled(seat).await.ok_or(Interrupted)??;
+        Ok(Self {
+            network: Network::start(seat.link().await?).await?,
+            redactor: Redactor::new(scenario, &session.passed_env),
+            session,
+            prepared,
+            tweaks,
+            seat,
+            opened: Instant::now(),
+            current: 0,
+            core: None,
+            env: BTreeMap::new(),
+            written: Files::default(),
+            initialised: HashSet::new(),
+            needs_upgrade: false,
+            log: String::new(),
+            findings: Vec::new(),
+            loader_findings: Vec::new(),
+            vanished: None,
+        })
+    }
+
+    pub(super) fn step(&self) -> &'a PlannedStep {
+        &self.prepared.steps[self.current]
+    }
+
+    /// Lays the worker out for the step at `index`: its programs, its variables and its files.
+    pub async fn enter(&mut self, index: usize) -> Result<()> {
+        let before = self.core.is_some().then(|| self.step());
+        self.current = index;
+        let step = self.step();
+        if before.is_none_or(|before| (&before.core, &before.providers) != (&step.core, &step.providers)) {
+            self.needs_upgrade = before.is_some();
+            self.initialised.clear();
+            self.stage(step.core.1.release().cloned().unwrap_or(Version::UNRELEASED)).await?;
+            // A build from source has to be asked which flags it takes.
+            if step.core.1.release().is_none()
+                && let Some(version) = self.ask_version().await?
+            {
+                self.stage(version).await?;
+            }
+        }
+        self.write_files().await
+    }
+
+    async fn stage(&mut self, version: Version) -> Result<()> {
+        let core = Core { product: self.step().core.0, version };
+        let (executable, providers) = &self.prepared.programs[self.current];
+        let executable = executable.as_ref().map(|core| &core.program.package.main);
+        let layout = Layout::new(&core, executable, providers, self.prepared.image.platform);
+        self.seat.stage(layout.entries).await?;
+        self.env = self.prepared.image.env.iter().cloned().chain(layout.env).collect();
+        let path = self.env.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
+        path.insert_str(0, &format!("{STAGE}/{}:", Layout::BIN));
+        let options = &self.session.options;
+        self.env.extend(
+            FAST.iter().filter(|_| options.fast).map(|(name, value)| ((*name).into(), (*value).into())),
+        );
+        if options.debug {
+            self.env.extend([
+                ("TF_LOG".into(), "trace".into()),
+                ("TF_LOG_PATH".into(), format!("{SCRATCH}/debug.log")),
+            ]);
+        }
+        self.core = Some(core);
+        Ok(())
+    }
+
+    async fn ask_version(&self) -> Result<Option<Version>> {
+        let process = self.seat.spawn(self.command(self.core_argv(["version".to_owned()]))).await?;
+        let Ok(Ok(said)) = tokio::time::timeout(std::time::Duration::from_secs(30), process.finish()).await
+        else {
+            return Ok(None);
+        };
+        let said = String::from_utf8_lossy(&said.stdout);
+        Ok(regex!(r" v([0-9]\S+)").captures(&said).and_then(|found| found[1].parse().ok()))
+    }
+
+    async fn write_files(&mut self) -> Result<()> {
+        let step = self.step();
+        let mut files = step.files.clone();
+        if self.prepared.cell.scenario().pins == Pins::Blank {
+            let version = |(component, revision): (Component, &crate::axis::Revision)| match component {
+                Component::Core(_) => Some((component, self.core.as_ref()?.version.clone())),
+                Component::Provider(_) => {
+                    Some((component, revision.release().cloned().unwrap_or(Version::UNRELEASED)))
+                }
+            };
+            let versions: Vec<_> = step.programs().filter_map(version).collect();
+            let unpinned = unpin(&files, &Requirements::of(&files), &versions);
+            self.findings.extend(unpinned.notes);
+            files = unpinned.files;
+        }
+        let mut changes = files.changes_since(&self.written);
+        // A step's own files are written even if unchanged, since an earlier step may have edited
+        // them, and it may delete one that the core made.
+        changes.extend(step.step.files.keys().map(|path| (path.clone(), files.0.get(path).cloned())));
+        self.written = files;
+        if changes.keys().any(|path| path.is_configuration() || path.name() == LOCK_FILE) {
+            self.initialised.clear();
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let new = |file: crate::scenario::File| NewFile {
+            data: file.content.to_vec(),
+            executable: file.executable,
+        };
+        let files = changes.into_iter().map(|(path, file)| (path.to_string(), file.map(new))).collect();
+        let wrote = self.seat.tool(&Tool::Write { files }).await?;
+        ensure!(wrote.exit.code == 0, "cannot write {}", String::from_utf8_lossy(&wrote.stderr).trim());
+        Ok(())
+    }
+
+    /// The current step's core with `arguments`.
+    pub fn core_argv(&self, arguments: impl IntoIterator<Item = String>) -> Vec<String> {
+        let program = match self.prepared.programs[self.current].0 {
+            Some(_) => format!("{STAGE}/{}/{}", Layout::BIN, self.step().core.0.executable()),
+            None => OWN_CORE.to_owned(),
+        };
+        [program].into_iter().chain(arguments).collect()
+    }
+
+    /// `argv`, with the current step's variables.
+    pub fn command(&self, argv: Vec<String>) -> Run {
+        let own = self.step().env.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        let passed = self.session.passed_env.iter().map(|(name, value)| (name.to_string(), value.clone()));
+        let env = self.env.clone().into_iter().chain(own).chain(passed).collect();
+        Run { argv, env, max_output: self.session.project.settings.limits.output.as_u64(), ..Run::default() }
+    }
+
+    /// The start of a file in the worker, if there is such a file.
+    pub async fn read_file(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let read = self.seat.tool(&Tool::Read { path: path.to_owned(), limit }).await;
+        let read = read.with_context(|| format!("cannot read {path} in the worker"))?;
+        Ok((read.exit.code == 0).then_some(read.stdout))
+    }
+
+    /// Gives the worker back, and sums up the run.
+    pub async fn close(mut self, steps: Vec<StepResult>) -> Result<Attempt> {
+        let mut debug = Vec::new();
+        if self.session.options.debug {
+            debug = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await?.unwrap_or_default();
+        }
+        drop(self.network);
+        // A worker that is being killed can report its steps' deaths before its own. Only one that
+        // still answers vouches for them.
+        self.seat.provide(&[]).await?;
+        self.seat.release().await;
+        let (log, debug) = (self.redactor.text(&self.log), String::from_utf8_lossy(&debug));
+        let log = self.session.logs.write(&self.prepared.cell, &log, &self.redactor.text(&debug));
+        self.findings.append(&mut self.loader_findings);
+        let findings = self.findings.iter().map(|finding| self.redactor.text(finding).into_owned());
+        let findings = findings.collect::<Vec<_>>().into_iter().chain(self.redactor.finding()).collect();
+        Ok(Attempt { unavailable: None, steps, findings, digests: self.prepared.digests(), log })
+    }
+}

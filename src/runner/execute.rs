@@ -1,0 +1,128 @@
+//! Runs one program to its end, or to its time limit.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::time::timeout;
+
+use super::{Bench, Interrupted};
+use crate::engine::protocol::{Exit, Resource, Run, Stream};
+use crate::engine::{Process, ProcessEvent};
+use crate::outcome::{Limit, Usage};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
+/// How long an interrupted step has to write its state.
+const GRACE: Duration = Duration::from_secs(8);
+/// How long Go programs have to print their stacks.
+const DUMP: Duration = Duration::from_secs(1);
+const KILL: Duration = Duration::from_secs(30);
+const SIGINT: i32 = 2;
+const SIGQUIT: i32 = 3;
+const SIGKILL: i32 = 9;
+
+/// How a program ended, and what it printed.
+pub(super) struct Executed {
+    pub stdout: String,
+    pub stderr: String,
+    /// An error is the kernel's reason for not starting it.
+    pub exit: std::io::Result<i32>,
+    pub limit: Option<Limit>,
+    pub usage: Usage,
+}
+
+impl Executed {
+    /// What it printed, if it succeeded.
+    pub fn success(&self) -> Option<&[u8]> {
+        matches!((&self.exit, self.limit), (Ok(0), None)).then_some(self.stdout.as_bytes())
+    }
+}
+
+#[derive(Default)]
+struct Printed {
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+    waited: bool,
+}
+
+impl Bench<'_> {
+    /// Runs `run` within the current step's time limit.
+    pub(super) async fn execute(&mut self, run: Run) -> Result<Executed> {
+        self.seat.take_processor().await?;
+        let asked = self.step().step.timeout.or(self.prepared.cell.scenario().timeout);
+        let left = self.session.project.settings.limits.time.0.saturating_sub(self.opened.elapsed());
+        let allowed = asked.map_or(DEFAULT_TIMEOUT, |asked| asked.0).min(left);
+        let command = run.argv.join(" ");
+        let (started, mut printed) = (Instant::now(), Printed::default());
+        let mut process = self.seat.spawn(run).await?;
+
+        let in_time = timeout(allowed, self.follow(&mut process, &mut printed));
+        let (ended, timed_out) = match self.session.interrupt.run_until_cancelled(in_time).await {
+            Some(Ok(ended)) => (ended?, false),
+            Some(Err(_)) => {
+                self.note_hang().await?;
+                (self.stop(&mut process, &mut printed).await?, true)
+            }
+            None => {
+                self.stop(&mut process, &mut printed).await?.ok();
+                return Err(Interrupted.into());
+            }
+        };
+        let [stdout, stderr] =
+            [printed.stdout, printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let exit = ended.as_ref().ok();
+        let exceeded = exit.and_then(|exit| exit.exceeded).map(|resource| match resource {
+            Resource::Memory => Limit::Memory,
+            Resource::Processes => Limit::Processes,
+            Resource::Disk => Limit::Disk,
+            Resource::Output => Limit::Output,
+        });
+        let usage = Usage {
+            millis: started.elapsed().as_millis().try_into()?,
+            cpu_millis: exit.map_or(0, |exit| exit.cpu_millis),
+            peak_memory: exit.map_or(0, |exit| exit.peak_memory),
+            waited: printed.waited,
+            harness_millis: 0,
+        };
+        let ending = ended.as_ref().map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
+        writeln!(self.log, "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n", usage.millis)?;
+        if exceeded.is_some() {
+            // Whatever used it up would starve the next step and the harness's own programs.
+            self.seat.signal_all(SIGKILL).await?;
+        }
+        let limit = exceeded.or(timed_out.then_some(Limit::Time));
+        Ok(Executed { stdout, stderr, exit: ended.map(|exit| exit.code), limit, usage })
+    }
+
+    /// Cancel-safe: what was printed so far stays in `printed`.
+    async fn follow(&self, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
+        loop {
+            match process.next().await? {
+                ProcessEvent::Output(Stream::Stdout, data) => printed.stdout.extend(data),
+                ProcessEvent::Output(Stream::Stderr, data) => printed.stderr.extend(data),
+                ProcessEvent::Idle => {
+                    printed.waited = true;
+                    self.seat.yield_processor();
+                    self.tweaks.waiting.iter().for_each(|waiting| waiting.cancel());
+                }
+                ProcessEvent::Ended(ended) => return Ok(ended),
+            }
+        }
+    }
+
+    /// Interrupts as Ctrl-C does, then asks for stack dumps, then kills. Providers ignore the
+    /// interrupt and outlive their core, so the kill goes to every process.
+    async fn stop(&self, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
+        process.signal(SIGINT).await;
+        let mut ended = timeout(GRACE, self.follow(process, printed)).await;
+        if ended.is_err() {
+            self.seat.signal_all(SIGQUIT).await?;
+            ended = timeout(DUMP, self.follow(process, printed)).await;
+        }
+        self.seat.signal_all(SIGKILL).await?;
+        if ended.is_err() {
+            ended = timeout(KILL, self.follow(process, printed)).await;
+        }
+        ended.context("the worker does not answer")?
+    }
+}

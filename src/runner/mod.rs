@@ -1,0 +1,35 @@
+//! Runs cells. A [`Session`] holds what they share, a [`Bench`] is one cell in its worker, and a
+//! [`Study`] turns the runs of a scenario's cells into outcomes.
+
+mod account;
+mod attempt;
+mod bench;
+mod cost;
+mod execute;
+mod findings;
+mod logs;
+mod options;
+mod prepare;
+mod resolve;
+mod result;
+mod session;
+mod step;
+mod study;
+mod terminal;
+
+pub use attempt::{Attempt, Interrupted, Tweaks};
+pub use bench::Bench;
+pub use options::Options;
+pub use prepare::Prepared;
+pub use result::CellResult;
+pub use session::Session;
+pub use study::Study;
+
+/// Runs `future` to its end on a runtime of its own, for callers that have none.
+pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let output = runtime.block_on(Box::pin(future));
+    // A blocked read of the terminal would keep it from ever shutting down.
+    runtime.shutdown_background();
+    Ok(output)
+}

@@ -1,0 +1,44 @@
+//! What is known about a cell once it has run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::axis::Axes;
+use crate::outcome::{OutcomeId, StepResult, Verdict};
+use crate::scenario::{ScenarioName, Status};
+use crate::yaml::is_default;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CellResult {
+    pub scenario: ScenarioName,
+    pub axes: Axes,
+    pub status: Status,
+    pub outcome: OutcomeId,
+    /// What the harness noticed, such as a missing loader, or why the cell could not run.
+    pub findings: Vec<String>,
+    /// Of a flaky cell, the steps of the run that failed worst.
+    pub steps: Vec<StepResult>,
+    #[serde(default)]
+    pub runs: u32,
+    /// Of a flaky cell, how many runs went as `steps` did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failing_runs: Option<u32>,
+    /// How it differs from its `expect` rule or its snapshot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mismatches: Verdict,
+    /// The digest of each executable and base image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digests: BTreeMap<String, String>,
+    /// The raw log.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log: Option<PathBuf>,
+}
+
+impl CellResult {
+    /// The time that its steps took, with the harness's own commands.
+    pub fn millis(&self) -> u64 {
+        self.steps.iter().map(|step| step.usage.millis + step.usage.harness_millis).sum()
+    }
+}

@@ -1,0 +1,141 @@
+//! Everything that the cells of one command share.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::Options;
+use super::logs::Logs;
+use super::prepare::BuiltImages;
+use crate::axis::Profile;
+use crate::engine::{self, Pool, Surroundings};
+use crate::error::bad_input;
+use crate::event::Events;
+use crate::image::Images;
+use crate::matrix::{Lock, LockMode, Project};
+use crate::scenario::{EnvName, ScenarioFile};
+use crate::source::{self, Catalog, StandInSource};
+use crate::store::{PrunePolicy, Store};
+
+pub struct Session {
+    pub options: Options,
+    pub project: Arc<Project>,
+    pub profile: Profile,
+    pub store: Store,
+    pub lock: Arc<Lock>,
+    pub catalog: Catalog,
+    pub images: Images,
+    pub events: Events,
+    /// Cancel it, and running steps are interrupted, given time to write their state, and killed.
+    pub interrupt: CancellationToken,
+    /// The host's variables that were granted to cells.
+    pub(super) passed_env: Vec<(EnvName, String)>,
+    pub(super) built: BuiltImages,
+    pub(super) logs: Logs,
+    pool: OnceCell<Arc<Pool>>,
+}
+
+impl Session {
+    /// Reads the project and opens the store. No engine is needed until a cell runs.
+    pub fn new(options: Options, events: Events) -> Result<Self> {
+        // Several crates here use rustls, and none of them may choose for the others.
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
+        )]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let project = Arc::new(match &options.matrix {
+            Some(file) => Project::load(file)?,
+            None => Project::find(&std::env::current_dir()?)?,
+        });
+        let usable = |profile: &&Profile| {
+            **profile != Profile::StandIn || StandInSource::missing_programs().is_empty()
+        };
+        let asked = &project.settings.profile.0;
+        let profile =
+            options.profile.or(asked.iter().find(usable).or(asked.last()).copied()).unwrap_or_default();
+        let store = Store::open(&options.cache.clone().map_or_else(Store::default_root, Ok)?)?;
+        let mode = match (options.locked, options.refresh) {
+            (true, _) => LockMode::Strict,
+            (_, true) => LockMode::Refresh,
+            _ => LockMode::Extend,
+        };
+        let lock = Arc::new(Lock::open(&project, profile, mode)?);
+        let source = source::for_profile(profile, &project, &options.grants, &store)?;
+        let passed = options.grants.pass_env.iter().map(|name| match std::env::var(name.as_str()) {
+            Ok(value) => Ok((name.clone(), value)),
+            Err(error) => Err(bad_input!("--pass-env {name}: {error}")),
+        });
+        Ok(Self {
+            catalog: Catalog::new(source, store.clone(), lock.clone(), options.offline, events.clone()),
+            images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
+            passed_env: passed.collect::<Result<_>>()?,
+            logs: Logs::new(&store),
+            built: BuiltImages::default(),
+            interrupt: CancellationToken::new(),
+            pool: OnceCell::new(),
+            options,
+            project,
+            profile,
+            store,
+            lock,
+            events,
+        })
+    }
+
+    pub fn jobs(&self) -> usize {
+        let processors = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        self.options.jobs.map_or_else(processors, |jobs| jobs.get().into())
+    }
+
+    /// How many cells to have in hand at once: enough to fetch ahead of the running ones.
+    pub fn lookahead(&self) -> usize {
+        self.jobs() * 4
+    }
+
+    pub fn surroundings(&self) -> Surroundings {
+        Surroundings {
+            store: self.store.clone(),
+            lock: self.lock.clone(),
+            limits: self.project.settings.limits,
+            offline: self.options.offline,
+            events: self.events.clone(),
+        }
+    }
+
+    /// The workers, on an engine that is connected to on first use.
+    pub async fn pool(&self) -> Result<&Arc<Pool>> {
+        let connect = async || {
+            let engine = engine::connect(&self.options.engine, self.surroundings()).await?;
+            Ok(Pool::new(engine, self.jobs()))
+        };
+        self.pool.get_or_try_init(connect).await
+    }
+
+    /// Saves matrix.lock, if what was run is the project's own. A stranger's file, or an
+    /// experiment with `--set`, leaves it alone.
+    pub fn save_lock(&self, files: &[Arc<ScenarioFile>]) -> Result<()> {
+        let own = self.options.set.is_empty() && files.iter().all(|file| self.project.contains(&file.path));
+        if own { self.lock.save() } else { Ok(()) }
+    }
+
+    /// Ends when no cell holds a worker.
+    pub async fn drained(&self) {
+        if let Some(pool) = self.pool.get() {
+            pool.drained().await;
+        }
+    }
+
+    /// Removes the workers and trims the store. Call it on every path.
+    pub async fn close(&self) {
+        if let Some(pool) = self.pool.get() {
+            pool.close().await;
+            self.store
+                .prune(PrunePolicy { max_size: self.project.settings.limits.store, max_idle: None })
+                .ok();
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The scenario file: one bug, described completely.
+
+mod expect;
+mod files;
+mod hosts;
+mod load;
+mod scalar;
+mod step;
+mod validate;
+
+use std::collections::BTreeMap;
+
+pub use expect::{ChangeAction, Expectation, Rule, Status, TextMatch};
+pub use files::{File, FileChanges, FilePath, Files};
+pub use hosts::*;
+use indexmap::IndexMap;
+pub use load::{ScenarioFile, ScenarioName, folder_files};
+pub use scalar::{Env, EnvName, Pattern, Period, Tag, Text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use step::{Action, CommandLine, Step, step_ids};
+pub(crate) use validate::format_of;
+
+use crate::axis::{Name, Platform, Selections};
+use crate::yaml::{Shorthand, deserialize_shorthand, is_default};
+
+/// The newest version of the scenario, project, lock, snapshot and result formats.
+pub const FORMAT: u32 = 1;
+
+/// A Terraform or OpenTofu bug, as one file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// The format's version. Absent means 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title: Option<String>,
+    /// Where the bug was reported.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub issue: Option<String>,
+    /// An axis named here replaces that axis of matrix.yaml.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matrix: Selections,
+    /// Cells to leave out of the matrix.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Vec<Selections>,
+    /// Where the reporter saw the bug. It anchors a bisect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reported: Selections,
+    /// Tags for base images, by repository: `alpine: 3.16.2`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: BTreeMap<String, Tag>,
+    /// Forces a processor. The default is the engine's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub platform: Option<Platform>,
+    /// The working folder.
+    pub files: Files,
+    /// Files that replace others while a step's versions fit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_version: Vec<VersionedFiles>,
+    /// The only variables that a cell gets beyond the harness's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Env,
+    /// The `variant` axis.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub variants: IndexMap<Name, Variant>,
+    /// Mock servers, reached by their real names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hosts: Hosts,
+    /// What to run. The default is one `plan`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: Vec<Step>,
+    /// What belongs to the outcome. The default is errors, changes and outputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watch: Option<Vec<Watch>>,
+    /// With `watch: [time, memory]`: how many times the cheapest cell's cost counts. The default is 2.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ratio: Option<f64>,
+    /// The scenario's own noise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mask: Vec<Mask>,
+    /// The symptom, when only its presence matters.
+    #[serde(default, rename = "match", skip_serializing_if = "is_default")]
+    pub symptom: Option<Pattern>,
+    /// Run each cell up to this many times, until two runs disagree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeat: Option<std::num::NonZeroU16>,
+    /// The time limit of a step. The default is 5m.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<Period>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pins: Pins,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub install: Install,
+    /// The first rule whose `when` fits a cell decides it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expect: Vec<Rule>,
+}
+
+impl Scenario {
+    pub fn watches(&self, kind: Watch) -> bool {
+        let default = [Watch::Errors, Watch::Changes, Watch::Outputs];
+        self.watch.as_deref().unwrap_or(&default).contains(&kind)
+    }
+
+    /// The variant called `name`.
+    pub fn variant(&self, name: Option<&Name>) -> Option<&Variant> {
+        self.variants.get(name?)
+    }
+
+    /// The steps that a variant runs.
+    pub fn steps_of(&self, variant: Option<&Name>) -> Vec<Step> {
+        let own = self.variant(variant).map(|variant| &variant.steps);
+        let steps = own.filter(|steps| !steps.is_empty()).unwrap_or(&self.steps);
+        if steps.is_empty() { vec![Step::core(CommandLine::of(["plan"]))] } else { steps.clone() }
+    }
+
+    /// The files that a variant starts with.
+    pub fn files_of(&self, variant: Option<&Name>) -> Files {
+        let mut files = self.files.clone();
+        if let Some(variant) = self.variant(variant) {
+            files.apply(&variant.files);
+        }
+        files
+    }
+
+    /// The variables of a variant.
+    pub fn env_of(&self, variant: Option<&Name>) -> Env {
+        let own = self.variant(variant).into_iter().flat_map(|variant| variant.env.clone());
+        self.env.clone().into_iter().chain(own).collect()
+    }
+
+    /// The mocks of a variant. A host that it names replaces that host.
+    pub fn hosts_of(&self, variant: Option<&Name>) -> Hosts {
+        let own = self.variant(variant).into_iter().flat_map(|variant| variant.hosts.clone());
+        self.hosts.clone().into_iter().chain(own).collect()
+    }
+
+    /// Each value of the variant axis, or one `None` where there is no such axis.
+    pub fn variant_names(&self) -> Vec<Option<&Name>> {
+        if self.variants.is_empty() { vec![None] } else { self.variants.keys().map(Some).collect() }
+    }
+}
+
+/// What one value of the `variant` axis lays over the scenario.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Variant {
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: FileChanges,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: Env,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hosts: Hosts,
+    /// These replace the scenario's steps.
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps: Vec<Step>,
+}
+
+/// Files for some versions only, for a provider whose syntax changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VersionedFiles {
+    pub when: Selections,
+    pub files: FileChanges,
+}
+
+/// Something that can belong to an outcome.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Watch {
+    Errors,
+    Warnings,
+    Changes,
+    Outputs,
+    Values,
+    Requests,
+    Time,
+    Memory,
+}
+
+/// What happens to the configuration's version constraints where an axis disagrees with them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Pins {
+    /// They are blanked in the cell's copy.
+    #[default]
+    Blank,
+    Keep,
+}
+
+/// The layout of the mirror that `init` installs providers from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Install {
+    /// Folders, which `init` links to.
+    #[default]
+    Unpacked,
+    /// Zips, which `init` extracts as it does a registry's.
+    Packed,
+}
+
+/// Noise to leave out of outcomes: text that matches a regex, or a whole output.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Mask {
+    Text(Pattern),
+    Output(OutputMask),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutputMask {
+    pub output: String,
+}
+
+impl Shorthand for Mask {
+    type Long = OutputMask;
+    const EXPECTED: &'static str = "a regex, or { output: NAME }";
+
+    fn from_short(text: &str) -> Result<Self, String> {
+        text.parse().map(Self::Text)
+    }
+    fn from_long(output: OutputMask) -> Result<Self, String> {
+        Ok(Self::Output(output))
+    }
+}
+deserialize_shorthand!(Mask);

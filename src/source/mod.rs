@@ -1,0 +1,72 @@
+//! Where binaries come from: a [`Source`] for each profile, behind one [`Catalog`].
+
+mod catalog;
+mod conda;
+mod packed;
+mod stand_in;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+pub use catalog::{Catalog, Program};
+pub use conda::Conda;
+use serde::{Deserialize, Serialize};
+pub use stand_in::StandInSource;
+
+use crate::axis::{Component, Platform, Product, Profile, Version};
+use crate::event::Task;
+use crate::matrix::{Grants, Project};
+use crate::store::{Fetched, Store};
+
+/// A program as one core sees it: OpenTofu's registry has its own builds of providers.
+#[derive(Debug, Clone, Copy)]
+pub struct Wanted<'a> {
+    pub component: &'a Component,
+    pub core: Product,
+}
+
+/// One published version.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub version: Version,
+    /// When its vendor published it, in Unix seconds, where the source knows.
+    pub published: Option<u64>,
+}
+
+/// Lists and fetches releases. The catalog does the caching, the locking and the lock file.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Says where `wanted` comes from. It is shown in errors and keys the store, so two places
+    /// that may hold different builds must have different origins.
+    fn origin(&self, wanted: Wanted<'_>) -> Result<String>;
+
+    /// Every release, in any order.
+    async fn releases(&self, wanted: Wanted<'_>) -> Result<Vec<Release>>;
+
+    /// Downloads and checks one listed release into the empty `folder`.
+    async fn fetch(
+        &self,
+        wanted: Wanted<'_>,
+        version: &Version,
+        platform: Platform,
+        folder: &Path,
+        task: &Task,
+    ) -> Result<Fetched>;
+}
+
+/// The one source of a profile.
+pub fn for_profile(
+    profile: Profile,
+    project: &Arc<Project>,
+    _grants: &Grants,
+    store: &Store,
+) -> Result<Box<dyn Source>> {
+    match profile {
+        Profile::StandIn => Ok(Box::new(StandInSource::new(store.clone(), project.clone()))),
+        Profile::Upstream => {
+            anyhow::bail!("the upstream profile has no sources yet; pass --profile stand-in")
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The store: binaries by content, shared by every process on the machine.
+//!
+//! ```text
+//! blobs/DIGEST      a file, read-only; the only folder that workers mount
+//! stamps/DIGEST     what the file looked like when it was last hashed; its date is the last use
+//! packages/KEY      which blobs make up one download
+//! locks/KEY         held while that download is made
+//! notes/KEY         small answers worth keeping, such as version lists
+//! tmp/, runs/       unfinished work, and the raw logs of recent runs
+//! ```
+//!
+//! Everything lands by rename, so a killed process leaves nothing half written.
+
+mod blob;
+mod package;
+mod prune;
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+pub use blob::{Blob, Digest};
+pub use package::{Fetched, Package};
+pub use prune::{PrunePolicy, Pruned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use crate::disk;
+
+/// A handle on the store. Clones are cheap.
+#[derive(Debug, Clone)]
+pub struct Store {
+    root: Arc<Path>,
+}
+
+/// A temporary folder in the store. It is locked, so that `prune` can tell it from a dead one.
+#[derive(Debug)]
+pub struct Scratch {
+    folder: TempDir,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+impl Store {
+    /// `TFREPRO_CACHE`, else `tfrepro` in the person's cache folder.
+    pub fn default_root() -> Result<PathBuf> {
+        let chosen = std::env::var_os("TFREPRO_CACHE").filter(|root| !root.is_empty());
+        chosen
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("tfrepro")))
+            .context("there is no home folder for the store; set TFREPRO_CACHE")
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
+        let prepare = || -> std::io::Result<PathBuf> {
+            for folder in ["blobs", "stamps", "packages", "locks", "notes", "tmp", "runs"] {
+                let path = root.join(folder);
+                if !path.is_dir() {
+                    fs::create_dir_all(&path)?;
+                    // A step may run a blob that it is given a link to, but not list the others.
+                    let mode = if folder == "blobs" { 0o711 } else { 0o700 };
+                    fs::set_permissions(path, PermissionsExt::from_mode(mode))?;
+                }
+            }
+            root.canonicalize()
+        };
+        let root = prepare().with_context(|| format!("cannot make the store in {}", root.display()))?;
+        Ok(Self { root: root.into() })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn blobs(&self) -> PathBuf {
+        self.root.join("blobs")
+    }
+
+    /// Where each run keeps its raw logs, in a folder of its own.
+    pub fn runs(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        let folder = tempfile::tempdir_in(self.root.join("tmp")).context("cannot write to the store")?;
+        let lock = File::open(folder.path())?;
+        lock.lock_shared()?;
+        Ok(Scratch { folder, _lock: lock })
+    }
+
+    /// Waits until no other process or task holds `key`. It is held until the file is dropped.
+    pub async fn exclusive(&self, key: &str) -> Result<File> {
+        let file = File::create(self.keyed("locks", key)).context("cannot write to the store")?;
+        loop {
+            // Polling, unlike a blocking lock, can be cancelled.
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// What [`Self::remember`] saved under `key`, and its age.
+    pub fn recall<T: DeserializeOwned>(&self, key: &str) -> Option<(T, Duration)> {
+        let path = self.keyed("notes", key);
+        let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+        Some((serde_json::from_slice(&fs::read(path).ok()?).ok()?, age))
+    }
+
+    pub fn remember(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        disk::replace(&self.keyed("notes", key), serde_json::to_vec(value)?)
+    }
+
+    pub fn forget(&self, key: &str) {
+        fs::remove_file(self.keyed("notes", key)).ok();
+    }
+
+    fn keyed(&self, folder: &str, key: &str) -> PathBuf {
+        self.root.join(folder).join(Digest::of(key).short(32))
+    }
+}

@@ -1,0 +1,94 @@
+//! Keeps the store within its size: least recently used first, and never what is in use.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use itertools::Itertools;
+
+use super::Store;
+use super::package::Index;
+
+/// The logs of this many runs are kept, and those of any run in the last day.
+const KEPT_RUNS: usize = 20;
+const DAY: Duration = Duration::from_hours(24);
+/// A scratch folder is locked a moment after it is made.
+const SETTLED: Duration = Duration::from_secs(10);
+
+/// What to remove.
+#[derive(Debug, Clone, Copy)]
+pub struct PrunePolicy {
+    pub max_size: ByteSize,
+    /// Also remove what has not been used for this long.
+    pub max_idle: Option<Duration>,
+}
+
+/// What was removed, and what is left.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Pruned {
+    pub files: usize,
+    pub freed: ByteSize,
+    pub left: ByteSize,
+}
+
+impl Store {
+    pub fn prune(&self, policy: PrunePolicy) -> Result<Pruned> {
+        let blobs = entries(&self.blobs()).filter_map(|path| {
+            let stamp = self.root.join("stamps").join(path.file_name()?);
+            Some((age(&stamp).unwrap_or_default(), path.metadata().ok()?.len(), path, stamp))
+        });
+        let blobs = blobs.sorted().rev().collect_vec();
+        let mut pruned =
+            Pruned { left: ByteSize(blobs.iter().map(|blob| blob.1).sum()), ..Pruned::default() };
+        for (idle, size, path, stamp) in blobs {
+            if (pruned.left > policy.max_size || policy.max_idle.is_some_and(|limit| idle >= limit))
+                && let Some(_unused) = claim(&path)
+                && fs::remove_file(&path).is_ok()
+            {
+                fs::remove_file(stamp).ok();
+                pruned.files += 1;
+                pruned.freed += size;
+                pruned.left -= size;
+            }
+        }
+        if pruned.files > 0 {
+            self.drop_dangling_packages();
+        }
+        let dead = entries(&self.root.join("tmp")).filter(|path| age(path) > Some(SETTLED));
+        let runs = entries(&self.runs()).sorted_by_cached_key(|path| age(path)).skip(KEPT_RUNS);
+        for folder in dead.chain(runs.filter(|path| age(path) > Some(DAY))) {
+            if let Some(_unused) = claim(&folder) {
+                fs::remove_dir_all(folder).ok();
+            }
+        }
+        if let Some(limit) = policy.max_idle {
+            let notes = entries(&self.root.join("notes")).filter(|path| age(path) >= Some(limit));
+            notes.for_each(|path| drop(fs::remove_file(path)));
+        }
+        Ok(pruned)
+    }
+
+    fn drop_dangling_packages(&self) {
+        for path in entries(&self.root.join("packages")) {
+            let index = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Index>(&json).ok());
+            if index.is_some_and(|index| !self.blobs().join(index.main.as_str()).exists()) {
+                fs::remove_file(path).ok();
+            }
+        }
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn age(path: &Path) -> Option<Duration> {
+    Some(path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+}
+
+/// Locks `path`, unless someone is using it.
+fn claim(path: &Path) -> Option<File> {
+    File::open(path).ok().filter(|file| file.try_lock().is_ok())
+}

@@ -1,0 +1,123 @@
+//! `run`: every cell of some scenarios, held to their rules and snapshots.
+
+mod result;
+mod shard;
+mod snapshot;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+pub use result::{Provenance, RunResult, ScenarioResult, SnapshotState};
+pub use shard::{Shard, ShardRecord, merge};
+pub use snapshot::{SnapshotMode, Snapshots};
+
+use crate::axis::{Axes, Selections};
+use crate::error::BadInput;
+use crate::matrix::Cell;
+use crate::outcome::Outcome;
+use crate::runner::{CellResult, Session, Study};
+use crate::scenario::ScenarioFile;
+
+/// The cells of one scenario, or why they cannot be listed.
+pub struct Planned {
+    pub file: Arc<ScenarioFile>,
+    pub cells: Result<Vec<Cell>>,
+}
+
+/// Expands each of `files`. Bad input fails them all. A source that cannot be asked fails only the
+/// scenarios that need it.
+pub async fn plan(session: &Session, files: &[Arc<ScenarioFile>]) -> Result<Vec<Planned>> {
+    let mut matrices =
+        futures::future::join_all(files.iter().map(|file| session.matrix(file)).collect_vec()).await;
+    if let Some(at) = matrices.iter().position(|matrix| matrix.as_ref().is_err_and(BadInput::caused)) {
+        matrices.swap_remove(at)?;
+    }
+    if matrices.iter().all(Result::is_ok) {
+        session.check_set(matrices.iter().flatten())?;
+    }
+    let planned = files.iter().zip(matrices).map(|(file, matrix)| {
+        let cells = match matrix {
+            Ok(matrix) => Ok(matrix.cells()?),
+            Err(reason) => Err(reason),
+        };
+        Ok(Planned { file: file.clone(), cells })
+    });
+    planned.collect()
+}
+
+/// Runs `files`, or one shard of their cells.
+pub async fn run(
+    session: &Session,
+    files: &[Arc<ScenarioFile>],
+    shard: Option<Shard>,
+    mode: SnapshotMode,
+) -> Result<RunResult> {
+    let (planned, engine) = tokio::join!(plan(session, files), Provenance::of(session));
+    let mut planned = planned?;
+    let mut result = RunResult::new(engine?);
+    for scenario in &planned {
+        let mut described = ScenarioResult::new(&scenario.file, session);
+        described.problems = unfit_rules(session, scenario).await?;
+        result.scenarios.push(described);
+    }
+    result.shard = shard.map(|shard| shard.keep(&mut planned));
+
+    let runs =
+        stream::iter(&planned).map(|scenario| run_scenario(session, scenario)).buffered(session.lookahead());
+    let runs: Vec<_> = runs.try_collect().await?;
+    for (described, (cells, noise)) in result.scenarios.iter_mut().zip(runs) {
+        described.noise = noise;
+        for (cell, outcome) in cells {
+            result.outcomes.entry(outcome.id.clone()).or_insert(outcome);
+            result.cells.push(cell);
+        }
+    }
+    if shard.is_none() {
+        result.conclude(&Snapshots::new(&session.project, mode))?;
+    }
+    Ok(result)
+}
+
+type Ran = (Vec<(CellResult, Outcome)>, crate::outcome::Noise);
+
+async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
+    let study = Study::new(session, planned.file.scenario.clone());
+    let results = match &planned.cells {
+        Ok(cells) => {
+            study.observe_all(cells).await?;
+            study.settle(cells).await?;
+            cells.iter().map(|cell| study.result(cell)).collect()
+        }
+        Err(reason) => {
+            // With no matrix there are no cells, so one without axes stands for them.
+            let whole = Cell { file: planned.file.clone(), axes: Axes::default() };
+            study.record(&whole.axes, crate::runner::Attempt::unavailable(reason));
+            vec![study.result(&whole)]
+        }
+    };
+    Ok((results, study.noise()))
+}
+
+/// A sentence for each rule that fits no cell of the scenario's whole matrix.
+async fn unfit_rules(session: &Session, planned: &Planned) -> Result<Vec<String>> {
+    let Ok(cells) = &planned.cells else { return Ok(Vec::new()) };
+    let fits =
+        |when: &Selections, cells: &[Cell]| cells.iter().any(|cell| when.fits(&cell.axes, session.profile));
+    let rules = planned.file.scenario.expect.iter().zip(1..);
+    let mut unfit = rules
+        .filter(|(rule, _)| rule.when.allows_profile(session.profile) && !fits(&rule.when, cells))
+        .collect_vec();
+    if !unfit.is_empty() && !session.options.set.is_empty() {
+        let whole = session.matrix_with(&planned.file, &Selections::default()).await;
+        let Ok(whole) = whole.and_then(|whole| whole.cells()) else { return Ok(Vec::new()) };
+        unfit.retain(|(rule, _)| !fits(&rule.when, &whole));
+    }
+    Ok(unfit
+        .iter()
+        .map(|(rule, number)| {
+            format!("`expect` rule {number}, for {}, fits no cell of the matrix", rule.when)
+        })
+        .collect())
+}

@@ -1,0 +1,176 @@
+//! Snapshots: one insta file for a scenario and profile, compared and updated cell by cell.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{ScenarioResult, SnapshotState};
+use crate::axis::{Axes, Profile};
+use crate::disk;
+use crate::error::bad_input;
+use crate::matrix::Project;
+use crate::outcome::{Outcome, OutcomeId};
+use crate::runner::CellResult;
+use crate::scenario::{FORMAT, ScenarioFile, Status};
+use crate::text::inert;
+
+/// What to do with a snapshot that differs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum SnapshotMode {
+    #[default]
+    Compare,
+    /// Compare, and leave a `.snap.new` for `cargo insta review`.
+    Propose,
+    Update,
+}
+
+/// For each cell, its outcome as the file shows it: a heading, then the facts.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+struct Snapshot(BTreeMap<Axes, Vec<String>>);
+
+const HEADING: &str = "== ";
+const CELL: &str = "in ";
+const FACT: &str = " |";
+
+impl Snapshot {
+    fn read(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let text = disk::read_text(path)?;
+        let body = text.lines().zip(1..).skip(1).skip_while(|(line, _)| line.trim_end() != "---").skip(1);
+        let mut blocks: Vec<(Vec<Axes>, Vec<String>)> = Vec::new();
+        for (line, number) in body.map(|(line, number)| (line.trim_end(), number)) {
+            let fault = |reason: &str| bad_input!("{name}:{number}: {reason}");
+            match (line.strip_prefix(CELL), blocks.last_mut()) {
+                _ if line.starts_with(HEADING) => blocks.push((Vec::new(), vec![line.to_owned()])),
+                (Some(axes), Some((cells, _))) => {
+                    cells.push(axes.parse().map_err(|reason: String| fault(&reason))?)
+                }
+                (_, Some((_, lines))) if line.starts_with(FACT) => lines.push(line.to_owned()),
+                _ if line.is_empty()
+                    || line.starts_with("profile: ")
+                    || line == format!("format: {FORMAT}") => {}
+                _ if line.starts_with("format: ") => {
+                    return Err(fault(&format!("this tfrepro reads format {FORMAT} only")));
+                }
+                _ => return Err(fault("this line is no part of a snapshot; is it left from a merge?")),
+            }
+        }
+        let cells = blocks
+            .into_iter()
+            .flat_map(|(cells, lines)| cells.into_iter().map(move |axes| (axes, lines.clone())));
+        Ok(Self(cells.collect()))
+    }
+
+    fn block(cell: &CellResult, outcome: &Outcome) -> Vec<String> {
+        let facts = inert(&outcome.lines());
+        let facts = facts.lines().map(|line| format!("{FACT} {line}").trim_end().to_owned());
+        [format!("{HEADING}{} {}", cell.status, outcome.id)].into_iter().chain(facts).collect()
+    }
+
+    fn body(&self, profile: Profile) -> String {
+        let mut blocks: indexmap::IndexMap<&[String], Vec<&Axes>> = indexmap::IndexMap::new();
+        self.0.iter().for_each(|(axes, lines)| blocks.entry(lines).or_default().push(axes));
+        let blocks = blocks.iter().map(|(lines, cells)| {
+            let cells = cells.iter().map(|axes| format!("{CELL}{axes}"));
+            lines[..1].iter().cloned().chain(cells).chain(lines[1..].iter().cloned()).join("\n")
+        });
+        format!("format: {FORMAT}\nprofile: {profile}\n\n{}\n", blocks.format("\n\n"))
+    }
+}
+
+/// Finds and checks the snapshots of scenarios.
+pub struct Snapshots<'a> {
+    project: &'a Project,
+    mode: SnapshotMode,
+}
+
+impl<'a> Snapshots<'a> {
+    pub fn new(project: &'a Project, mode: SnapshotMode) -> Self {
+        Self { project, mode }
+    }
+
+    /// `snapshots/` beside the `scenarios/` that holds `scenario`, else in its project, else
+    /// beside the scenario itself.
+    pub fn folder(&self, scenario: &Path) -> PathBuf {
+        let full = scenario.canonicalize().unwrap_or_else(|_| scenario.to_owned());
+        let in_project = self.project.root().filter(|root| full.starts_with(root));
+        let parent =
+            ScenarioFile::scenarios_folder(&full).and_then(Path::parent).or(in_project).or(full.parent());
+        parent.unwrap_or(&full).join("snapshots")
+    }
+
+    /// Whether any scenario beside `scenario` has a snapshot for `profile`.
+    pub fn any_for(&self, scenario: &Path, profile: Profile) -> bool {
+        let mut files = std::fs::read_dir(self.folder(scenario)).into_iter().flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().ends_with(&format!("@{profile}.snap")))
+    }
+
+    /// Compares `cells` with the scenario's snapshot, or writes them into it.
+    pub(super) fn check(
+        &self,
+        scenario: &ScenarioResult,
+        profile: Profile,
+        cells: &mut [&mut CellResult],
+        outcomes: &BTreeMap<OutcomeId, Outcome>,
+    ) -> Result<SnapshotState> {
+        let folder = self.folder(&scenario.path);
+        let path = folder.join(format!("{}@{profile}.snap", scenario.name.as_str().replace('/', "__")));
+        let complete = cells.iter().all(|cell| cell.status != Status::Unavailable);
+        match self.mode {
+            SnapshotMode::Update if !complete => return Ok(SnapshotState::Withheld),
+            SnapshotMode::Update => std::fs::create_dir_all(&folder)?,
+            _ if !path.exists() => return Ok(SnapshotState::Absent),
+            _ => {}
+        }
+        // Two runs that update different cells must both land.
+        let gate = File::open(&folder)?;
+        gate.lock()?;
+        let old = if path.exists() { Snapshot::read(&path)? } else { Snapshot::default() };
+        // Only a run of the whole matrix can know that a cell is no longer in it.
+        let whole = complete && !scenario.narrowed;
+        let mut new =
+            if whole && self.mode == SnapshotMode::Update { Snapshot::default() } else { old.clone() };
+        let (mut compared, mut differs) = (false, false);
+        for cell in cells.iter_mut().filter(|cell| cell.status != Status::Unavailable) {
+            // A path or a commit on this machine means nothing in a shared file.
+            let released =
+                cell.axes.iter().all(|(axis, value)| axis.component().is_none() || value.release().is_some());
+            let Some(outcome) = outcomes.get(&cell.outcome).filter(|_| released) else { continue };
+            let block = Snapshot::block(cell, outcome);
+            let mismatch = match old.0.get(&cell.axes) {
+                _ if self.mode == SnapshotMode::Update => None,
+                None if scenario.narrowed => continue,
+                None => Some("the snapshot lacks this cell"),
+                Some(recorded) => (*recorded != block).then_some("the outcome differs from the snapshot"),
+            };
+            (compared, differs) = (true, differs || mismatch.is_some());
+            cell.mismatches.extend(mismatch.map(str::to_owned));
+            new.0.insert(cell.axes.clone(), block);
+        }
+        let write = |path: &Path| {
+            let source = scenario.path.canonicalize().unwrap_or_default();
+            let source = source.strip_prefix(folder.parent().unwrap_or(&folder)).unwrap_or(&scenario.path);
+            let header = crate::yaml::render(&BTreeMap::from([("source", source)]))?;
+            disk::replace(path, format!("---\n{header}---\n{}", new.body(profile)))
+        };
+        if self.mode == SnapshotMode::Update && new != old {
+            write(&path)?;
+            return Ok(SnapshotState::Written { path });
+        }
+        if !differs {
+            return Ok(if compared { SnapshotState::Matches } else { SnapshotState::Absent });
+        }
+        if self.mode == SnapshotMode::Propose && complete {
+            write(&path.with_extension("snap.new"))?;
+        }
+        let (before, after) = (old.body(profile), new.body(profile));
+        let diff = similar::TextDiff::from_lines(&before, &after)
+            .unified_diff()
+            .header("snapshot", "this run")
+            .to_string();
+        Ok(SnapshotState::Differs { path, diff })
+    }
+}

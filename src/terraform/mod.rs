@@ -1,0 +1,81 @@
+//! What differs between core versions: their flags, and the shapes of what they print.
+
+mod command;
+mod crash;
+mod diagnostic;
+mod mirror;
+mod show;
+mod stream;
+mod text;
+
+use std::collections::BTreeMap;
+
+pub use command::{Core, Invocation, Reading};
+pub use diagnostic::{Diagnostic, Severity};
+pub use mirror::{Layout, MirrorEntry};
+use serde::{Deserialize, Serialize};
+pub use show::{read_outputs, read_plan, read_state};
+
+use crate::scenario::ChangeAction;
+
+/// In place of a value that the core marks sensitive.
+pub const SENSITIVE: &str = "(sensitive)";
+/// In place of a value that a plan does not know.
+pub const UNKNOWN: &str = "(known after apply)";
+
+/// Values by name or by address.
+pub type Values = BTreeMap<String, serde_json::Value>;
+
+/// A planned action on one resource.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Change {
+    pub address: String,
+    pub action: ChangeAction,
+    /// The attributes that force the replacement.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forced_by: Vec<String>,
+    /// The other attributes that change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attributes: Vec<String>,
+}
+
+impl Change {
+    fn new(address: &str, action: ChangeAction) -> Self {
+        Self { address: address.to_owned(), action, forced_by: Vec::new(), attributes: Vec::new() }
+    }
+}
+
+/// What one command said, in the same shape for every version.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Said {
+    pub diagnostics: Vec<Diagnostic>,
+    /// The panic message of the core or of a provider.
+    pub crash: Option<String>,
+    pub changes: Vec<Change>,
+    /// `None` if the command may have outputs that it did not print with their values.
+    pub outputs: Option<Values>,
+    /// Standard output as a person would have seen it: a JSON stream's messages, else the text.
+    pub stdout: String,
+    /// One line for each run of `test`.
+    pub verdicts: Vec<String>,
+}
+
+/// Reads what a command printed. No part of it is trusted to be what the flags asked for: a crash
+/// is text in any mode, and some versions mix text into their streams.
+pub fn read(reading: Reading, exit: i32, stdout: &str, stderr: &str) -> Said {
+    let (stdout, stderr) = (text::plain(stdout), text::plain(stderr));
+    let mut said = match reading {
+        Reading::Stream => stream::read(&stdout, exit),
+        Reading::Validation => stream::read_validation(&stdout),
+        Reading::Text => text::read(&stdout),
+        Reading::Data => Said { stdout: stdout.into_owned(), ..Said::default() },
+    };
+    said.diagnostics.extend(text::diagnostics(&stderr));
+    said.crash = crash::message(&stderr, &said.stdout, exit);
+    said.diagnostics
+        .retain(|found| !(found.is_harness_noise() || (said.crash.is_some() && found.is_crash_echo())));
+    said.diagnostics.sort();
+    said.diagnostics.dedup();
+    said.changes.sort();
+    said
+}

@@ -1,0 +1,47 @@
+//! Small text helpers that several stages share.
+
+use itertools::Itertools;
+
+/// Compiles a literal pattern once.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static REGEX: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a valid pattern"));
+        &*REGEX
+    }};
+}
+pub(crate) use regex;
+
+/// `text` on one line. Terraform wraps where it likes, so text is compared in this form.
+pub fn collapse(text: &str) -> String {
+    text.split_whitespace().join(" ")
+}
+
+/// At most `limit` characters of `text`, the last of them an ellipsis if any were cut.
+pub fn shorten(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        None => text.to_owned(),
+        Some(_) => text.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
+    }
+}
+
+/// `text` with control and direction characters spelled out, so that it cannot drive a terminal.
+pub fn inert(text: &str) -> String {
+    let active = regex!(r"[[\p{Cc}\u{202a}-\u{202e}\u{2066}-\u{2069}]--[\n\t]]");
+    let spelled = |found: &regex::Captures| found[0].escape_default().to_string();
+    active.replace_all(text, spelled).into_owned()
+}
+
+/// "1 cell", "2 cells".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a", "a or b", "a, b or c", with `word` before the last.
+pub fn list(items: impl IntoIterator<Item = impl ToString>, word: &str) -> String {
+    let mut items = items.into_iter().map(|item| item.to_string()).collect_vec();
+    match items.pop() {
+        Some(last) if !items.is_empty() => format!("{} {word} {last}", items.join(", ")),
+        last => last.unwrap_or_default(),
+    }
+}
