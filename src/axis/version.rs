@@ -28,6 +28,16 @@ impl Version {
         (self.0.major, self.0.minor)
     }
 
+    /// Whether this can be the very next release after `earlier`.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        let semver::Version { major, minor, patch, .. } = earlier.0;
+        [(major, minor, patch + 1), (major, minor + 1, 0), (major + 1, 0, 0)].contains(&(
+            self.0.major,
+            self.0.minor,
+            self.0.patch,
+        ))
+    }
+
     /// Compares without the prerelease tag: 1.9.0-rc1 already has the flags of 1.9.0.
     pub fn at_least(&self, major: u64, minor: u64, patch: u64) -> bool {
         (self.0.major, self.0.minor, self.0.patch) >= (major, minor, patch)

@@ -78,6 +78,13 @@ pub struct Rate {
     pub runs: u32,
 }
 
+impl Rate {
+    /// The share of the rarer of the two outcomes.
+    pub fn rarer(self) -> f64 {
+        f64::from(self.failing.min(self.runs.saturating_sub(self.failing))) / f64::from(self.runs.max(1))
+    }
+}
+
 /// What a boundary means for the bug.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,15 +1,100 @@
 //! `tfrepro shell`.
 
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use anyhow::Result;
+use rustix::termios::{self, OptionalActions, Termios};
+use tokio::sync::mpsc;
 
 use super::{Context, Exit};
+use crate::bisect::reported_cell;
+use crate::engine::protocol::Stream;
+use crate::runner::{Bench, Tweaks};
+use crate::scenario::{ScenarioFile, Status};
 
-/// Not built yet
+const EXAMPLES: &str = "\
+Examples:
+  tfrepro shell bug.yaml --set image=alpine
+  tfrepro shell bug.yaml --after -c 'terraform state list'
+
+It exits 0 if the shell does, and 1 otherwise.";
+
+/// Open a terminal in one cell, with its mocks running: the reported cell, unless --set says otherwise
 #[derive(Debug, clap::Args)]
-pub struct Shell {}
+#[command(after_help = EXAMPLES)]
+pub struct Shell {
+    /// A scenario file, a .tf file or a folder
+    scenario: PathBuf,
+    /// Run the steps first [default: only the init before them]
+    #[arg(long)]
+    after: bool,
+    /// Run this in place of an interactive shell
+    #[arg(long, short, value_name = "SCRIPT")]
+    command: Option<String>,
+}
 
 impl Shell {
-    pub async fn run(self, _: &Context) -> Result<Exit> {
-        anyhow::bail!("`shell` is not built yet")
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let (file, session) = (Arc::new(ScenarioFile::load(&self.scenario)?), context.session()?);
+        let matrix = session.matrix(&file).await?;
+        session.check_set([&matrix])?;
+        let (cell, _) = reported_cell(&matrix)?;
+        let prepared = session.prepare(&cell).await?;
+        let mut bench = Bench::open(session, &prepared, Tweaks::default()).await?;
+        let steps = if self.after {
+            bench.run_steps().await?
+        } else {
+            bench.enter(0).await?;
+            bench.initialise().await?.into_iter().filter(|init| init.status != Status::Ok).collect()
+        };
+        context.progress.clear();
+        context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
+        steps.iter().for_each(|step| context.tell(&format!("{}: {}", step.id, step.status)));
+
+        let on_terminal = io::stdin().is_terminal();
+        let size = termios::tcgetwinsize(io::stdin()).ok().map(|size| (size.ws_row, size.ws_col));
+        let raw = on_terminal.then(RawMode::enter).transpose()?;
+        let show = |stream, data: &[u8]| match stream {
+            Stream::Stdout => io::stdout().write_all(data).and_then(|()| io::stdout().flush()),
+            Stream::Stderr => io::stderr().write_all(data),
+        };
+        let code = bench.interact(self.command.as_deref(), size, keyboard(), show).await;
+        drop(raw);
+        let closed = bench.close(steps).await;
+        closed?.findings.iter().for_each(|finding| context.tell(finding));
+        Ok(if code? == 0 { Exit::Matched } else { Exit::Differs })
+    }
+}
+
+/// Standard input, as it is typed.
+fn keyboard() -> mpsc::Receiver<Vec<u8>> {
+    let (sender, typed) = mpsc::channel(4);
+    std::thread::spawn(move || {
+        let mut buffer = [0; 8192];
+        while let Ok(length @ 1..) = io::stdin().read(&mut buffer)
+            && sender.blocking_send(buffer[..length].to_vec()).is_ok()
+        {}
+    });
+    typed
+}
+
+/// While this lives, keys go to the cell's terminal as they are, Ctrl-C included.
+struct RawMode(Termios);
+
+impl RawMode {
+    fn enter() -> Result<Self> {
+        let cooked = termios::tcgetattr(io::stdin())?;
+        let mut raw = cooked.clone();
+        raw.make_raw();
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        Ok(Self(cooked))
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0).ok();
     }
 }

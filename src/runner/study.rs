@@ -14,7 +14,7 @@ use crate::axis::Axes;
 use crate::event::Event;
 use crate::matrix::Cell;
 use crate::outcome::{self, Fact, Kind, Noise, Outcome, OutcomeId};
-use crate::scenario::{Scenario, Status, Watch};
+use crate::scenario::{Scenario, Status};
 use crate::text::{collapse, regex};
 
 /// A clock shows another second after this long.
@@ -52,11 +52,32 @@ pub struct Study<'a> {
     session: &'a Session,
     scenario: Arc<Scenario>,
     knowledge: Mutex<Knowledge>,
+    listener: Option<Listener<'a>>,
 }
+
+type Listener<'a> = &'a (dyn Fn(&Axes, &Attempt) + Sync);
 
 impl<'a> Study<'a> {
     pub fn new(session: &'a Session, scenario: Arc<Scenario>) -> Self {
-        Self { session, scenario, knowledge: Mutex::default() }
+        Self { session, scenario, knowledge: Mutex::default(), listener: None }
+    }
+
+    /// Has `listener` told of each run that the study makes.
+    pub fn telling(self, listener: Listener<'a>) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
+    /// Runs `cell` once more.
+    pub async fn run(&self, cell: &Cell, tweaks: &Tweaks) -> Result<()> {
+        let attempt = self.session.attempt(cell, tweaks).await?;
+        self.listener.iter().for_each(|listener| listener(&cell.axes, &attempt));
+        self.record(&cell.axes, attempt);
+        Ok(())
+    }
+
+    /// Whether `cell` may be run more often than the answer strictly needs.
+    pub fn may_rerun(&self, _cell: &Cell) -> bool {
+        true
     }
 
     pub fn session(&self) -> &'a Session {
@@ -71,8 +92,7 @@ impl<'a> Study<'a> {
     /// Runs `cell` until it has run `times` times, or until its runs disagree.
     pub async fn observe(&self, cell: &Cell, times: u32) -> Result<()> {
         while self.wants_run(&cell.axes, times) {
-            let attempt = self.session.attempt(cell, &Tweaks::default()).await?;
-            self.record(&cell.axes, attempt);
+            self.run(cell, &Tweaks::default()).await?;
         }
         Ok(())
     }
@@ -217,9 +237,7 @@ impl<'a> Study<'a> {
             }
             let again = async |(cell, wait): (&Cell, Duration)| {
                 tokio::time::sleep(wait).await;
-                let attempt = self.session.attempt(cell, &Tweaks::default()).await?;
-                self.record(&cell.axes, attempt);
-                anyhow::Ok(())
+                self.run(cell, &Tweaks::default()).await
             };
             // What a few teach usually settles the rest.
             futures::future::try_join_all(doubtful.into_iter().take(self.session.jobs()).map(again)).await?;
@@ -325,11 +343,6 @@ impl<'a> Study<'a> {
             log,
         };
         (result, outcome)
-    }
-
-    /// Whether an outcome depends on how other cells fared.
-    pub fn compares_costs(&self) -> bool {
-        self.scenario.watches(Watch::Time) || self.scenario.watches(Watch::Memory)
     }
 
     fn knowledge(&self) -> MutexGuard<'_, Knowledge> {

@@ -82,7 +82,10 @@ fn causes(boundary: &Boundary, page: &mut Page) {
                 "No cause confirmed. What differs:"
             })],
         );
-        candidates.iter().take(CANDIDATES).for_each(|cause| page.line(2, [plain("- "), plain(&cause.text)]));
+        candidates
+            .iter()
+            .take(CANDIDATES)
+            .for_each(|cause| page.line(2, [plain("- "), plain(shorten(&cause.text, 200))]));
     }
     boundary.compare.iter().for_each(|link| page.line(2, [dim(link)]));
 }

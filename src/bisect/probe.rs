@@ -1,0 +1,235 @@
+//! Drives the search: runs the versions that it asks for, and doubts each boundary that it finds.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
+use itertools::Itertools;
+use tokio_util::sync::CancellationToken;
+
+use super::Rate;
+use super::line::Line;
+use super::search::{Probe, Search, runs_to_see, stretches};
+use crate::event::Event;
+use crate::matrix::Cell;
+use crate::outcome::{OutcomeId, Symptom};
+use crate::runner::{Study, Tweaks};
+use crate::scenario::Status;
+
+/// If every version can be run in about this long, all are: that finds windows between like ends.
+const CHEAP: Duration = Duration::from_secs(30);
+/// For the estimate, as if each binary had yet to be fetched and unpacked.
+const BYTES_PER_SECOND: f64 = 150e6;
+/// A cell that has waited this long is likely to wait much longer.
+const LONG_WAIT: Duration = Duration::from_secs(4);
+/// This many versions that cannot run for one reason show that the reason is not the version.
+const HOPELESS: usize = 5;
+
+/// What the search tells apart. With `match`, all other failures are alike.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Class {
+    Outcome(OutcomeId),
+    OtherFailure,
+}
+
+pub struct Prober<'a> {
+    pub study: &'a Study<'a>,
+    pub line: &'a Line,
+    search: Search,
+    /// How often each version is run, unless its runs disagree sooner.
+    times: u32,
+    /// Whether a run takes so little that a few more do not matter.
+    quick: bool,
+}
+
+impl<'a> Prober<'a> {
+    pub fn new(study: &'a Study<'a>, line: &'a Line, sweep: bool) -> Self {
+        let search = Search { anchor: line.anchor, open_below: line.open_below && !sweep, sweep };
+        Self { study, line, search, times: study.repeat(), quick: false }
+    }
+
+    pub fn known(&self) -> Vec<Probe<Class>> {
+        let probe = |cell: &Cell| match self.study.outcome(&cell.axes) {
+            None => Probe::Unrun,
+            Some(outcome) if outcome.status == Status::Unavailable => Probe::Unavailable,
+            Some(outcome) if outcome.symptom == Some(Symptom::Unknown) => Probe::Shows(Class::OtherFailure),
+            Some(outcome) => Probe::Shows(Class::Outcome(outcome.id)),
+        };
+        self.line.cells.iter().map(probe).collect()
+    }
+
+    /// The cells that have been run.
+    pub fn probed(&self) -> Vec<Cell> {
+        self.line.cells.iter().filter(|cell| self.study.outcome(&cell.axes).is_some()).cloned().collect()
+    }
+
+    /// Returns when every boundary lies between neighbours that have each shown their outcome again.
+    pub async fn run(&mut self) -> Result<()> {
+        let mut measured = false;
+        loop {
+            self.search().await?;
+            self.weigh_cost().await;
+            let before = (self.known(), self.times);
+            if self.search.next(&before.0, 1).is_empty() {
+                self.confirm().await?;
+                self.study.settle(&self.probed()).await?;
+                self.allow_for_flakiness(&mut measured).await?;
+                if before == (self.known(), self.times) {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    async fn search(&self) -> Result<()> {
+        let session = self.study.session();
+        let (mut running, mut probes) = (HashSet::new(), FuturesUnordered::new());
+        loop {
+            let mut line = self.known();
+            self.give_up_if_hopeless(&line)?;
+            running.iter().for_each(|at: &usize| line[*at] = Probe::Running);
+            let room = session.lookahead().max(5).saturating_sub(running.len());
+            for at in self.search.next(&line, session.jobs()).into_iter().take(room) {
+                running.insert(at);
+                session.events.emit(Event::CellsPlanned(1));
+                probes.push(async move { self.probe(at).await.map(|()| at) });
+            }
+            let Some(at) = probes.next().await.transpose()? else { return Ok(()) };
+            running.remove(&at);
+            self.study.announce(&self.line.cells[at]);
+        }
+    }
+
+    /// A cell that sits in a long wait costs no processor. So the run that would confirm it, and
+    /// the fetching of what would be probed next, happen during that wait and not after it.
+    async fn probe(&self, at: usize) -> Result<()> {
+        let (session, cell) = (self.study.session(), &self.line.cells[at]);
+        let (waiting, finished) = (CancellationToken::new(), CancellationToken::new());
+        let first = async {
+            let _on_any_end = finished.clone().drop_guard();
+            self.study.run(cell, &Tweaks { waiting: Some(waiting.clone()), ..Tweaks::default() }).await
+        };
+        let meanwhile = async {
+            let long_wait = async {
+                waiting.cancelled().await;
+                tokio::time::sleep(LONG_WAIT).await;
+            };
+            if self.search.sweep
+                || !self.study.may_rerun(cell)
+                || finished.run_until_cancelled(long_wait).await.is_none()
+            {
+                return Ok(());
+            }
+            let prefetch = async {
+                tokio::time::sleep(2 * LONG_WAIT).await;
+                let mut line = self.known();
+                line.iter_mut()
+                    .take(at + 2)
+                    .skip(at.saturating_sub(1))
+                    .filter(|probe| **probe == Probe::Unrun)
+                    .for_each(|probe| *probe = Probe::Running);
+                line[at] = Probe::Shows(Class::OtherFailure);
+                for next in self.search.next(&line, session.jobs()) {
+                    session.prepare(&self.line.cells[next]).await.ok();
+                }
+            };
+            let tweaks = Tweaks::default();
+            tokio::join!(self.study.run(cell, &tweaks), finished.run_until_cancelled(prefetch)).0
+        };
+        tokio::try_join!(first, meanwhile)?;
+        self.study.observe(cell, self.times).await
+    }
+
+    fn give_up_if_hopeless(&self, line: &[Probe<Class>]) -> Result<()> {
+        let anchor_failed = self.line.anchor.is_none_or(|at| line[at] == Probe::Unavailable);
+        if !anchor_failed || line.iter().any(|probe| probe.shown().is_some()) {
+            return Ok(());
+        }
+        let reasons = self
+            .line
+            .cells
+            .iter()
+            .filter_map(|cell| self.study.outcome(&cell.axes))
+            .map(|outcome| outcome.lines())
+            .collect_vec();
+        if reasons.len() == line.len() || (reasons.len() >= HOPELESS && reasons.iter().all_equal()) {
+            bail!("no version could be run: {}", reasons[0]);
+        }
+        Ok(())
+    }
+
+    /// Decides from the runs so far whether to run every version.
+    async fn weigh_cost(&mut self) {
+        let probed = self.probed();
+        let mut millis = probed
+            .iter()
+            .map(|cell| self.study.result(cell).0.millis())
+            .filter(|millis| *millis > 0)
+            .sorted();
+        let (Some(median), Some(sample)) = (millis.nth(millis.len() / 2), probed.last()) else { return };
+        if self.search.sweep && self.quick || !self.study.may_rerun(sample) {
+            return;
+        }
+        let session = self.study.session();
+        let size =
+            crate::explain::executable(session, sample, &self.line.axis).await.map_or(0, |blob| blob.size);
+        let seconds = median as f64 / 1000.0 / session.jobs() as f64;
+        let unrun = (self.line.cells.len() - probed.len()) as f64;
+        // A commit has to be built first, which no estimate covers.
+        let released = (0..self.line.cells.len()).all(|at| self.line.revision(at).release().is_some());
+        self.quick = seconds < 0.75;
+        self.search.sweep |= released
+            && unrun * (seconds * f64::from(self.times) + size as f64 / BYTES_PER_SECOND)
+                <= CHEAP.as_secs_f64();
+    }
+
+    /// Runs both sides of each boundary again. Where the bug did not show, it gets more chances.
+    async fn confirm(&self) -> Result<()> {
+        let stretches = stretches(&self.known());
+        let sides =
+            stretches.iter().tuple_windows().flat_map(|(before, after)| [*before.end(), *after.start()]);
+        let again = self.times.max(if self.quick { 4 } else { 2 });
+        let mut wanted = sides.dedup().map(|at| (at, again)).collect_vec();
+        if stretches.len() == 1 {
+            let at = self.line.reported.unwrap_or(*stretches[0].end());
+            wanted.push((at, self.times.max(if self.quick { 20 } else { 2 })));
+        }
+        try_join_all(wanted.into_iter().map(|(at, times)| self.study.observe(&self.line.cells[at], times)))
+            .await
+            .map(drop)
+    }
+
+    /// Once runs have disagreed, one run proves nothing. This measures how rare the rarer outcome
+    /// is, and from then on runs each version often enough to see it.
+    async fn allow_for_flakiness(&mut self, measured: &mut bool) -> Result<()> {
+        let is_flaky = |cell: &&Cell| {
+            self.study.outcome(&cell.axes).is_some_and(|outcome| outcome.status == Status::Flaky)
+        };
+        let flaky = self.line.cells.iter().filter(is_flaky).collect_vec();
+        let Some(sample) = flaky.first() else { return Ok(()) };
+        if !std::mem::replace(measured, true) {
+            self.study.session().events.note("Repeats disagree, so each version is now run many times.");
+            let tweaks = Tweaks::default();
+            try_join_all((0..if self.quick { 24 } else { 8 }).map(|_| self.study.run(sample, &tweaks)))
+                .await?;
+            // The rate is measured at one version, and may be lower at another.
+            self.times = self.times.max(runs_to_see(0.6 * self.rate(flaky).rarer()));
+        }
+        Ok(())
+    }
+
+    /// How often the worse outcome showed in flaky `cells`.
+    pub fn rate<'c>(&self, cells: impl IntoIterator<Item = &'c Cell>) -> Rate {
+        let results = cells
+            .into_iter()
+            .map(|cell| self.study.result(cell).0)
+            .filter_map(|result| Some((result.failing_runs?, result.runs)));
+        results.fold(Rate { failing: 0, runs: 0 }, |sum, (failing, runs)| Rate {
+            failing: sum.failing + failing,
+            runs: sum.runs + runs,
+        })
+    }
+}
