@@ -3,13 +3,15 @@
 //! A file that does not parse may be the bug, so it is never an error here: it is passed through,
 //! and searched with patterns for the providers that it seems to need.
 
+mod literals;
 mod pins;
 mod requirements;
 mod syntax;
 
+pub use literals::{Literal, identifiers, literals};
 pub use pins::{Unpinned, unpin};
 pub use requirements::Requirements;
-pub use syntax::{Node, NodeKind, parse};
+pub use syntax::{Node, NodeKind, SyntaxError, parse, syntax_error};
 
 /// The dependency lock file's name.
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";

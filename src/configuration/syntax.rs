@@ -8,6 +8,8 @@ use hcl_edit::structure::{Body, Structure};
 
 use crate::scenario::FilePath;
 
+const MAX_DEPTH: usize = 64;
+
 /// A block, a label, an attribute or an object's key. As in the JSON syntax, a block's labels nest.
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -15,6 +17,8 @@ pub struct Node {
     pub kind: NodeKind,
     /// The bytes of the whole block or attribute. The JSON syntax has none.
     pub span: Option<Range<usize>>,
+    /// Whether it is written `name = value`. In the JSON syntax everything is.
+    pub is_attribute: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -57,16 +61,58 @@ impl Node {
     }
 }
 
+/// Why a text is not HCL.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+}
+
 /// Parses a file in the syntax that its name implies. Spans are offsets into `text`.
 pub fn parse(path: &FilePath, text: &str) -> Option<Node> {
+    let kind = if path.as_str().ends_with(".json") {
+        json(&serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?)
+    } else {
+        body(&parse_native(text).ok()?)
+    };
+    Some(Node { name: String::new(), kind, span: None, is_attribute: false })
+}
+
+/// The first fault in a text of the native syntax.
+pub fn syntax_error(text: &str) -> Option<SyntaxError> {
+    parse_native(text).err()
+}
+
+pub(super) fn parse_native(text: &str) -> Result<Body, SyntaxError> {
+    if let Some(line) = too_deep(text) {
+        return Err(SyntaxError { line, message: format!("it is nested more than {MAX_DEPTH} deep") });
+    }
     // Terraform accepts a byte-order mark. Spaces of its length keep the offsets right.
     let text = text.replacen('\u{feff}', "   ", usize::from(text.starts_with('\u{feff}')));
-    let kind = if path.as_str().ends_with(".json") {
-        json(&serde_json::from_str(&text).ok()?)
-    } else {
-        body(&hcl_edit::parser::parse_body(&text).ok()?)
+    hcl_edit::parser::parse_body(&text)
+        .map_err(|error| SyntaxError { line: error.location().line(), message: error.message().to_owned() })
+}
+
+/// The line at which the parser, which recurses, would come near the end of its stack.
+fn too_deep(text: &str) -> Option<usize> {
+    let mut open = 0_usize;
+    let deep = |line: &str| {
+        // Each of these operators in one expression is a level too.
+        let mut chained = 0;
+        let is_comment = line.trim_start().starts_with(['#', '/']);
+        !is_comment
+            && line.bytes().any(|byte| {
+                match byte {
+                    b'(' | b'[' | b'{' => open += 1,
+                    b')' | b']' | b'}' => open = open.saturating_sub(1),
+                    b'!' | b'?' => chained += 1,
+                    b',' | b'"' => chained = 0,
+                    _ => {}
+                }
+                open + chained > MAX_DEPTH
+            })
     };
-    Some(Node { name: String::new(), kind, span: None })
+    text.lines().position(deep).map(|index| index + 1)
 }
 
 fn body(body: &Body) -> NodeKind {
@@ -75,13 +121,14 @@ fn body(body: &Body) -> NodeKind {
             name: attribute.key.as_str().to_owned(),
             kind: expression(&attribute.value),
             span: structure.span(),
+            is_attribute: true,
         },
         Structure::Block(block) => {
             let kind = block.labels.iter().rev().fold(self::body(&block.body), |kind, label| {
                 let name = label.as_str().to_owned();
-                NodeKind::Children(vec![Node { name, kind, span: structure.span() }])
+                NodeKind::Children(vec![Node { name, kind, span: structure.span(), is_attribute: false }])
             });
-            Node { name: block.ident.as_str().to_owned(), kind, span: structure.span() }
+            Node { name: block.ident.as_str().to_owned(), kind, span: structure.span(), is_attribute: false }
         }
     };
     NodeKind::Children(body.iter().map(node).collect())
@@ -97,7 +144,7 @@ fn expression(value: &Expression) -> NodeKind {
                     ObjectKey::Expression(name) => name.as_str()?,
                 };
                 let span = key.span().zip(entry.expr().span()).map(|(key, value)| key.start..value.end);
-                Some(Node { name: name.to_owned(), kind: expression(entry.expr()), span })
+                Some(Node { name: name.to_owned(), kind: expression(entry.expr()), span, is_attribute: true })
             });
             NodeKind::Children(entries.collect())
         }
@@ -114,6 +161,11 @@ fn json(value: &serde_json::Value) -> NodeKind {
         Value::Object(object) => vec![object],
         other => return NodeKind::Expression(other.to_string()),
     };
-    let node = |(name, value): (&String, _)| Node { name: name.clone(), kind: json(value), span: None };
+    let node = |(name, value): (&String, _)| Node {
+        name: name.clone(),
+        kind: json(value),
+        span: None,
+        is_attribute: true,
+    };
     NodeKind::Children(objects.into_iter().flatten().map(node).collect())
 }

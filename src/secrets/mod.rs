@@ -1,39 +1,105 @@
 //! Replaces secrets in everything that is meant for sharing.
+//!
+//! There are two kinds of text. What a cell prints is only read, so the [`Redactor`] puts a label
+//! where a secret was. A scenario still has to run, so the [`Scrubber`] puts a made-up value of the
+//! same shape there. Both find secrets in the same three ways: by their own look (`shaped`), by the
+//! name that they are given (`assigned`), and by what the configuration says of them (`declared`).
+
+mod assigned;
+mod declared;
+mod forms;
+mod known;
+mod names;
+mod redact;
+mod scrub;
+mod shaped;
+mod stand_in;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use crate::scenario::{EnvName, Scenario};
+pub use names::{is_harmless_variable, is_secret_name};
+pub use redact::Redactor;
+pub use scrub::Scrubber;
 
-/// Replaces secrets in what one cell prints.
-#[derive(Debug, Default)]
-pub struct Redactor {
-    passed: Vec<(EnvName, String)>,
+/// What sort of secret something is.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Kind {
+    /// A token that its issuer's prefix gives away. The prefix has this many bytes.
+    Token(&'static str, usize),
+    WebToken,
+    /// The body of a PEM block with this label.
+    PrivateKey(String),
+    /// The value of something with this name.
+    Named(String),
 }
 
-impl Redactor {
-    /// `passed` are the host's variables that the cell was granted.
-    pub fn new(_scenario: &Scenario, passed: &[(EnvName, String)]) -> Self {
-        Self { passed: passed.iter().filter(|(_, value)| !value.is_empty()).cloned().collect() }
-    }
-
-    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.passed.iter().fold(text.into(), |text, (name, value)| {
-            if text.contains(value) { text.replace(value, &format!("<{name}>")).into() } else { text }
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Token(issuer, _) => issuer,
+            Self::WebToken => "JSON web token",
+            Self::PrivateKey(_) => "private key",
+            Self::Named(name) => name,
         })
     }
+}
 
-    /// Replaces secrets in every string of `value`.
-    pub fn json(&self, value: &mut serde_json::Value) {
-        match value {
-            serde_json::Value::String(text) => *text = self.text(text).into_owned(),
-            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
-            serde_json::Value::Object(map) => map.values_mut().for_each(|item| self.json(item)),
-            _ => {}
+/// A secret in a text.
+#[derive(Debug, Clone)]
+struct Found {
+    span: Range<usize>,
+    kind: Kind,
+}
+
+/// What a text is, which decides how little evidence is enough.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Reading {
+    /// Mostly prose, in which `token: expired` is no secret.
+    Output,
+    File,
+}
+
+/// The secrets that `text` shows by itself. They may overlap.
+fn find(text: &str, reading: Reading) -> Vec<Found> {
+    let mut found = shaped::find(text);
+    let own = found.len();
+    found.sort_by_key(|found| found.span.start);
+    for named in assigned::find(text, reading) {
+        // A shape says more than a name, and leaves what is around it, such as a key's armour.
+        let next = found[..own].partition_point(|shaped| shaped.span.start < named.span.start);
+        if found[..own].get(next).is_none_or(|shaped| shaped.span.start >= named.span.end) {
+            found.push(named);
         }
     }
+    found
+}
 
-    /// A sentence on what was replaced so far, if anything was.
-    pub fn finding(&self) -> Option<String> {
-        None
+/// `text` with each span replaced. Of spans that overlap, the first and then the longest wins, and
+/// takes the rest of the others with it.
+fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> Cow<'_, str> {
+    if edits.is_empty() {
+        return text.into();
+    }
+    edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
+    for (span, replacement) in edits {
+        if span.start >= copied {
+            result.extend([&text[copied..span.start], &replacement]);
+        }
+        copied = copied.max(span.end);
+    }
+    (result + &text[copied..]).into()
+}
+
+/// Calls `visit` with each string of `value`, and the key that it stands under.
+fn each_string(value: &mut serde_json::Value, key: &str, visit: &mut impl FnMut(&str, &mut String)) {
+    match value {
+        serde_json::Value::String(text) => visit(key, text),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, key, visit)),
+        serde_json::Value::Object(map) => {
+            map.iter_mut().for_each(|(key, item)| each_string(item, key, visit))
+        }
+        _ => {}
     }
 }

@@ -16,7 +16,8 @@ pub fn repository(path: &str) -> PathBuf {
 
 /// The profile that the checkout's matrix.yaml chooses on this machine.
 pub fn profile() -> String {
-    let options = tfrepro::Options { matrix: Some(repository("matrix.yaml")), ..tfrepro::Options::from_env().unwrap() };
+    let options =
+        tfrepro::Options { matrix: Some(repository("matrix.yaml")), ..tfrepro::Options::from_env().unwrap() };
     tfrepro::runner::Session::new(options, Default::default()).unwrap().profile.to_string()
 }
 
@@ -78,7 +79,8 @@ pub struct Ran {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Self { code: output.status.code(), stdout, stderr }
     }
 }
@@ -108,7 +110,8 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
     }
 }
 
