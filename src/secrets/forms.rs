@@ -18,11 +18,23 @@ pub(super) enum Escape {
     Url,
     /// In a query, where a space is `+`.
     Query,
+    /// In a path, where `/` stays.
+    Path,
+    /// In a form, as browsers and JavaScript write it.
+    Form,
 }
 
 impl Escape {
-    pub const ALL: [Self; 6] =
-        [Self::Plain, Self::Json, Self::GoJson, Self::JsonTwice, Self::Url, Self::Query];
+    pub const ALL: [Self; 8] = [
+        Self::Plain,
+        Self::Json,
+        Self::GoJson,
+        Self::JsonTwice,
+        Self::Url,
+        Self::Query,
+        Self::Path,
+        Self::Form,
+    ];
 
     pub fn apply(self, value: &str) -> String {
         match self {
@@ -39,6 +51,8 @@ impl Escape {
             Self::JsonTwice => Self::Json.apply(&Self::GoJson.apply(value)),
             Self::Url => utf8_percent_encode(value, RESERVED).to_string(),
             Self::Query => Self::Url.apply(value).replace("%20", "+"),
+            Self::Path => Self::Url.apply(value).replace("%2F", "/"),
+            Self::Form => url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
         }
     }
 
