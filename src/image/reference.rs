@@ -3,7 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::axis::Platform;
+use crate::matrix::{ImageMirrors, Lock};
 use crate::text::regex;
+
+const DOCKER_HUB: &str = "docker.io";
 
 /// `repository[:tag][@digest]`, kept as it was written.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -30,6 +34,45 @@ impl Reference {
     pub fn tagged(&self, tag: &str) -> Self {
         Self { repository: self.repository.clone(), tag: Some(tag.to_owned()), digest: None }
     }
+
+    /// The registry's host, and the repository's whole path there.
+    pub fn registry_and_path(&self) -> (&str, String) {
+        let named = self.repository.split_once('/');
+        let named = named.filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost");
+        match named.unwrap_or((DOCKER_HUB, &self.repository)) {
+            (DOCKER_HUB, official) if !official.contains('/') => (DOCKER_HUB, format!("library/{official}")),
+            (registry, path) => (registry, path.to_owned()),
+        }
+    }
+
+    /// What an engine has to pull for this: from the mirror that matrix.yaml names, at the digest
+    /// that matrix.lock pins. If the result has no digest, pass the pulled one to [`Self::pin`].
+    pub fn to_pull(&self, platform: Platform, lock: &Lock) -> anyhow::Result<Self> {
+        let digest = match &self.digest {
+            Some(own) => Some(own.clone()),
+            None => lock.image(&self.lock_key(platform))?,
+        };
+        Ok(Self { digest, ..self.mirrored(lock.image_mirrors()) })
+    }
+
+    pub fn pin(&self, platform: Platform, lock: &Lock, digest: &str) {
+        lock.pin_image(&self.lock_key(platform), digest);
+    }
+
+    fn lock_key(&self, platform: Platform) -> String {
+        format!("{self} {platform}")
+    }
+
+    fn mirrored(&self, mirrors: &ImageMirrors) -> Self {
+        let (registry, path) = self.registry_and_path();
+        let whole = format!("{registry}/{path}");
+        // In reverse order, a prefix comes after those that extend it.
+        let repository = mirrors.iter().rev().find_map(|(prefix, mirror)| {
+            let rest = whole.strip_prefix(prefix.as_str())?;
+            (rest.is_empty() || rest.starts_with('/')).then(|| format!("{mirror}{rest}"))
+        });
+        Self { repository: repository.unwrap_or_else(|| self.repository.clone()), ..self.clone() }
+    }
 }
 
 impl FromStr for Reference {
@@ -52,5 +95,25 @@ impl fmt::Display for Reference {
             Some(digest) => write!(f, "{}@{digest}", self.repository),
             None => write!(f, "{}:{}", self.repository, self.tag()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("alpine:3.20", "hub.example/library/alpine:3.20")]
+    #[case("docker.io/ubuntu", "hub.example/library/ubuntu:latest")]
+    #[case("hashicorp/terraform:1.9.8", "own.example:5000/tf:1.9.8")]
+    #[case("hashicorp/terraform-x:1", "hub.example/hashicorp/terraform-x:1")]
+    #[case("localhost/a:1", "localhost/a:1")]
+    fn the_longest_whole_prefix_names_the_mirror(#[case] reference: &str, #[case] want: &str) {
+        let mirrors =
+            [("docker.io", "hub.example"), ("docker.io/hashicorp/terraform", "own.example:5000/tf")];
+        let mirrors = mirrors.map(|(from, to)| (from.parse().unwrap(), to.parse().unwrap())).into();
+        assert_eq!(reference.parse::<Reference>().unwrap().mirrored(&mirrors).to_string(), want);
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Project;
+use super::{ImageMirrors, Project};
 use crate::axis::{Profile, Version};
 use crate::disk;
 use crate::error::bad_input;
@@ -40,6 +41,9 @@ struct Entries {
     /// Digests by reference.
     #[serde(skip_serializing_if = "is_default")]
     images: BTreeMap<String, String>,
+    /// A registry module's version by its constraint, and a git module's commit by its ref.
+    #[serde(skip_serializing_if = "is_default")]
+    modules: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -68,6 +72,7 @@ pub struct Lock {
     mode: LockMode,
     saved: Entries,
     added: Mutex<Entries>,
+    image_mirrors: ImageMirrors,
 }
 
 impl Lock {
@@ -79,7 +84,8 @@ impl Lock {
             // A checksum is not a choice to make again: a release that changed is never accepted.
             saved = Entries { checksums: saved.checksums, ..Entries::default() };
         }
-        Ok(Self { path, profile, mode, saved, added: Mutex::default() })
+        let image_mirrors = project.settings.sources.images.clone();
+        Ok(Self { path, profile, mode, saved, added: Mutex::default(), image_mirrors })
     }
 
     pub fn mode(&self) -> LockMode {
@@ -118,6 +124,21 @@ impl Lock {
         self.added().images.insert(reference.to_owned(), digest.to_owned());
     }
 
+    /// Where images are pulled from. Entries keep an image's own name, so they hold for any mirror.
+    pub fn image_mirrors(&self) -> &ImageMirrors {
+        &self.image_mirrors
+    }
+
+    /// The version or commit that `module` is pinned to.
+    pub fn module<T: FromStr<Err = String>>(&self, module: &str) -> Result<Option<T>> {
+        let pinned = self.lookup(module, |entries| &entries.modules)?.map(|text| text.parse());
+        pinned.transpose().map_err(|error| bad_input!("matrix.lock, `{module}`: {error}"))
+    }
+
+    pub fn pin_module(&self, module: &str, revision: &impl ToString) {
+        self.added().modules.insert(module.to_owned(), revision.to_string());
+    }
+
     /// Adds this run's new entries to the file, keeping what other runs wrote meanwhile.
     pub fn save(&self) -> Result<()> {
         let added = self.added().clone();
@@ -130,6 +151,7 @@ impl Lock {
         entries.ranges.extend(added.ranges);
         entries.checksums.extend(added.checksums);
         entries.images.extend(added.images);
+        entries.modules.extend(added.modules);
         let header = "# Written by tfrepro. Commit it; `tfrepro run --refresh` resolves it anew.\n";
         disk::replace(path, format!("{header}{}", yaml::render(&file)?))
     }

@@ -1,6 +1,7 @@
 //! Where binaries come from: a [`Source`] for each profile, behind one [`Catalog`].
 
 mod catalog;
+mod client;
 mod conda;
 mod packed;
 mod stand_in;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 pub use catalog::{Catalog, Program};
+pub use client::http_client;
 pub use conda::Conda;
 use serde::{Deserialize, Serialize};
 pub use stand_in::StandInSource;

@@ -1,0 +1,22 @@
+//! The one way in which the host makes an HTTP client.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::{Certificate, ClientBuilder};
+
+/// A client that follows the host's proxy variables and trusts its CAs, `SSL_CERT_FILE` included.
+/// Building one reads the CA store, so build it on first use and keep it.
+pub fn http_client() -> Result<ClientBuilder> {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("tfrepro/", env!("CARGO_PKG_VERSION")))
+        // A referrer would hand a signed URL to the next host.
+        .referer(false)
+        .connect_timeout(Duration::from_secs(20))
+        .read_timeout(Duration::from_mins(1));
+    // Linux's verifier reads this variable itself; the others ask only the system.
+    let bundle = std::env::var_os("SSL_CERT_FILE").filter(|_| !cfg!(target_os = "linux"));
+    let Some(path) = bundle else { return Ok(builder) };
+    let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&path)?)?);
+    Ok(builder.tls_certs_merge(read().context("cannot read SSL_CERT_FILE")?))
+}
