@@ -57,7 +57,7 @@ impl Docker {
 }
 
 /// What `docker login` stored for the registry of `reference`.
-fn credentials(reference: &Reference) -> Option<DockerCredentials> {
+pub(in crate::engine) fn credentials(reference: &Reference) -> Option<DockerCredentials> {
     let server = match reference.registry_and_path().0 {
         "docker.io" => "https://index.docker.io/v1/",
         host => host,
