@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Sources;
+use super::{ProjectGrants, Sources};
 use crate::axis::{Name, Platform, Profile, ProviderId, Selections, Version};
 use crate::disk;
 use crate::scenario::{self, Period, Tag};
@@ -35,6 +35,8 @@ pub struct Settings {
     /// What the stand-in profile uses in place of things that conda-forge lacks.
     pub stand_ins: StandIns,
     pub limits: Limits,
+    /// What the project's own scenarios may reach, if they ask for it.
+    pub grants: ProjectGrants,
 }
 
 #[derive(Debug, Clone, Default, JsonSchema)]
@@ -69,6 +71,17 @@ pub struct ImageSettings {
 #[serde(deny_unknown_fields, default)]
 pub struct StandIns {
     pub providers: BTreeMap<ProviderId, StandInProvider>,
+    /// By the image's repository. Its tag is the version.
+    pub services: BTreeMap<String, StandInService>,
+}
+
+/// A service's image, as one conda-forge program over the stand-in glibc base.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StandInService {
+    pub package: String,
+    /// The entry point.
+    pub program: Name,
 }
 
 /// A provider that the project builds itself.
@@ -155,6 +168,13 @@ impl Project {
     /// A path written in the file, as the host sees it.
     pub fn resolve(&self, path: &Path) -> PathBuf {
         self.root().unwrap_or(Path::new(".")).join(path)
+    }
+
+    /// Whether `path` lies in the project's `scenarios` folder. A stranger's file is often saved
+    /// elsewhere in a checkout.
+    pub fn has_scenario(&self, path: &Path) -> bool {
+        let inside = |(root, path): (&Path, PathBuf)| path.starts_with(root.join("scenarios"));
+        self.root().zip(path.canonicalize().ok()).is_some_and(inside)
     }
 
     /// Whether `path` lies in the project's folder.

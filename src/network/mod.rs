@@ -1,46 +1,153 @@
-//! A cell's virtual network: names, mocks, faults, and what was granted.
+//! A cell's virtual network: names, mocks, faults, recordings, and what was granted.
+//!
+//! The agent relays DNS queries and connections to this process. Each name gets a loopback address
+//! of its own, so a connection says which host it is for even when TLS names no server.
 
+mod directory;
+mod dns;
+mod gist;
 mod log;
+mod message;
+mod mock;
+mod replay;
+mod serve;
+mod tape;
+mod tls;
+mod upstream;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+pub use directory::Directory;
+use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
-use simple_dns::{Packet, PacketFlag, RCODE};
+pub use tape::{Tape, Taped};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::axis::StepId;
+use crate::engine::protocol::{STAGE, Staged};
 use crate::engine::{Link, LinkEvent};
+use crate::text::regex;
+
+/// The variables through which Go, OpenSSL, curl, git, Python and Node find a CA.
+const TRUST: [&str; 5] =
+    ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+const CA_FILE: &str = "ca.pem";
+const MAX_CONNECTIONS: usize = 512;
 
 /// The network of one cell. Dropping it ends everything in it.
 pub struct Network {
-    log: Arc<Mutex<NetworkLog>>,
+    world: Arc<World>,
     _server: AbortOnDropHandle<()>,
 }
 
+/// What all of a cell's connections share.
+struct World {
+    directory: Directory,
+    /// Where exchanges with real hosts are kept, if they are being recorded.
+    tape: Option<Tape>,
+    /// Bytes of request bodies that may be in memory at once.
+    room: Semaphore,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    log: NetworkLog,
+    names: HashMap<Ipv4Addr, String>,
+    listeners: usize,
+    mocks: mock::State,
+    replays: HashMap<String, replay::Replay>,
+    /// The steps so far. The last is running.
+    steps: Vec<StepId>,
+    unrecorded: Option<String>,
+}
+
+impl World {
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note(&self, note: String) {
+        self.memory().log.note(note);
+    }
+}
+
 impl Network {
-    pub async fn start(mut link: Link) -> Result<Self> {
-        let log = Arc::new(Mutex::new(NetworkLog::default()));
-        let seen = log.clone();
+    pub async fn start(mut link: Link, directory: Directory, tape: Option<Tape>) -> Result<Self> {
+        let room = Semaphore::new(4 * message::MAX_BODY);
+        let world = Arc::new(World { directory, tape, room, memory: Mutex::default() });
+        for (name, address) in world.directory.addressed() {
+            world.memory().names.entry(address).or_insert_with(|| name.clone());
+            for port in world.directory.ports(&name) {
+                link.handle.listen(SocketAddrV4::new(address, port)).await;
+            }
+        }
+        let shared = world.clone();
         let server = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
             while let Some(event) = link.events.recv().await {
-                let LinkEvent::Query { client, packet } = event else { continue };
-                let Ok(query) = Packet::parse(&packet) else { continue };
-                let mut reply = Packet::new_reply(query.id());
-                for question in &query.questions {
-                    let lookup = Lookup { name: question.qname.to_string(), found: false };
-                    seen.lock().unwrap_or_else(PoisonError::into_inner).lookups.push(lookup);
+                while connections.try_join_next().is_some() {}
+                match event {
+                    LinkEvent::Query { client, packet } => shared.answer(&link.handle, client, &packet).await,
+                    LinkEvent::Connection(connection) if connections.len() < MAX_CONNECTIONS => {
+                        connections.spawn(shared.clone().serve(connection));
+                    }
+                    LinkEvent::Connection(_) => {}
                 }
-                reply.questions = query.questions;
-                reply.set_flags(PacketFlag::RECURSION_AVAILABLE | PacketFlag::AUTHORITATIVE_ANSWER);
-                *reply.rcode_mut() = RCODE::NameError;
-                link.handle.answer(client, reply.build_bytes_vec().unwrap_or_default()).await;
             }
         });
-        Ok(Self { log, _server: AbortOnDropHandle::new(server) })
+        Ok(Self { world, _server: AbortOnDropHandle::new(server) })
+    }
+
+    /// Adds the file and the variables that make programs trust the mocks, if there are any.
+    pub fn trust(&self, entries: &mut Vec<(String, Staged)>, env: &mut Vec<(String, String)>) -> Result<()> {
+        if self.world.directory.serves() {
+            entries.push((CA_FILE.to_owned(), Staged::File { data: tls::authority_pem()?.into_bytes() }));
+            env.extend(TRUST.map(|name| (name.to_owned(), format!("{STAGE}/{CA_FILE}"))));
+        }
+        Ok(())
+    }
+
+    /// Says which step is about to run.
+    pub fn enter(&self, step: &StepId) {
+        self.world.memory().steps.push(step.clone());
     }
 
     /// What happened since the last call.
     pub fn take_log(&self) -> NetworkLog {
-        std::mem::take(&mut self.log.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.world.memory().log)
+    }
+
+    /// The first request that a recording had no reply to. What the cell did after it is no evidence.
+    pub fn unrecorded(&self) -> Option<String> {
+        self.world.memory().unrecorded.clone()
+    }
+
+    /// Findings on the connections that never arrived, which only what the cell `printed` shows.
+    pub fn missed_connections(&self, printed: &str) -> Vec<String> {
+        let failed =
+            regex!(r"dial tcp4? ([0-9.]+:[0-9]+): connect: (?:connection refused|network is unreachable)");
+        let memory = self.world.memory();
+        let addresses =
+            failed.captures_iter(printed).filter_map(|found| found[1].parse::<SocketAddrV4>().ok());
+        let findings = addresses.unique().take(5).map(|to| match (memory.names.get(to.ip()), to.port()) {
+            (Some(name), port) => format!(
+                "The cell called port {port} of {name}, which is open on {} only; {}.",
+                self.world.directory.ports(name).iter().join(", "),
+                self.world.directory.how_to_open(name, port)
+            ),
+            (None, _) if to.ip().is_loopback() => {
+                format!(
+                    "The cell called {to}, where nothing listens; `hosts` can mock that address and port."
+                )
+            }
+            (None, _) => format!("The cell called the address {to}. It can reach only names and loopback."),
+        });
+        findings.collect()
     }
 }

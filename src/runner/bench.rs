@@ -12,7 +12,7 @@ use crate::engine::Seat;
 use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
 use crate::image::OWN_CORE;
 use crate::matrix::PlannedStep;
-use crate::network::Network;
+use crate::network::{Directory, Network};
 use crate::outcome::StepResult;
 use crate::scenario::{Files, Pins, Watch};
 use crate::secrets::Redactor;
@@ -58,8 +58,10 @@ impl<'a> Bench<'a> {
         let blobs = prepared.blobs();
         let seat = session.pool().await?.seat(&prepared.image, &blobs, scenario.watches(Watch::Time));
         let seat = session.interrupt.run_until_cancelled(seat).await.ok_or(Interrupted)??;
+        let directory =
+            Directory { hosts: scenario.hosts_of(prepared.cell.axes.variant()), ..Directory::default() };
         Ok(Self {
-            network: Network::start(seat.link().await?).await?,
+            network: Network::start(seat.link().await?, directory, None).await?,
             redactor: Redactor::new(scenario, &session.passed_env),
             session,
             prepared,
@@ -88,6 +90,7 @@ impl<'a> Bench<'a> {
         let before = self.core.is_some().then(|| self.step());
         self.current = index;
         let step = self.step();
+        self.network.enter(&step.id);
         if before.is_none_or(|before| (&before.core, &before.providers) != (&step.core, &step.providers)) {
             self.needs_upgrade = before.is_some();
             self.initialised.clear();
@@ -106,7 +109,8 @@ impl<'a> Bench<'a> {
         let core = Core { product: self.step().core.0, version };
         let (executable, providers) = &self.prepared.programs[self.current];
         let executable = executable.as_ref().map(|core| &core.program.package.main);
-        let layout = Layout::new(&core, executable, providers, self.prepared.image.platform);
+        let mut layout = Layout::new(&core, executable, providers, self.prepared.image.platform);
+        self.network.trust(&mut layout.entries, &mut layout.env)?;
         self.seat.stage(layout.entries).await?;
         self.env = self.prepared.image.env.iter().cloned().chain(layout.env).collect();
         let path = self.env.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
@@ -188,6 +192,9 @@ impl<'a> Bench<'a> {
         Run { argv, env, max_output: self.session.project.settings.limits.output.as_u64(), ..Run::default() }
     }
 
+    /// Hears what a step prints, as it prints it.
+    pub fn overhear(&self, _stdout: &[u8]) {}
+
     /// The start of a file in the worker, if there is such a file.
     pub async fn read_file(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
         let read = self.seat.tool(&Tool::Read { path: path.to_owned(), limit }).await;
@@ -201,6 +208,7 @@ impl<'a> Bench<'a> {
         if self.session.options.debug {
             debug = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await?.unwrap_or_default();
         }
+        self.findings.extend(self.network.missed_connections(&self.log));
         drop(self.network);
         // A worker that is being killed can report its steps' deaths before its own. Only one that
         // still answers vouches for them.

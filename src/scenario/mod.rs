@@ -4,9 +4,12 @@ mod expect;
 mod files;
 mod hosts;
 mod load;
+mod needs;
 mod scalar;
 mod step;
+mod template;
 mod validate;
+mod validate_network;
 
 use std::collections::BTreeMap;
 
@@ -15,10 +18,12 @@ pub use files::{File, FileChanges, FilePath, Files};
 pub use hosts::*;
 use indexmap::IndexMap;
 pub use load::{ScenarioFile, ScenarioName, folder_files};
+pub use needs::{Endpoint, ImageName, Needs, Service, Services};
 pub use scalar::{Env, EnvName, Pattern, Period, Tag, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use step::{Action, CommandLine, Step, step_ids};
+pub use template::{Echo, Template};
 pub(crate) use validate::format_of;
 
 use crate::axis::{Name, Platform, Selections};
@@ -68,6 +73,12 @@ pub struct Scenario {
     /// Mock servers, reached by their real names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hosts: Hosts,
+    /// Real servers in containers, reached by name. Whoever runs the scenario has to allow each image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub services: Services,
+    /// The real hosts and the variables that whoever runs the scenario has to grant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Needs,
     /// What to run. The default is one `plan`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Vec<Step>,

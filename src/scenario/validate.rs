@@ -39,6 +39,7 @@ pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     let ids = scenario.variant_names().into_iter().flat_map(|name| step_ids(&scenario.steps_of(name)));
     let checker = Checker { scenario, places, ids: ids.collect() };
     checker.files(&scenario.files)?;
+    super::validate_network::check(scenario, places)?;
     checker.selections(&scenario.matrix, &"matrix".into(), Use::Matrix)?;
     checker.selections(&scenario.reported, &"reported".into(), Use::Reported)?;
     checker.steps(&scenario.steps, &"steps".into())?;

@@ -1,0 +1,78 @@
+//! Which names exist for a cell, and what stands behind each.
+
+use std::net::Ipv4Addr;
+
+use itertools::Itertools;
+
+use crate::matrix::HostGrant;
+use crate::scenario::{Host, HostPattern, Hosts, WEB_PORTS};
+
+/// A service comes before a mock, and a mock before a grant: what the scenario imitates is never
+/// sent to the real host.
+#[derive(Debug, Clone, Default)]
+pub struct Directory {
+    pub services: Vec<HostPattern>,
+    pub hosts: Hosts,
+    pub grants: Vec<HostGrant>,
+}
+
+pub(super) enum Destination<'a> {
+    Service,
+    Mock(&'a HostPattern, &'a Host),
+    /// The grants that cover the name, narrowest first.
+    Real(Vec<&'a HostGrant>),
+    /// A name that the cell's recording lacks. It is served, so that the request can be named and
+    /// the client does not spend minutes looking it up again.
+    Unrecorded,
+    Unknown,
+}
+
+impl Directory {
+    pub(super) fn find(&self, name: &str) -> Destination<'_> {
+        let mocks = self.hosts.iter().filter(|(pattern, _)| pattern.covers(name));
+        let grants = self.grants.iter().filter(|grant| grant.endpoint.host.covers(name));
+        let grants = grants.sorted_by_key(|grant| grant.endpoint.host.breadth()).collect_vec();
+        if self.services.iter().any(|service| service.covers(name)) {
+            Destination::Service
+        } else if let Some((pattern, host)) = mocks.min_by_key(|(pattern, _)| pattern.breadth()) {
+            Destination::Mock(pattern, host)
+        } else if !grants.is_empty() {
+            Destination::Real(grants)
+        } else if self.hosts.values().any(|host| !host.recorded.is_empty()) {
+            Destination::Unrecorded
+        } else {
+            Destination::Unknown
+        }
+    }
+
+    /// The ports on which this process answers for `name`.
+    pub(super) fn ports(&self, name: &str) -> Vec<u16> {
+        let ports = match self.find(name) {
+            Destination::Service | Destination::Unknown => Vec::new(),
+            Destination::Mock(_, host) => host.open_ports().to_vec(),
+            Destination::Real(grants) => {
+                grants.iter().flat_map(|own| own.endpoint.ports()).copied().collect()
+            }
+            Destination::Unrecorded => WEB_PORTS.to_vec(),
+        };
+        ports.into_iter().sorted().dedup().collect()
+    }
+
+    pub(super) fn how_to_open(&self, name: &str, port: u16) -> String {
+        match self.find(name) {
+            Destination::Real(_) => format!("--allow-host {name}:{port} would open it"),
+            _ => "add it to that host's `ports`".to_owned(),
+        }
+    }
+
+    /// The hosts that a cell reaches with no look-up.
+    pub(super) fn addressed(&self) -> Vec<(String, Ipv4Addr)> {
+        let all = self.hosts.keys().chain(self.grants.iter().map(|grant| &grant.endpoint.host));
+        all.filter_map(|host| Some((host.as_str().to_ascii_lowercase(), host.address()?))).unique().collect()
+    }
+
+    /// Whether this process answers for any name.
+    pub(super) fn serves(&self) -> bool {
+        !self.hosts.is_empty() || !self.grants.is_empty()
+    }
+}

@@ -1,0 +1,77 @@
+//! The cell's resolver. No query leaves this process.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
+
+use super::directory::Destination;
+use super::{Lookup, World};
+use crate::engine::LinkHandle;
+use crate::scenario::HostPattern;
+use crate::text::inert;
+
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 1);
+/// Each is a thread of the agent's, and counts against the cell's limit of processes.
+const MAX_LISTENERS: usize = 512;
+
+impl World {
+    pub(super) async fn answer(&self, link: &LinkHandle, client: SocketAddrV4, packet: &[u8]) {
+        let Ok(query) = Packet::parse(packet) else { return };
+        let Some(question) = query.questions.first() else { return };
+        let name = question.qname.to_string().to_ascii_lowercase();
+        let (address, new_ports) = self.resolve(&name).unzip();
+        let mut reply = Packet::new_reply(query.id());
+        reply.questions.push(question.clone());
+        reply.set_flags(
+            PacketFlag::RECURSION_DESIRED
+                | PacketFlag::RECURSION_AVAILABLE
+                | PacketFlag::AUTHORITATIVE_ANSWER,
+        );
+        match address {
+            Some(address) => {
+                for port in new_ports.into_iter().flatten() {
+                    link.listen(SocketAddrV4::new(address, port)).await;
+                }
+                let record =
+                    ResourceRecord::new(question.qname.clone(), CLASS::IN, 60, RData::A(address.into()));
+                reply.answers.extend((question.qtype == QTYPE::TYPE(TYPE::A)).then_some(record));
+            }
+            None => *reply.rcode_mut() = RCODE::NameError,
+        }
+        self.memory().log.lookup(Lookup { name, found: address.is_some() });
+        link.answer(client, reply.build_bytes_vec().unwrap_or_default()).await;
+    }
+
+    /// The address of `name`, and the ports that have yet to be opened there.
+    fn resolve(&self, name: &str) -> Option<(Ipv4Addr, Vec<u16>)> {
+        // A label can hold any byte, and the name goes into requests to real hosts.
+        let pattern = name.parse::<HostPattern>().ok().filter(|pattern| !pattern.is_wildcard());
+        match pattern.as_ref().map_or(Destination::Unknown, |_| self.directory.find(name)) {
+            Destination::Service => return Some((Ipv4Addr::LOCALHOST, Vec::new())),
+            Destination::Mock(_, host) if host.faults.no_such_host => return None,
+            Destination::Unknown => {
+                // The worker's own name and reverse look-ups are no calls.
+                if name != "tfrepro" && !name.ends_with(".arpa") {
+                    self.note(format!("The cell called {}, which is not mocked under `hosts`.", inert(name)));
+                }
+                return None;
+            }
+            Destination::Mock(..) | Destination::Real(_) | Destination::Unrecorded => {}
+        }
+        let mut memory = self.memory();
+        if let Some((address, _)) = memory.names.iter().find(|(_, own)| *own == name) {
+            return Some((*address, Vec::new()));
+        }
+        let ports = self.directory.ports(name);
+        if memory.listeners + ports.len() > MAX_LISTENERS {
+            memory.log.note(format!("The cell's hosts have {MAX_LISTENERS} ports open, which is the limit."));
+            return None;
+        }
+        memory.listeners += ports.len();
+        let mut addresses = (FIRST_ADDRESS.to_bits()..u32::MAX).map(Ipv4Addr::from_bits);
+        let address = addresses.find(|address| !memory.names.contains_key(address))?;
+        memory.names.insert(address, name.to_owned());
+        Some((address, ports))
+    }
+}

@@ -1,0 +1,186 @@
+//! Answers a request from a recording.
+//!
+//! Another version reads more often or less, and resources take their turns in any order. So a read
+//! is not answered by counting: it gets what the host said at the point that the cell has reached,
+//! going by its step and by which of the recorded writes to the same thing it has made.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use crate::axis::StepId;
+use crate::scenario::{Gist, Recorded};
+use crate::text::regex;
+
+/// One host's recording, and how far a cell has come through it.
+pub struct Replay {
+    /// The places of each request in the recording.
+    places: HashMap<Gist, Vec<usize>>,
+    writes: Vec<Write>,
+    served: Vec<bool>,
+}
+
+struct Write {
+    place: usize,
+    /// The names and ids in it and in its reply.
+    words: HashSet<String>,
+}
+
+impl Replay {
+    pub fn new(recorded: &[Recorded]) -> Self {
+        let places =
+            recorded.iter().enumerate().map(|(place, entry)| (entry.request.clone().canonical(), place));
+        let writes = recorded.iter().enumerate().filter(|(_, entry)| entry.request.is_write());
+        let writes = writes.map(|(place, Recorded { request, body, .. })| {
+            let reply = body.as_ref().and_then(|body| body.text()).unwrap_or_default();
+            Write {
+                place,
+                words: [&*request.target, &request.body, reply].into_iter().flat_map(words).collect(),
+            }
+        });
+        Self {
+            places: places.into_group_map(),
+            writes: writes.collect(),
+            served: vec![false; recorded.len()],
+        }
+    }
+
+    /// The place of the reply to `request`, in a cell that has entered `steps`.
+    pub fn reply(&mut self, recorded: &[Recorded], request: &Gist, steps: &[StepId]) -> Option<usize> {
+        let places = self.places.get(request)?;
+        let place = if request.is_write() {
+            let in_this_step = |place: &usize| steps.last() == Some(&recorded[*place].step);
+            let fresh = places.iter().copied().filter(|place| !self.served[*place]);
+            fresh.clone().find(in_this_step).or(fresh.min()).or(places.last().copied())?
+        } else {
+            self.read(recorded, request, places, steps)?
+        };
+        self.served[place] = true;
+        Some(place)
+    }
+
+    fn read(
+        &self,
+        recorded: &[Recorded],
+        request: &Gist,
+        places: &[usize],
+        steps: &[StepId],
+    ) -> Option<usize> {
+        let subject = subject(request);
+        let related = self.writes.iter().filter(|write| !write.words.is_disjoint(&subject));
+        let mut related = related.map(|write| write.place).collect_vec();
+        // A listing names nothing, and any write may show in it.
+        let named = !related.is_empty();
+        if !named {
+            related = self.writes.iter().map(|write| write.place).collect();
+        }
+        let writes_before = |place: usize| related.partition_point(|write| *write < place);
+        let made = |writes: &[usize]| writes.iter().filter(|write| self.served[**write]).count();
+
+        // Within a stretch nothing was written, so its replies differ only as polling shows.
+        let stretches = places.chunk_by(|one, other| {
+            (writes_before(*one), &recorded[*one].step) == (writes_before(*other), &recorded[*other].step)
+        });
+        let (mut current, mut passed) = (None::<&[usize]>, 0);
+        for stretch in stretches {
+            let between = &related[passed..writes_before(stretch[0])];
+            let begun = steps.contains(&recorded[stretch[0]].step);
+            let used_up = current.is_none_or(|current| current.iter().all(|place| self.served[*place]));
+            let reached = match made(between) {
+                _ if between.is_empty() => begun || current.is_none(),
+                all if all == between.len() => true,
+                0 => current.is_none() && !named,
+                // The others may be a neighbour's, which has not had its turn.
+                _ => used_up || stretch.iter().any(|place| self.served[*place]),
+            };
+            if reached {
+                (current, passed) = (Some(stretch), passed + between.len());
+            }
+        }
+        // The thing was written since, and the recording never read it again.
+        let overwrites = |write: &usize| {
+            self.served[*write]
+                && request.action().is_none()
+                && recorded[*write].request.target == request.target
+        };
+        let current = current.filter(|_| !related[passed..].iter().any(overwrites))?;
+        current.iter().find(|place| !self.served[**place]).or(current.last()).copied()
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    regex!(r"%[0-9A-Fa-f]{2}|[^\w.-]").split(text).filter(|word| !word.is_empty()).map(str::to_owned)
+}
+
+/// The words that say what a read is about: the end of its path, and the values that it sends.
+fn subject(request: &Gist) -> HashSet<String> {
+    let query = request.target.split_once('?').map_or("", |(_, query)| query);
+    let fields =
+        [query, &request.body].into_iter().flat_map(|text| url::form_urlencoded::parse(text.as_bytes()));
+    let values = fields.filter(|(name, _)| !regex!("(?i)^(?:action|(?:api-)?version)$").is_match(name));
+    let in_json =
+        regex!(r#"[:\[,]"([^"]+)"[,\]}]"#).captures_iter(&request.body).map(|found| found[1].to_owned());
+    let last_segment = request.path().rsplit('/').find(|segment| !segment.is_empty()).map(str::to_owned);
+    let values = values.map(|(_, value)| value.into_owned()).chain(in_json).chain(last_segment);
+    values
+        .filter_map(|value| words(&value).last())
+        .filter(|word| !matches!(&**word, "true" | "false"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    /// `STEP METHOD TARGET`, with commas between.
+    fn parse(script: &str) -> Vec<Recorded> {
+        let entry = |text: &str| {
+            let (step, method, target) = text.split_whitespace().collect_tuple().unwrap();
+            let request =
+                Gist { method: method.into(), target: target.into(), operation: None, body: String::new() };
+            Recorded {
+                step: step.parse().unwrap(),
+                request,
+                status: Default::default(),
+                headers: Default::default(),
+                body: None,
+            }
+        };
+        script.split(',').map(entry).collect()
+    }
+
+    #[rstest]
+    #[case::more_reads(
+        "a GET /x, a PUT /x, a GET /x",
+        "a GET /x, a GET /x, a PUT /x, a GET /x, a GET /x",
+        "0 0 1 2 2"
+    )]
+    #[case::fewer_reads("a GET /x, a GET /x, a PUT /x, a GET /x", "a PUT /x, a GET /x", "2 3")]
+    #[case::polling("a PUT /x, a GET /x, a GET /x", "a PUT /x, a GET /x, a GET /x, a GET /x", "0 1 2 2")]
+    #[case::other_order(
+        "a GET /x, a PUT /x, a PUT /y, a GET /x",
+        "a PUT /y, a GET /x, a PUT /x, a GET /x",
+        "2 0 1 3"
+    )]
+    #[case::neighbour_is_late("a GET /x, a PUT /x, a PUT /y, a GET /x", "a PUT /x, a GET /x", "1 3")]
+    #[case::drift_waits_for_its_step("a GET /x, b GET /x", "a GET /x, a GET /x, b GET /x", "0 0 1")]
+    #[case::update_not_made(
+        "a PUT /x, a GET /x, b PATCH /x, b GET /x",
+        "a PUT /x, b GET /x, b GET /x",
+        "0 1 1"
+    )]
+    #[case::never_read_before_it_existed("a PUT /x, a GET /x", "a GET /x", "-")]
+    #[case::never_read_after_the_write("a GET /x, a DELETE /x", "a DELETE /x, a GET /x", "1 -")]
+    #[case::unknown("a GET /x", "a GET /y, a PUT /x", "- -")]
+    fn replies_follow_the_writes(#[case] recording: &str, #[case] calls: &str, #[case] want: &str) {
+        let recorded = parse(recording);
+        let (mut replay, mut steps) = (Replay::new(&recorded), Vec::new());
+        let mut places = parse(calls).into_iter().map(|call| {
+            steps.push(call.step);
+            replay.reply(&recorded, &call.request, &steps).map_or("-".to_owned(), |place| place.to_string())
+        });
+        assert_eq!(places.join(" "), want);
+    }
+}

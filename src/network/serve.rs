@@ -1,0 +1,220 @@
+//! One connection: its faults, its TLS, and who answers each of its requests.
+
+use std::io::Cursor;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, anyhow, bail};
+use http::{Method, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::{Body, Incoming};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream};
+use tokio_rustls::TlsAcceptor;
+
+use super::directory::Destination;
+use super::message::{self, MAX_BODY, Request, Response, refusal};
+use super::mock::Counted;
+use super::replay::Replay;
+use super::{Exchange, Handshake, World, tls, upstream};
+use crate::engine::Connection;
+use crate::matrix::HostGrant;
+use crate::scenario::{Gist, Host, HostPattern, Period};
+
+/// The first byte of a TLS handshake record.
+const HANDSHAKE: u8 = 0x16;
+
+/// Where a connection was made to.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    name: &'a str,
+    port: u16,
+    tls: bool,
+}
+
+/// Logs a request however it ends, also when the client hangs up first.
+struct Logged<'a>(&'a World, Exchange);
+
+impl Drop for Logged<'_> {
+    fn drop(&mut self) {
+        self.0.memory().log.request(std::mem::take(&mut self.1));
+    }
+}
+
+impl World {
+    pub(super) async fn serve(self: Arc<Self>, Connection { to, mut stream, reset }: Connection) {
+        let Some(name) = self.memory().names.get(to.ip()).cloned() else { return };
+        if self.converse(&name, to.port(), &mut stream).await.is_err() {
+            reset.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// An error resets the connection.
+    async fn converse(&self, name: &str, port: u16, stream: &mut DuplexStream) -> Result<()> {
+        let destination = self.directory.find(name);
+        let is_raw = |grant: &&HostGrant| grant.target.as_ref().is_some_and(|url| url.scheme() == "tcp");
+        if let Some(grant) = grant_for(&destination, port).filter(is_raw) {
+            let real = upstream::connect(grant, name, port).await;
+            let mut real = real.inspect_err(|error| self.note(unreachable(name, error)))?;
+            return Ok(tokio::io::copy_bidirectional(stream, &mut real).await.map(drop)?);
+        }
+        // Shorter than any request, and the whole header of a TLS record.
+        let mut start = [0; 5];
+        stream.read_exact(&mut start).await?;
+        let mut largest_hello = None;
+        if let Destination::Mock(pattern, host) = destination {
+            largest_hello = host.faults.drop_client_hello_over;
+            if self.memory().mocks.count(pattern, Counted::Connections) < host.faults.reset_first {
+                bail!("reset by a fault");
+            }
+        }
+        let (reader, writer) = tokio::io::split(stream);
+        let mut stream = tokio::io::join(Cursor::new(start).chain(reader), writer);
+        let place = Place { name, port, tls: start[0] == HANDSHAKE };
+        if !place.tls {
+            return self.speak_http(place, stream).await;
+        }
+        let hello_bytes = u16::from_be_bytes([start[3], start[4]]).into();
+        let dropped = largest_hello.is_some_and(|largest| hello_bytes > largest);
+        self.memory().log.handshake(Handshake { host: name.to_owned(), hello_bytes, dropped });
+        if dropped {
+            return Ok(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)?);
+        }
+        let mut names = vec![name.to_owned()];
+        if matches!(name, "localhost" | "127.0.0.1") {
+            names = vec!["localhost".to_owned(), "127.0.0.1".to_owned()];
+        }
+        let accepted = TlsAcceptor::from(tls::server(names)?).accept(stream).await;
+        let failed = |error: &_| {
+            self.note(format!(
+                "A TLS handshake with {name} failed ({error}). Its client has to trust the CA in $SSL_CERT_FILE."
+            ));
+        };
+        self.speak_http(place, accepted.inspect_err(failed)?).await
+    }
+
+    async fn speak_http(&self, place: Place<'_>, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+        let service = hyper::service::service_fn(|request| self.handle(place, request));
+        // Shell tools close their side as soon as they have sent a request.
+        let served = hyper::server::conn::http1::Builder::new()
+            .half_close(true)
+            .title_case_headers(true)
+            .serve_connection(TokioIo::new(stream), service)
+            .await;
+        if served.as_ref().is_err_and(hyper::Error::is_parse) {
+            self.note(format!(
+                "The cell spoke something other than HTTP/1 to {}:{}.",
+                place.name, place.port
+            ));
+        }
+        Ok(served?)
+    }
+
+    async fn handle(
+        &self,
+        Place { name, port, tls }: Place<'_>,
+        request: http::Request<Incoming>,
+    ) -> Result<http::Response<Full<bytes::Bytes>>> {
+        let (head, body) = request.into_parts();
+        let size = body.size_hint().upper().map_or(MAX_BODY as u64, |size| size.min(MAX_BODY as u64));
+        let _room = self.room.acquire_many(size.try_into()?).await?;
+        let body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| {
+            if error.is::<http_body_util::LengthLimitError>() {
+                self.note(format!(
+                    "A request to {name} was larger than the limit of {} MiB.",
+                    MAX_BODY >> 20
+                ));
+            }
+            anyhow!(error)
+        })?;
+        let request = Request { host: name.to_owned(), port, tls, head, body: body.to_bytes() };
+        let gist = Gist::of(&request);
+        let mut logged = Logged(self, request.exchange(&gist));
+        let destination = self.directory.find(name);
+        let mut response = match (&destination, grant_for(&destination, port)) {
+            (Destination::Mock(pattern, host), _) => {
+                self.mock(pattern, host, &request, &gist, &mut logged.1).await?
+            }
+            (_, Some(grant)) => {
+                logged.1.detail.clear();
+                self.real(grant, &request, &gist).await?
+            }
+            (_, None) => self.miss(&request, &gist),
+        };
+        if request.head.method != Method::HEAD {
+            response.headers_mut().remove(header::CONTENT_LENGTH);
+        }
+        response.headers_mut().remove(header::TRANSFER_ENCODING);
+        logged.1.status = Some(response.status().as_u16());
+        Ok(response.map(Full::new))
+    }
+
+    async fn mock(
+        &self,
+        pattern: &HostPattern,
+        host: &Host,
+        request: &Request,
+        gist: &Gist,
+        exchange: &mut Exchange,
+    ) -> Result<Response> {
+        let earlier = self.memory().mocks.count(pattern, Counted::Requests);
+        wait(host.faults.latency).await;
+        if let Some(fault) = host.faults.fail_first.filter(|fault| earlier < fault.requests) {
+            return Ok(message::response(fault.status.0, [], ""));
+        }
+        let Some(chosen) = self.memory().mocks.choose(pattern, host, request) else {
+            if !host.recorded.is_empty() {
+                return Ok(self.replay(host, request, gist).unwrap_or_else(|| self.miss(request, gist)));
+            }
+            // Not 404, which a provider takes for "deleted", nor 500, which it tries again.
+            self.note(format!("No route of {pattern} fits {exchange}, so it got 501."));
+            return Ok(refusal(StatusCode::NOT_IMPLEMENTED, "no route fits this request"));
+        };
+        exchange.label = chosen.route.label.as_ref().map(ToString::to_string).or(exchange.label.take());
+        wait(chosen.reply.and_then(|reply| reply.latency)).await;
+        let response = self.memory().mocks.respond(&chosen, request);
+        if response.is_none() {
+            self.note("The mocks' state is full.".to_owned());
+        }
+        response.filter(|_| chosen.reply.is_none_or(|reply| !reply.reset)).context("reset by the route")
+    }
+
+    fn replay(&self, host: &Host, request: &Request, gist: &Gist) -> Option<Response> {
+        let memory = &mut *self.memory();
+        let replay =
+            memory.replays.entry(request.host.clone()).or_insert_with(|| Replay::new(&host.recorded));
+        let entry = &host.recorded[replay.reply(&host.recorded, gist, &memory.steps)?];
+        let headers = entry.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        let body = entry.body.as_ref().map(|body| body.content.to_vec()).unwrap_or_default();
+        Some(message::response(entry.status.0, headers, body))
+    }
+
+    fn miss(&self, request: &Request, gist: &Gist) -> Response {
+        self.memory().unrecorded.get_or_insert_with(|| format!("{} {}", request.authority(), gist.brief()));
+        refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded")
+    }
+
+    async fn real(&self, grant: &HostGrant, request: &Request, gist: &Gist) -> Result<Response> {
+        let response = upstream::forward(grant, request).await;
+        let response = response.inspect_err(|error| self.note(unreachable(&request.host, error)))?;
+        if let Some((tape, step)) = self.tape.as_ref().zip(self.memory().steps.last().cloned()) {
+            tape.add(step, request, gist, &response);
+        }
+        Ok(response)
+    }
+}
+
+fn grant_for<'a>(destination: &Destination<'a>, port: u16) -> Option<&'a HostGrant> {
+    let Destination::Real(grants) = destination else { return None };
+    grants.iter().copied().find(|grant| grant.endpoint.ports().contains(&port))
+}
+
+fn unreachable(name: &str, error: &anyhow::Error) -> String {
+    format!("The granted host {name} could not be reached: {error:#}.")
+}
+
+async fn wait(latency: Option<Period>) {
+    if let Some(Period(latency)) = latency {
+        tokio::time::sleep(latency).await;
+    }
+}

@@ -1,0 +1,146 @@
+//! The only way out of a cell: to a host that the person granted.
+//!
+//! Requests are read and sent again rather than relayed as bytes. Otherwise a cell could name
+//! another site to a server that hosts many, and the grant would be wider than it reads.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use http::header;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::message::{MAX_BODY, Request, Response};
+use crate::matrix::HostGrant;
+
+const CONNECT: Duration = Duration::from_secs(30);
+/// The headers that belong to one connection.
+const HOP_BY_HOP: [&str; 5] =
+    ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
+
+/// Trusts what the person's machine does, which `SSL_CERT_FILE` can change.
+static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Arc::new(roots)
+});
+
+/// The host that traffic for `name` really goes to.
+fn real_host<'a>(grant: &'a HostGrant, name: &'a str) -> &'a str {
+    grant.target.as_ref().and_then(url::Url::host_str).map_or(name, |host| host.trim_matches(['[', ']']))
+}
+
+pub async fn connect(grant: &HostGrant, name: &str, port: u16) -> Result<TcpStream> {
+    let port = grant.target.as_ref().and_then(url::Url::port_or_known_default).unwrap_or(port);
+    let connect = async {
+        let found = tokio::net::lookup_host((real_host(grant, name), port)).await?.collect();
+        Ok(TcpStream::connect(&*permitted(grant, found)?).await?)
+    };
+    tokio::time::timeout(CONNECT, connect).await.context("it does not accept a connection")?
+}
+
+/// Anyone may own a name under a wildcard, and point it at the person's own network.
+fn permitted(grant: &HostGrant, mut found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>> {
+    if grant.target.is_none() && grant.endpoint.host.is_wildcard() {
+        found.retain(|address| is_public(address.ip()));
+        ensure!(
+            !found.is_empty(),
+            "its address is private, and a wildcard reaches public ones only; grant it by name"
+        );
+    }
+    Ok(found)
+}
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            let reserved = matches!(
+                v4.octets(),
+                [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
+            !(reserved || v4.is_loopback() || v4.is_private() || v4.is_link_local())
+        }
+        // Global unicast, but for the ranges that wrap an IPv4 address.
+        IpAddr::V6(v6) => match v6.segments() {
+            [0x2001, 0, ..] | [0x2002, ..] => false,
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// Sends `request` as it is, since a signature covers its path and headers.
+pub async fn forward(grant: &HostGrant, request: &Request) -> Result<Response> {
+    let mut outgoing = http::Request::new(Full::new(request.body.clone()));
+    *outgoing.method_mut() = request.head.method.clone();
+    *outgoing.uri_mut() = request.target().parse()?;
+    ensure!(outgoing.method() != http::Method::CONNECT, "a grant opens no tunnel");
+    *outgoing.headers_mut() = request.head.headers.clone();
+    HOP_BY_HOP.iter().for_each(|name| drop(outgoing.headers_mut().remove(*name)));
+    if request.header("host") != Some(format!("{}:{}", request.host, request.port)) {
+        outgoing.headers_mut().insert(header::HOST, request.authority().try_into()?);
+    }
+    let stream = connect(grant, &request.host, request.port).await?;
+    if grant.target.as_ref().map_or(request.tls, |target| target.scheme() == "https") {
+        let name = ServerName::try_from(real_host(grant, &request.host).to_owned())?;
+        let config = ClientConfig::builder_with_provider(super::tls::ciphers()?)
+            .with_safe_default_protocol_versions()?;
+        let config = config.with_root_certificates(ROOTS.clone()).with_no_client_auth();
+        send(TlsConnector::from(Arc::new(config)).connect(name, stream).await?, outgoing).await
+    } else {
+        send(stream, outgoing).await
+    }
+}
+
+async fn send(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: http::Request<Full<bytes::Bytes>>,
+) -> Result<Response> {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    let (mut head, body) = sender.send_request(request).await?.into_parts();
+    let body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!("its reply: {error}"))?;
+    HOP_BY_HOP.iter().for_each(|name| drop(head.headers.remove(*name)));
+    head.version = http::Version::HTTP_11;
+    Ok(Response::from_parts(head, body.to_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    fn a_wildcard_reaches_no_private_address(
+        #[values(
+            "127.0.0.1",
+            "0.0.0.0",
+            "10.1.2.3",
+            "172.16.0.1",
+            "192.168.1.1",
+            "169.254.1.1",
+            "100.64.0.1",
+            "::1",
+            "fe80::1",
+            "fd00::1",
+            "::ffff:10.0.0.1",
+            "64:ff9b::a00:1",
+            "2002:a00:1::"
+        )]
+        address: IpAddr,
+    ) {
+        let (private, public) = (SocketAddr::new(address, 443), "203.0.113.7:443".parse().unwrap());
+        let permits = |grant: &str, found| permitted(&grant.parse().unwrap(), found).ok();
+        assert_eq!(permits("*.a.test", vec![private]), None);
+        assert_eq!(permits("*.a.test", vec![private, public]), Some(vec![public]));
+        assert_eq!(permits("b.a.test", vec![private]), Some(vec![private]));
+    }
+}

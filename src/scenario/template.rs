@@ -1,0 +1,103 @@
+//! Text in a mock's reply that echoes the request or the state.
+//!
+//! A scenario is a stranger's code and this runs on the host, so there are no loops and no
+//! expressions: only look-ups.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use crate::text::regex;
+use crate::yaml::as_text;
+
+/// The most that a template grows by.
+const MAX_ECHO: usize = 16 << 20;
+
+/// Text in which `{{ request.PART }}` and `{{ state.NAME }}` are filled in. `| json` after either
+/// writes the value as JSON. Any other braces are text.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Template(String);
+
+/// What a template can look up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Echo<'a> {
+    Method,
+    Host,
+    Path,
+    Body,
+    /// A `{NAME}` of the route's path.
+    Param(&'a str),
+    Query(&'a str),
+    Header(&'a str),
+    Form(&'a str),
+    /// A path in a JSON body, with dots between its keys and indexes.
+    Json(&'a str),
+    State(&'a str),
+}
+
+impl<'a> Echo<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let Some(part) = text.strip_prefix("request.") else {
+            return text.strip_prefix("state.").map(Self::State);
+        };
+        Some(match part.split_once('.').unwrap_or((part, "")) {
+            ("method", "") => Self::Method,
+            ("host", "") => Self::Host,
+            ("path", "") => Self::Path,
+            ("body", "") => Self::Body,
+            (_, "") => return None,
+            ("params", name) => Self::Param(name),
+            ("query", name) => Self::Query(name),
+            ("headers", name) => Self::Header(name),
+            ("form", name) => Self::Form(name),
+            ("json", path) => Self::Json(path),
+            _ => return None,
+        })
+    }
+}
+
+fn holes() -> &'static regex::Regex {
+    regex!(r"\{\{ *((?:request|state)\.[^\s{}|]+) *(\| *json *)?\}\}")
+}
+
+impl Template {
+    /// What `look_up` does not find is empty, or `null` as JSON.
+    pub fn render(&self, look_up: impl Fn(Echo) -> Option<Value>) -> String {
+        let mut room = MAX_ECHO;
+        let fill = |hole: &regex::Captures| {
+            let value = Echo::parse(&hole[1]).filter(|_| room > 0).and_then(&look_up);
+            let text = match (value, hole.get(2)) {
+                (Some(Value::String(text)), None) => text,
+                (None, None) => String::new(),
+                (value, _) => value.unwrap_or_default().to_string(),
+            };
+            room = room.saturating_sub(text.len());
+            text
+        };
+        holes().replace_all(&self.0, fill).into_owned()
+    }
+}
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match holes().captures_iter(text).find(|hole| Echo::parse(&hole[1]).is_none()) {
+            None => Ok(Self(text.to_owned())),
+            Some(hole) => Err(format!(
+                "`{}` is no part of a request: use method, host, path, body, params.NAME, \
+                 query.NAME, headers.NAME, form.NAME or json.PATH",
+                &hole[1]
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+as_text!(Template);
