@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::protocol::{MOUNTED, RECEIVED, STAGE, Staged};
+use crate::protocol::{MOUNTED, RECEIVED, Staged};
 use crate::reset;
 
+/// The stage is the agent's current folder. In a sandbox, its path leads to a read-only view.
+pub const OWN_STAGE: &str = ".";
 /// Past this many bytes, received blobs that the next cell does not need are dropped.
 const KEPT_BYTES: u64 = 2 << 30;
 
@@ -39,9 +41,9 @@ pub fn receive(digest: &str, data: &[u8], last: bool) -> io::Result<()> {
 }
 
 pub fn stage(entries: &[(String, Staged)]) -> io::Result<()> {
-    reset::empty(STAGE)?;
+    reset::empty(OWN_STAGE)?;
     for (name, entry) in entries {
-        let path = Path::new(STAGE).join(name);
+        let path = Path::new(OWN_STAGE).join(name);
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         match entry {
             Staged::File { data } => fs::write(path, data)?,

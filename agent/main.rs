@@ -6,11 +6,15 @@
 
 mod blobs;
 mod children;
+mod filter;
+mod interfaces;
 mod limits;
+mod pod;
 mod protocol;
 mod relay;
 mod reset;
 mod run;
+mod sandbox;
 mod sys;
 mod tool;
 mod wire;
@@ -18,22 +22,48 @@ mod wire;
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
-use protocol::{Reply, Request};
+use filter::Backing;
+use limits::Budget;
+use protocol::{Reply, Request, STAGE};
 use wire::{MAX_FRAME, Wire};
 
 fn main() -> ExitCode {
-    let result = if std::env::args().nth(1).is_some() { tool::main() } else { serve() };
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["tool"] => tool::main(),
+        ["unplug"] => interfaces::unplug(),
+        // A reset kills every process that it can see, and a sandbox covers system folders.
+        _ if std::process::id() != 1 => Err(io::Error::other("the agent has to be a container's first process")),
+        ["build", folder, program, ..] => sandbox::build(folder, program, &arguments[3..]),
+        mode => settle(mode).inspect_err(|error| send(&failure(error))).and_then(|()| serve()),
+    };
     result.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn serve() -> io::Result<()> {
-    // A reset kills every process that it can see.
-    if std::process::id() != 1 {
-        return Err(io::Error::other("the agent has to be the first process of a container"));
+/// Makes the worker safe for steps. Where no cgroup names a limit that was passed, the agent does.
+fn settle(mode: &[&str]) -> io::Result<()> {
+    let budget = match mode {
+        [] => None,
+        [_, memory, processes] => Some(Budget::parse(memory, processes)?),
+        _ => return Err(io::ErrorKind::InvalidInput.into()),
+    };
+    if let (["sandbox", ..], Some(budget)) = (mode, budget) {
+        sandbox::enter(budget)?;
+    } else {
+        if let ["pod", ..] = mode {
+            pod::await_host()?;
+        }
+        std::env::set_current_dir(STAGE)?;
+        filter::restrict(Backing::Runtime)?;
     }
     sys::harden()?;
+    interfaces::ensure_cut_off()?;
     children::start_reaper();
-    reset::prepare()?;
+    budget.into_iter().for_each(limits::watch);
+    reset::prepare()
+}
+
+fn serve() -> io::Result<()> {
     let resolver = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
     let nameservers = resolver.lines().filter_map(|line| line.strip_prefix("nameserver"));
     send(&Reply::Ready { nameservers: nameservers.map(|address| address.trim().to_owned()).collect() });
@@ -90,6 +120,10 @@ fn send(frame: &impl Wire) {
     }
 }
 
+fn failure(error: &io::Error) -> Reply {
+    Reply::Failed { reason: error.to_string() }
+}
+
 fn answer(result: io::Result<()>) {
-    send(&result.map_or_else(|error| Reply::Failed { reason: error.to_string() }, |()| Reply::Done));
+    send(&result.map_or_else(|error| failure(&error), |()| Reply::Done));
 }

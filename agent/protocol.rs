@@ -17,6 +17,8 @@ pub const WORK: &str = "/work";
 pub const WORKING_FOLDER: &str = "/work/scenario";
 pub const HOME: &str = "/work/home";
 pub const SCRATCH: &str = "/work/tfrepro";
+/// Where the agent of a pod waits for the host, on loopback.
+pub const POD_PORT: u16 = 61_777;
 /// As the program of a [`Run`]: the agent itself, doing the [`Tool`] on its standard input.
 pub const TOOL: &str = "tfrepro-agent";
 

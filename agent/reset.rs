@@ -6,13 +6,14 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 use std::sync::mpsc;
 
-use crate::protocol::{HOME, RECEIVED, Run, SCRATCH, STAGE, STEP_USER, TOOL, Tool, WORK, WORKING_FOLDER};
+use crate::blobs::OWN_STAGE;
+use crate::protocol::{HOME, RECEIVED, Run, SCRATCH, STEP_USER, TOOL, Tool, WORK, WORKING_FOLDER};
 use crate::wire::Wire;
-use crate::{children, run, tool};
+use crate::{children, run, sys, tool};
 
 /// Sets the modes that a mount takes from the image's folder under it.
 pub fn prepare() -> io::Result<()> {
-    for (folder, mode) in [(WORK, 0o755), (STAGE, 0o755), ("/tmp", 0o1777), (RECEIVED, 0o711)] {
+    for (folder, mode) in [(WORK, 0o755), (OWN_STAGE, 0o755), ("/tmp", 0o1777), (RECEIVED, 0o711)] {
         if Path::new(folder).is_dir() {
             fs::set_permissions(folder, PermissionsExt::from_mode(mode))?;
         }
@@ -23,10 +24,9 @@ pub fn prepare() -> io::Result<()> {
 /// Call it with no step running.
 pub fn wipe() -> io::Result<()> {
     // Podman mounts the last two itself.
-    let mounts = fs::read_to_string("/proc/mounts")?;
-    let is_mounted = |folder: &&str| mounts.contains(&format!(" {folder} "));
-    let optional = ["/dev/shm", "/dev/mqueue", "/var/tmp", "/run/lock"].into_iter().filter(is_mounted);
-    [WORK, STAGE, "/tmp"].into_iter().chain(optional).try_for_each(empty)?;
+    let optional = ["/dev/shm", "/dev/mqueue", "/var/tmp", "/run/lock"];
+    let optional = optional.into_iter().filter(|folder| sys::is_mounted(folder));
+    [WORK, OWN_STAGE, "/tmp"].into_iter().chain(optional).try_for_each(empty)?;
     for folder in [WORKING_FOLDER, HOME, SCRATCH] {
         fs::create_dir(folder)?;
         chown(folder, Some(STEP_USER), Some(STEP_USER))?;

@@ -12,7 +12,7 @@ use std::thread;
 use crate::limits::Meter;
 use crate::protocol::{Exit, Reply, Resource, Run, Stream, TOOL, WORKING_FOLDER};
 use crate::sys::{self, Reaped};
-use crate::{children, send};
+use crate::{children, filter, send};
 
 const TICK_MILLIS: i32 = 100;
 const CHUNK: usize = 64 << 10;
@@ -82,14 +82,18 @@ pub fn command(run: &Run) -> io::Result<Command> {
     let mut command =
         if program == TOOL { Command::new(std::env::current_exe()?) } else { Command::new(program) };
     if program == TOOL {
-        command.arg("tool");
+        command.arg("tool").current_dir("/");
     } else {
         command.current_dir(WORKING_FOLDER);
     }
     command.args(arguments).env_clear().envs(run.env.iter().cloned());
     let (terminal, keep_files) = (run.terminal.is_some(), run.keep_files);
-    // SAFETY: `become_step` makes only calls that are safe between fork and exec.
-    unsafe { command.pre_exec(move || sys::become_step(terminal, keep_files)) };
+    let prepare = move || {
+        sys::become_step(terminal)?;
+        if keep_files { filter::ignore_deletions() } else { Ok(()) }
+    };
+    // SAFETY: both make only calls that are safe between fork and exec.
+    unsafe { command.pre_exec(prepare) };
     Ok(command)
 }
 

@@ -1,9 +1,10 @@
-//! The system calls that the standard library lacks. All unsafe code but `pre_exec` is here.
+//! The system calls that the standard library lacks.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_ulong, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::ptr;
 
 use crate::protocol::STEP_USER;
@@ -11,29 +12,39 @@ use crate::protocol::STEP_USER;
 /// As a process id: every process but the caller.
 pub const EVERYONE: i32 = -1;
 pub const SIGKILL: i32 = 9;
+pub const NEW_USER: c_int = 0x1000_0000;
+pub const RLIMIT_NPROC: c_int = 6;
+const PR_SET_DUMPABLE: c_int = 4;
+const PR_SET_NO_NEW_PRIVS: c_int = 38;
 
 #[repr(C)]
 struct PollFd(c_int, i16, i16);
 
 /// One instruction of a seccomp filter.
 #[repr(C)]
-struct Instruction(u16, u8, u8, u32);
+#[derive(Clone, Copy)]
+pub struct Instruction(pub u16, pub u8, pub u8, pub u32);
 
 #[repr(C)]
 struct Filter(u16, *const Instruction);
 
 unsafe extern "C" {
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    pub safe fn getuid() -> u32;
+    safe fn dup2(old: c_int, new: c_int) -> c_int;
     safe fn setsid() -> c_int;
     safe fn setgid(gid: u32) -> c_int;
     safe fn setuid(uid: u32) -> c_int;
     safe fn umask(mask: u32) -> u32;
     safe fn shutdown(fd: c_int, how: c_int) -> c_int;
     safe fn close(fd: c_int) -> c_int;
+    #[link_name = "signal"]
+    fn set_handler(signal: c_int, handler: usize) -> usize;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
     fn setrlimit(resource: c_int, limit: *const [u64; 2]) -> c_int;
-    fn prctl(option: c_int, ...) -> c_int;
-    fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
+    #[link_name = "prctl"]
+    fn raw_prctl(option: c_int, ...) -> c_int;
+    pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn write(fd: c_int, data: *const c_void, length: usize) -> isize;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout: c_int) -> c_int;
@@ -53,42 +64,71 @@ unsafe extern "C" {
     fn semctl(id: c_int, number: c_int, command: c_int, ...) -> c_int;
 }
 
-fn checked(result: c_int) -> io::Result<()> {
+pub fn checked(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// For the options that take one number.
+pub fn prctl(option: c_int, value: c_ulong) -> io::Result<()> {
+    // SAFETY: no argument is a pointer.
+    checked(unsafe { raw_prctl(option, value, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong) })
+}
+
+pub fn limit(resource: c_int, most: u64) -> io::Result<()> {
+    // SAFETY: a limit is a pair of 64-bit numbers.
+    checked(unsafe { setrlimit(resource, &[most, most]) })
+}
+
+pub fn reset_umask() {
+    umask(0o022);
+}
+
+pub fn new_session() -> io::Result<()> {
+    checked(setsid())
+}
+
+pub fn make_standard_streams(socket: &impl AsRawFd) -> io::Result<()> {
+    [0, 1].into_iter().try_for_each(|stream| checked(dup2(socket.as_raw_fd(), stream)))
 }
 
 /// Closes `/proc/1` to steps, and keeps their core dumps out of the host's crash handler.
 pub fn harden() -> io::Result<()> {
-    const PR_SET_DUMPABLE: c_int = 4;
     const RLIMIT_CORE: c_int = 4;
-    umask(0o022);
-    // SAFETY: the option takes a number, and the limit is a pair of 64-bit numbers.
-    unsafe {
-        checked(prctl(PR_SET_DUMPABLE, 0 as c_ulong))?;
-        checked(setrlimit(RLIMIT_CORE, &[0, 0]))
+    const SIGPIPE: c_int = 13;
+    // The first process gets only the signals that it handles. And what tfrepro's caller ignored,
+    // as a shell ignores SIGINT for a background job, steps must not.
+    for signal in (1..32).filter(|signal| *signal != SIGPIPE) {
+        // SAFETY: 0 is the default action.
+        unsafe { set_handler(signal, 0) };
     }
+    reset_umask();
+    prctl(PR_SET_DUMPABLE, 0)?;
+    limit(RLIMIT_CORE, 0)
+}
+
+pub fn become_nobody() -> io::Result<()> {
+    // SAFETY: an empty list is not read.
+    checked(unsafe { setgroups(0, ptr::null()) })?;
+    checked(setgid(STEP_USER))?;
+    checked(setuid(STEP_USER))
 }
 
 /// Turns a forked child into a step. It allocates nothing, as is required between fork and exec.
-pub fn become_step(terminal: bool, keep_files: bool) -> io::Result<()> {
-    const PR_SET_DUMPABLE: c_int = 4;
-    const PR_SET_NO_NEW_PRIVS: c_int = 38;
+pub fn become_step(terminal: bool) -> io::Result<()> {
     const TIOCSCTTY: c_ulong = 0x540e;
-    checked(setsid())?;
-    // SAFETY: each call takes numbers, or a pointer that is valid for the length given.
-    unsafe {
-        if terminal {
-            checked(ioctl(0, TIOCSCTTY, 0))?;
-        }
-        // When memory runs out, the kernel is to kill a step and never the agent.
-        checked(prctl(PR_SET_DUMPABLE, 1 as c_ulong))?;
-        write_file(c"/proc/self/oom_score_adj", b"1000");
-        checked(setgroups(0, ptr::null()))?;
-        checked(setgid(STEP_USER))?;
-        checked(setuid(STEP_USER))?;
-        checked(prctl(PR_SET_NO_NEW_PRIVS, 1 as c_ulong, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong))?;
+    new_session()?;
+    if terminal {
+        // SAFETY: the request takes a number.
+        checked(unsafe { ioctl(0, TIOCSCTTY, 0) })?;
     }
-    if keep_files { ignore_deletions() } else { Ok(()) }
+    // In a sandbox the agent is that user already, and exec takes its capability away.
+    if getuid() != STEP_USER {
+        // When memory runs out, the kernel is to kill a step and never the agent.
+        prctl(PR_SET_DUMPABLE, 1)?;
+        write_file(c"/proc/self/oom_score_adj", b"1000");
+        become_nobody()?;
+    }
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
 }
 
 fn write_file(path: &CStr, data: &[u8]) {
@@ -101,22 +141,13 @@ fn write_file(path: &CStr, data: &[u8]) {
     }
 }
 
-/// Makes `unlink` and `unlinkat` return success without running.
-fn ignore_deletions() -> io::Result<()> {
+pub fn install_filter(program: &[Instruction]) -> io::Result<()> {
     const PR_SET_SECCOMP: c_int = 22;
     const MODE_FILTER: c_ulong = 2;
-    const CALLS: [u32; 2] = if cfg!(target_arch = "aarch64") { [35, 35] } else { [87, 263] };
-    let (load_number, jump_if_equal, finish) = (0x20, 0x15, 0x06);
-    let (allow, errno_zero) = (0x7fff_0000, 0x0005_0000);
-    let program = [
-        Instruction(load_number, 0, 0, 0),
-        Instruction(jump_if_equal, 2, 0, CALLS[0]),
-        Instruction(jump_if_equal, 1, 0, CALLS[1]),
-        Instruction(finish, 0, 0, allow),
-        Instruction(finish, 0, 0, errno_zero),
-    ];
+    prctl(PR_SET_NO_NEW_PRIVS, 1)?;
+    let filter = Filter(program.len() as u16, program.as_ptr());
     // SAFETY: the filter points at as many instructions as it says.
-    checked(unsafe { prctl(PR_SET_SECCOMP, MODE_FILTER, &Filter(program.len() as u16, program.as_ptr())) })
+    checked(unsafe { raw_prctl(PR_SET_SECCOMP, MODE_FILTER, &filter) })
 }
 
 pub fn signal(pid: i32, signal: i32) {
@@ -163,13 +194,32 @@ pub fn readable<const N: usize>(fds: [RawFd; N], millis: i32) -> [bool; N] {
     polled.map(|PollFd(_, _, events)| events != 0)
 }
 
-/// Whether the filesystem at `path` has no block or no inode left.
-pub fn is_full(path: &str) -> bool {
+/// How much of a filesystem is taken.
+#[derive(Default)]
+pub struct Space {
+    pub bytes: u64,
+    pub files: u64,
+    /// No block or no inode is left.
+    pub full: bool,
+}
+
+pub fn space(path: &str) -> Space {
     let (path, mut stats) = (CString::new(path).unwrap_or_default(), [0; 16]);
     // SAFETY: the buffer is larger than a struct statvfs.
-    let known = unsafe { statvfs(path.as_ptr(), &mut stats) == 0 };
-    let [_, _, _, _, free_blocks, inodes, free_inodes, ..] = stats;
-    known && (free_blocks == 0 || (inodes > 0 && free_inodes == 0))
+    if unsafe { statvfs(path.as_ptr(), &mut stats) } != 0 {
+        return Space::default();
+    }
+    let [_, block_size, blocks, free_blocks, _, inodes, free_inodes, ..] = stats;
+    Space {
+        bytes: (blocks - free_blocks) * block_size,
+        files: inodes - free_inodes,
+        full: free_blocks == 0 || (inodes > 0 && free_inodes == 0),
+    }
+}
+
+pub fn is_mounted(folder: &str) -> bool {
+    let device = |path: &str| std::fs::metadata(path).map(|metadata| metadata.dev()).ok();
+    device(folder) != device(&format!("{folder}/.."))
 }
 
 /// Wakes a thread that is blocked reading from, or accepting on, `socket`.
