@@ -33,7 +33,9 @@ fn main() -> ExitCode {
         ["tool"] => tool::main(),
         ["unplug"] => interfaces::unplug(),
         // A reset kills every process that it can see, and a sandbox covers system folders.
-        _ if std::process::id() != 1 => Err(io::Error::other("the agent has to be a container's first process")),
+        _ if std::process::id() != 1 => {
+            Err(io::Error::other("the agent has to be a container's first process"))
+        }
         ["build", folder, program, ..] => sandbox::build(folder, program, &arguments[3..]),
         mode => settle(mode).inspect_err(|error| send(&failure(error))).and_then(|()| serve()),
     };
@@ -54,6 +56,7 @@ fn settle(mode: &[&str]) -> io::Result<()> {
             pod::await_host()?;
         }
         std::env::set_current_dir(STAGE)?;
+        reset::close_other_mounts()?;
         filter::restrict(Backing::Runtime)?;
     }
     sys::harden()?;

@@ -2,11 +2,9 @@
 //!
 //! A container's standard output would be kept in the node's logs, secrets and all.
 
-use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::protocol::POD_PORT;
 use crate::sys;
@@ -16,8 +14,6 @@ const PATIENCE_MILLIS: i32 = 60_000;
 
 /// Makes the first caller standard input and output. No step exists yet, and nobody else gets in.
 pub fn await_host() -> io::Result<()> {
-    // The kubelet mounts this file of the node writable for everyone.
-    fs::set_permissions("/dev/termination-log", PermissionsExt::from_mode(0o600))?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, POD_PORT))?;
     if !sys::readable([listener.as_raw_fd()], PATIENCE_MILLIS)[0] {
         return Err(io::Error::other("tfrepro never connected"));

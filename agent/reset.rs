@@ -2,14 +2,50 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{PermissionsExt, chown};
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use crate::blobs::OWN_STAGE;
 use crate::protocol::{HOME, RECEIVED, Run, SCRATCH, STEP_USER, TOOL, Tool, WORK, WORKING_FOLDER};
 use crate::wire::Wire;
 use crate::{children, run, sys, tool};
+
+/// Writable in every container, where the runtime mounts them.
+const SHARED: [&str; 2] = ["/dev/shm", "/dev/mqueue"];
+
+/// Takes from steps the writable mounts that a runtime adds and a reset knows nothing of: Podman's
+/// `/run` and `/var/tmp`, an image's volumes, and the kubelet's `/dev/termination-log`.
+pub fn close_other_mounts() -> io::Result<()> {
+    for row in fs::read_to_string("/proc/mounts")?.lines() {
+        let [_, point, _, options, ..] = row.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let path = PathBuf::from(point.replace("\\040", " "));
+        let known = ["/proc", "/sys", "/dev/pts", "/tfrepro", "/tmp", WORK].into_iter().chain(SHARED);
+        if options.starts_with("rw") && point != "/dev" && !known.into_iter().any(|top| path.starts_with(top))
+        {
+            close(&path)?;
+        }
+    }
+    Ok(())
+}
+
+fn close(path: &Path) -> io::Result<()> {
+    // A mount that another covers may have no path.
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    if metadata.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| close(&entry?.path()))?;
+    }
+    if (metadata.is_dir() || metadata.is_file())
+        && (metadata.mode() & 0o022 != 0 || metadata.uid() == STEP_USER)
+    {
+        let closed = chown(path, Some(0), None)
+            .and_then(|()| fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() & !0o022)));
+        return closed.or_else(|error| {
+            if error.kind() == io::ErrorKind::ReadOnlyFilesystem { Ok(()) } else { Err(error) }
+        });
+    }
+    Ok(())
+}
 
 /// Sets the modes that a mount takes from the image's folder under it.
 pub fn prepare() -> io::Result<()> {
@@ -23,10 +59,8 @@ pub fn prepare() -> io::Result<()> {
 
 /// Call it with no step running.
 pub fn wipe() -> io::Result<()> {
-    // Podman mounts the last two itself.
-    let optional = ["/dev/shm", "/dev/mqueue", "/var/tmp", "/run/lock"];
-    let optional = optional.into_iter().filter(|folder| sys::is_mounted(folder));
-    [WORK, OWN_STAGE, "/tmp"].into_iter().chain(optional).try_for_each(empty)?;
+    let shared = SHARED.into_iter().filter(|folder| sys::is_mounted(folder));
+    [WORK, OWN_STAGE, "/tmp"].into_iter().chain(shared).try_for_each(empty)?;
     for folder in [WORKING_FOLDER, HOME, SCRATCH] {
         fs::create_dir(folder)?;
         chown(folder, Some(STEP_USER), Some(STEP_USER))?;

@@ -131,8 +131,9 @@ fn set_writable(target: &str, writable: bool) -> io::Result<()> {
     let path = CString::new(target)?;
     let change: [u64; 4] = [u64::from(!writable), u64::from(writable), 0, 0];
     // SAFETY: the path ends in NUL, and the change is a struct mount_attr of the size given.
-    let result =
-        unsafe { syscall(MOUNT_SETATTR, AT_FDCWD, path.as_ptr(), AT_RECURSIVE, &change, size_of_val(&change)) };
+    let result = unsafe {
+        syscall(MOUNT_SETATTR, AT_FDCWD, path.as_ptr(), AT_RECURSIVE, &change, size_of_val(&change))
+    };
     checked(result as c_int).map_err(named(target))
 }
 

@@ -3,6 +3,9 @@
 
 mod agent;
 mod docker;
+#[cfg(target_os = "linux")]
+mod embedded;
+mod kubernetes;
 mod link;
 mod pool;
 #[path = "../../agent/protocol.rs"]
@@ -19,10 +22,12 @@ use anyhow::Result;
 use async_trait::async_trait;
 pub use docker::Docker;
 use futures::future::BoxFuture;
+pub use kubernetes::KubernetesOptions;
 pub use link::{Connection, Link, LinkEvent, LinkHandle};
 pub use pool::{Pool, Seat};
 pub use select::{EngineKind, EngineOptions, connect};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
 pub use worker::{Finished, Process, ProcessEvent, Worker};
 
 use crate::axis::Platform;
@@ -30,6 +35,12 @@ use crate::event::Events;
 use crate::image::Recipe;
 use crate::matrix::{Limits, Lock};
 use crate::store::{Blob, Store};
+
+const HOSTNAME: &str = "tfrepro";
+/// What the agent of a container needs to run steps as another user, to clean up after them, and
+/// to serve DNS. Steps have none.
+const AGENT_CAPABILITIES: [&str; 7] =
+    ["SETUID", "SETGID", "KILL", "CHOWN", "FOWNER", "DAC_OVERRIDE", "NET_BIND_SERVICE"];
 
 /// What every engine works with.
 #[derive(Clone)]
@@ -80,8 +91,9 @@ pub trait Engine: Send + Sync {
     async fn image(&self, recipe: &Recipe) -> Result<Image>;
 
     /// Starts the agent in `image`, laid out as [`protocol`] says, with no network. `blobs` are
-    /// those of the first cell; what the engine does not mount is sent through the pipe.
-    async fn start(&self, image: &Image, blobs: &[Blob]) -> Result<Pipe>;
+    /// those of the first cell; what the engine does not mount is sent through the pipe. A
+    /// start that can take long gives up, and cleans up, once it is `unwanted`.
+    async fn start(&self, image: &Image, blobs: &[Blob], unwanted: &CancellationToken) -> Result<Pipe>;
 
     /// Removes what the engine made for this run, after its last worker.
     async fn close(&self) {}

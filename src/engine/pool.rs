@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Engine, Image, Worker};
@@ -52,22 +53,24 @@ impl Pool {
     pub async fn seat(self: &Arc<Self>, image: &Image, blobs: &[Blob], alone: bool) -> Result<Seat> {
         let places = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
         let cell = self.cells.clone().acquire_many_owned(places.try_into()?).await?;
-        let processor = self.processors.clone().acquire_owned().await?;
-        let mut seat = Seat {
-            pool: self.clone(),
-            worker: self.take_idle(image),
-            processor: Some(processor).into(),
-            _cell: cell,
-        };
+        let mut seat = Seat { pool: self.clone(), worker: None, processor: None.into(), _cell: cell };
+        // A worker that serves one cell is started while that cell waits for its turn.
+        if self.engine.reuses_workers() {
+            seat.take_processor().await?;
+            seat.worker = self.take_idle(image);
+        }
         if seat.worker.is_none() {
             let (engine, image, blobs) = (self.engine.clone(), image.clone(), blobs.to_vec());
+            let unwanted = CancellationToken::new();
+            let _if_dropped = unwanted.clone().drop_guard();
             let start = async move {
-                let worker = Worker::greet(engine.start(&image, &blobs).await?).await?;
+                let worker = Worker::greet(engine.start(&image, &blobs, &unwanted).await?).await?;
                 seat.worker = Some((image, worker));
                 anyhow::Ok(seat)
             };
             seat = self.chores.spawn(start).await??;
         }
+        seat.take_processor().await?;
         seat.provide(blobs).await?;
         Ok(seat)
     }
@@ -88,10 +91,17 @@ impl Pool {
         self.engine.close().await;
     }
 
+    /// Workers that were lost while idle are passed over: after a daemon's restart all are, and
+    /// each would cost a cell one of its tries.
     fn take_idle(&self, image: &Image) -> Option<(Image, Worker)> {
         let mut idle = self.idle();
-        let at = idle.iter().position(|(own, _)| own == image)?;
-        idle.remove(at)
+        loop {
+            let at = idle.iter().position(|(own, _)| own == image)?;
+            match idle.remove(at)? {
+                (_, worker) if worker.is_lost() => self.discard(worker),
+                found => return Some(found),
+            }
+        }
     }
 
     fn discard(&self, worker: Worker) {

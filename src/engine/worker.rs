@@ -106,6 +106,8 @@ impl Worker {
             loop {
                 let mut data = Vec::with_capacity(BLOB_PIECE as usize);
                 let last = (&mut file).take(BLOB_PIECE).read_to_end(&mut data).await? == 0;
+                // The worker would keep a damaged copy under the digest of the good one.
+                ensure!(!last || blob.is_intact(), "a stored binary changed while it was sent");
                 self.send(Request::Blob { digest: blob.digest.to_string(), data, last }).await?;
                 if last {
                     break;
@@ -163,6 +165,10 @@ impl Worker {
     pub async fn reset(&self) -> Result<()> {
         self.routes.lock().network = None;
         self.ask(Request::Reset).await.map(drop)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.routes.lock().lost.is_some()
     }
 
     pub async fn remove(self) {

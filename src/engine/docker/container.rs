@@ -1,6 +1,8 @@
 //! Worker containers.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -16,14 +18,12 @@ use tokio_util::io::StreamReader;
 
 use super::{Docker, LABEL};
 use crate::engine::protocol::{MOUNTED, RECEIVED, STAGE, WORK};
-use crate::engine::{Image, Pipe};
+use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image, Pipe};
 use crate::image::tar_header;
 use crate::store::Blob;
 
-/// What the agent needs to run steps as another user, to clean up after them, and to serve DNS.
-/// Steps have none.
-const AGENT_CAPABILITIES: [&str; 7] =
-    ["SETUID", "SETGID", "KILL", "CHOWN", "FOWNER", "DAC_OVERRIDE", "NET_BIND_SERVICE"];
+/// The label that names [`Docker::presence`].
+const OWNER: &str = "tfrepro.owner";
 /// A container that is still not started after this long has lost its owner.
 const ABANDONED: Duration = Duration::from_secs(60);
 
@@ -48,7 +48,7 @@ impl Docker {
                 archive.append_data(
                     &mut tar_header(agent.size, 0o555),
                     agent.digest.as_str(),
-                    std::fs::File::open(&agent.path)?,
+                    File::open(&agent.path)?,
                 )?;
                 let options = UploadToContainerOptionsBuilder::new().path(RECEIVED).build();
                 self.client
@@ -129,11 +129,14 @@ impl Docker {
         ContainerCreateBody {
             image: Some(image.name.clone()),
             entrypoint: Some(vec![format!("{folder}/{}", agent.digest)]),
-
             user: Some("0:0".to_owned()),
-            hostname: Some("tfrepro".to_owned()),
+            hostname: Some(HOSTNAME.to_owned()),
             working_dir: Some("/".to_owned()),
-            labels: Some([(LABEL.to_owned(), self.surroundings.store.root().display().to_string())].into()),
+            labels: Some(
+                [(LABEL, self.surroundings.store.root()), (OWNER, self.presence.path())]
+                    .map(|(label, path)| (label.to_owned(), path.display().to_string()))
+                    .into(),
+            ),
             healthcheck: Some(HealthConfig { test: strings(&["NONE"]), ..HealthConfig::default() }),
             attach_stdin: Some(true),
             attach_stdout: Some(true),
@@ -153,7 +156,13 @@ impl Docker {
         for container in self.client.list_containers(Some(options)).await.into_iter().flatten() {
             let created = SystemTime::UNIX_EPOCH
                 + Duration::from_secs(container.created.unwrap_or_default().unsigned_abs());
-            if let Some(id) = container.id.filter(|_| created.elapsed().is_ok_and(|age| age > ABANDONED)) {
+            let owner = container.labels.as_ref().and_then(|labels| labels.get(OWNER)).map(Path::new);
+            let orphaned = owner.filter(|owner| owner.starts_with(self.surroundings.store.root()));
+            let orphaned = orphaned
+                .is_some_and(|owner| File::open(owner).map_or(true, |owner| owner.try_lock().is_ok()));
+            if let Some(id) =
+                container.id.filter(|_| orphaned || created.elapsed().is_ok_and(|age| age > ABANDONED))
+            {
                 remove(&self.client, &id).await;
             }
         }

@@ -3,17 +3,19 @@
 mod build;
 mod container;
 mod extract;
-mod pull;
+pub(super) mod pull;
+mod push;
 
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
 use super::{Engine, EngineKind, Image, Pipe, Surroundings};
 use crate::axis::Platform;
 use crate::image::Recipe;
-use crate::store::Blob;
+use crate::store::{Blob, Scratch};
 
 /// On every container that tfrepro makes.
 const LABEL: &str = "tfrepro.worker";
@@ -26,6 +28,8 @@ pub struct Docker {
     is_podman: bool,
     /// Whether the daemon is believed to see the store. The first mount that fails settles it.
     sees_store: AtomicBool,
+    /// Locked while this process lives, so that a later run can tell whose containers are orphans.
+    presence: Scratch,
 }
 
 impl Docker {
@@ -47,9 +51,12 @@ impl Docker {
         let is_podman = version.components.iter().flatten().any(|part| part.name.contains("Podman"));
         let product = version.platform.map(|platform| platform.name).unwrap_or_default();
         // A virtual machine's shared folders are slow, and do not keep the store's modes.
-        let local = cfg!(target_os = "linux") && !product.contains("Desktop");
+        // A remote machine may have a store of its own at the same path.
+        let remote = host.as_ref().is_some_and(|host| !host.starts_with("unix://"));
+        let local = cfg!(target_os = "linux") && !product.contains("Desktop") && !remote;
         Ok(Self {
             client,
+            presence: surroundings.store.scratch()?,
             surroundings,
             description: format!(
                 "{} {} at {place}",
@@ -64,6 +71,11 @@ impl Docker {
             is_podman,
             sees_store: AtomicBool::new(local),
         })
+    }
+
+    /// Whether the person's variables say which daemon to use.
+    pub(super) fn is_named() -> bool {
+        ["DOCKER_HOST", "DOCKER_CONTEXT"].iter().filter_map(std::env::var_os).any(|value| !value.is_empty())
     }
 
     pub fn client(&self) -> &bollard::Docker {
@@ -89,7 +101,7 @@ impl Engine for Docker {
         self.build(recipe).await
     }
 
-    async fn start(&self, image: &Image, _: &[Blob]) -> Result<Pipe> {
+    async fn start(&self, image: &Image, _: &[Blob], _: &CancellationToken) -> Result<Pipe> {
         self.start_worker(image).await
     }
 

@@ -1,0 +1,110 @@
+//! The embedded engine: no daemon, and a fresh namespace sandbox for each cell.
+
+mod build;
+mod dockerfile;
+mod pull;
+mod root;
+mod sandbox;
+mod tree;
+mod words;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use self::root::Root;
+use super::{Engine, EngineKind, Image, Pipe, Surroundings, Worker, agent};
+use crate::axis::Platform;
+use crate::image::{Base, Recipe};
+use crate::store::Blob;
+
+/// Since this version the kernel counts a user's processes for each namespace.
+const OLDEST_KERNEL: (u32, u32) = (5, 14);
+
+pub struct Embedded {
+    surroundings: Surroundings,
+    agent: Blob,
+    kernel: String,
+    /// By image name. While a root is here, `prune` leaves it alone.
+    roots: Mutex<HashMap<String, Arc<Root>>>,
+}
+
+impl Embedded {
+    pub async fn open(surroundings: Surroundings) -> Result<Self> {
+        let kernel = setting("osrelease")?;
+        let mut numbers = kernel.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+        let (major, minor) = OLDEST_KERNEL;
+        ensure!(
+            numbers.next().zip(numbers.next()) >= Some(OLDEST_KERNEL),
+            "the embedded engine needs Linux {major}.{minor} or later, not {kernel}; use --engine docker"
+        );
+        let agent = agent::embedded(Platform::HOST).context("this build has no agent")?;
+        let engine =
+            Self { agent: surroundings.store.put(agent)?, surroundings, kernel, roots: Mutex::default() };
+        engine.try_sandbox().await?;
+        Ok(engine)
+    }
+
+    /// Fails once, and not for each cell, where sandboxes are forbidden. A success is remembered
+    /// for as long as the machine runs and the user and their namespace stay the same.
+    async fn try_sandbox(&self) -> Result<()> {
+        let store = &self.surroundings.store;
+        let place = (setting("random/boot_id")?, std::fs::read_link("/proc/self/ns/user").ok());
+        let key = format!("sandboxes work for {:?}", rustix::process::geteuid());
+        if store.recall(&key).is_some_and(|(tried, _)| place == tried) {
+            return Ok(());
+        }
+        let empty =
+            self.image(&Recipe::new("empty", "FROM scratch\n", Base::Unmanaged, Platform::HOST)).await?;
+        let worker = async { Worker::greet(self.start(&empty, &[], &CancellationToken::new()).await?).await };
+        worker.await.context(sandbox::REMEDY)?.remove().await;
+        store.remember(&key, &place)
+    }
+}
+
+fn setting(name: &str) -> Result<String> {
+    let path = format!("/proc/sys/kernel/{name}");
+    Ok(std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?.trim().to_owned())
+}
+
+#[async_trait]
+impl Engine for Embedded {
+    fn kind(&self) -> EngineKind {
+        EngineKind::Embedded
+    }
+
+    fn describe(&self) -> String {
+        format!("embedded, on Linux {}", self.kernel)
+    }
+
+    fn platform(&self) -> Platform {
+        Platform::HOST
+    }
+
+    fn reuses_workers(&self) -> bool {
+        false
+    }
+
+    async fn image(&self, recipe: &Recipe) -> Result<Image> {
+        ensure!(
+            recipe.platform == Platform::HOST,
+            "the embedded engine cannot emulate {}; use --engine docker",
+            recipe.platform
+        );
+        let built = self.build(recipe).await?;
+        let name = built.root.name.clone();
+        self.roots.lock().await.insert(name.clone(), built.root);
+        let env = built.settings.env.into_iter().collect();
+        Ok(Image { name, platform: recipe.platform, env, base_digest: built.base_digest })
+    }
+
+    async fn start(&self, image: &Image, blobs: &[Blob], _: &CancellationToken) -> Result<Pipe> {
+        let root = self.roots.lock().await.get(&image.name).cloned().context("the image was not built")?;
+        ensure!(root.is_intact(), "a file of the image changed in the store; the next run builds it anew");
+        sandbox::start(root, &self.agent, blobs, self.surroundings.limits).await
+    }
+}

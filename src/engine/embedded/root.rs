@@ -1,0 +1,194 @@
+//! Root filesystems, unpacked in the store.
+//!
+//! ```text
+//! roots/KEY/           locked while in use
+//!           files/     the image
+//!           frames/N/  the folders that one sandbox mounts things on
+//!           index      its settings, and the sizes of its large files
+//!           size       its size in bytes, for `prune`; the date is the last use
+//! ```
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use walkdir::WalkDir;
+
+use super::dockerfile::Settings;
+use super::tree::{self, Tree};
+use crate::engine::HOSTNAME;
+use crate::store::{Digest, Store};
+
+/// Part of every key: raise it when what goes into a root changes.
+const LAYOUT: u32 = 1;
+/// The top-level folders that a sandbox covers with its own.
+pub const MOUNT_POINTS: [&str; 5] = ["dev", "proc", "tfrepro", "tmp", "work"];
+/// Files of this size, such as an image's own core, are checked for changes before each cell.
+const LARGE: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    settings: Settings,
+    large: Vec<(PathBuf, u64)>,
+}
+
+pub struct Root {
+    pub name: String,
+    folder: PathBuf,
+    index: Index,
+    _lease: File,
+}
+
+/// A sandbox's top folder. The image cannot be that itself, since setting up changes the folder.
+pub struct Frame {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl Root {
+    /// The root called `key`, if it is whole in the store.
+    pub fn stored(store: &Store, key: &str) -> Option<Arc<Self>> {
+        let (name, folder) = locate(store, key);
+        let lease = File::open(&folder).ok()?;
+        lease.lock_shared().ok()?;
+        let index = serde_json::from_slice(&fs::read(folder.join("index")).ok()?).ok()?;
+        File::open(folder.join("size")).ok()?.set_modified(SystemTime::now()).ok();
+        Some(Self { name, folder, index, _lease: lease }).filter(Self::is_intact).map(Arc::new)
+    }
+
+    /// The root called `key`. If need be `fill` makes it, while others that want it wait.
+    pub async fn obtain<F>(store: &Store, key: &str, fill: impl FnOnce(Tree) -> F) -> Result<Arc<Self>>
+    where
+        F: Future<Output = Result<Settings>>,
+    {
+        if let Some(root) = Self::stored(store, key) {
+            return Ok(root);
+        }
+        let _only_maker = store.exclusive(key).await?;
+        if let Some(root) = Self::stored(store, key) {
+            return Ok(root);
+        }
+        let scratch = Arc::new(store.scratch()?);
+        let tree = Tree::create(scratch.clone(), "root/files")?;
+        let settings = fill(tree.clone()).await?;
+        let target = locate(store, key).1;
+        let land = move || {
+            let made = scratch.path().join("root");
+            seal(&tree, &made, settings)?;
+            let lease = File::open(&made)?;
+            lease.lock_shared()?;
+            fs::DirBuilder::new().mode(0o700).recursive(true).create(target.parent().unwrap_or(&target))?;
+            fs::rename(&target, scratch.path().join("damaged")).ok();
+            fs::rename(made, target)?;
+            anyhow::Ok(lease)
+        };
+        let _until_leased = spawn_blocking(land).await?.context("cannot write to the store")?;
+        Self::stored(store, key).context("an image vanished from the store")
+    }
+
+    pub fn files(&self) -> PathBuf {
+        self.folder.join("files")
+    }
+
+    /// What the image set when it was made.
+    pub fn settings(&self) -> &Settings {
+        &self.index.settings
+    }
+
+    /// Any write gives a file a new date.
+    pub fn is_intact(&self) -> bool {
+        let unchanged = |(path, size): &(PathBuf, u64)| {
+            self.files().join(path).metadata().is_ok_and(|now| (now.len(), now.mtime()) == (*size, 0))
+        };
+        self.files().is_dir() && self.index.large.iter().all(unchanged)
+    }
+
+    /// A frame that no sandbox is using. They are kept, so that a cell makes and removes no files.
+    pub fn frame(&self) -> Result<Frame> {
+        for number in 0_u32.. {
+            let path = self.folder.join("frames").join(number.to_string());
+            fs::create_dir_all(&path)?;
+            let lock = File::open(&path)?;
+            match lock.try_lock() {
+                Err(fs::TryLockError::WouldBlock) => {}
+                locked => {
+                    locked?;
+                    self.fit(&path)?;
+                    return Ok(Frame { path, _lock: lock });
+                }
+            }
+        }
+        unreachable!("descriptors run out first")
+    }
+
+    /// Gives a frame what a mount cannot: the image's top-level links, and modes that ignore umask.
+    fn fit(&self, frame: &Path) -> io::Result<()> {
+        // The last thing that is made, so it marks a whole frame.
+        let last = frame.join("tfrepro");
+        if last.exists() {
+            // What a start that was killed leaves.
+            let stale = fs::read_dir(frame)?.flatten();
+            let stale = stale.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".oldproc-"));
+            stale.for_each(|entry| drop(fs::remove_dir(entry.path())));
+            return Ok(());
+        }
+        tree::set_mode(frame, 0o755)?;
+        for entry in fs::read_dir(self.files())? {
+            let entry = entry?;
+            if let Ok(target) = fs::read_link(entry.path()) {
+                tree::remove(&frame.join(entry.file_name()))?;
+                symlink(target, frame.join(entry.file_name()))?;
+            }
+        }
+        tree::make_folder(&last, 0o755)
+    }
+}
+
+fn locate(store: &Store, key: &str) -> (String, PathBuf) {
+    let name = Digest::of(format!("{key} {LAYOUT}")).short(32).to_owned();
+    let folder = store.root().join("roots").join(&name);
+    (name, folder)
+}
+
+/// Makes the places where a sandbox mounts things real folders: a link there would lead the
+/// mounting, which starts outside, to the machine's own.
+pub fn make_mount_points(tree: &Tree) -> Result<()> {
+    tree::remove(&tree.path().join("tfrepro"))?;
+    for name in MOUNT_POINTS {
+        let path = tree.path().join(name);
+        if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            tree::make_folder(&path, if name == "tmp" { 0o1777 } else { 0o755 })?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds the files that a container runtime would, and writes the index.
+fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
+    make_mount_points(tree)?;
+    tree.write("/etc/resolv.conf", "nameserver 127.0.0.1\noptions ndots:1\n")?;
+    tree.write("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n")?;
+    tree.write("/etc/hostname", format!("{HOSTNAME}\n"))?;
+    let (mut size, mut large) = (0, Vec::new());
+    for entry in WalkDir::new(tree.path()) {
+        let entry = entry?;
+        let metadata = entry.path().symlink_metadata()?;
+        if !metadata.is_symlink() {
+            tree::set_mode(entry.path(), metadata.mode())?;
+        }
+        size += metadata.len() / if metadata.is_file() { metadata.nlink() } else { 1 };
+        let name = entry.path().strip_prefix(tree.path())?;
+        if metadata.is_file() && metadata.len() >= LARGE && name.to_str().is_some() {
+            File::open(entry.path())?.set_modified(SystemTime::UNIX_EPOCH)?;
+            large.push((name.to_owned(), metadata.len()));
+        }
+    }
+    fs::write(folder.join("index"), serde_json::to_vec(&Index { settings, large })?)?;
+    Ok(fs::write(folder.join("size"), size.to_string())?)
+}

@@ -1,0 +1,184 @@
+//! Faults at seeded random points. `TFREPRO_CHAOS_ROUNDS` sets the rounds of each test, and
+//! `TFREPRO_CHAOS_SEED` the points.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use rustix::process::Signal;
+use tfrepro::store::Digest;
+
+use crate::rig::{On, Rig, cells, eventually, outcomes, output, signal};
+use crate::support::{Ran, profile};
+
+/// Two cells that pass and one that fails, so that a fault can pass for neither.
+pub const SCENARIO: &str = r#"
+files:
+  main.tf: |
+    variable "n" { type = number }
+    output "twice" { value = 2 * var.n }
+variants:
+  one: { env: { TF_VAR_n: "1" } }
+  two: { env: { TF_VAR_n: "2" } }
+  bad: { env: { TF_VAR_n: x } }
+steps: [apply, shell: terraform output -raw twice]
+"#;
+const RUN: &str = "run s.yaml --update --offline --format json";
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(format!("TFREPRO_CHAOS_{name}")).map_or(default, |value| value.parse().unwrap())
+}
+
+/// A rig, and what an undisturbed run on it gives.
+struct Trial {
+    rig: Rig,
+    outcomes: Vec<String>,
+    /// The snapshot and matrix.lock.
+    files: [(PathBuf, Vec<u8>); 2],
+    length: Duration,
+    random: StdRng,
+}
+
+impl Trial {
+    fn new(rig: Rig) -> Self {
+        rig.cells("");
+        let started = Instant::now();
+        let outcomes = outcomes(&rig.cells("--update"));
+        let length = started.elapsed();
+        let files =
+            [&format!("snapshots/s@{}.snap", profile()), "matrix.lock"].map(|name| rig.folder.path(name));
+        let files = files.map(|path| (path.clone(), fs::read(path).unwrap()));
+        Self { rig, outcomes, files, length, random: StdRng::seed_from_u64(setting("SEED", 1)) }
+    }
+
+    /// Starts a run that has a snapshot to write, and returns somewhere in the middle of it.
+    fn start(&mut self) -> std::process::Child {
+        fs::remove_file(&self.files[0].0).ok();
+        let run = self.rig.spawn(RUN);
+        std::thread::sleep(self.length.mul_f64(self.random.random()));
+        run
+    }
+
+    /// Lets `fault` strike each run, and `repair` follow it.
+    fn endure(&mut self, mut fault: impl FnMut(&mut Rig), mut repair: impl FnMut(&Rig)) {
+        let (rounds, mut whole) = (setting("ROUNDS", 3), 0);
+        for _ in 0..rounds {
+            let run = self.start();
+            fault(&mut self.rig);
+            let ran = Ran::from(run.wait_with_output().unwrap());
+            repair(&self.rig);
+            let seen = if ran.stdout.is_empty() { Vec::new() } else { outcomes(&cells(&ran)) };
+            for (seen, right) in seen.iter().zip(&self.outcomes) {
+                assert!(seen == right || seen.contains("\"unavailable\""), "{seen} is not {right}\n{ran:?}");
+            }
+            let complete = seen == self.outcomes;
+            assert_eq!(fs::read(&self.files[0].0).ok(), complete.then(|| self.files[0].1.clone()), "{ran:?}");
+            ran.exits(if complete { 0 } else { 3 });
+            whole += u64::from(complete);
+        }
+        println!("{rounds} rounds: {whole} gave the whole result, and the rest exited 3");
+        self.assert_recovers();
+    }
+
+    fn assert_recovers(&self) {
+        assert_eq!(outcomes(&self.rig.cells("")), self.outcomes);
+        eventually("the workers to end", || self.rig.workers().is_empty());
+    }
+}
+
+on_engines!(killed_workers_give_no_false_result: docker Docker, embedded Embedded);
+fn killed_workers_give_no_false_result(on: On) {
+    let kill_all = |rig: &mut Rig| rig.workers().iter().for_each(|worker| rig.kill(worker));
+    Trial::new(Rig::new(on, SCENARIO)).endure(kill_all, |_| {});
+}
+
+#[test]
+fn a_restarted_daemon_gives_no_false_result() {
+    let restart = |rig: &mut Rig| rig.daemon.as_mut().unwrap().restart();
+    Trial::new(Rig::new(On::RemoteDocker, SCENARIO)).endure(restart, |_| {});
+}
+
+on_engines!(a_corrupted_binary_gives_no_false_result: docker Docker, remote RemoteDocker, embedded Embedded);
+fn a_corrupted_binary_gives_no_false_result(on: On) {
+    let mut trial = Trial::new(Rig::new(on, SCENARIO));
+    let blobs = fs::read_dir(trial.rig.store().join("blobs")).unwrap().map(|entry| entry.unwrap().path());
+    let core = blobs.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let corrupt = |_: &mut Rig| {
+        // The kernel refuses to open a running program for writing.
+        let busy =
+            || File::options().write(true).open(&core).and_then(|file| file.write_all_at(&[0; 4096], 0));
+        fs::set_permissions(&core, PermissionsExt::from_mode(0o755)).unwrap();
+        eventually("a moment at which the core is not running", || busy().is_ok() || !core.exists());
+    };
+    let repair = |rig: &Rig| {
+        fs::remove_file(&core).ok();
+        rig.seed_store();
+    };
+    trial.endure(corrupt, repair);
+}
+
+/// A small filesystem on a rig's store.
+struct Mounted(PathBuf);
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        Command::new("umount").arg("--lazy").arg(&self.0).status().ok();
+    }
+}
+
+on_engines!(a_full_disk_gives_no_false_result: docker Docker, embedded Embedded);
+fn a_full_disk_gives_no_false_result(on: On) {
+    let mut trial = Trial::new(Rig::new(on, SCENARIO));
+    let store = Mounted(trial.rig.store());
+    output(Command::new("mount").args(["-t", "tmpfs", "-o", "size=160m", "small"]).arg(&store.0));
+    trial.rig.seed_store();
+    trial.assert_recovers();
+    let filler = store.0.join("filler");
+    let fill = |_: &mut Rig| {
+        let full = std::io::copy(&mut std::io::repeat(0), &mut File::create(&filler).unwrap()).unwrap_err();
+        assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
+    };
+    // Without what the last run made of them, the next has stamps and an image to write.
+    let repair = |_: &Rig| {
+        fs::remove_file(&filler).unwrap();
+        drop(fs::remove_dir_all(store.0.join("stamps")));
+        if profile() == "stand-in" {
+            drop(fs::remove_dir_all(store.0.join("roots")));
+        }
+    };
+    trial.endure(fill, repair);
+}
+
+on_engines!(a_killed_run_leaves_everything_whole: docker Docker, embedded Embedded);
+fn a_killed_run_leaves_everything_whole(on: On) {
+    let mut trial = Trial::new(Rig::new(on, SCENARIO));
+    let (store, rounds) = (trial.rig.store(), setting("ROUNDS", 3));
+    for round in 0..rounds {
+        // Every other run has the agent, an image and the lock file to write.
+        if round % 2 == 0 && profile() == "stand-in" {
+            let blobs = fs::read_dir(store.join("blobs")).unwrap().map(|entry| entry.unwrap().path());
+            blobs
+                .filter(|path| path.metadata().unwrap().len() < 2 << 20)
+                .for_each(|path| drop(fs::remove_file(path)));
+            drop((fs::remove_dir_all(store.join("roots")), fs::remove_file(&trial.files[1].0)));
+        }
+        let mut run = trial.start();
+        signal(run.id(), Signal::KILL);
+        run.wait().unwrap();
+        for (path, whole) in &trial.files {
+            assert!(fs::read(path).ok().is_none_or(|now| now == *whole), "{} is damaged", path.display());
+        }
+        for blob in fs::read_dir(store.join("blobs")).unwrap().map(Result::unwrap) {
+            assert_eq!(blob.file_name(), Digest::of_file(&blob.path()).unwrap().as_str());
+        }
+        // A container that was made and never started runs nothing. The next run removes it.
+        let running = || if on == On::Docker { trial.rig.containers("") } else { trial.rig.workers() };
+        eventually("the workers to end", || running().is_empty());
+    }
+    println!("{rounds} rounds");
+    trial.assert_recovers();
+}

@@ -1,0 +1,29 @@
+//! Each line of docs/security.md that concerns a cell or an engine, on each engine.
+#![cfg(target_os = "linux")]
+
+#[path = "../engines/rig.rs"]
+mod rig;
+#[path = "../engines/servers.rs"]
+mod servers;
+#[path = "../support/mod.rs"]
+mod support;
+
+/// Runs the function `$test(On)` as one test for each engine named, or else for the four.
+macro_rules! on_engines {
+    ($test:ident) => {
+        on_engines!($test: docker Docker, embedded Embedded, rootless Rootless, kubernetes Kubernetes);
+    };
+    ($test:ident: $($name:ident $on:ident),*) => {
+        mod $test {$(
+            #[test]
+            fn $name() {
+                super::$test(crate::rig::On::$on);
+            }
+        )*}
+    };
+}
+
+mod chaos;
+mod containment;
+mod limits;
+mod stopping;

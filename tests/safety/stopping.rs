@@ -1,0 +1,90 @@
+//! A step that is stopped gets to write its state, and no worker is left however a run ends.
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::rig::{On, Rig, cells, eventually, outcomes, processes_with, signal};
+use crate::support::Ran;
+
+/// Digits that tell this test's `sleep` from any other on the machine.
+fn mark() -> String {
+    format!("00{}", rand::random::<u32>())
+}
+
+on_engines!(a_timed_out_apply_writes_its_state: docker Docker, embedded Embedded, rootless Rootless);
+fn a_timed_out_apply_writes_its_state(on: On) {
+    let scenario = r#"
+files:
+  main.tf: |
+    resource "terraform_data" "slow" {
+      provisioner "local-exec" { command = "sleep 600" }
+    }
+steps:
+  - { run: apply, timeout: 4s, continue: true }
+  - shell: grep -c tainted terraform.tfstate
+"#;
+    let rig = Rig::new(on, scenario);
+    let cell = &rig.cells("")[0];
+    assert_eq!(
+        (&cell["status"], cell["steps"][1]["stdout"].as_str().map(str::trim)),
+        (&"timeout".into(), Some("1"))
+    );
+    rig.assert_no_workers();
+}
+
+on_engines!(ctrl_c_lets_a_step_finish_its_clean_up);
+fn ctrl_c_lets_a_step_finish_its_clean_up(on: On) {
+    let mark = mark();
+    let script = format!("mark={mark}; trap 'sleep 0.3; sleep 2.$mark; exit' INT; sleep 600.$mark");
+    let rig = Rig::new(on, &format!("files: {{ main.tf: '' }}\nsteps: [shell: \"{script}\"]"));
+    let run = rig.spawn("run s.yaml --update");
+    let sleeps = |seconds: u32| !processes_with(&format!("sleep\0{seconds}.{mark}")).is_empty();
+    eventually("the step", || sleeps(600));
+    assert!(!rig.workers().is_empty());
+    kill_process_group(Pid::from_child(&run), Signal::INT).unwrap();
+    eventually("the step's clean-up", || sleeps(2));
+    let ran = Ran::from(run.wait_with_output().unwrap()).says("interrupted");
+    assert_ne!(ran.code, Some(0));
+    assert!(!rig.folder.path("snapshots").exists());
+    rig.assert_no_workers();
+}
+
+on_engines!(a_running_step_ends_when_tfrepro_is_killed);
+fn a_running_step_ends_when_tfrepro_is_killed(on: On) {
+    let mark = mark();
+    let rig = Rig::new(on, &format!("files: {{ main.tf: '' }}\nsteps: [shell: sleep 600.{mark}]"));
+    let mut run = rig.spawn("run s.yaml");
+    let sleeps = || !processes_with(&format!("sleep\x00600.{mark}")).is_empty();
+    eventually("the step", sleeps);
+    signal(run.id(), Signal::KILL);
+    run.wait().unwrap();
+    eventually("the workers to end", || !sleeps() && rig.workers().is_empty());
+}
+
+on_engines!(a_worker_lost_in_a_cell_changes_nothing);
+fn a_worker_lost_in_a_cell_changes_nothing(on: On) {
+    let mark = mark();
+    // Longer than a pod's grace, or the step would outlast the deletion.
+    let seconds = if on == On::Kubernetes { 6 } else { 2 };
+    let rig =
+        Rig::new(on, &format!("files: {{ main.tf: '' }}\nsteps: [shell: sleep {seconds}.{mark}; echo done]"));
+    let run = rig.spawn("run s.yaml --format json");
+    let step = || processes_with(&format!("sleep\0{seconds}.{mark}")).pop();
+    eventually("the step", || step().is_some());
+    let first = step();
+    rig.kill(&rig.workers()[0]);
+    eventually("the step to run again", || step().is_some_and(|now| Some(now) != first));
+    assert_eq!(crate::rig::printed(&cells(&Ran::from(run.wait_with_output().unwrap()).exits(0))[0]), "done");
+    rig.assert_no_workers();
+}
+
+on_engines!(two_runs_at_once_do_not_disturb_each_other: docker Docker, embedded Embedded);
+fn two_runs_at_once_do_not_disturb_each_other(on: On) {
+    let rig = Rig::new(on, crate::chaos::SCENARIO);
+    let runs = [(); 2].map(|()| rig.spawn("run s.yaml --update --format json"));
+    let [first, second] =
+        runs.map(|run| outcomes(&cells(&Ran::from(run.wait_with_output().unwrap()).exits(0))));
+    assert_eq!(first, second);
+    // This run also compares the snapshot that both wrote.
+    assert_eq!(first, outcomes(&rig.cells("--locked")));
+    rig.assert_no_workers();
+}
