@@ -14,6 +14,9 @@ use serde_saphyr::path_map::PathMap;
 use crate::error::bad_input;
 use crate::text::regex;
 
+/// How many nodes aliases may repeat in all. Depth and size have the parser's own limits.
+const MAX_ALIASED_NODES: usize = 50_000;
+
 /// Where each key of a parsed file stands, for faults that are found after parsing.
 pub struct Places {
     name: String,
@@ -34,7 +37,11 @@ impl Places {
 /// Parses `text`, which errors call `name`. Unknown and duplicate keys are errors.
 pub fn parse<T: DeserializeOwned>(text: &str, name: &str) -> Result<(T, Places)> {
     let text = quote_lossy_scalars(text);
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
+    };
     let parsed = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
         yaml.deserialize_with_path_map()
     });

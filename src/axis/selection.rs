@@ -5,11 +5,11 @@ use std::fmt;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
-use serde::de::{self, MapAccess, Visitor};
+use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Axes, Axis, Constraint, Profile, Revision, Value};
-use crate::yaml::{self, Shorthand, deserialize_shorthand};
+use crate::yaml;
 
 /// The commits between two refs, each built in a container.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,21 +101,16 @@ impl Selection {
 
     /// Parses the right side of `--set AXIS=VALUE`. A constraint needs no YAML quotes there.
     pub fn from_argument(axis: &Axis, text: &str) -> Result<Self, String> {
-        let written = if text.trim_start().starts_with(['[', '{', '"', '\'']) {
-            yaml::parse(text, "the value").map_err(|error| error.to_string())?.0
-        } else {
-            Written::Items(vec![text.to_owned()])
-        };
-        Self::from_written(axis, written)
-    }
-
-    fn from_written(axis: &Axis, written: Written) -> Result<Self, String> {
-        match written {
-            Written::Items(items) if items.is_empty() => Err(format!("`{axis}` has no values")),
-            Written::Items(items) => items.iter().map(|text| Pick::parse(axis, text)).try_collect().map(Self),
-            Written::Git(range) if axis.component().is_some() => Ok(Self(vec![Pick::Git(range)])),
-            Written::Git(_) => Err(format!("`{axis}` takes a name or a list of names")),
+        if !text.trim_start().starts_with(['[', '{', '"', '\'']) {
+            return Pick::parse(axis, text).map(|pick| Self(vec![pick]));
         }
+        let parsed = yaml::parse::<Selections>(&format!("'{axis}': {text}"), "the value");
+        parsed
+            .map_err(|error| error.to_string())?
+            .0
+            .0
+            .swap_remove(axis)
+            .ok_or_else(|| "it is empty".to_owned())
     }
 }
 
@@ -138,48 +133,51 @@ impl Serialize for Selection {
     }
 }
 
-/// A selection before its axis says what the words mean.
-enum Written {
-    Items(Vec<String>),
-    Git(GitRange),
+/// Reads a selection. Its axis says what the words mean.
+struct On<'a>(&'a Axis);
+
+impl<'de> DeserializeSeed<'de> for On<'_> {
+    type Value = Selection;
+
+    fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<Selection, D::Error> {
+        yaml.deserialize_any(self)
+    }
 }
 
-/// The long forms of [`Written`], told apart by their shape.
-struct ListOrRange(Written);
+impl<'de> Visitor<'de> for On<'_> {
+    type Value = Selection;
 
-impl<'de> Deserialize<'de> for ListOrRange {
-    fn deserialize<D: Deserializer<'de>>(yaml: D) -> Result<Self, D::Error> {
-        struct Shape;
-
-        impl<'de> Visitor<'de> for Shape {
-            type Value = Written;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(Written::EXPECTED)
-            }
-            fn visit_seq<A: de::SeqAccess<'de>>(self, seq: A) -> Result<Written, A::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(seq)).map(Written::Items)
-            }
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Written, A::Error> {
-                GitRange::deserialize(de::value::MapAccessDeserializer::new(map)).map(Written::Git)
-            }
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "a value for `{}`, or a list of values", self.0)
+    }
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Selection, E> {
+        Pick::parse(self.0, text).map(|pick| Selection(vec![pick])).map_err(E::custom)
+    }
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Selection, E> {
+        self.visit_str(&number.to_string())
+    }
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Selection, E> {
+        self.visit_str(&value.to_string())
+    }
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut seq: A) -> Result<Selection, A::Error> {
+        let mut picks = Vec::new();
+        while let Some(Selection(more)) = seq.next_element_seed(On(self.0))? {
+            picks.extend(more);
         }
-        yaml.deserialize_any(Shape).map(Self)
+        if picks.is_empty() {
+            Err(de::Error::custom(format!("`{}` has no values", self.0)))
+        } else {
+            Ok(Selection(picks))
+        }
+    }
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Selection, A::Error> {
+        if self.0.component().is_none() {
+            return Err(de::Error::invalid_type(de::Unexpected::Map, &self));
+        }
+        GitRange::deserialize(de::value::MapAccessDeserializer::new(map))
+            .map(|range| Selection(vec![Pick::Git(range)]))
     }
 }
-
-impl Shorthand for Written {
-    type Long = ListOrRange;
-    const EXPECTED: &'static str = "a value, a list of values, or a git range";
-
-    fn from_short(text: &str) -> Result<Self, String> {
-        Ok(Self::Items(vec![text.to_owned()]))
-    }
-    fn from_long(long: ListOrRange) -> Result<Self, String> {
-        Ok(long.0)
-    }
-}
-deserialize_shorthand!(Written);
 
 /// Selections by axis: a matrix, or a condition on cells.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -246,8 +244,8 @@ impl<'de> Deserialize<'de> for Selections {
             }
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Selections, A::Error> {
                 let mut selections = IndexMap::new();
-                while let Some((axis, written)) = map.next_entry::<Axis, Written>()? {
-                    let selection = Selection::from_written(&axis, written).map_err(de::Error::custom)?;
+                while let Some(axis) = map.next_key::<Axis>()? {
+                    let selection = map.next_value_seed(On(&axis))?;
                     if selections.insert(axis.clone(), selection).is_some() {
                         return Err(de::Error::custom(format!("`{axis}` is named twice")));
                     }

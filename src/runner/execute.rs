@@ -98,7 +98,10 @@ impl Bench<'_> {
     async fn follow(&self, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
         loop {
             match process.next().await? {
-                ProcessEvent::Output(Stream::Stdout, data) => printed.stdout.extend(data),
+                ProcessEvent::Output(Stream::Stdout, data) => {
+                    self.overhear(&data);
+                    printed.stdout.extend(data);
+                }
                 ProcessEvent::Output(Stream::Stderr, data) => printed.stderr.extend(data),
                 ProcessEvent::Idle => {
                     printed.waited = true;

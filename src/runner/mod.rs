@@ -13,6 +13,7 @@ mod prepare;
 mod resolve;
 mod result;
 mod session;
+mod settle;
 mod step;
 mod study;
 mod terminal;

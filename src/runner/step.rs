@@ -187,11 +187,18 @@ impl Bench<'_> {
             && result.crash.is_none()
             && result.diagnostics.iter().all(|found| found.severity != Severity::Error);
 
-        if let Some(file) = invocation
-            .plan_file
-            .as_ref()
-            .filter(|_| succeeded && core.shows_json() && (outputs || values || attributes))
+        // Where the stream has told the changes, the file alone may tell the rest.
+        let plan_file = invocation.plan_file.as_ref().filter(|_| succeeded && core.shows_json());
+        if let Some(file) =
+            plan_file.filter(|file| file.starts_with('/') && invocation.reading == Reading::Stream)
+            && (outputs && !values && !attributes)
+            && let Some(plan) = self.read_file(file, terraform::MAX_PLAN).await?
+            && let Some(outputs) = terraform::read_planned_outputs(&plan)
         {
+            result.outputs = outputs;
+            return Ok(());
+        }
+        if let Some(file) = plan_file.filter(|_| outputs || values || attributes) {
             if let Some(mut plan) =
                 self.query(result, line, &["show", "-json", file], terraform::read_plan).await?
             {

@@ -1,26 +1,20 @@
 //! The runs of one scenario's cells, and the outcomes that they add up to.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
 
 use super::cost::Cost;
 use super::{Attempt, CellResult, Session, Tweaks};
 use crate::axis::Axes;
 use crate::event::Event;
 use crate::matrix::Cell;
-use crate::outcome::{self, Fact, Kind, Noise, Outcome, OutcomeId};
+use crate::outcome::{self, Noise, Outcome, OutcomeId};
 use crate::scenario::{Scenario, Status};
-use crate::text::{collapse, regex};
-
-/// A clock shows another second after this long.
-const TICK: Duration = Duration::from_millis(1100);
-/// How often a costly cell is run before its cost is believed.
-const COST_RUNS: u32 = 3;
+use crate::text::collapse;
 
 /// The runs of one cell that showed exactly the same.
 struct Seen {
@@ -50,7 +44,7 @@ struct Knowledge {
 /// Cells are told apart by their axes, so all have to be of the same scenario.
 pub struct Study<'a> {
     session: &'a Session,
-    scenario: Arc<Scenario>,
+    pub(super) scenario: Arc<Scenario>,
     knowledge: Mutex<Knowledge>,
     listener: Option<Listener<'a>>,
 }
@@ -219,91 +213,17 @@ impl<'a> Study<'a> {
         self.knowledge().cells.get(axes).map_or(0, |history| history.seen.iter().map(|seen| seen.count).sum())
     }
 
+    /// How long ago the cell's last run ended.
+    pub(super) fn since_run(&self, axes: &Axes) -> Option<Duration> {
+        Some(self.knowledge().cells.get(axes)?.last_run?.elapsed())
+    }
+
     fn could_not_run(&self, axes: &Axes) -> bool {
         self.knowledge().cells.get(axes).is_some_and(|history| history.unavailable.is_some())
     }
 
     pub fn noise(&self) -> Noise {
         self.knowledge().noise.clone()
-    }
-
-    /// Runs again just enough of `cells` to find the values that vary and the costs that were
-    /// chance: in general one cell for each outcome.
-    pub async fn settle(&self, cells: &[Cell]) -> Result<()> {
-        loop {
-            let doubtful = self.doubtful(cells);
-            if doubtful.is_empty() {
-                return Ok(());
-            }
-            let again = async |(cell, wait): (&Cell, Duration)| {
-                tokio::time::sleep(wait).await;
-                self.run(cell, &Tweaks::default()).await
-            };
-            // What a few teach usually settles the rest.
-            futures::future::try_join_all(doubtful.into_iter().take(self.session.jobs()).map(again)).await?;
-        }
-    }
-
-    /// The cells to run again, each with how long to wait first.
-    fn doubtful<'c>(&self, cells: &'c [Cell]) -> Vec<(&'c Cell, Duration)> {
-        let groups = cells
-            .iter()
-            .filter_map(|cell| Some((self.outcome(&cell.axes)?, cell)))
-            .map(|(outcome, cell)| (outcome.id, cell));
-        let groups =
-            groups.into_group_map().into_iter().sorted_by_key(|(_, members)| &members[0].axes).collect_vec();
-        let mut doubtful = Vec::new();
-        for (_, members) in &groups {
-            let Some(outcome) =
-                self.outcome(&members[0].axes).filter(|outcome| outcome.status < Status::Timeout)
-            else {
-                continue;
-            };
-            if outcome.facts.iter().any(|fact| fact.kind == Kind::Cost) {
-                doubtful.extend(
-                    members
-                        .iter()
-                        .filter(|cell| self.wants_run(&cell.axes, COST_RUNS))
-                        .map(|cell| (*cell, Duration::ZERO)),
-                );
-                continue;
-            }
-            let open = outcome.facts.iter().filter(|fact| fact.kind.is_open_ended()).collect_vec();
-            let foreign = open.iter().filter(|fact| !self.is_literal(fact)).collect_vec();
-            let clock = regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)");
-            let since =
-                |cell: &Cell| self.knowledge().cells[&cell.axes].last_run.map_or(TICK, |at| at.elapsed());
-            let most_runs = members.iter().map(|cell| self.runs(&cell.axes)).max().unwrap_or(0);
-            if foreign.iter().any(|fact| clock.is_match(&fact.text)) {
-                // Runs within one second agree on the time. One more is made after it.
-                if most_runs < self.repeat() + 1 {
-                    doubtful.push((members[0], TICK.saturating_sub(since(members[0]))));
-                }
-                continue;
-            }
-            // Two cells that agree are as good as two runs, unless a value with few possibilities
-            // is what divides the groups.
-            let in_doubt = match (groups.len(), members.len()) {
-                (1, 1) => !foreign.is_empty(),
-                (_, 1) => !open.is_empty(),
-                (1, _) => false,
-                _ => open.iter().any(|fact| fact.kind.is_value()),
-            };
-            if in_doubt && most_runs < 2 {
-                doubtful.push((members[0], Duration::ZERO));
-            }
-        }
-        doubtful
-    }
-
-    /// Whether the value in `fact` is a constant of the scenario's, or of the harness's.
-    fn is_literal(&self, fact: &Fact) -> bool {
-        let value = fact.text.trim_matches('"');
-        let constants: HashSet<&str> = [crate::terraform::SENSITIVE, crate::terraform::UNKNOWN].into();
-        let written = |(_, text): (_, &str)| {
-            text.contains(&format!("= {}", fact.text)) || text.contains(&format!("\"{value}\""))
-        };
-        fact.kind.is_value() && (constants.contains(value) || self.scenario.files.texts().any(written))
     }
 
     /// Everything about `cell` that goes into a report, with its outcome.

@@ -4,6 +4,7 @@ mod command;
 mod crash;
 mod diagnostic;
 mod mirror;
+mod plan_file;
 mod show;
 mod stream;
 mod text;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 pub use command::{Core, Invocation, Reading};
 pub use diagnostic::{Diagnostic, Severity};
 pub use mirror::{Layout, MirrorEntry};
+pub use plan_file::{MAX_PLAN, read_planned_outputs};
 use serde::{Deserialize, Serialize};
 pub use show::{read_outputs, read_plan, read_state};
 
