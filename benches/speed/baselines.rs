@@ -1,0 +1,125 @@
+//! The same cells, run as a maintainer would run them without tfrepro. None reads any result.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use tempfile::TempDir;
+use tfrepro::Options;
+use tfrepro::axis::Profile;
+use tfrepro::event::Events;
+use tfrepro::runner::{Prepared, Session, block_on};
+use tfrepro::scenario::ScenarioFile;
+
+use crate::measure::Contender;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Baseline {
+    /// The commands alone, on the host, in a network namespace with nothing in it.
+    Floor,
+    /// `docker run` for each cell, with the binaries mounted.
+    Script,
+    /// `docker build` for each cell.
+    Recipe,
+}
+
+/// A scenario, with a folder for each set of binaries that its cells use.
+pub struct Work {
+    folder: TempDir,
+    /// Each cell's image, and its folder of binaries.
+    cells: Vec<(String, String)>,
+    step: String,
+}
+
+impl Work {
+    pub fn new(scenario: &str) -> Result<Self> {
+        let mut options = Options { profile: Some(Profile::StandIn), ..Options::default() };
+        options.engine.engine = Some(tfrepro::engine::EngineKind::Docker);
+        let session = Session::new(options, Events::default())?;
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("s.yaml"), scenario)?;
+        let file = Arc::new(ScenarioFile::load(&folder.path().join("s.yaml"))?);
+        let cells = block_on(async {
+            let mut cells = Vec::new();
+            for cell in session.matrix(&file).await?.cells()? {
+                let prepared = session.prepare(&cell).await?;
+                cells.push((prepared.image.name.clone(), lay_out(&prepared, folder.path())?));
+            }
+            anyhow::Ok(cells)
+        })??;
+        let step = match file.scenario.steps[0].action.name() {
+            "apply" => "apply -auto-approve",
+            other => other,
+        };
+        Ok(Self { folder, cells, step: step.to_owned() })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn cells(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn contender(&self, baseline: Baseline) -> Result<Contender> {
+        let commands = |set: &str| {
+            format!(
+                "cp {set}/main.tf . && export CHECKPOINT_DISABLE=1 && {set}/terraform init -no-color -plugin-dir={set}/mirror \
+                 && {set}/terraform {} -no-color",
+                self.step
+            )
+        };
+        let line = |(image, set): &(String, String)| match baseline {
+            Baseline::Floor => format!("cd $(mktemp -d -p /dev/shm) && {} && rm -r $PWD", commands(set)),
+            Baseline::Script => format!(
+                "docker run --rm --network none -v {set}:/set:ro -w /tmp {image} sh -c '{}'",
+                commands("/set")
+            ),
+            Baseline::Recipe => format!(
+                "id=$(printf 'FROM {image}\\nCOPY . /set\\nWORKDIR /tmp\\nRUN {}\\n' | DOCKER_BUILDKIT=0 docker build -q --no-cache --network none -f - {set}) && docker rmi $id",
+                commands("/set")
+            ),
+        };
+        let name = format!("{baseline:?}").to_lowercase();
+        fs::write(self.folder().join(&name), self.cells.iter().map(line).join("\n"))?;
+        let jobs = std::thread::available_parallelism()?;
+        let mut command = Command::new(if baseline == Baseline::Floor { "unshare" } else { "env" });
+        command.args((baseline == Baseline::Floor).then_some("-rn"));
+        command
+            .args(["xargs", "-a", &name, "-d", "\n", "-n1", &format!("-P{jobs}"), "sh", "-c"])
+            .current_dir(self.folder());
+        command.env("TF_CLI_CONFIG_FILE", "/dev/null");
+        // xargs fails if any cell does.
+        Ok(Contender::new(&name, command, ""))
+    }
+}
+
+/// Copies the core, the provider and the configuration of a cell into a folder, once.
+fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
+    let (core, providers) = &prepared.programs[0];
+    let core = &core.as_ref().context("the image brings its own core")?.program;
+    let set = parent.join(
+        [core].into_iter().chain(providers.iter().map(|own| &own.program)).map(|own| &own.revision).join("-"),
+    );
+    if !set.exists() {
+        fs::create_dir_all(set.join("mirror"))?;
+        fs::copy(&core.package.main.path, set.join("terraform"))?;
+        for provider in providers.iter().map(|own| &own.program) {
+            let target = format!("linux_{}", prepared.image.platform.arch());
+            let folder = set.join(format!(
+                "mirror/registry.terraform.io/{}/{}/{target}",
+                provider.component, provider.revision
+            ));
+            fs::create_dir_all(&folder)?;
+            fs::copy(&provider.package.main.path, folder.join(provider.file_name()))?;
+        }
+        for (path, file) in &prepared.steps[0].files.0 {
+            fs::write(set.join(path.as_str()), &file.content)?;
+        }
+    }
+    Ok(set.display().to_string())
+}

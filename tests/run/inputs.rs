@@ -1,0 +1,92 @@
+//! Files as people save them, and files that are past a limit.
+
+use std::process::Command;
+
+use rstest::rstest;
+use tfrepro::scenario::{Scenario, ScenarioFile};
+
+use crate::support::{BINARY, Folder, Ran, repository};
+
+const CLEAN: &str = "title: Größe\nmatrix:\n  terraform: '1.10.0'\nenv:\n  A: 'true'\n  B: '8080'\n  C: '1.10'\n  D: '007'\nfiles:\n  módulo ü/main.tf: |\n    a = 1\n    b = 2\nsteps:\n  - plan\n";
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[rstest]
+#[case::crlf(CLEAN.replace('\n', "\r\n").into())]
+#[case::byte_order_mark(format!("\u{feff}{CLEAN}").into())]
+#[case::utf16(utf16(CLEAN))]
+#[case::unquoted(CLEAN.replace('\'', "").into())]
+#[case::short_version(CLEAN.replace("'1.10.0'", "1.10").into())]
+#[case::listed_short_version(CLEAN.replace("'1.10.0'", "[1.10]").into())]
+#[case::v_prefix(CLEAN.replace("'1.10.0'", "v1.10.0").into())]
+#[case::whole_command(CLEAN.replace("- plan", "- terraform plan").into())]
+#[case::document_marker(format!("---\n{CLEAN}\n\n").into())]
+fn a_saved_file_reads_as_the_clean_one(#[case] bytes: Vec<u8>) {
+    let folder = Folder::new();
+    let loaded = ScenarioFile::load(&folder.write("my bug é.yaml", bytes)).unwrap();
+    assert_eq!(*loaded.scenario, Scenario::parse(CLEAN, "clean").unwrap());
+    assert_eq!(loaded.name.as_str(), "my bug é");
+}
+
+#[test]
+fn another_encoding_is_named_with_its_line() {
+    let folder = Folder::new();
+    folder.write("s.yaml", b"files: {}\ntitle: Gr\xf6\xdfe\n");
+    folder.run("list s.yaml").exits(2).says("s.yaml:2: this is not UTF-8");
+}
+
+fn alias_bomb() -> String {
+    let level = |at: usize| format!("  - &a{} [{}]\n", at + 1, vec![format!("*a{at}"); 9].join(", "));
+    format!(
+        "files: {{}}\nexpect:\n- outputs:\n   x:\n    - &a0 [x]\n{}",
+        (0..30).map(|at| format!("  {}", level(at))).collect::<String>()
+    )
+}
+
+fn repeated_large_file() -> String {
+    let copies: String = (0..90).map(|at| format!("  f{at}: *big\n")).collect();
+    format!("files:\n  big: &big {}\n{copies}", "x".repeat(8 << 20))
+}
+
+fn too_many_cells() -> String {
+    let versions = (0..200).map(|patch| format!("1.0.{patch}")).collect::<Vec<_>>().join(", ");
+    format!("files: {{}}\nmatrix:\n  terraform: [{versions}]\n  a/b: [{versions}]\n  a/c: [{versions}]\n")
+}
+
+/// Under a cap of 400 MB of data and 20 s of processor time.
+#[rstest]
+#[case::size(format!("files: {{}}\n#{}", "x".repeat(17 << 20)), "larger than the limit of 16.0 MiB")]
+#[case::nesting(format!("files: {{}}\nexpect: [{{ outputs: {{ x: {} }} }}]", "[".repeat(100_000)), "s.yaml:2:")]
+#[case::aliases(alias_bomb(), "s.yaml:")]
+#[case::one_large_alias(repeated_large_file(), "s.yaml:")]
+#[case::cells(too_many_cells(), "8000000 cells are more than the limit of 1000000")]
+fn input_past_a_limit_is_refused(#[case] scenario: String, #[case] message: &str) {
+    let folder = Folder::with_scenario(&scenario);
+    let mut capped = Command::new("sh");
+    capped
+        .args(["-c", "ulimit -d 400000; ulimit -t 20; exec \"$0\" list s.yaml --profile stand-in", BINARY])
+        .current_dir(folder.path(""));
+    Ran::of(&mut capped).exits(2).says(message);
+}
+
+#[test]
+fn a_link_out_of_a_folder_is_refused() {
+    let (outside, folder) = (Folder::new(), Folder::new());
+    folder.write("bug/main.tf", "");
+    std::os::unix::fs::symlink(outside.write("secret", "x"), folder.path("bug/data")).unwrap();
+    folder.run("run bug").exits(2).says("bug/data is a link that leaves the folder");
+}
+
+#[test]
+fn every_scenario_fits_the_schema_and_is_written_back_whole() {
+    let schema = jsonschema::validator_for(&Folder::new().run("schema").exits(0).json()).unwrap();
+    assert!(!schema.is_valid(&serde_json::json!({ "files": {}, "stpes": [] })));
+    for file in ScenarioFile::load_all(&[repository("scenarios")]).unwrap() {
+        let as_json: serde_json::Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(&file.path).unwrap()).unwrap();
+        schema.validate(&as_json).unwrap_or_else(|error| panic!("{}: {error}", file.name));
+        assert_eq!(Scenario::parse(&file.scenario.to_yaml().unwrap(), "again").unwrap(), *file.scenario);
+    }
+}

@@ -1,0 +1,49 @@
+//! Snapshots are compared and updated cell by cell.
+
+use crate::GREETING;
+use crate::support::{Folder, profile};
+
+fn recorded() -> (Folder, String) {
+    let folder = Folder::new();
+    folder.write("scenarios/s.yaml", format!("matrix: {{ terraform: [1.5.7, 1.9.8] }}\n{GREETING}"));
+    folder.run("run --update").exits(0).says("Wrote");
+    (folder, format!("snapshots/s@{}.snap", profile()))
+}
+
+#[test]
+fn a_changed_outcome_exits_1_with_a_diff_and_a_partial_update_keeps_the_other_cell() {
+    let (folder, name) = recorded();
+    folder.run("run").exits(0).says("As expected");
+    let before = folder.read(&name);
+    folder.write("scenarios/s.yaml", folder.read("scenarios/s.yaml").replace("hello", "bye"));
+    folder
+        .run("run")
+        .exits(1)
+        .says("- | plan: output greeting = \"hello\"")
+        .says("+ | plan: output greeting = \"bye\"");
+    assert_eq!(folder.read(&name), before);
+
+    folder.run("run --update --set terraform=1.9.8").exits(0);
+    let after = folder.read(&name);
+    assert!(after.contains("terraform=1.5.7\n | plan: output greeting = \"hello\""), "{after}");
+    assert!(after.contains("terraform=1.9.8\n | plan: output greeting = \"bye\""), "{after}");
+}
+
+#[test]
+fn nothing_is_written_from_an_incomplete_run() {
+    let (folder, name) = recorded();
+    let before = folder.read(&name);
+    folder.run("run --update --set 'terraform=[1.9.6, 1.9.99]'").exits(3).says("was not written");
+    assert_eq!(folder.read(&name), before);
+}
+
+#[test]
+fn insta_reads_it_and_line_ends_do_not_matter() {
+    let (folder, name) = recorded();
+    let snapshot = insta::Snapshot::from_file(&folder.path(&name)).unwrap();
+    assert_eq!(snapshot.metadata().source(), Some("scenarios/s.yaml"));
+    folder.write(&name, format!("\u{feff}{}", folder.read(&name).replace('\n', "\r\n")));
+    folder.run("run").exits(0).says("As expected");
+    folder.write(&name, folder.read(&name) + "<<<<<<< HEAD\n");
+    folder.run("run").exits(2).says("left from a merge");
+}
