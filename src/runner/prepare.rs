@@ -1,5 +1,7 @@
 //! Gathers what a cell needs before it takes a worker: its image and its binaries.
 
+mod commit;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -83,6 +85,9 @@ impl Session {
         let steps = cell.steps(self.profile);
         let brought = cell.axes.core().filter(|_| self.images.brings_core(cell));
         let entry = async |component: Component, core: Product, revision: &Revision| {
+            if let Revision::Commit(id) = revision {
+                self.build_commit(&component, id, platform).await?;
+            }
             let program =
                 self.catalog.program(Wanted { component: &component, core }, revision, platform).await?;
             let packed =

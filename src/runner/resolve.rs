@@ -1,8 +1,9 @@
 //! From a scenario to its matrix, with the session's sources to ask.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::Session;
@@ -10,7 +11,7 @@ use crate::axis::{Axis, Component, Constraint, Name, Pick, Product, Profile, Rev
 use crate::error::bad_input;
 use crate::matrix::{self, Matrix, Versions};
 use crate::scenario::ScenarioFile;
-use crate::source::Wanted;
+use crate::source::{Modules, Wanted};
 
 impl Session {
     /// The axes that `--set` replaces.
@@ -23,9 +24,39 @@ impl Session {
         self.matrix_with(file, &self.set()).await
     }
 
-    /// The matrix of `file`, with the axes of `set` in place of its own.
+    /// The matrix of `file`, with the axes of `set` in place of its own. Its cells have copies
+    /// of the remote modules among their files.
     pub async fn matrix_with(&self, file: &Arc<ScenarioFile>, set: &Selections) -> Result<Matrix> {
-        matrix::expand(file, &self.project, set, self).await
+        let Self { profile, project, options, store, lock, events, .. } = self;
+        let modules = Modules::new(
+            *profile,
+            project,
+            &options.grants,
+            store,
+            lock.clone(),
+            options.offline,
+            events.clone(),
+        );
+        let layers = [set, &file.scenario.matrix, &project.settings.matrix, &file.scenario.reported];
+        let core = layers.iter().find_map(|layer| {
+            layer.0.keys().find_map(|axis| match axis {
+                Axis::Version(Component::Core(product)) => Some(*product),
+                _ => None,
+            })
+        });
+        let vendored = modules.vendor(&file.scenario, core.unwrap_or(Product::Terraform)).await;
+        let vendored = vendored.with_context(|| file.path.display().to_string())?;
+        let file = vendored.map_or_else(|| file.clone(), |scenario| Arc::new(file.with(scenario)));
+        matrix::expand(&file, project, set, self).await
+    }
+
+    /// The folder that a path in `pick` is relative to: matrix.yaml's, if that is where it stands.
+    fn base_of(&self, component: &Component, pick: &Pick) -> &Path {
+        let has = |selections: &Selections| {
+            selections.0.iter().any(|(axis, own)| axis.component() == Some(component) && own.0.contains(pick))
+        };
+        let in_project = pick.reaches_host() && has(&self.project.settings.matrix) && !has(&self.set());
+        self.project.root().filter(|_| in_project).unwrap_or(Path::new(""))
     }
 
     /// Fails if a `--set` names an axis that none of `matrices` has: it would be ignored.
@@ -48,7 +79,7 @@ impl Versions for Session {
     }
 
     async fn select(&self, component: &Component, core: Product, pick: &Pick) -> Result<Vec<Revision>> {
-        self.catalog.select(Wanted { component, core }, pick).await
+        self.catalog.select(Wanted { component, core }, pick, self.base_of(component, pick)).await
     }
 
     async fn newest(

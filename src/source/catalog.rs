@@ -1,25 +1,22 @@
 //! Answers "which versions?" and "give me this one", through the lock file and the store.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use tokio::sync::{Mutex, Semaphore};
 
-use super::{Release, Source, Wanted};
-use crate::axis::{Component, Constraint, Pick, Platform, Revision, Value, Version};
-use crate::error::bad_input;
+use super::own::OwnBuilds;
+use super::{Commit, LISTING_LIFE, Release, Source, Wanted};
+use crate::axis::{CommitId, Component, Constraint, Pick, Platform, Revision, Value, Version};
 use crate::event::Events;
 use crate::matrix::{Lock, LockMode};
-use crate::store::{Blob, Fetched, Package, Store};
+use crate::store::{Blob, Package, Store};
 use crate::text::list;
 
-/// How long a list of versions is used before the source is asked again.
-const LISTING_LIFE: Duration = Duration::from_hours(1);
 const PARALLEL_FETCHES: usize = 4;
 
 /// One build of a program, in the store.
@@ -52,6 +49,7 @@ pub struct Catalog {
     /// The lists that this process asked the source for. They are not asked for twice.
     listed: Mutex<HashMap<String, Arc<[Release]>>>,
     fetches: Semaphore,
+    own: OwnBuilds,
 }
 
 impl Catalog {
@@ -63,7 +61,8 @@ impl Catalog {
         events: Events,
     ) -> Self {
         let fetches = Semaphore::new(PARALLEL_FETCHES);
-        Self { source, store, lock, offline, events, listed: Mutex::default(), fetches }
+        let own = OwnBuilds::new(store.clone(), offline);
+        Self { source, store, lock, offline, events, listed: Mutex::default(), fetches, own }
     }
 
     /// Every release, oldest first.
@@ -74,40 +73,55 @@ impl Catalog {
 
     async fn listing(&self, wanted: Wanted<'_>, max_age: Duration) -> Result<Arc<[Release]>> {
         let (origin, component) = (self.source.origin(wanted)?, wanted.component);
-        let key = format!("releases of {component} at {origin}");
-        let mut listed = self.listed.lock().await;
-        if let Some(releases) = listed.get(&key) {
+        let (key, offline) = self.stored_as(wanted, format!("releases of {component} at {origin}"));
+        // Tasks and processes that want the same list wait for the first; other lists go ahead.
+        let _only_asker = self.store.exclusive(&key).await?;
+        if let Some(releases) = self.listed.lock().await.get(&key) {
             return Ok(releases.clone());
         }
         if let Some((releases, age)) = self.store.recall::<Vec<Release>>(&key)
-            && (self.offline || age < max_age)
+            && (offline || age < max_age)
         {
             return Ok(releases.into());
         }
-        ensure!(
-            !self.offline,
-            "the versions of {component} are not in the store, and --offline forbids asking"
-        );
+        ensure!(!offline, "the versions of {component} are not in the store, and --offline forbids asking");
         let _task = self.events.task(format!("Listing {component}"));
         let releases = self.source.releases(wanted).await;
         let mut releases = releases.with_context(|| format!("cannot list {component} at {origin}"))?;
         releases.sort_by(|a, b| a.version.cmp(&b.version));
         releases.dedup_by(|a, b| a.version == b.version);
         self.store.remember(&key, &releases)?;
-        Ok(listed.entry(key).or_insert(releases.into()).clone())
+        Ok(self.listed.lock().await.entry(key).or_insert(releases.into()).clone())
     }
 
-    /// The builds that `pick` selects, oldest first.
-    pub async fn select(&self, wanted: Wanted<'_>, pick: &Pick) -> Result<Vec<Revision>> {
+    /// The store's key for `name`, and whether --offline keeps it from being fetched.
+    fn stored_as(&self, wanted: Wanted<'_>, name: String) -> (String, bool) {
+        match self.source.local_state(wanted) {
+            Some(state) => (format!("{name} as {state}"), false),
+            None => (name, self.offline),
+        }
+    }
+
+    /// The builds that `pick` selects, oldest first. A path in it is relative to `base`.
+    pub async fn select(&self, wanted: Wanted<'_>, pick: &Pick, base: &Path) -> Result<Vec<Revision>> {
+        let component = wanted.component;
         let versions = match pick {
-            Pick::Exact(Value::Revision(Revision::Local(path))) if !path.is_file() => {
-                return Err(bad_input!("{}: {} is not a file", wanted.component, path.display()));
+            Pick::Exact(Value::Revision(Revision::Local(path))) => {
+                return Ok(vec![self.own.add_path(component, path, base)?]);
             }
-            Pick::Exact(value) => return Ok(value.revision().cloned().into_iter().collect()),
+            Pick::Exact(Value::Revision(Revision::Commit(id))) => {
+                return Ok(vec![Revision::Commit(self.commit(component, id)?.id())]);
+            }
+            Pick::Git(range) => {
+                let _task = self.events.task(format!("Listing the commits of {component}"));
+                return self.own.add_range(component, range, base).await;
+            }
+            Pick::Exact(value) => value.release().cloned().into_iter().collect(),
             Pick::Latest => vec![self.newest(wanted, &Constraint::default()).await?],
             Pick::Range(range) => self.range(wanted, range, false).await?,
-            Pick::Git(_) => bail!("git ranges cannot be built yet"),
         };
+        // A host that is not allowed is refused now, not in every cell.
+        self.source.origin(wanted)?;
         Ok(versions.into_iter().map(Revision::Release).collect())
     }
 
@@ -117,6 +131,7 @@ impl Catalog {
     }
 
     async fn range(&self, wanted: Wanted<'_>, range: &Constraint, newest_only: bool) -> Result<Vec<Version>> {
+        self.source.origin(wanted)?;
         if let Some(version) = range.exact() {
             return Ok(vec![version.clone()]);
         }
@@ -135,7 +150,12 @@ impl Catalog {
         Ok(versions)
     }
 
-    /// One build, fetched if the store lacks it.
+    /// A commit that a range has selected.
+    pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
+        self.own.commit(component, id)
+    }
+
+    /// One build, fetched if the store lacks it. A commit has to have been built.
     pub async fn program(
         &self,
         wanted: Wanted<'_>,
@@ -144,10 +164,12 @@ impl Catalog {
     ) -> Result<Program> {
         let package = match revision {
             Revision::Release(version) => self.release(wanted, version, platform).await?,
-            Revision::Local(path) => {
-                self.local(path).await.with_context(|| format!("cannot read {revision}"))?
-            }
-            Revision::Commit(_) => bail!("git ranges cannot be built yet"),
+            Revision::Local(path) => self
+                .own
+                .local(wanted.component, path)
+                .await
+                .with_context(|| format!("cannot read {revision}"))?,
+            Revision::Commit(id) => self.own.built(wanted.component, id, platform).await?,
         };
         Ok(Program { component: wanted.component.clone(), revision: revision.clone(), package })
     }
@@ -161,8 +183,9 @@ impl Catalog {
         let origin = self.source.origin(wanted)?;
         let name = format!("{} {version}", wanted.component);
         let key = format!("{name} {platform} from {origin}");
+        let (stored_as, offline) = self.stored_as(wanted, key.clone());
         let fetch = async |folder: std::path::PathBuf| {
-            ensure!(!self.offline, "{name} is not in the store, and --offline forbids fetching it");
+            ensure!(!offline, "{name} is not in the store, and --offline forbids fetching it");
             let has = |releases: &[Release]| releases.iter().any(|release| release.version == *version);
             if !has(&self.releases(wanted).await?) {
                 // It may have been published since the list was kept.
@@ -176,25 +199,13 @@ impl Catalog {
             self.check(&key, fetched.checksum.as_ref())?;
             Ok(fetched)
         };
-        let package = self.store.package(&key, fetch).await?;
+        let package = self.store.package(&stored_as, fetch).await?;
         self.check(&key, package.checksum.as_ref())?;
         Ok(package)
     }
 
     fn check(&self, key: &str, checksum: Option<&crate::store::Digest>) -> Result<()> {
         checksum.map_or(Ok(()), |checksum| self.lock.check_download(key, checksum.as_str()))
-    }
-
-    /// A copy of the person's own build, taken again whenever the file has changed.
-    async fn local(&self, path: &Path) -> Result<Package> {
-        let (path, file) = (path.canonicalize()?, path.metadata()?);
-        let key =
-            format!("{} of {} bytes at {}.{}", path.display(), file.len(), file.ctime(), file.ctime_nsec());
-        let copy = async |folder: std::path::PathBuf| {
-            tokio::fs::copy(&path, folder.join("build")).await?;
-            Ok(Fetched::built(folder.join("build")))
-        };
-        self.store.package(&key, copy).await
     }
 
     fn lacks(

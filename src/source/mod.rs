@@ -1,26 +1,42 @@
 //! Where binaries come from: a [`Source`] for each profile, behind one [`Catalog`].
 
+mod access;
 mod catalog;
 mod client;
+mod commits;
 mod conda;
+mod git;
+mod modules;
+mod own;
 mod packed;
+mod registry;
 mod stand_in;
+mod upstream;
+mod web;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 pub use catalog::{Catalog, Program};
 pub use client::http_client;
+pub use commits::Commit;
 pub use conda::Conda;
+pub use modules::Modules;
 use serde::{Deserialize, Serialize};
 pub use stand_in::StandInSource;
 
+use self::registry::Registries;
+use self::upstream::UpstreamSource;
 use crate::axis::{Component, Platform, Product, Profile, Version};
 use crate::event::Task;
 use crate::matrix::{Grants, Project};
-use crate::store::{Fetched, Store};
+use crate::store::{Digest, Fetched, Store};
+
+/// How long a list of versions is used before the source is asked again.
+const LISTING_LIFE: Duration = Duration::from_hours(1);
 
 /// A program as one core sees it: OpenTofu's registry has its own builds of providers.
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +60,12 @@ pub trait Source: Send + Sync {
     /// that may hold different builds must have different origins.
     fn origin(&self, wanted: Wanted<'_>) -> Result<String>;
 
+    /// For a source that is a folder on this machine, something that changes when its files do.
+    /// It needs no network, and what was copied from it is stale once this differs.
+    fn local_state(&self, _: Wanted<'_>) -> Option<Digest> {
+        None
+    }
+
     /// Every release, in any order.
     async fn releases(&self, wanted: Wanted<'_>) -> Result<Vec<Release>>;
 
@@ -62,13 +84,11 @@ pub trait Source: Send + Sync {
 pub fn for_profile(
     profile: Profile,
     project: &Arc<Project>,
-    _grants: &Grants,
+    grants: &Grants,
     store: &Store,
 ) -> Result<Box<dyn Source>> {
     match profile {
         Profile::StandIn => Ok(Box::new(StandInSource::new(store.clone(), project.clone()))),
-        Profile::Upstream => {
-            anyhow::bail!("the upstream profile has no sources yet; pass --profile stand-in")
-        }
+        Profile::Upstream => Ok(Box::new(UpstreamSource(Registries::new(profile, project, grants, store)))),
     }
 }

@@ -67,7 +67,7 @@ impl Blob {
 
 /// Hashing a gigabyte for each run would cost more than most cells. No write can keep a file's
 /// change time, so a file is hashed again only when this differs.
-fn stamp(metadata: &fs::Metadata) -> String {
+pub fn stamp(metadata: &fs::Metadata) -> String {
     format!("{} {} {}.{}", metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
 }
 

@@ -6,6 +6,8 @@
 //! packages/KEY      which blobs make up one download
 //! locks/KEY         held while that download is made
 //! notes/KEY         small answers worth keeping, such as version lists
+//! repositories/KEY  bare copies of the repositories of git ranges
+//! roots/KEY         the embedded engine's unpacked images
 //! tmp/, runs/       unfinished work, and the raw logs of recent runs
 //! ```
 //!
@@ -22,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use blob::{Blob, Digest};
+pub use blob::{Blob, Digest, stamp};
 pub use package::{Fetched, Package};
 pub use prune::{PrunePolicy, Pruned};
 use serde::Serialize;
@@ -62,7 +64,7 @@ impl Store {
 
     pub fn open(root: &Path) -> Result<Self> {
         let prepare = || -> std::io::Result<PathBuf> {
-            for folder in ["blobs", "stamps", "packages", "locks", "notes", "tmp", "runs"] {
+            for folder in ["blobs", "stamps", "packages", "locks", "notes", "repositories", "tmp", "runs"] {
                 let path = root.join(folder);
                 if !path.is_dir() {
                     fs::create_dir_all(&path)?;
@@ -119,6 +121,36 @@ impl Store {
 
     pub fn remember(&self, key: &str, value: &impl Serialize) -> Result<()> {
         disk::replace(&self.keyed("notes", key), serde_json::to_vec(value)?)
+    }
+
+    /// What was remembered under `key` less than `life` ago, else the answer of `ask`, which
+    /// other processes wait for.
+    pub async fn noted<T>(&self, key: &str, life: Duration, ask: impl Future<Output = Result<T>>) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let _only_asker = self.exclusive(key).await?;
+        if let Some((value, _)) = self.recall(key).filter(|(_, age)| *age < life) {
+            return Ok(value);
+        }
+        let value = ask.await?;
+        self.remember(key, &value)?;
+        Ok(value)
+    }
+
+    /// The folder for a copy of the repository `remote`, and a lease that keeps `prune` from it.
+    pub fn repository(&self, remote: &str) -> Result<(PathBuf, File)> {
+        let folder = self.keyed("repositories", remote);
+        loop {
+            fs::create_dir_all(&folder).context("cannot write to the store")?;
+            let lease = File::open(&folder)?;
+            lease.lock_shared()?;
+            // It was pruned while this waited.
+            if folder.is_dir() {
+                lease.set_modified(std::time::SystemTime::now())?;
+                return Ok((folder, lease));
+            }
+        }
     }
 
     pub fn forget(&self, key: &str) {

@@ -1,5 +1,6 @@
 //! Keeps the store within its size: least recently used first, and never what is in use.
 
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -33,21 +34,23 @@ pub struct Pruned {
     pub left: ByteSize,
 }
 
+/// A file or a folder that counts towards the store's size.
+struct Kept {
+    idle: Duration,
+    size: u64,
+    path: PathBuf,
+}
+
 impl Store {
     pub fn prune(&self, policy: PrunePolicy) -> Result<Pruned> {
-        let blobs = entries(&self.blobs()).filter_map(|path| {
-            let stamp = self.root.join("stamps").join(path.file_name()?);
-            Some((age(&stamp).unwrap_or_default(), path.metadata().ok()?.len(), path, stamp))
-        });
-        let blobs = blobs.sorted().rev().collect_vec();
+        let kept = self.kept().sorted_by_key(|kept| Reverse(kept.idle)).collect_vec();
         let mut pruned =
-            Pruned { left: ByteSize(blobs.iter().map(|blob| blob.1).sum()), ..Pruned::default() };
-        for (idle, size, path, stamp) in blobs {
+            Pruned { left: ByteSize(kept.iter().map(|kept| kept.size).sum()), ..Pruned::default() };
+        for Kept { idle, size, path } in kept {
             if (pruned.left > policy.max_size || policy.max_idle.is_some_and(|limit| idle >= limit))
                 && let Some(_unused) = claim(&path)
-                && fs::remove_file(&path).is_ok()
+                && self.remove(&path).is_ok()
             {
-                fs::remove_file(stamp).ok();
                 pruned.files += 1;
                 pruned.freed += size;
                 pruned.left -= size;
@@ -68,6 +71,35 @@ impl Store {
             notes.for_each(|path| drop(fs::remove_file(path)));
         }
         Ok(pruned)
+    }
+
+    fn kept(&self) -> impl Iterator<Item = Kept> {
+        let kept = |used: &Path, size, path| Kept { idle: age(used).unwrap_or_default(), size, path };
+        let blobs = entries(&self.blobs())
+            .filter_map(move |path| Some(kept(&self.stamp_of(&path), path.metadata().ok()?.len(), path)));
+        let roots = entries(&self.root.join("roots")).filter_map(move |path| {
+            let record = path.join("size");
+            Some(kept(&record, fs::read_to_string(&record).ok()?.trim().parse().ok()?, path))
+        });
+        let repositories = entries(&self.root.join("repositories")).map(move |path| {
+            let files = walkdir::WalkDir::new(&path).into_iter().flatten();
+            kept(&path.clone(), files.filter_map(|file| Some(file.metadata().ok()?.len())).sum(), path)
+        });
+        blobs.chain(roots).chain(repositories)
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        if path.is_dir() {
+            // It leaves by rename, so that nobody finds half of it.
+            return Ok(fs::rename(path, self.scratch()?.path().join("pruned"))?);
+        }
+        fs::remove_file(path)?;
+        fs::remove_file(self.stamp_of(path)).ok();
+        Ok(())
+    }
+
+    fn stamp_of(&self, blob: &Path) -> PathBuf {
+        self.root.join("stamps").join(blob.file_name().unwrap_or_default())
     }
 
     fn drop_dangling_packages(&self) {

@@ -1,4 +1,6 @@
-//! Builds executables in containers: the agent, where the embedded one does not fit.
+//! Builds executables in containers: the agent, where the embedded one does not fit, and commits.
+
+mod compile;
 
 use std::path::Path;
 
@@ -48,21 +50,27 @@ impl Docker {
             ..ContainerCreateBody::default()
         };
         let id = self.client.create_container(None, body).await?.id;
-        let options = DownloadFromContainerOptionsBuilder::new().path(inside).build();
-        let archive = self.client.download_from_container(&id, Some(options)).map_err(std::io::Error::other);
-        let (archive, target) = (SyncIoBridge::new(StreamReader::new(Box::pin(archive))), target.to_owned());
-        let copied = tokio::task::spawn_blocking(move || {
-            let mut archive = tar::Archive::new(archive);
-            let mut entry = archive.entries()?.next().context("the build wrote no file")??;
-            anyhow::ensure!(entry.header().entry_type().is_file(), "the build wrote no regular file");
-            Ok(std::io::copy(&mut entry, &mut std::fs::File::create(target)?).map(drop)?)
-        });
-        let copied = copied.await;
+        let copied = self.copy_out(&id, inside, target).await;
         container::remove(&self.client, &id).await;
         self.client
             .remove_image(&image.name, None::<bollard::query_parameters::RemoveImageOptions>, None)
             .await
             .ok();
-        copied?
+        copied
+    }
+
+    /// Copies one regular file out of a container, which need not be on this machine.
+    async fn copy_out(&self, container: &str, inside: &str, target: &Path) -> Result<()> {
+        let options = DownloadFromContainerOptionsBuilder::new().path(inside).build();
+        let archive = self.client.download_from_container(container, Some(options));
+        let archive = SyncIoBridge::new(StreamReader::new(Box::pin(archive.map_err(std::io::Error::other))));
+        let target = target.to_owned();
+        tokio::task::spawn_blocking(move || {
+            let mut archive = tar::Archive::new(archive);
+            let mut entry = archive.entries()?.next().context("the build wrote no file")??;
+            anyhow::ensure!(entry.header().entry_type().is_file(), "the build wrote no regular file");
+            Ok(std::io::copy(&mut entry, &mut std::fs::File::create(target)?).map(drop)?)
+        })
+        .await?
     }
 }

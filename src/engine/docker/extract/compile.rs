@@ -1,0 +1,97 @@
+//! Runs the person's build command over a commit's files.
+//!
+//! It runs in a container, not in a Dockerfile, because only a container can mount the volume that
+//! carries Go's caches from one commit to the next, and only its exit code tells a commit that does
+//! not build from a daemon that failed.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bollard::errors::Error::DockerContainerWaitError;
+use bollard::models::{ContainerCreateBody, HostConfig};
+use bollard::query_parameters::{AttachContainerOptionsBuilder, UploadToContainerOptionsBuilder};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use tokio_util::io::ReaderStream;
+
+use crate::axis::Platform;
+use crate::engine::docker::{Docker, LABEL, container};
+use crate::image::{Base, Recipe, Reference};
+use crate::source::Commit;
+
+const PATIENCE: Duration = Duration::from_hours(1);
+const OUT: &str = "/tfrepro-out";
+/// How much of the end of the output is kept, and how much of that is shown.
+const KEPT_BYTES: usize = 1 << 14;
+const SHOWN_LINES: usize = 12;
+/// Runs `$1`, and ends the container when its input closes, as it does however tfrepro ends.
+const SUPERVISOR: &str = r#"trap 'exit 143' TERM
+exec 3<&0
+(read -r _ <&3; kill $$) &
+/bin/sh -c "$1" </dev/null 2>&1 &
+wait $! || exit
+[ -f "$OUT" ] || { echo 'the command wrote no file to $OUT'; exit 1; }"#;
+
+impl Docker {
+    /// Builds `commit`, whose files are the tar archive `source`, into `target`. If the command
+    /// fails, returns its exit code and the end of what it printed.
+    pub async fn compile(
+        &self,
+        commit: &Commit,
+        image: Reference,
+        platform: Platform,
+        source: &Path,
+        target: &Path,
+    ) -> Result<Option<(i64, String)>> {
+        let recipe = Recipe::new("builder", "ARG BASE\nFROM ${BASE}\n", Base::Pulled(image), platform);
+        // Releases are built without cgo, and a build with it would not start on Alpine.
+        let env = ["GOMODCACHE=/cache/modules", "GOCACHE=/cache/build", "CGO_ENABLED=0"].map(str::to_owned);
+        let own = [format!("OUT={OUT}"), format!("COMMIT={}", commit.hash)];
+        let host = HostConfig {
+            binds: Some(vec![format!("tfrepro-build-{}:/cache", commit.repository().short(12))]),
+            network_mode: self.surroundings.offline.then(|| "none".to_owned()),
+            security_opt: Some(vec!["no-new-privileges".to_owned()]),
+            ..HostConfig::default()
+        };
+        let body = ContainerCreateBody {
+            image: Some(self.build(&recipe).await?.name),
+            entrypoint: Some(["/bin/sh", "-c", SUPERVISOR, "sh", &commit.build].map(str::to_owned).into()),
+            env: Some(env.into_iter().chain(own).collect()),
+            user: Some("0:0".to_owned()),
+            working_dir: Some("/src".to_owned()),
+            labels: Some([(LABEL.to_owned(), String::new())].into()),
+            attach_stdin: Some(true),
+            open_stdin: Some(true),
+            stdin_once: Some(true),
+            host_config: Some(host),
+            ..ContainerCreateBody::default()
+        };
+        let id = self.client.create_container(None, body).await?.id;
+        let ended = tokio::time::timeout(PATIENCE, self.run_compiler(&id, source, target)).await;
+        container::remove(&self.client, &id).await;
+        ended.ok().context("the build did not end within an hour")?
+    }
+
+    async fn run_compiler(&self, id: &str, source: &Path, target: &Path) -> Result<Option<(i64, String)>> {
+        let files = ReaderStream::with_capacity(tokio::fs::File::open(source).await?, 1 << 18);
+        let options = UploadToContainerOptionsBuilder::new().path("/").build();
+        self.client.upload_to_container(id, Some(options), bollard::body_try_stream(files)).await?;
+        let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true);
+        let mut attached = self.client.attach_container(id, Some(options.build())).await?;
+        self.client.start_container(id, None).await?;
+        let mut printed = Vec::new();
+        while let Some(output) = attached.output.try_next().await? {
+            printed.extend(output.into_bytes());
+            printed.drain(..printed.len().saturating_sub(KEPT_BYTES));
+        }
+        match self.client.wait_container(id, None).next().await.context("the engine lost the build")? {
+            Ok(_) => self.copy_out(id, OUT, target).await.map(|()| None),
+            Err(DockerContainerWaitError { code, .. }) => Ok(Some((
+                code,
+                String::from_utf8_lossy(&printed).trim().lines().tail(SHOWN_LINES).join("\n"),
+            ))),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The host's `git`, on bare repositories only: nothing is checked out, so no hook, filter or
+//! submodule of a repository ever runs.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::process::Command;
+
+use crate::host;
+
+const PATIENCE: Duration = Duration::from_mins(20);
+/// What a caller's own git may have set, as `git bisect run` and hooks do, to name its repository.
+const CALLERS: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+
+/// Who chose the remote.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    /// The person. Git runs as it would for them.
+    Own,
+    /// A scenario or a registry: HTTPS only, and none of the person's settings unless they lend them.
+    Foreign { credentials: bool, redirects: bool },
+}
+
+#[derive(Debug, Clone)]
+pub struct Git {
+    folder: PathBuf,
+    trust: Trust,
+}
+
+impl Git {
+    /// The bare repository in `folder`, which is made if need be.
+    pub async fn open(folder: &Path, trust: Trust) -> Result<Self> {
+        std::fs::create_dir_all(folder.join("info"))?;
+        // An archive has to hold what a checkout would.
+        std::fs::write(folder.join("info/attributes"), "* -export-ignore -export-subst -filter\n")?;
+        let git = Self { folder: folder.to_owned(), trust };
+        git.run(&["init", "--quiet", "--bare", "--template="]).await?;
+        Ok(git)
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut git = Command::new("git");
+        for name in CALLERS {
+            git.env_remove(name);
+        }
+        if let Trust::Foreign { credentials, redirects } = self.trust {
+            if !credentials {
+                git.env_clear()
+                    .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)));
+                // The home folder has .netrc and .gitconfig.
+                git.env("HOME", &self.folder).env("GIT_CONFIG_NOSYSTEM", "1");
+            }
+            git.env("GIT_ALLOW_PROTOCOL", if credentials { "https:ssh" } else { "https" });
+            git.args([
+                "-c",
+                if redirects { "http.followRedirects=initial" } else { "http.followRedirects=false" },
+            ]);
+        }
+        if let (None, Some(bundle)) = (std::env::var_os("GIT_SSL_CAINFO"), std::env::var_os("SSL_CERT_FILE"))
+        {
+            git.env("GIT_SSL_CAINFO", bundle);
+        }
+        git.env("GIT_TERMINAL_PROMPT", "0").current_dir(&self.folder);
+        git.args(["--git-dir=.", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0"]).args(arguments);
+        git
+    }
+
+    /// What the command printed, trimmed.
+    pub async fn run(&self, arguments: &[&str]) -> Result<String> {
+        let printed = tokio::time::timeout(PATIENCE, host::run(&mut self.command(arguments))).await;
+        let printed = printed.with_context(|| format!("git {} did not end in time", arguments[0]))??;
+        Ok(String::from_utf8_lossy(&printed).trim().to_owned())
+    }
+
+    /// Copies every branch and tag of `remote`, and its `HEAD`.
+    pub async fn fetch_all(&self, remote: &str) -> Result<()> {
+        let fetch =
+            ["fetch", "--quiet", "--prune", "--no-recurse-submodules", "--update-shallow", "--", remote];
+        let refs =
+            ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/remotes/*:refs/remotes/*"];
+        self.run(&["symbolic-ref", "HEAD", "refs/tfrepro/head"]).await?;
+        self.run(&[&fetch[..], &refs].concat()).await?;
+        // A repository's HEAD may name a branch that it lacks.
+        self.run(&[&fetch[..], &["+HEAD:refs/tfrepro/head"]].concat()).await.ok();
+        Ok(())
+    }
+
+    /// The whole hash of the commit that `name` means.
+    pub async fn commit(&self, name: &str) -> Result<String> {
+        let asked = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")];
+        self.run(&asked).await.ok().with_context(|| format!("it has no commit, branch or tag `{name}`"))
+    }
+}
+
+/// What git needs in order to run and to reach the network.
+fn is_kept(variable: &str) -> bool {
+    let needed =
+        ["PATH", "GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+    needed.contains(&variable) || variable.to_lowercase().ends_with("_proxy")
+}

@@ -1,0 +1,95 @@
+//! The person's own builds: executables on the host, and the commits of git ranges.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+
+use super::commits::{Commit, short};
+use crate::axis::{CommitId, Component, GitRange, Platform, Revision};
+use crate::error::bad_input;
+use crate::store::{Fetched, Package, Store, stamp};
+
+/// What the short names on an axis stand for.
+#[derive(Default)]
+struct Known {
+    paths: HashMap<(Component, PathBuf), PathBuf>,
+    commits: HashMap<(Component, CommitId), Commit>,
+}
+
+pub struct OwnBuilds {
+    store: Store,
+    offline: bool,
+    known: Mutex<Known>,
+}
+
+impl OwnBuilds {
+    pub fn new(store: Store, offline: bool) -> Self {
+        Self { store, offline, known: Mutex::default() }
+    }
+
+    /// Notes that `path` is relative to `base`. The axis keeps it as written, as snapshots need.
+    pub fn add_path(&self, component: &Component, path: &Path, base: &Path) -> Result<Revision> {
+        let whole = base.join(path);
+        if !whole.is_file() {
+            return Err(bad_input!("{component}: {} is not a file", whole.display()));
+        }
+        self.known().paths.insert((component.clone(), path.to_owned()), whole);
+        Ok(Revision::Local(path.to_owned()))
+    }
+
+    pub async fn add_range(
+        &self,
+        component: &Component,
+        range: &GitRange,
+        base: &Path,
+    ) -> Result<Vec<Revision>> {
+        let commits = Commit::list(range, base, &self.store, self.offline).await?;
+        self.store.remember(&last_range(component), &commits)?;
+        let revisions = commits.iter().map(|commit| Revision::Commit(commit.id())).collect();
+        self.known().commits.extend(commits.into_iter().map(|own| ((component.clone(), own.id()), own)));
+        Ok(revisions)
+    }
+
+    /// A commit of this run's ranges, else of the last range that was given for `component`, so
+    /// that one cell of a result can be run again by its name.
+    pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
+        let earlier = || {
+            let (commits, _) = self.store.recall::<Vec<Commit>>(&last_range(component))?;
+            commits.into_iter().find(|commit| commit.hash.as_str().starts_with(id.as_str()))
+        };
+        self.known().commits.get(&(component.clone(), short(id))).cloned().or_else(earlier).ok_or_else(|| {
+            bad_input!(
+                "git:{id} is in no range of {component}; give one, as in \
+                 --set '{component}={{git: REPOSITORY, from: {id}, to: {id}, build: COMMAND}}'"
+            )
+        })
+    }
+
+    /// A commit that has been built.
+    pub async fn built(&self, component: &Component, id: &CommitId, platform: Platform) -> Result<Package> {
+        let key = self.commit(component, id)?.key(platform);
+        self.store.stored(&key).await.with_context(|| format!("{component} git:{id} has not been built"))
+    }
+
+    /// A copy of an executable on the host, taken again whenever the file has changed.
+    pub async fn local(&self, component: &Component, path: &Path) -> Result<Package> {
+        let whole = self.known().paths.get(&(component.clone(), path.to_owned())).cloned();
+        let path = whole.as_deref().unwrap_or(path).canonicalize()?;
+        let key = format!("{} as {}", path.display(), stamp(&path.metadata()?));
+        let copy = async |folder: PathBuf| {
+            tokio::fs::copy(&path, folder.join("build")).await?;
+            Ok(Fetched::built(folder.join("build")))
+        };
+        self.store.package(&key, copy).await
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn last_range(component: &Component) -> String {
+    format!("the last git range of {component}")
+}
