@@ -1,1 +1,54 @@
-//! Not built yet.
+//! A cell as an image of its own, which runs the steps without tfrepro.
+
+mod export;
+mod script;
+
+use anyhow::Result;
+
+use crate::engine::protocol::{HOME, SCRATCH, STAGE, STEP_USER, WORKING_FOLDER};
+use crate::image::{Base, Recipe};
+use crate::matrix::Cell;
+use crate::runner::Session;
+use crate::text::{list, shorten};
+
+pub struct Baked {
+    /// Built on the cell's own image.
+    pub recipe: Recipe,
+    base_digest: Option<String>,
+}
+
+impl Baked {
+    pub async fn of(session: &Session, cell: &Cell) -> Result<Self> {
+        let prepared = session.prepare(cell).await?;
+        let platform = prepared.image.platform;
+        let base = session.images.recipe(cell, platform, &session.catalog).await?;
+        // Nothing that a scenario wrote is in the Dockerfile.
+        let writable = [STAGE, WORKING_FOLDER, HOME, SCRATCH].join(" ");
+        let dockerfile = format!(
+            "ARG BASE\nFROM ${{BASE}}\nUSER 0:0\n\
+             RUN mkdir -p {writable} && chown {STEP_USER}:{STEP_USER} {writable}\n\
+             COPY {} /tfrepro/baked\n\
+             LABEL tfrepro.profile={}\n\
+             USER {STEP_USER}:{STEP_USER}\nWORKDIR {WORKING_FOLDER}\n\
+             ENTRYPOINT [\"/bin/sh\", \"/tfrepro/baked/run\"]\n",
+            script::CONTEXT,
+            session.profile,
+        );
+        let name = format!("baked-{}", shorten(cell.file.name.as_str(), 60));
+        let mut recipe = Recipe::new(&name, &dockerfile, Base::Built(Box::new(base)), platform);
+        script::add(&prepared, session.profile, &mut recipe)?;
+        Ok(Self { recipe, base_digest: prepared.image.base_digest })
+    }
+}
+
+/// What `cell` has and its baked image cannot.
+pub fn limit(cell: &Cell) -> Option<String> {
+    let hosts = cell.scenario().hosts_of(cell.axes.variant());
+    (!hosts.is_empty()).then(|| {
+        format!(
+            "a baked image has no mocks, so it may not show what the cell does: nothing stands in for {}, \
+             and without `--network none` the real hosts are asked",
+            list(hosts.keys(), "or")
+        )
+    })
+}

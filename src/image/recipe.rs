@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -28,6 +29,8 @@ pub struct Recipe {
     pub dockerfile: String,
     /// The files that the Dockerfile can copy. Each has mode 755.
     pub context: BTreeMap<String, Blob>,
+    /// More such files, which are too small, many or private for the store.
+    pub literals: BTreeMap<String, Arc<[u8]>>,
     pub base: Base,
     pub platform: Platform,
 }
@@ -36,7 +39,14 @@ impl Recipe {
     pub fn new(name: &str, dockerfile: &str, base: Base, platform: Platform) -> Self {
         let name = regex!("[^a-z0-9]+").replace_all(&name.to_lowercase(), "-").trim_matches('-').to_owned();
         let name = if name.is_empty() { "image".to_owned() } else { name };
-        Self { name, dockerfile: dockerfile.to_owned(), context: BTreeMap::new(), base, platform }
+        Self {
+            name,
+            dockerfile: dockerfile.to_owned(),
+            context: BTreeMap::new(),
+            literals: BTreeMap::new(),
+            base,
+            platform,
+        }
     }
 
     /// Adds the files under `folder` that no `.dockerignore` or `.gitignore` leaves out.
@@ -53,7 +63,9 @@ impl Recipe {
 
     /// Identifies the image that this builds over the base with the id `base`.
     pub fn digest(&self, base: &str) -> Digest {
-        let files: Vec<_> = self.context.iter().map(|(name, blob)| (name, blob.digest.as_str())).collect();
+        let stored = self.context.iter().map(|(name, blob)| (name, blob.digest.to_string()));
+        let literal = self.literals.iter().map(|(name, bytes)| (name, Digest::of(bytes).to_string()));
+        let files: Vec<_> = stored.chain(literal).collect();
         Digest::of(format!("{} {base} {:?} {files:?}", self.platform, self.dockerfile))
     }
 
@@ -62,6 +74,9 @@ impl Recipe {
         let mut archive = tar::Builder::new(out);
         for (name, blob) in self.context.iter().filter(|(name, _)| *name != "Dockerfile") {
             archive.append_data(&mut header(blob.size, 0o755), name, File::open(&blob.path)?)?;
+        }
+        for (name, bytes) in &self.literals {
+            archive.append_data(&mut header(bytes.len() as u64, 0o755), name, &**bytes)?;
         }
         let dockerfile = self.dockerfile.as_bytes();
         archive.append_data(&mut header(dockerfile.len() as u64, 0o644), "Dockerfile", dockerfile)?;

@@ -1,0 +1,190 @@
+//! The script in a baked image. Whatever a scenario wrote enters it as one quoted word, or as a
+//! file that it names.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use crate::axis::{Profile, Version};
+use crate::configuration::{LOCK_FILE, Requirements, unpin};
+use crate::engine::protocol::{STAGE, Staged};
+use crate::image::{OWN_CORE, Recipe};
+use crate::matrix::PlannedStep;
+use crate::runner::Prepared;
+use crate::scenario::{Action, CommandLine, Files, Pins};
+use crate::terraform::{Core, Layout};
+use crate::text::inert;
+
+/// The folder of the build context that the image has as `$baked`.
+pub const CONTEXT: &str = "tfrepro";
+
+struct Script<'a> {
+    prepared: &'a Prepared,
+    recipe: &'a mut Recipe,
+    text: String,
+    /// The variables that point the core at what is staged.
+    env: Vec<(String, String)>,
+    written: Files,
+    /// The folders, as `-chdir` options, in which `init` has run since anything changed.
+    initialised: HashSet<Vec<String>>,
+    needs_upgrade: bool,
+}
+
+/// Adds the script, and all that it uses, to the context of `recipe`.
+pub fn add(prepared: &Prepared, profile: Profile, recipe: &mut Recipe) -> Result<()> {
+    for blob in prepared.blobs() {
+        recipe.context.insert(format!("{CONTEXT}/programs/{}", blob.digest), blob);
+    }
+    let mut script = Script {
+        prepared,
+        recipe,
+        text: include_str!("run.sh").to_owned(),
+        env: Vec::new(),
+        written: Files::default(),
+        initialised: HashSet::new(),
+        needs_upgrade: false,
+    };
+    let cell = &prepared.cell;
+    script.say(&format!("{}: {} ({profile} profile)", cell.file.name, cell.axes))?;
+    super::limit(cell).iter().try_for_each(|limit| script.say(limit))?;
+    writeln!(script.text, "export PATH=\"{STAGE}/{}:$PATH\"", Layout::BIN)?;
+    (0..prepared.steps.len()).try_for_each(|index| script.step(index))?;
+    let text = script.text + "exit \"$status\"\n";
+    recipe.literals.insert(format!("{CONTEXT}/run"), text.into_bytes().into());
+    Ok(())
+}
+
+fn quote(word: &str) -> Result<String> {
+    Ok(shlex::try_quote(word).context("a step holds a NUL character")?.into_owned())
+}
+
+impl Script<'_> {
+    fn say(&mut self, text: &str) -> Result<()> {
+        Ok(writeln!(self.text, "say {}", quote(&inert(text))?)?)
+    }
+
+    /// Puts `content` in the image, and returns the word for its path there.
+    fn ship(&mut self, name: &str, content: Arc<[u8]>) -> Result<String> {
+        self.recipe.literals.insert(format!("{CONTEXT}/{name}"), content);
+        Ok(format!("\"$baked\"/{}", quote(name)?))
+    }
+
+    fn step(&mut self, index: usize) -> Result<()> {
+        let steps = &self.prepared.steps;
+        let (step, before, folder) = (&steps[index], steps[..index].last(), format!("steps/{}", index + 1));
+        let version = step.core.1.release().cloned().unwrap_or(Version::UNRELEASED);
+        let core = Core { product: step.core.0, version };
+        self.text.push('\n');
+        if before.is_none_or(|before| (&before.core, &before.providers) != (&step.core, &step.providers)) {
+            self.needs_upgrade = before.is_some();
+            self.initialised.clear();
+            self.stage(index, &core, &folder)?;
+        }
+        self.write_files(step, &folder)?;
+
+        let action = &step.step.action;
+        let chdir = match action {
+            Action::Core(line) => line.parts().0.to_vec(),
+            Action::Shell(_) => Vec::new(),
+        };
+        let mut commands = Vec::new();
+        let needs_init =
+            !matches!(action.name(), "fmt" | "version") && self.initialised.insert(chdir.clone());
+        if needs_init && action.name() != "init" {
+            let init = CommandLine::of(chdir.into_iter().chain(["init".to_owned()]));
+            commands.push((self.core_command(index, &core, &init)?, "/dev/null".to_owned(), &[][..]));
+        }
+        let command = match action {
+            Action::Core(line) => self.core_command(index, &core, line)?,
+            Action::Shell(script) => (script.trim().to_owned(), format!("/bin/sh -c {}", quote(script)?)),
+        };
+        let stdin = match &step.step.stdin {
+            Some(text) => self.ship(&format!("{folder}/stdin"), text.as_bytes().into())?,
+            None => "/dev/null".to_owned(),
+        };
+        commands.push((command, stdin, &step.step.ok_exit.0));
+
+        let own = step.env.iter().map(|(name, value)| format!("{name}={value}"));
+        let env = self.env.iter().map(|(name, value)| format!("{name}={value}")).chain(own);
+        let env = env.map(|pair| quote(&pair)).collect::<Result<Vec<_>>>()?.join(" ");
+        writeln!(self.text, "step() {{")?;
+        for ((shown, words), stdin, ok_exit) in commands {
+            self.text.push_str("  ");
+            self.say(&format!("$ {shown}"))?;
+            let allowed = [0].iter().chain(ok_exit).join(" ");
+            writeln!(self.text, "  env {env} \\\n    {words} <{stdin}\n  ended $? {allowed} || return")?;
+        }
+        Ok(writeln!(self.text, "}}\nstep{}", if step.step.keep_going { "" } else { " || exit \"$status\"" })?)
+    }
+
+    /// The command as a person would type it, and as the script runs it.
+    fn core_command(&self, index: usize, core: &Core, line: &CommandLine) -> Result<(String, String)> {
+        let name = core.product.executable();
+        let program = match self.prepared.programs[index].0 {
+            Some(_) => format!("{STAGE}/{}/{name}", Layout::BIN),
+            None => OWN_CORE.to_owned(),
+        };
+        let mut arguments = core.invocation(line).arguments;
+        let (global, subcommand, own) = line.parts();
+        if subcommand == "init" && self.needs_upgrade {
+            arguments.insert(global.len() + 1, "-upgrade".to_owned());
+        }
+        let added = global.len()..arguments.len() - own.len();
+        let words = arguments.iter().enumerate().map(|(at, word)| match word.as_str() {
+            "-json" if added.contains(&at) => Ok("$json".to_owned()),
+            word => quote(word),
+        });
+        Ok((format!("{name} {line}"), format!("{program} {}", words.collect::<Result<Vec<_>>>()?.join(" "))))
+    }
+
+    fn stage(&mut self, index: usize, core: &Core, folder: &str) -> Result<()> {
+        let (executable, providers) = &self.prepared.programs[index];
+        let executable = executable.as_ref().map(|core| &core.program.package.main);
+        let layout = Layout::new(core, executable, providers, self.prepared.image.platform);
+        writeln!(self.text, "rm -rf {STAGE}/*")?;
+        for (name, entry) in layout.entries {
+            let to = quote(&format!("{STAGE}/{name}"))?;
+            let line = match entry {
+                Staged::Folder => format!("mkdir -p {to}"),
+                Staged::Blob { digest } => format!("link \"$baked\"/programs/{digest} {to}"),
+                Staged::File { data } => {
+                    format!("put 644 {} {to}", self.ship(&format!("{folder}/{name}"), data.into())?)
+                }
+            };
+            writeln!(self.text, "{line}")?;
+        }
+        self.env = layout.env;
+        Ok(())
+    }
+
+    fn write_files(&mut self, step: &PlannedStep, folder: &str) -> Result<()> {
+        let mut files = step.files.clone();
+        if self.prepared.cell.scenario().pins == Pins::Blank {
+            let versions = step.programs().map(|(component, revision)| {
+                (component, revision.release().cloned().unwrap_or(Version::UNRELEASED))
+            });
+            files = unpin(&files, &Requirements::of(&files), &versions.collect_vec()).files;
+        }
+        let mut changes = files.changes_since(&self.written);
+        changes.extend(step.step.files.keys().map(|path| (path.clone(), files.0.get(path).cloned())));
+        self.written = files;
+        for (path, file) in changes {
+            if path.is_configuration() || path.name() == LOCK_FILE {
+                self.initialised.clear();
+            }
+            let to = quote(&format!("./{path}"))?;
+            let line = match file {
+                Some(file) => {
+                    let from = self.ship(&format!("{folder}/files/{path}"), file.content)?;
+                    format!("put {} {from} {to}", if file.executable { 755 } else { 644 })
+                }
+                None => format!("rm -rf {to}"),
+            };
+            writeln!(self.text, "{line}")?;
+        }
+        Ok(())
+    }
+}
