@@ -1,5 +1,8 @@
 //! Small text helpers that several stages share.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use itertools::Itertools;
 
 /// Compiles a literal pattern once.
@@ -30,6 +33,23 @@ pub fn inert(text: &str) -> String {
     let active = regex!(r"[[\p{Cc}\u{202a}-\u{202e}\u{2066}-\u{2069}]--[\n\t]]");
     let spelled = |found: &regex::Captures| found[0].escape_default().to_string();
     active.replace_all(text, spelled).into_owned()
+}
+
+/// `text` with each span replaced. Of spans that overlap, the first and then the longest wins, and
+/// takes the rest of the others with it.
+pub fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> Cow<'_, str> {
+    if edits.is_empty() {
+        return text.into();
+    }
+    edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
+    for (span, replacement) in edits {
+        if span.start >= copied {
+            result.extend([&text[copied..span.start], &replacement]);
+        }
+        copied = copied.max(span.end);
+    }
+    (result + &text[copied..]).into()
 }
 
 /// "1 cell", "2 cells".

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod list;
 mod new;
+mod output;
 mod progress;
 mod prune;
 mod record;

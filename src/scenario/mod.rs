@@ -13,7 +13,7 @@ mod validate_network;
 
 use std::collections::BTreeMap;
 
-pub use expect::{ChangeAction, Expectation, Rule, Status, TextMatch};
+pub use expect::{ChangeAction, Expectation, RegexMatch, Rule, Status, TextMatch};
 pub use files::{File, FileChanges, FilePath, Files};
 pub use hosts::*;
 use indexmap::IndexMap;

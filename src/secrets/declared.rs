@@ -32,7 +32,7 @@ fn has_clue(text: &str) -> bool {
         .any(|clue| lower.contains(clue))
 }
 
-fn is_marked(block: &Node) -> bool {
+pub(super) fn is_marked(block: &Node) -> bool {
     let is_true = |flag: &Node| matches!(&flag.kind, NodeKind::Expression(text) | NodeKind::Text(text, _) if text == "true");
     block.named("sensitive").chain(block.named("ephemeral")).any(is_true)
 }

@@ -15,7 +15,6 @@ mod scrub;
 mod shaped;
 mod stand_in;
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 pub use names::{is_harmless_variable, is_secret_name};
@@ -73,23 +72,6 @@ fn find(text: &str, reading: Reading) -> Vec<Found> {
         }
     }
     found
-}
-
-/// `text` with each span replaced. Of spans that overlap, the first and then the longest wins, and
-/// takes the rest of the others with it.
-fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> Cow<'_, str> {
-    if edits.is_empty() {
-        return text.into();
-    }
-    edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
-    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
-    for (span, replacement) in edits {
-        if span.start >= copied {
-            result.extend([&text[copied..span.start], &replacement]);
-        }
-        copied = copied.max(span.end);
-    }
-    (result + &text[copied..]).into()
 }
 
 /// Calls `visit` with each string of `value`, and the key that it stands under.

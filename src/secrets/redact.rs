@@ -10,10 +10,10 @@ use itertools::Itertools;
 use super::declared::{Declared, state_secrets};
 use super::forms::{Escape, traces};
 use super::known::Known;
-use super::{Kind, Reading, each_string, find, names, splice};
+use super::{Kind, Reading, each_string, find, names};
 use crate::scenario::{Action, EnvName, Scenario};
 use crate::store::Digest;
-use crate::text::list;
+use crate::text::{list, splice};
 
 /// Replaces secrets in what one cell prints.
 #[derive(Debug)]

@@ -9,14 +9,14 @@ use base64::prelude::BASE64_STANDARD;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::declared::{Declared, is_hcl, parts, state_secrets};
+use super::declared::{Declared, is_hcl, is_marked, parts, state_secrets};
 use super::forms::Escape;
 use super::known::Known;
 use super::stand_in::stand_in;
-use super::{Found, Kind, Reading, each_string, find, names, splice};
-use crate::configuration::{LOCK_FILE, identifiers};
+use super::{Found, Kind, Reading, each_string, find, names};
+use crate::configuration::{LOCK_FILE, Node, identifiers};
 use crate::scenario::{Action, CommandLine, Env, File, FileChanges, FilePath, Files, Scenario, Step};
-use crate::text::{count, list, regex};
+use crate::text::{count, list, regex, splice};
 
 /// How many layers of base64 are looked through.
 const LAYERS: usize = 2;
@@ -65,6 +65,13 @@ impl Scrubber {
         for part in parts(value, 0..value.len()) {
             self.remember(value[part].to_owned(), &Kind::Named(name.to_owned()));
         }
+    }
+
+    /// A stand-in for the value of the `variable` block, if that is a secret from end to end.
+    pub fn stand_in_for(variable: &Node, value: &str) -> Option<String> {
+        let secret = is_marked(variable) || names::is_secret(&variable.name, value);
+        let kind = Kind::Named(variable.name.clone());
+        (secret && !value.contains(['\n', '{', '['])).then(|| stand_in(value, &kind, &Self::default().salt))
     }
 
     /// Takes note of the secrets that `text` shows.

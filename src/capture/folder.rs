@@ -1,0 +1,191 @@
+//! The files that are taken, and the rules on which may be.
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use itertools::Itertools;
+
+use crate::disk;
+use crate::error::bad_input;
+use crate::scenario::{File, Files};
+use crate::text::regex;
+
+/// Where `init` puts remote modules, and where a scenario has them.
+pub(super) const DOWNLOADED: &str = ".terraform/modules";
+const COPIED: &str = "remote-modules";
+
+pub(super) struct Folder {
+    /// The root module.
+    pub root: PathBuf,
+    /// Files may come from here and from the modules' folders: the repository, if there is one.
+    bounds: Vec<PathBuf>,
+    files: BTreeMap<PathBuf, File>,
+    bytes: u64,
+    rules: HashMap<PathBuf, Gitignore>,
+    pub notes: Vec<String>,
+}
+
+/// `path` without `.` and `..`, as Terraform reads a module's source: with no regard to links.
+pub(super) fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir { drop(tidy.pop()) } else { tidy.push(part) }
+    }
+    tidy
+}
+
+/// The way from the folder `from` to `to`.
+pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(own, other)| own == other).count();
+    from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect()
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let root =
+            path.canonicalize().map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
+        if !root.is_dir() {
+            return Err(bad_input!("{} is not a folder", path.display()));
+        }
+        // A home folder under git is not a project.
+        let is_repository =
+            |folder: &&Path| folder.join(".git").exists() && Some(*folder) != dirs::home_dir().as_deref();
+        let bounds = vec![root.ancestors().find(is_repository).unwrap_or(&root).to_owned()];
+        Ok(Self { root, bounds, files: BTreeMap::new(), bytes: 0, rules: HashMap::new(), notes: Vec::new() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.files.contains_key(&self.root.join(path))
+    }
+
+    /// Lets files come from the folder of a module.
+    pub fn admit(&mut self, module: &Path) {
+        self.bounds.extend(module.canonicalize());
+    }
+
+    /// Sets the file at `path`, which may be relative to the root module.
+    pub fn add(&mut self, path: &Path, file: File) {
+        self.files.insert(tidy(&self.root.join(path)), file);
+    }
+
+    /// Takes the file at `path`, unless there is a reason not to. Returns it if it is new.
+    pub fn take(&mut self, path: &Path) -> Result<Option<File>> {
+        if self.files.contains_key(path) || !path.is_file() {
+            return Ok(None);
+        }
+        let (shown, real) = (relative(&self.root, path), path.canonicalize()?);
+        let shown = shown.display();
+        let below = real
+            .strip_prefix(self.root.join(DOWNLOADED))
+            .map_or_else(|_| relative(&self.root, &real), Path::to_owned);
+        if regex!(r"\.tfstate(?:\.|$)|(?:^|/)\.(?:git|terraform)/").is_match(&below.to_string_lossy()) {
+            return Ok(None);
+        }
+        let is_code = real.extension().is_some_and(|end| end == "tf" || end == "tofu");
+        let reason = if !is_code && !self.bounds.iter().any(|bound| real.starts_with(bound)) {
+            "is outside the project"
+        } else if self.is_ignored(path) {
+            "is ignored"
+        } else {
+            return self.read(path).map(Some);
+        };
+        self.notes.push(format!(
+            "{shown} {reason}, so it was left out. If the bug needs it, pass --include {shown}"
+        ));
+        Ok(None)
+    }
+
+    /// Takes a file that the person named, or all those of a folder.
+    pub fn include(&mut self, path: &Path) -> Result<()> {
+        let fault = |error: &dyn std::fmt::Display| bad_input!("--include {}: {error}", path.display());
+        let (parent, name) =
+            path.parent().zip(path.file_name()).ok_or_else(|| fault(&"name a file or a folder"))?;
+        let top = parent.canonicalize().map_err(|error| fault(&error))?.join(name);
+        let entries = walkdir::WalkDir::new(top).into_iter();
+        for entry in
+            entries.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != ".terraform")
+        {
+            let entry = entry.map_err(|error| fault(&error))?;
+            if entry.file_type().is_file() || (entry.depth() == 0 && entry.path().is_file()) {
+                self.read(entry.path())?;
+                let note = format!("--include {}", relative(&self.root, entry.path()).display());
+                self.notes.retain(|own| !own.ends_with(&note));
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, path: &Path) -> Result<File> {
+        let metadata = path.metadata()?;
+        self.bytes += metadata.len();
+        if self.bytes > disk::MAX_INPUT.as_u64() {
+            let (path, limit) = (path.display(), disk::MAX_INPUT);
+            return Err(bad_input!(
+                "with {path} the files pass the limit of {limit}; list what the bug does not need in .terraformignore"
+            ));
+        }
+        let file = File {
+            content: disk::read(path)?.into(),
+            executable: metadata.permissions().mode() & 0o100 != 0,
+        };
+        self.add(path, file.clone());
+        Ok(file)
+    }
+
+    /// Whether git or Terraform would pass over `path`. That the root module itself lies in an
+    /// ignored folder says nothing about its files.
+    pub fn is_ignored(&mut self, path: &Path) -> bool {
+        let top = self.bounds[0].clone();
+        let downloaded = path.starts_with(self.root.join(DOWNLOADED));
+        let root = self.root.clone();
+        let mut entries = path.ancestors().take_while(|entry| !downloaded && !root.starts_with(entry));
+        entries.any(|entry| {
+            let above = entry
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| folder.starts_with(&top) || !root.starts_with(folder));
+            let mut verdicts = above.map(|folder| {
+                let rules = self.rules.entry(folder.to_owned()).or_insert_with(|| {
+                    let mut rules = GitignoreBuilder::new(folder);
+                    let global = ignore::gitignore::gitconfig_excludes_path().filter(|_| folder == top);
+                    let own =
+                        [".git/info/exclude", ".gitignore", ".terraformignore"].map(|name| folder.join(name));
+                    global.into_iter().chain(own).for_each(|file| drop(rules.add(file)));
+                    rules.build().unwrap_or_else(|_| Gitignore::empty())
+                });
+                rules.matched(entry, entry != path || path.is_dir()).map(|_| ())
+            });
+            verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        })
+    }
+
+    /// Where the scenario has what is at `path` here.
+    pub fn place_of(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(self.root.join(DOWNLOADED))
+            .map_or(path.to_owned(), |rest| self.root.join(COPIED).join(rest))
+    }
+
+    /// The files below the deepest folder that holds them all, the root module's path there, and the notes.
+    pub fn finish(self) -> Result<(Files, String, Vec<String>)> {
+        let holds_all = |folder: &&Path| self.files.keys().all(|path| path.starts_with(folder));
+        let top = self.root.ancestors().find(holds_all).unwrap_or(&self.root);
+        let mut files = Files::default();
+        for (path, file) in self.files.iter().sorted_by_key(|(path, _)| path.parent() != Some(&self.root)) {
+            let own = relative(top, &self.place_of(path));
+            let name = own.to_str().ok_or_else(|| bad_input!("{own:?} is not a UTF-8 name"))?;
+            files.0.insert(name.parse().map_err(|error| bad_input!("{error}"))?, file.clone());
+        }
+        Ok((
+            files,
+            relative(top, &self.root).display().to_string(),
+            self.notes.iter().unique().cloned().collect(),
+        ))
+    }
+}

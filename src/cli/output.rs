@@ -1,0 +1,86 @@
+//! The scenario file that a command writes for sharing.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::Context;
+use crate::capture::Draft;
+use crate::disk;
+use crate::error::bad_input;
+use crate::scenario::{CommandLine, Scenario};
+use crate::secrets::Scrubber;
+use crate::text::{collapse, inert};
+
+#[derive(Debug, clap::Args)]
+pub struct Output {
+    /// The scenario file to write
+    #[arg(long = "output", short = 'o', value_name = "FILE")]
+    pub path: PathBuf,
+    /// Overwrite it if it exists
+    #[arg(long)]
+    force: bool,
+    /// Do not replace secrets. The file is then not fit for sharing
+    #[arg(long)]
+    pub keep_secrets: bool,
+}
+
+impl Output {
+    /// Fails now if the file could not be written later.
+    pub fn check(&self) -> Result<()> {
+        disk::refuse_existing(&self.path, self.force)
+    }
+
+    /// Replaces the secrets of `draft`, unless they are to be kept, and says so.
+    pub fn scrub(&self, draft: &mut Draft, context: &Context) -> Result<()> {
+        if !self.keep_secrets {
+            let mut scrubber = Scrubber::default();
+            scrubber.scenario(&mut draft.scenario)?;
+            draft.notes.iter_mut().for_each(|note| *note = scrubber.text("notes", note));
+            scrubber.summary().iter().for_each(|summary| context.tell(summary));
+        }
+        Ok(())
+    }
+
+    /// Writes the file, with the notes at its top for whoever gets it.
+    pub fn write(&self, draft: &Draft) -> Result<()> {
+        let comments = draft.notes.iter().map(|note| format!("# {}\n", inert(&collapse(note)))).join("");
+        let (yaml, name) = (comments + &draft.scenario.to_yaml()?, self.path.display().to_string());
+        if yaml.len() as u64 > disk::MAX_INPUT.as_u64() {
+            return Err(bad_input!("{name} would be larger than the limit of {}", disk::MAX_INPUT));
+        }
+        ensure!(
+            Scenario::parse(&yaml, &name)? == draft.scenario,
+            "{name} would not load as it was meant, so it was not written"
+        );
+        disk::create(&self.path, yaml, self.force)
+    }
+
+    /// Does all of the above for a new scenario, and tells the person what is in it.
+    pub fn deliver(&self, mut draft: Draft, context: &Context) -> Result<()> {
+        draft.place(&crate::axis::Selections(context.options.set.iter().cloned().collect()));
+        self.scrub(&mut draft, context)?;
+        self.write(&draft)?;
+        draft.notes.iter().for_each(|note| context.tell(note));
+        let scenario = &draft.scenario;
+        let steps = scenario.steps_of(None).iter().map(|step| step.action.name().to_owned()).join(", ");
+        let cell = scenario.matrix.0.iter().map(|(axis, selection)| format!("{axis} {selection}")).join(", ");
+        let symptom = scenario.symptom.as_ref().map(ToString::to_string).unwrap_or_default();
+        let parts = [
+            ("files", scenario.files.0.keys().join(", ")),
+            ("matrix", cell),
+            ("steps", steps),
+            ("match", symptom),
+        ];
+        let parts = parts
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| format!("  {key:8}{text}\n"))
+            .join("");
+        let path = CommandLine::of([self.path.display().to_string()]);
+        context.print(&format!(
+            "Wrote {path}\n{parts}Read it before you share or run it. Then: tfrepro run {path}"
+        ))
+    }
+}
