@@ -29,7 +29,7 @@ pub(super) struct Folder {
 }
 
 /// `path` without `.` and `..`, as Terraform reads a module's source: with no regard to links.
-pub(super) fn tidy(path: &Path) -> PathBuf {
+pub(crate) fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir { drop(tidy.pop()) } else { tidy.push(part) }

@@ -14,6 +14,7 @@ use anyhow::Result;
 
 use self::command::Command;
 use self::folder::Folder;
+pub(crate) use self::folder::tidy;
 use crate::axis::Selections;
 use crate::error::bad_input;
 use crate::scenario::{EnvName, File, Scenario, Step};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Draft;
-use crate::axis::{Axis, Component, Product, ProviderId, Value, Version};
+use crate::axis::{Axis, Component, Pick, Product, ProviderId, Selection, Selections, Value, Version};
 use crate::configuration::{LOCK_FILE, Requirements, parse};
 use crate::error::bad_input;
 use crate::scenario::{EnvName, File, Files};
@@ -64,7 +64,7 @@ pub(super) async fn core(draft: &mut Draft, root: &Path, program: Option<&str>) 
         product.executable()
     ));
     if is_tofu {
-        let newest = crate::axis::Selection(vec![crate::axis::Pick::Latest]);
+        let newest = Selection(vec![Pick::Latest]);
         draft.scenario.matrix.0.insert(Axis::Version(Component::Core(product)), newest);
     }
 }
@@ -191,12 +191,12 @@ impl Draft {
     /// Sets the image, and the tag of its base.
     pub fn run_on(&mut self, image: &str, tag: Option<&str>) {
         let name = Value::Name(image.parse().expect("a built-in image's name is valid"));
-        self.place(&(&[(Axis::Image, name)].into_iter().collect()).into());
+        self.place(&Selections([(Axis::Image, Selection::exactly(name))].into()));
         let repository = image.trim_end_matches("-compat").to_owned();
         self.scenario.tags.extend(tag.and_then(|tag| Some((repository, tag.parse().ok()?))));
     }
 
     pub fn run_with(&mut self, component: Component, version: Version) {
-        self.place(&(&[(Axis::Version(component), version.into())].into_iter().collect()).into());
+        self.place(&Selections([(Axis::Version(component), Selection::exactly(version.into()))].into()));
     }
 }

@@ -1,15 +1,76 @@
 //! `tfrepro reduce`.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use anyhow::Result;
 
+use super::output::Output;
 use super::{Context, Exit};
+use crate::axis::{Axis, Selection, Selections};
+use crate::capture::Draft;
+use crate::error::bad_input;
+use crate::reduce::{self, Request};
+use crate::runner::parse_set;
+use crate::scenario::{Pattern, Period, ScenarioFile};
+use crate::text::count;
 
-/// Not built yet
+const EXAMPLES: &str = "\
+Examples:
+  tfrepro reduce bug.yaml -o small.yaml
+  tfrepro reduce bug.yaml -o small.yaml --match 'forces replacement'
+  tfrepro reduce slow.yaml -o small.yaml --against hashicorp/aws=5.60.0";
+
+/// Remove all that the bug does not need: files, blocks, attributes, steps, variables, routes and state
 #[derive(Debug, clap::Args)]
-pub struct Reduce {}
+#[command(after_help = EXAMPLES)]
+pub struct Reduce {
+    /// A scenario file, a .tf file or a folder
+    scenario: PathBuf,
+    #[command(flatten)]
+    output: Output,
+    /// Keep only this symptom, in place of the scenario's `match`
+    #[arg(long = "match", value_name = "REGEX")]
+    symptom: Option<Pattern>,
+    /// Keep the difference from the cell with this value, which does not have the bug
+    #[arg(long, value_name = "AXIS=VALUE", value_parser = parse_set)]
+    against: Vec<(Axis, Selection)>,
+    /// Stop searching after this long, and write what has been reached
+    #[arg(long, value_name = "TIME", default_value = "15m")]
+    time_limit: Period,
+}
 
 impl Reduce {
-    pub async fn run(self, _: &Context) -> Result<Exit> {
-        anyhow::bail!("`reduce` is not built yet")
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        self.output.check()?;
+        let (file, session) = (ScenarioFile::load(&self.scenario)?, context.session()?);
+        let mut scenario = (*file.scenario).clone();
+        scenario.symptom = self.symptom.or(scenario.symptom);
+        let file = Arc::new(file.with(scenario.clone()));
+
+        // Secrets go first, so that what is run and confirmed is what is written.
+        let mut draft = Draft { scenario, notes: Vec::new() };
+        self.output.scrub(&mut draft, context)?;
+        if draft.scenario != *file.scenario && !reduce::ends_alike(session, &file, &draft.scenario).await? {
+            return Err(bad_input!(
+                "with made-up secrets the scenario ends in another way; --keep-secrets keeps the real ones"
+            ));
+        }
+        let request = Request {
+            against: Selections(self.against.into_iter().collect()),
+            time_limit: self.time_limit.0,
+        };
+        let reduced = reduce::reduce(session, &Arc::new(file.with(draft.scenario)), &request).await?;
+
+        let [before, after] = [&*file.scenario, &reduced.scenario].map(reduce::lines);
+        self.output.write(&Draft { scenario: reduced.scenario, notes: Vec::new() })?;
+        reduced.notes.iter().for_each(|note| context.tell(note));
+        let (path, runs) = (self.output.path.display(), count(reduced.runs, "run"));
+        let size = format!("{} of {before}", count(after, "line"));
+        context.print(&format!(
+            "Wrote {path}: {size}, after {runs} ({} profile).\nIt shows {}",
+            session.profile, reduced.kept
+        ))?;
+        Ok(Exit::Matched)
     }
 }

@@ -120,3 +120,20 @@ pub fn identifiers(text: &str) -> Vec<Range<usize>> {
     parse_native(text).iter().for_each(|body| names.visit_body(body));
     names.0
 }
+
+/// The bytes of each item of each list in a file of the native syntax.
+pub fn list_items(text: &str) -> Vec<Range<usize>> {
+    struct Items(Vec<Range<usize>>);
+
+    impl Visit for Items {
+        fn visit_expr(&mut self, value: &Expression) {
+            self.0.extend(value.as_array().into_iter().flatten().filter_map(Span::span));
+            if !value.is_heredoc_template() {
+                visit::visit_expr(self, value);
+            }
+        }
+    }
+    let mut items = Items(Vec::new());
+    parse_native(text).iter().for_each(|body| items.visit_body(body));
+    items.0
+}

@@ -8,7 +8,7 @@ mod pins;
 mod requirements;
 mod syntax;
 
-pub use literals::{Literal, identifiers, literals};
+pub use literals::{Literal, identifiers, list_items, literals};
 pub use pins::{Unpinned, unpin};
 pub use requirements::Requirements;
 pub use syntax::{Node, NodeKind, SyntaxError, parse, syntax_error};

@@ -1,1 +1,195 @@
-//! Not built yet.
+//! `reduce`: the smallest scenario that still shows the same bug.
+
+mod blocks;
+mod cut;
+mod goal;
+mod level;
+mod search;
+mod settle;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde_json::Value as Document;
+
+use self::goal::Goal;
+use self::level::Level;
+use crate::axis::{Axis, Selections};
+use crate::bisect::reported_cell;
+use crate::error::bad_input;
+use crate::matrix::{Cell, Matrix};
+use crate::runner::{Attempt, Session, Tweaks};
+use crate::scenario::{Scenario, ScenarioFile};
+use crate::store::Digest;
+use crate::text::count;
+
+/// How often the result is run again before it is believed.
+const CONFIRMATIONS: usize = 3;
+const MAX_OTHERS: usize = 6;
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// What to change in the reported cell to get one that does not show the bug.
+    pub against: Selections,
+    /// After this long, what has been reached is the result.
+    pub time_limit: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reduced {
+    pub scenario: Scenario,
+    /// What it shows, in words.
+    pub kept: String,
+    pub runs: usize,
+    pub notes: Vec<String>,
+}
+
+/// The lines of all the files that a scenario starts with.
+pub fn lines(scenario: &Scenario) -> usize {
+    scenario.files.texts().map(|(_, text)| text.lines().count()).sum()
+}
+
+/// Whether the reported cell ends alike in `file` and in `edited`, which has other secrets in it.
+pub async fn ends_alike(session: &Session, file: &Arc<ScenarioFile>, edited: &Scenario) -> Result<bool> {
+    let (cell, _) = reported_cell(&session.matrix(file).await?)?;
+    let (other, tweaks) = (cell.edited(|own| *own = edited.clone()), Tweaks::default());
+    let ending = |run: Attempt| {
+        let summaries = run
+            .steps
+            .iter()
+            .flat_map(|step| &step.diagnostics)
+            .map(|found| found.summary.split([':', '"']).next().map(str::to_owned));
+        (run.status(), summaries.sorted().collect_vec())
+    };
+    let (own, other) = tokio::try_join!(session.attempt(&cell, &tweaks), session.attempt(&other, &tweaks))?;
+    Ok(ending(own) == ending(other))
+}
+
+/// Reduces `file` at its reported cell.
+pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Request) -> Result<Reduced> {
+    let matrix = session.matrix(file).await?;
+    session.check_set([&matrix])?;
+    let (cell, _) = reported_cell(&matrix)?;
+    let others = others(&matrix, &cell, &request.against)?;
+    let goal = Goal::learn(session, &cell, others, !request.against.is_empty()).await?;
+    session.events.note(format!("Keeping {}", goal.describe()));
+
+    let mut start = (*file.scenario).clone();
+    settle::keep_variants(&mut start, &goal.cells().map(|cell| &cell.axes).collect_vec());
+    let deadline = Instant::now().checked_add(request.time_limit);
+    let search = Search { session, goal: &goal, deadline, verdicts: RefCell::default() };
+    let mut scenario: Scenario = serde_json::from_value(search.run(serde_json::to_value(&start)?).await?)?;
+    settle::anchor(&mut scenario, &cell.axes, &session.set());
+    scenario.repeat =
+        scenario.repeat.max(goal.repeat().and_then(|tries| NonZero::new(tries.try_into().ok()?)));
+
+    let mut notes = Vec::new();
+    if search.is_late() {
+        notes.push("The time limit ended the search, so more may be able to go.".to_owned());
+    }
+    let checks = futures::future::try_join_all((0..CONFIRMATIONS).map(|_| goal.holds(&scenario))).await?;
+    let held = checks.iter().filter(|held| **held).count();
+    ensure!(
+        held > 0,
+        "the reduced scenario did not show the bug again, so it was not written; if the bug comes and goes, pass --repeat 20"
+    );
+    if held < CONFIRMATIONS {
+        notes.push(format!(
+            "The reduced scenario showed the bug in only {held} of {CONFIRMATIONS} further checks."
+        ));
+    }
+    if scenario.expect.len() > 1 {
+        notes
+            .push("Only the reported cell was held to `expect`; `tfrepro run` checks the others.".to_owned());
+    }
+    Ok(Reduced { scenario, kept: goal.describe(), runs: goal.runs.load(Ordering::Relaxed), notes })
+}
+
+/// Cells that may not show the bug: the one that was named, else some that differ on one axis.
+fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell>> {
+    if !against.is_empty() {
+        let moved = against.0.iter().try_fold(cell.clone(), |cell, (axis, selection)| {
+            let known =
+                axis.is_core() || cell.axes.get(axis).is_some() || matches!(axis, Axis::StepVersion(..));
+            let value = selection.single().filter(|_| known);
+            value.map(|value| cell.at(axis, value.clone())).ok_or_else(|| {
+                bad_input!("--against {axis}: name one exact value on an axis of {}", cell.axes)
+            })
+        });
+        return Ok(vec![moved?]);
+    }
+    let near = matrix.values.iter().flat_map(|(axis, values)| {
+        let at = values.iter().position(|value| cell.axes.get(axis) == Some(value)).unwrap_or(0);
+        let picks = [at.saturating_sub(1), 0, values.len().saturating_sub(1), at + 1];
+        picks.into_iter().filter_map(|index| values.get(index)).map(move |value| cell.at(axis, value.clone()))
+    });
+    let near = near
+        .filter(|other| other.axes != cell.axes && matrix.includes(&other.axes))
+        .unique_by(|other| other.axes.clone());
+    // Versions first: most bugs are regressions.
+    Ok(near.sorted_by_key(|other| other.axes.image() != cell.axes.image()).take(MAX_OTHERS).collect())
+}
+
+struct Search<'a> {
+    session: &'a Session,
+    goal: &'a Goal<'a>,
+    deadline: Option<Instant>,
+    verdicts: RefCell<HashMap<Digest, bool>>,
+}
+
+impl Search<'_> {
+    /// Goes through the levels again and again, since removing one thing frees others.
+    async fn run(&self, mut document: Document) -> Result<Document> {
+        let mut task = None;
+        loop {
+            let before = document.clone();
+            for level in level::levels().take_while(|_| !self.is_late()) {
+                let offer = level.offer(&document);
+                if offer.size() == 0 {
+                    continue;
+                }
+                let holds = async |chosen: Vec<usize>| {
+                    Ok(!self.is_late() && self.holds(offer.without(&chosen), level).await?)
+                };
+                let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
+                if !removed.is_empty() {
+                    document = offer.without(&removed);
+                    let left = count(lines(&serde_json::from_value(document.clone())?), "line");
+                    task.replace(self.session.events.task(format!(
+                        "{left} left after {}",
+                        count(self.goal.runs.load(Ordering::Relaxed), "run")
+                    )));
+                }
+            }
+            if document == before {
+                return Ok(document);
+            }
+        }
+    }
+
+    async fn holds(&self, candidate: Document, level: Level) -> Result<bool> {
+        let digest = Digest::of(candidate.to_string());
+        if let Some(verdict) = self.verdicts.borrow().get(&digest) {
+            return Ok(*verdict);
+        }
+        let verdict = match serde_json::from_value::<Scenario>(candidate) {
+            // A rule or an axis may name the step that went.
+            Ok(scenario) if level != Level::Steps || Scenario::parse(&scenario.to_yaml()?, "").is_ok() => {
+                self.goal.holds(&scenario).await?
+            }
+            _ => false,
+        };
+        self.verdicts.borrow_mut().insert(digest, verdict);
+        Ok(verdict)
+    }
+
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+}

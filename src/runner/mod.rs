@@ -21,6 +21,7 @@ mod terminal;
 pub use attempt::{Attempt, Interrupted, Tweaks};
 pub use bench::Bench;
 pub use options::Options;
+pub(crate) use options::parse_set;
 pub use prepare::Prepared;
 pub use result::CellResult;
 pub use session::Session;

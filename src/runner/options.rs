@@ -66,7 +66,7 @@ impl Options {
     }
 }
 
-fn parse_set(text: &str) -> Result<(Axis, Selection), String> {
+pub(crate) fn parse_set(text: &str) -> Result<(Axis, Selection), String> {
     let (axis, value) = text.split_once('=').ok_or("write it as AXIS=VALUE")?;
     if axis.ends_with(['<', '>', '!']) {
         let name = axis.trim_end_matches(['<', '>', '!', ' ']);

@@ -1,0 +1,155 @@
+//! Taking things out of a scenario. It is held as a JSON document here, so that a step, a route and
+//! a file are all removed in one way.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::scenario::FilePath;
+use crate::text::{regex, splice};
+
+/// A JSON pointer.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Pointer(String);
+
+impl Pointer {
+    pub fn join(&self, key: &str) -> Self {
+        Self(format!("{}/{}", self.0, key.replace('~', "~0").replace('/', "~1")))
+    }
+
+    pub fn get<'a>(&self, document: &'a Value) -> &'a Value {
+        document.pointer(&self.0).unwrap_or(&Value::Null)
+    }
+
+    /// Whatever a path such as `steps/*/env/*` leads to, each with its last key.
+    pub fn select(&self, document: &Value, path: &str) -> Vec<(Self, String)> {
+        path.split('/').fold(vec![(self.clone(), String::new())], |found, wanted| {
+            let children = found.iter().flat_map(|(pointer, _)| {
+                let keys = match pointer.get(document) {
+                    Value::Object(map) => map.keys().cloned().collect(),
+                    Value::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
+                    _ => Vec::new(),
+                };
+                keys.into_iter()
+                    .filter(|key| wanted == "*" || key == wanted)
+                    .map(|key| (pointer.join(&key), key))
+            });
+            children.collect()
+        })
+    }
+}
+
+/// One thing to take out.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Cut {
+    /// An entry of the scenario.
+    Entry(Pointer),
+    /// Some bytes of one of its texts.
+    Bytes(Pointer, Range<usize>),
+    /// An entry of one of its texts that is JSON.
+    Inner(Pointer, Pointer),
+}
+
+/// Cuts that are made together.
+#[derive(Debug, Clone, Default)]
+pub struct Part {
+    pub cuts: Vec<Cut>,
+    /// The parts that refer to this one, and so go with it.
+    pub dependents: Vec<usize>,
+}
+
+impl From<Cut> for Part {
+    fn from(cut: Cut) -> Self {
+        Self { cuts: vec![cut], dependents: Vec::new() }
+    }
+}
+
+/// A text file anywhere in a scenario.
+pub struct Source<'a> {
+    pub at: Pointer,
+    pub path: FilePath,
+    pub text: &'a str,
+}
+
+impl Source<'_> {
+    /// The cut of a block, an attribute or an item, with its comma, and its lines if it has them to itself.
+    pub fn cut(&self, span: Range<usize>) -> Cut {
+        let margin = self.text[..span.start].trim_end_matches([' ', '\t']);
+        let tail = regex!(r"^[ \t]*,?[ \t]*((?:(?:#|//).*)?(?:\r?\n|$))?")
+            .captures(&self.text[span.end..])
+            .expect("it matches any text");
+        let span = match tail.get(1) {
+            Some(rest) if margin.is_empty() || margin.ends_with('\n') => margin.len()..span.end + rest.end(),
+            rest => span.start..span.end + rest.map_or(tail[0].len(), |rest| rest.start()),
+        };
+        Cut::Bytes(self.at.clone(), span)
+    }
+}
+
+/// The entries at `path` in the scenario and in each of its variants.
+pub fn everywhere(document: &Value, paths: &[&str]) -> Vec<(Pointer, String)> {
+    let paths = paths.iter().flat_map(|path| [(*path).to_owned(), format!("variants/*/{path}")]);
+    paths.flat_map(|path| Pointer::default().select(document, &path)).collect()
+}
+
+pub fn files(document: &Value) -> Vec<(Pointer, String)> {
+    everywhere(document, &["files/*", "steps/*/files/*", "by_version/*/files/*"])
+}
+
+pub fn sources<'a>(document: &'a Value) -> Vec<Source<'a>> {
+    let source = |(file, name): (Pointer, String)| {
+        let at = if file.get(document).is_string() { file } else { file.join("content") };
+        Some(Source { text: at.get(document).as_str()?, path: name.parse().ok()?, at })
+    };
+    files(document).into_iter().filter_map(source).collect()
+}
+
+/// `document` without the `chosen` of `parts` and all that depend on them.
+pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Value {
+    let mut gone: BTreeSet<usize> = chosen.iter().copied().collect();
+    while let Some(part) = chosen.pop() {
+        chosen.extend(parts[part].dependents.iter().filter(|dependent| gone.insert(**dependent)));
+    }
+    let (mut entries, mut bytes, mut inner) = (Vec::new(), Vec::new(), Vec::new());
+    for cut in gone.iter().flat_map(|part| &parts[*part].cuts) {
+        match cut {
+            Cut::Entry(at) => entries.push(at),
+            Cut::Bytes(at, span) => bytes.push((at, (span.clone(), String::new()))),
+            Cut::Inner(at, entry) => inner.push((at, entry)),
+        }
+    }
+    let mut result = document.clone();
+    let mut rewrite = |at: &Pointer, text: String| {
+        result.pointer_mut(&at.0).into_iter().for_each(|own| *own = text.as_str().into())
+    };
+    for (at, edits) in bytes.into_iter().into_group_map() {
+        rewrite(at, splice(at.get(document).as_str().unwrap_or_default(), edits).into_owned());
+    }
+    for (at, entries) in inner.into_iter().into_group_map() {
+        let mut own = serde_json::from_str(at.get(document).as_str().unwrap_or_default()).unwrap_or_default();
+        remove(&mut own, &Pointer::default(), &entries.into_iter().collect());
+        rewrite(at, format!("{own:#}\n"));
+    }
+    remove(&mut result, &Pointer::default(), &entries.into_iter().collect());
+    result
+}
+
+fn remove(value: &mut Value, at: &Pointer, gone: &std::collections::HashSet<&Pointer>) {
+    let stays = |key: &str, child: &mut Value| {
+        let own = at.join(key);
+        remove(child, &own, gone);
+        !gone.contains(&own)
+    };
+    match value {
+        Value::Object(map) => map.retain(|key, child| stays(key, child)),
+        Value::Array(items) => {
+            let mut index = 0..;
+            items.retain_mut(|child| {
+                index.next().is_some_and(|index: usize| stays(&index.to_string(), child))
+            });
+        }
+        _ => {}
+    }
+}
