@@ -18,7 +18,7 @@ use crate::error::bad_input;
 use crate::matrix::Cell;
 use crate::outcome::{self, Fact, Kind, Outcome, Symptom};
 use crate::runner::{Attempt, Session, Study, Tweaks};
-use crate::scenario::{Period, Scenario, Status};
+use crate::scenario::{Period, Scenario, Status, Watch};
 use crate::text::{regex, shorten};
 
 /// Runs that show whether a cell is steady, and from which a cost is believed.
@@ -32,7 +32,7 @@ const MISS: f64 = 0.05;
 type View = (Status, BTreeSet<Fact>);
 
 /// A cell, and what its runs have to show.
-struct Watch {
+struct Wanted {
     cell: Cell,
     /// One view, or of a flaky cell each that was seen, with how often.
     views: BTreeMap<View, u32>,
@@ -42,7 +42,7 @@ pub struct Goal<'a> {
     study: Study<'a>,
     scenario: Arc<Scenario>,
     /// The reported cell, then the one that it is compared with, if any.
-    watches: Vec<Watch>,
+    wanted: Vec<Wanted>,
     /// The facts that matter beyond failures and symptoms.
     telling: BTreeSet<Fact>,
     costs: Vec<Fact>,
@@ -72,11 +72,11 @@ impl<'a> Goal<'a> {
     /// first that differs is kept; `insist` says that the person named it.
     pub async fn learn(session: &'a Session, cell: &Cell, others: Vec<Cell>, insist: bool) -> Result<Self> {
         let study = Study::new(session, cell.file.scenario.clone());
-        let (telling, watches, costs) = Default::default();
+        let (telling, wanted, costs) = Default::default();
         let mut goal = Self {
             study,
             scenario: cell.file.scenario.clone(),
-            watches,
+            wanted,
             telling,
             costs,
             keeps_rule: false,
@@ -100,7 +100,7 @@ impl<'a> Goal<'a> {
             let runs = goal.sample(&other).await?;
             let [own, theirs] = [cell, &other].map(|cell| goal.study.outcome(&cell.axes));
             goal.costs = self::costs(own.clone());
-            let differs = if goal.study.compares_costs() && outcome.is_fine() {
+            let differs = if goal.compares_costs() && outcome.is_fine() {
                 !goal.costs.is_empty()
             } else {
                 own != theirs
@@ -137,7 +137,7 @@ impl<'a> Goal<'a> {
                 .into_iter()
                 .map(|(view, times)| (view, times as u32))
                 .collect();
-            goal.watches.push(Watch { cell, views });
+            goal.wanted.push(Wanted { cell, views });
         }
         Ok(goal)
     }
@@ -145,7 +145,7 @@ impl<'a> Goal<'a> {
     /// Runs `cell` twice, which shows the values that vary, and many times if it is flaky.
     async fn sample(&self, cell: &Cell) -> Result<Vec<Attempt>> {
         let mut runs = Vec::new();
-        let mut wanted = self.study.repeat().max(if self.study.compares_costs() { FEW } else { 2 });
+        let mut wanted = self.study.repeat().max(if self.compares_costs() { FEW } else { 2 });
         while runs.len() < wanted as usize {
             let more = (0..(wanted as usize - runs.len()).min(self.study.session().jobs()))
                 .map(|_| self.attempt(cell));
@@ -183,7 +183,7 @@ impl<'a> Goal<'a> {
         let counts = all.iter().flat_map(facts).counts();
         self.telling =
             counts.iter().filter(|(_, times)| **times < all.len()).map(|(fact, _)| fact.clone()).collect();
-        if self.study.compares_costs() && self.telling.is_empty() {
+        if self.compares_costs() && self.telling.is_empty() {
             return Err(bad_input!(
                 "{} costs no more than the cells that it was compared with; name a cheaper one with --against AXIS=VALUE",
                 cell.axes
@@ -200,6 +200,10 @@ impl<'a> Goal<'a> {
             self.study.session().events.note("The cell succeeds, so every change and output is kept. --match or --against says which is the bug.");
         }
         Ok(())
+    }
+
+    fn compares_costs(&self) -> bool {
+        self.scenario.watches(Watch::Time) || self.scenario.watches(Watch::Memory)
     }
 
     async fn attempt(&self, cell: &Cell) -> Result<Attempt> {
@@ -235,7 +239,7 @@ impl<'a> Goal<'a> {
     pub async fn holds(&self, scenario: &Scenario) -> Result<bool> {
         let study = Study::new(self.study.session(), Arc::new(scenario.clone()));
         let mut cells = Vec::new();
-        for Watch { cell, views } in &self.watches {
+        for Wanted { cell, views } in &self.wanted {
             let mut cell = cell.edited(|own| *own = Scenario { timeout: self.patience, ..scenario.clone() });
             cell.axes = used_axes(scenario, &cell.axes);
             // A flaky cell has to stay flaky: one that always fails is likely to do so for another reason.
@@ -247,7 +251,7 @@ impl<'a> Goal<'a> {
                 let judged = || {
                     outcome::judge(
                         &scenario.expect,
-                        &self.watches[0].cell.axes,
+                        &self.wanted[0].cell.axes,
                         profile,
                         run.status(),
                         &run.steps,
@@ -281,17 +285,17 @@ impl<'a> Goal<'a> {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &Cell> {
-        self.watches.iter().map(|watch| &watch.cell)
+        self.wanted.iter().map(|wanted| &wanted.cell)
     }
 
     /// How often a flaky cell has to run to show both its faces, if it is flaky.
     pub fn repeat(&self) -> Option<u32> {
-        Some(tries(&self.watches[0].views)).filter(|tries| *tries > 1)
+        Some(tries(&self.wanted[0].views)).filter(|tries| *tries > 1)
     }
 
     /// What is kept, in words.
     pub fn describe(&self) -> String {
-        let views = &self.watches[0].views;
+        let views = &self.wanted[0].views;
         let Some(((status, facts), times)) = views.last_key_value() else { return String::new() };
         let told = facts
             .iter()
@@ -304,8 +308,8 @@ impl<'a> Goal<'a> {
             .map(|_| format!(" (in {times} of {} runs)", views.values().sum::<u32>()))
             .unwrap_or_default();
         let other =
-            self.watches.get(1).map(|other| format!(", unlike {}", other.cell.axes)).unwrap_or_default();
-        format!("{status}{rate} at {}{other}: {}", self.watches[0].cell.axes, shorten(&told, 300))
+            self.wanted.get(1).map(|other| format!(", unlike {}", other.cell.axes)).unwrap_or_default();
+        format!("{status}{rate} at {}{other}: {}", self.wanted[0].cell.axes, shorten(&told, 300))
     }
 }
 

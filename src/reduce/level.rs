@@ -98,7 +98,7 @@ impl Level {
             let found = paths.iter().flat_map(|path| Pointer::default().select(&document, path));
             found.map(|(entry, _)| Cut::Inner(source.at.clone(), entry)).collect()
         };
-        let bytes = |spans: Vec<Range<usize>>| {
+        let bytes = |spans: Vec<Range<usize>>| -> Vec<Cut> {
             spans.into_iter().map(|span| Cut::Bytes(source.at.clone(), span)).collect()
         };
         let matches = |pattern: &regex::Regex| {

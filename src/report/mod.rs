@@ -1,21 +1,35 @@
 //! Renders results. A scenario's text, and whatever a cell printed, stays text in every format.
 
 mod grid;
+mod html;
+mod junit;
+mod markdown;
 mod text;
+mod wording;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::bisect::BisectResult;
-use crate::suite::RunResult;
+use crate::outcome::{Outcome, OutcomeId};
+use crate::runner::CellResult;
+use crate::suite::{Provenance, RunResult};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
     Text,
     Json,
+    /// To paste into an issue
+    #[value(alias = "md")]
+    Markdown,
+    /// One page that needs no other file
+    Html,
+    /// XML for a CI system
+    Junit,
 }
 
 /// A result of either kind.
@@ -49,10 +63,34 @@ impl Report {
         }
     }
 
+    fn provenance(&self) -> &Provenance {
+        match self {
+            Self::Run(result) => &result.provenance,
+            Self::Bisect(result) => &result.provenance,
+        }
+    }
+
+    fn cells(&self) -> &[CellResult] {
+        match self {
+            Self::Run(result) => &result.cells,
+            Self::Bisect(result) => &result.cells,
+        }
+    }
+
+    fn outcomes(&self) -> &BTreeMap<OutcomeId, Outcome> {
+        match self {
+            Self::Run(result) => &result.outcomes,
+            Self::Bisect(result) => &result.outcomes,
+        }
+    }
+
     /// `colour` applies to text only.
     pub fn write(&self, format: Format, colour: bool, out: &mut dyn Write) -> Result<()> {
         match format {
             Format::Text => out.write_all(text::render(self, colour).as_bytes())?,
+            Format::Markdown => out.write_all(markdown::render(self).as_bytes())?,
+            Format::Html => out.write_all(html::render(self)?.as_bytes())?,
+            Format::Junit => out.write_all(junit::render(self)?.as_bytes())?,
             Format::Json => {
                 serde_json::to_writer_pretty(&mut *out, self)?;
                 writeln!(out)?;

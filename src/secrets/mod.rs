@@ -75,7 +75,11 @@ fn find(text: &str, reading: Reading) -> Vec<Found> {
 }
 
 /// Calls `visit` with each string of `value`, and the key that it stands under.
-fn each_string(value: &mut serde_json::Value, key: &str, visit: &mut impl FnMut(&str, &mut String)) {
+pub(crate) fn each_string(
+    value: &mut serde_json::Value,
+    key: &str,
+    visit: &mut impl FnMut(&str, &mut String),
+) {
     match value {
         serde_json::Value::String(text) => visit(key, text),
         serde_json::Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, key, visit)),

@@ -1,0 +1,4 @@
+      - name: Run the scenarios
+        uses: @ACTION@
+        with:
+          args: --set @ADDRESS@=./terraform-provider-@NAME@

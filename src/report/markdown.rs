@@ -1,0 +1,215 @@
+//! Markdown for an issue or a job's summary.
+//!
+//! Only code is safe from GitHub's mentions, references, links and HTML, so every text that is not
+//! the harness's own goes into a code span or a fence.
+
+use itertools::Itertools;
+
+use super::grid::Grid;
+use super::{Report, wording};
+use crate::bisect::BisectResult;
+use crate::outcome::Outcome;
+use crate::runner::CellResult;
+use crate::suite::{RunResult, ScenarioResult};
+use crate::text::{collapse, count, inert, shorten};
+
+/// GitHub takes 65,536 characters in a comment. The rest is for the person's own words.
+const MAX_BYTES: usize = 60_000;
+/// How many rows, facts and outcomes to show: the first of these with which it all fits.
+const ROOM: [usize; 3] = [40, 12, 4];
+
+pub fn render(report: &Report) -> String {
+    let provenance = report.provenance();
+    let command = (!provenance.command.is_empty())
+        .then(|| format!("To repeat it:\n\n{}", fence("sh", &shorten(&provenance.command, 1000))));
+    let made_by = format!("tfrepro {}, {} engine", code(&provenance.tfrepro), provenance.engine);
+    let ending = command.into_iter().chain([made_by]).join("\n\n");
+    let mut blocks = Vec::new();
+    for room in ROOM {
+        blocks = vec![format!("_{}._", wording::profile(provenance))];
+        match report {
+            Report::Run(result) => run(result, room, &mut blocks),
+            Report::Bisect(result) => bisect(result, room, &mut blocks),
+        }
+        let digests = wording::digests(report.cells());
+        let digests = lines(digests.iter().map(|(name, digest)| format!("{name}  {digest}")), room * 3);
+        blocks
+            .extend((!digests.is_empty()).then(|| folded("Versions and digests", &fence("text", &digests))));
+        if blocks.iter().map(|block| block.len() + 2).sum::<usize>() + ending.len() <= MAX_BYTES {
+            break;
+        }
+    }
+    let (all, mut size) = (blocks.len(), ending.len());
+    blocks.retain(|block| {
+        size += block.len() + 2;
+        size <= MAX_BYTES
+    });
+    blocks.extend(
+        (blocks.len() < all)
+            .then(|| "**The rest does not fit in a comment.** `--format html` has it all.".to_owned()),
+    );
+    format!("{}\n\n{ending}\n", blocks.join("\n\n"))
+}
+
+fn run(result: &RunResult, room: usize, blocks: &mut Vec<String>) {
+    let verdict = wording::verdict(result).map(|verdict| format!("**{verdict}** ")).unwrap_or_default();
+    blocks.push(format!("{verdict}{}.", wording::tally(result)));
+    // If any have to be cut, let it be those that are as expected.
+    let scenarios =
+        result.by_scenario().map(|(scenario, cells)| (wording::failures(scenario, &cells), scenario, cells));
+    for (failures, scenario, cells) in scenarios.sorted_by_key(|(failures, ..)| failures.is_empty()) {
+        if cells.is_empty() && failures.is_empty() {
+            continue;
+        }
+        heading(scenario.name.as_str(), scenario.title.as_ref(), scenario.issue.as_ref(), blocks);
+        if !failures.is_empty() {
+            blocks.push(format!("**Failed:**\n\n{}", fence("text", &lines(failures, room))));
+        }
+        if let Some(diff) = wording::snapshot_diff(scenario) {
+            blocks.push(folded("How the snapshot differs", &fence("diff", &lines(diff.lines(), room * 3))));
+        }
+        grid(result, scenario, &cells, room, blocks);
+    }
+}
+
+fn grid(
+    result: &RunResult,
+    scenario: &ScenarioResult,
+    cells: &[&CellResult],
+    room: usize,
+    blocks: &mut Vec<String>,
+) {
+    let grid = Grid::new(cells);
+    blocks.extend((!grid.fixed.is_empty()).then(|| format!("On {}.", code(&grid.fixed))));
+    if cells.len() > 1 {
+        let entry = |cell: &Option<&CellResult>| {
+            cell.map_or("-".to_owned(), |cell| {
+                let mark = if cell.mismatches.is_empty() { "" } else { " (unexpected)" };
+                format!("**{}** {}{mark}", grid.letter(&cell.outcome), cell.status)
+            })
+        };
+        let rows = grid.folded(room.min(24));
+        let shown = rows
+            .iter()
+            .take(room * 3)
+            .map(|row| [code(&row.label)].into_iter().chain(row.cells.iter().map(entry)).collect());
+        let columns = [String::new()].iter().chain(&grid.columns).map(|column| code(column)).collect();
+        blocks.push(table([columns].into_iter().chain(shown).collect()));
+        blocks.extend(more(rows.len(), room * 3, "row"));
+    }
+    for (id, cells) in grid.groups.iter().take(room) {
+        let place = wording::place(&scenario.conditions, id)
+            .map(|place| format!(": {}", code(place)))
+            .unwrap_or_default();
+        blocks.push(format!(
+            "**{}** {} in {}{place}",
+            grid.letter(id),
+            cells[0].status,
+            count(cells.len(), "cell")
+        ));
+        let facts = details(result.outcomes.get(*id), cells, room);
+        blocks.extend((!facts.is_empty()).then(|| fence("text", &facts)));
+    }
+    blocks.extend(more(grid.groups.len(), room, "outcome"));
+}
+
+fn bisect(result: &BisectResult, room: usize, blocks: &mut Vec<String>) {
+    heading(result.scenario.as_str(), result.title.as_ref(), result.issue.as_ref(), blocks);
+    blocks.extend([format!("**{}**", code(&result.headline)), code(&wording::scope(result))]);
+    let rows = result.segments.iter().take(room * 3);
+    let rows = rows.map(|segment| {
+        vec![code(&segment.range()), segment.status.to_string(), code(&wording::segment_summary(segment))]
+    });
+    blocks.push(table(
+        [["Versions", "Status", "Shows"].map(str::to_owned).to_vec()].into_iter().chain(rows).collect(),
+    ));
+    blocks.extend(more(result.segments.len(), room * 3, "row"));
+    if !result.mismatches.is_empty() {
+        blocks.push(format!(
+            "**The reported cell is not as expected:**\n\n{}",
+            fence("text", &lines(&result.mismatches, room))
+        ));
+    }
+    for boundary in result.boundaries.iter().take(room) {
+        let compare = wording::link(boundary.compare.as_ref())
+            .map(|url| format!(" ({})", link("source changes", &url)))
+            .unwrap_or_default();
+        let causes = fence("text", &lines(wording::causes(boundary), room));
+        blocks.push(format!(
+            "From {} to {}{compare}:\n\n{causes}",
+            code(&boundary.before.to_string()),
+            code(&boundary.after.to_string())
+        ));
+    }
+    let remarks = lines(wording::remarks(result), room);
+    blocks.extend((!remarks.is_empty()).then(|| fence("text", &remarks)));
+    let outcomes = result.segments.iter().unique_by(|segment| &segment.outcome).take(room).map(|segment| {
+        let cells = result.cells.iter().filter(|cell| cell.outcome == segment.outcome).collect_vec();
+        let details = details(result.outcomes.get(&segment.outcome), &cells, room);
+        format!("{} {}\n{details}", segment.range(), segment.status).trim_end().replace('\n', "\n  ")
+    });
+    blocks.push(folded("Each outcome in full", &fence("text", &outcomes.collect_vec().join("\n\n"))));
+}
+
+fn heading(name: &str, title: Option<&String>, issue: Option<&String>, blocks: &mut Vec<String>) {
+    let issue = wording::link(issue).map(|url| format!(" ({})", link("issue", &url))).unwrap_or_default();
+    blocks.push(format!(
+        "### {}{issue}",
+        [name].into_iter().chain(title.map(String::as_str)).map(code).join(": ")
+    ));
+}
+
+fn details(outcome: Option<&Outcome>, cells: &[&CellResult], room: usize) -> String {
+    let facts = lines(outcome.iter().flat_map(|outcome| &outcome.facts), room);
+    let findings = lines(wording::findings(cells).iter().map(|finding| format!("Finding: {finding}")), room);
+    format!("{facts}\n{findings}").trim().to_owned()
+}
+
+/// The first `room` of `items`, each cut to a length that goes with that.
+fn lines(items: impl IntoIterator<Item = impl ToString>, room: usize) -> String {
+    let items = items.into_iter().collect_vec();
+    let shown = items.iter().take(room).map(|item| shorten(&item.to_string(), (room * 50).min(1500)));
+    shown.chain(more(items.len(), room, "line")).join("\n")
+}
+
+fn more(all: usize, shown: usize, noun: &str) -> Option<String> {
+    (all > shown).then(|| format!("({} left out)", count(all - shown, noun)))
+}
+
+/// More backticks than any run of them in `text`.
+fn ticks(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|letter| letter != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+}
+
+fn code(text: &str) -> String {
+    let text = shorten(&collapse(&inert(text)), 300);
+    let (ticks, pad) = (ticks(&text, 1), if text.contains('`') { " " } else { "" });
+    if text.is_empty() { text } else { format!("{ticks}{pad}{text}{pad}{ticks}") }
+}
+
+fn fence(language: &str, text: &str) -> String {
+    let ticks = ticks(text, 3);
+    format!("{ticks}{language}\n{}\n{ticks}", inert(text))
+}
+
+fn link(label: &str, url: &url::Url) -> String {
+    let address = crate::text::regex!(r"[^A-Za-z0-9:/.?#=&%_~+,-]").replace_all(
+        url.as_str(),
+        |sign: &regex::Captures| {
+            percent_encoding::utf8_percent_encode(&sign[0], percent_encoding::NON_ALPHANUMERIC).to_string()
+        },
+    );
+    format!("[{label}]({address})")
+}
+
+fn folded(summary: &str, body: &str) -> String {
+    format!("<details><summary>{summary}</summary>\n\n{body}\n\n</details>")
+}
+
+/// The first of `rows` is the heading. A pipe ends a table's cell even inside code.
+fn table(mut rows: Vec<Vec<String>>) -> String {
+    rows.insert(1, vec!["---".to_owned(); rows[0].len()]);
+    rows.iter()
+        .map(|row| format!("| {} |", row.iter().map(|cell| cell.replace('|', r"\|")).join(" | ")))
+        .join("\n")
+}
