@@ -32,7 +32,11 @@ pub(super) struct Folder {
 pub(crate) fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
-        if part == Component::ParentDir { drop(tidy.pop()) } else { tidy.push(part) }
+        match part {
+            Component::ParentDir => _ = tidy.pop(),
+            Component::CurDir => {}
+            _ => tidy.push(part),
+        }
     }
     tidy
 }

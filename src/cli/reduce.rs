@@ -44,6 +44,12 @@ impl Reduce {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         self.output.check()?;
         let (file, session) = (ScenarioFile::load(&self.scenario)?, context.session()?);
+        // It would run half-removed configurations by the hundred against a real account.
+        if !session.options.grants.for_scenario(&file, &session.project).allow_host.is_empty() {
+            return Err(bad_input!(
+                "`reduce` reaches no real host; `tfrepro record` the scenario, and reduce the recording"
+            ));
+        }
         let mut scenario = (*file.scenario).clone();
         scenario.symptom = self.symptom.or(scenario.symptom);
         let file = Arc::new(file.with(scenario.clone()));

@@ -265,6 +265,7 @@ fn each_text(scenario: &mut Scenario, edit: &mut impl FnMut(&str, Role, &str) ->
     edit_strings(&mut scenario.title, "title", edit)?;
     edit_strings(&mut scenario.hosts, "hosts", edit)?;
     scenario.variants.values_mut().try_for_each(|variant| edit_strings(&mut variant.hosts, "hosts", edit))?;
+    edit_strings(&mut scenario.services, "services", edit)?;
     edit_strings(&mut scenario.symptom, "match", edit)?;
     edit_strings(&mut scenario.expect, "expect", edit)
 }

@@ -8,14 +8,11 @@ use tfrepro::configuration::syntax_error;
 use tfrepro::scenario::Scenario;
 use tfrepro::secrets::{Redactor, Scrubber};
 
+use crate::scenario;
 use crate::support::Folder;
 
 fn passing(value: &str) -> Redactor {
     Redactor::new(&Scenario::default(), &[("KEY".parse().unwrap(), value.to_owned())])
-}
-
-fn scenario(yaml: &str) -> Scenario {
-    Scenario::parse(yaml, "s.yaml").unwrap()
 }
 
 #[rstest]
@@ -55,7 +52,7 @@ fn secrets_in_output_go_and_stay_distinct(#[case] template: &str) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(crate::seeded(48))]
 
     #[test]
     fn a_granted_value_is_found_in_every_form(value in "[a-z]{4}[0-9][ -~é]{8,70}[A-Z]", lead in "[a-z:]{0,5}") {

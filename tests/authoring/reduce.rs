@@ -1,0 +1,123 @@
+//! `reduce` keeps the bug and drops the rest.
+
+use serde_json::{Value, json};
+use tfrepro::scenario::Scenario;
+
+use crate::new::{data_resource, state};
+use crate::support::{Folder, each};
+use crate::{file, paths, scenario, steps};
+
+/// Seventeen lines for each of `numbers`, whose blocks refer to each other and to the ones before.
+fn unrelated(numbers: std::ops::Range<usize>) -> String {
+    let one = |n: usize| {
+        let before = if n == 0 { "\"first\"".to_owned() } else { format!("terraform_data.r{}.id", n - 1) };
+        format!(
+            "# Service {n}\nvariable \"v{n}\" {{\n  default = \"v\"\n}}\nlocals {{\n  l{n} = \"${{var.v{n}}}-{n}\"\n}}\n\n\
+             resource \"terraform_data\" \"r{n}\" {{\n  input = {{\n    name   = local.l{n}\n    before = {before}\n  }}\n}}\n\
+             output \"o{n}\" {{\n  value = local.l{n}\n}}\n"
+        )
+    };
+    numbers.map(one).collect()
+}
+
+/// Reduces a scenario, given as JSON, which is YAML too.
+fn reduce(original: Value, arguments: &str) -> (Folder, Scenario) {
+    let folder = Folder::with_scenario(&original.to_string());
+    let ran = folder.run(&format!("reduce s.yaml -o small.yaml {arguments}")).exits(0);
+    println!("{}{}", ran.stderr, ran.stdout);
+    let small = scenario(&folder.read("small.yaml"));
+    (folder, small)
+}
+
+#[test]
+fn a_crash_is_dug_out_of_500_lines() {
+    let bug = "resource \"terraform_data\" \"worker\" {\n  count = terraform_data.worker[0].input == \"on\" ? 2 : 1\n";
+    let main = format!("{}{bug}  input = terraform_data.r3.id\n}}\n{}", unrelated(0..14), unrelated(14..30));
+    let original = json!({
+        "matrix": { "terraform": "1.9.1", "hashicorp/random": "3.6.0" }, "env": { "UNUSED": "1" },
+        "files": { "main.tf": main, "random.tf": "resource \"random_pet\" \"unused\" {}\n", "README.md": "Hello\n" },
+        "hosts": { "api.example.test": { "routes": [{ "response": { "status": 200 } }] } },
+        "steps": ["version", "plan -parallelism=3"],
+    });
+    let (folder, small) = reduce(original, "");
+    assert_eq!((paths(&small), file(&small, "main.tf")), (vec!["main.tf"], &*format!("{bug}}}\n")));
+    assert!(small.env.is_empty() && small.hosts.is_empty() && small.steps.is_empty());
+    assert_eq!(small.matrix.to_string(), "{ terraform: 1.9.1 }");
+    assert_eq!(folder.json("run small.yaml", 0)["cells"][0]["status"], "crash");
+}
+
+#[test]
+fn a_run_that_succeeds_keeps_its_difference_from_the_version_before() {
+    let bug = "resource \"tls_private_key\" \"leaf\" {\n  algorithm = \"ED25519\"\n}\n\
+               resource \"tls_self_signed_cert\" \"leaf\" {\n  private_key_pem = tls_private_key.leaf.private_key_pem\n  \
+               validity_period_hours = 48\n  allowed_uses = [\"server_auth\", \"client_auth\"]\n}\n";
+    let original = json!({
+        "matrix": { "terraform": "1.9.8", "hashicorp/tls": ["4.1.0", "4.2.0"] }, "reported": { "hashicorp/tls": "4.2.0" },
+        "files": { "main.tf": unrelated(0..3) + bug },
+        "steps": [{ "run": "apply", "with": { "hashicorp/tls": "4.0.6" } }, "plan"],
+    });
+    let (folder, small) = reduce(original, "");
+    assert_eq!(file(&small, "main.tf"), bug.replace("\"server_auth\", \"client_auth\"", ""));
+    let cells = &folder.json("run small.yaml", 0)["cells"];
+    assert_eq!(
+        [0, 1].map(|cell| each(&cells[cell]["steps"][1]["changes"], "action")),
+        [vec![], vec!["replace"]]
+    );
+}
+
+#[test]
+fn state_and_modules_shrink() {
+    let resources = ["a", "b", "c"].map(|name| data_resource(name, "old", &[]));
+    let blocks = ["a", "b", "c"]
+        .map(|name| format!("resource \"terraform_data\" \"{name}\" {{\n  input = module.m.{name}\n}}\n"));
+    let original = json!({
+        "matrix": { "terraform": "1.9.8" },
+        "files": {
+            "main.tf": format!("module \"m\" {{\n  source = \"./m\"\n  x = \"new\"\n  y = 2\n}}\n{}", blocks.concat()).replace("module.m.b\n", "module.m.b\n  lifecycle { prevent_destroy = true }\n  triggers_replace = module.m.b\n"),
+            "m/main.tf": "variable \"x\" {}\nvariable \"y\" {}\noutput \"a\" { value = var.y }\noutput \"b\" { value = var.x }\noutput \"c\" { value = 3 }\n",
+            "terraform.tfstate": state(resources.to_vec()).to_string(),
+        },
+    });
+    let (_, small) = reduce(original, "");
+    assert_eq!(file(&small, "m/main.tf"), "variable \"x\" {}\noutput \"b\" { value = var.x }\n");
+    let left: Value = serde_json::from_str(file(&small, "terraform.tfstate")).unwrap();
+    assert_eq!(left["resources"], json!([resources[1]]));
+}
+
+#[test]
+fn a_slowdown_is_measured_against_the_cheaper_cell() {
+    let spin = "i=0; while [ $i -lt $(cat rounds) ] && [ -f heavy ]; do i=$((i + 1)); done";
+    let original = json!({
+        "matrix": { "terraform": "1.9.8" }, "watch": ["time"], "ratio": 3,
+        "files": { "rounds": "400", "heavy": "", "light": "" },
+        "variants": { "slow": { "env": { "SLOW": "1", "UNUSED": "1" } }, "quick": {} },
+        "steps": [{ "shell": format!("[ -z \"$SLOW\" ] || {{ {spin}; }}") }],
+    });
+    let (_, small) = reduce(original, "--against variant=quick");
+    assert_eq!(paths(&small), ["rounds", "heavy"]);
+    assert_eq!(small.variants[0].env.len(), 1);
+}
+
+#[test]
+fn a_flaky_failure_stays_flaky() {
+    let toss = "[ -f coin ] && [ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ] && exit 0; exit 4";
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "repeat": 20, "files": { "coin": "" }, "steps": [{ "shell": toss }] });
+    let (_, small) = reduce(original, "");
+    assert_eq!((paths(&small), steps(&small).contains("urandom")), (vec!["coin"], true));
+}
+
+#[test]
+fn a_file_that_does_not_parse_shrinks_by_lines() {
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "files": { "main.tf": unrelated(0..2) + "locals {\n  a ~> 1\n}\n" } });
+    assert!(file(&reduce(original, "").1, "main.tf").lines().count() <= 3);
+}
+
+#[test]
+fn nothing_is_written_where_there_is_no_bug() {
+    let folder = Folder::with_scenario("matrix: { terraform: 1.9.8 }\nfiles: { main.tf: 'locals {}' }\n");
+    folder.run("reduce s.yaml -o small.yaml").exits(2).says("succeeds and shows nothing");
+    folder.run("reduce s.yaml -o small.yaml --match boom").exits(2).says("does not show the symptom");
+    folder.run("reduce s.yaml -o small.yaml --allow-host localhost:9").exits(2).says("reaches no real host");
+    folder.run("reduce s.yaml -o s.yaml").exits(2).says("s.yaml exists");
+    assert!(!folder.path("small.yaml").exists());
+}
