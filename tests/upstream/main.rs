@@ -1,0 +1,23 @@
+//! The upstream profile, modules, builds from source, baking and the store, against loopback servers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod fixture {
+    pub mod git;
+    pub mod publish;
+    pub mod real;
+    pub mod server;
+    pub mod signer;
+    pub mod world;
+}
+
+mod access;
+mod baking;
+mod downloads;
+mod end_to_end;
+mod mirrors;
+mod modules;
+mod own_builds;
+mod signatures;
+mod store;

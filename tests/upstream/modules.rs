@@ -1,0 +1,148 @@
+//! Remote modules are fetched by the host, so that the cell needs no network.
+
+use serde_json::{Value, json};
+
+use crate::fixture::git::Repository;
+use crate::fixture::publish::{self, zip};
+use crate::fixture::real;
+use crate::fixture::server::Reply;
+use crate::fixture::signer::Signer;
+use crate::fixture::world::{PROVIDER, World};
+use crate::support::Ran;
+
+fn output(value: &str) -> String {
+    format!("output \"o\" {{ value = {value} }}\n")
+}
+
+fn calling(source: &str, more: &str) -> String {
+    format!("module \"m\" {{\n  source = \"{source}\"\n  {more}\n}}\n{}", output("module.m.o"))
+}
+
+/// A world that runs the real core, with the repository `m` on its server.
+fn world() -> (World, Repository) {
+    let world = World::new(Signer::new());
+    publish::discovery(&world.server);
+    world.configure(&format!("allow: ['{}']", world.server.host));
+    let core = real::program("terraform", "1.9.8");
+    let matrix = world.folder.read("matrix.yaml").replace("1.9.8", &json!(core).to_string());
+    world.folder.write("matrix.yaml", matrix);
+    world.server.serve_git(&world.folder.path("git"));
+    let repository = Repository::new(world.folder.path("git/m"));
+    (world, repository)
+}
+
+fn shown(ran: Ran) -> Vec<Value> {
+    let result = ran.exits(0).json();
+    assert_eq!(result["cells"][0]["status"], "ok", "{result:#}");
+    result["cells"][0]["steps"].as_array().unwrap().iter().map(|step| step["outputs"]["o"].clone()).collect()
+}
+
+fn list_versions(world: &World, versions: &[&str]) {
+    let versions: Vec<_> = versions.iter().map(|version| json!({ "version": version })).collect();
+    world.server.serve(
+        "/v1/modules/acme/m/any/versions",
+        Reply::json(json!({ "modules": [{ "versions": versions }] })),
+    );
+}
+
+#[test]
+fn a_registry_module_brings_its_own_modules_and_providers_and_is_pinned() {
+    let (world, repository) = world();
+    world.publish_provider(real::zip("hashicorp/random", "3.6.0", PROVIDER));
+    let inner = format!("resource \"random_pet\" \"a\" {{}}\n{}", output("file(\"${path.module}/text\")"));
+    let inner = zip(&[("top/main.tf", inner.as_bytes()), ("top/text", b"one")]);
+    world.server.serve("/inner", Reply::ok(inner));
+    std::os::unix::fs::symlink(
+        "../shared/call.tf",
+        world.folder.write("git/m/b/x", "").with_file_name("call.tf"),
+    )
+    .unwrap();
+    repository.commit(&[
+        (".gitattributes", "shared/* export-ignore\n"),
+        ("a/main.tf", &calling("../b", "")),
+        ("shared/call.tf", &calling(&world.server.url("/inner//*?archive=zip"), "")),
+        ("examples/main.tf", "provider \"unheard-of\" {}\nmodule \"x\" { source = \"a.invalid/b/c/d\" }\n"),
+    ]);
+    repository.git(&["tag", "--annotate", "--message=One", "v1.0.0"]);
+    let location = format!("git::{}?ref=v1.0.0", world.server.url("/git/m"));
+    world.server.serve(
+        "/v1/modules/acme/m/any/1.0.0/download",
+        Reply::status(204).header("x-terraform-get", &location),
+    );
+    // As OpenTofu's registry answers.
+    world
+        .server
+        .serve("/v1/modules/acme/m/any/1.1.0/download", Reply::json(json!({ "location": "/next.zip" })));
+    world.server.serve("/next.zip", Reply::ok(zip(&[("a/main.tf", output("\"next\"").as_bytes())])));
+
+    list_versions(&world, &["0.9.0", "2.0.0", "1.0.0"]);
+    world.folder.write("main.tf", calling("acme/m/any//a", "version = \"~> 1.0\""));
+    assert_eq!(shown(world.run("run main.tf --format json")), ["one"]);
+    assert!(world.folder.read("matrix.lock").contains("registry.terraform.io/acme/m/any ~> 1.0"));
+
+    list_versions(&world, &["1.0.0", "1.1.0"]);
+    let asked = world.server.requests().len();
+    assert_eq!(shown(world.run("run main.tf --format json --locked --offline")), ["one"]);
+    assert_eq!(world.server.requests().len(), asked);
+    assert_eq!(shown(world.run("run main.tf --format json --refresh")), ["next"]);
+}
+
+#[test]
+fn a_step_can_upgrade_a_git_module() {
+    let (world, repository) = world();
+    let old = repository.commit(&[("old.tf", &output("\"old\""))]);
+    repository.git(&["rm", "--quiet", "old.tf"]);
+    let new = repository.commit(&[("new.tf", &output("\"new\""))]);
+    let at = |query: &str| json!({ "main.tf": calling(&format!("git::{}{query}", world.server.url("/git/m")), "") });
+    let scenario = json!({
+        "files": at(&format!("?ref={}", &old[..8])),
+        "steps": ["apply", { "run": "apply", "files": at("") }],
+    });
+    world.folder.write("s.yaml", scenario.to_string());
+    assert_eq!(shown(world.run("run s.yaml --format json")), ["old", "new"]);
+    assert!(world.folder.read("matrix.lock").contains(&new));
+}
+
+#[test]
+fn a_link_out_of_a_module_and_a_module_that_calls_itself_are_refused() {
+    let (world, repository) = world();
+    let secret = world.folder.write("secret", "text");
+    for (branch, target) in [("absolute", secret.to_str().unwrap()), ("relative", "../../secret")] {
+        std::fs::remove_file(repository.0.join("link")).ok();
+        std::os::unix::fs::symlink(target, repository.0.join("link")).unwrap();
+        repository.commit(&[]);
+        repository.git(&["branch", branch]);
+        world
+            .folder
+            .write("main.tf", calling(&format!("git::{}?ref={branch}", world.server.url("/git/m")), ""));
+        world.run("build main.tf").exits(3).says("its link `link` leads out of the module");
+    }
+    let endless = calling(&world.server.url("/self.zip"), "");
+    world.server.serve("/self.zip", Reply::ok(zip(&[("main.tf", endless.as_bytes())])));
+    world.folder.write("main.tf", endless);
+    world.run("build main.tf").exits(3).says("nested more than 8 deep");
+}
+
+#[test]
+fn git_follows_no_submodule_and_has_the_persons_settings_only_where_they_are_lent() {
+    let (world, repository) = world();
+    let submodule = format!("[submodule \"s\"]\npath = s\nurl = {}\n", world.server.url("/submodule"));
+    let first = repository.commit(&[("main.tf", &output("1")), (".gitmodules", &submodule)]);
+    repository.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{first},s")]);
+    repository.git(&["commit", "--quiet", "--message=Add a submodule"]);
+    world.folder.write("main.tf", calling(&format!("git::{}", world.server.url("/git/m")), ""));
+    world.folder.write("home/.gitconfig", "[http]\nextraHeader = Authorization: mine\n");
+    let authorised = || {
+        let mut build = world.command("build main.tf");
+        build
+            .env("HOME", world.folder.path("home"))
+            .env("GIT_CONFIG_GLOBAL", world.folder.path("home/.gitconfig"));
+        Ran::of(&mut build).exits(0);
+        world.server.requests().iter().any(|request| request.headers.contains_key("authorization"))
+    };
+    assert!(!authorised());
+    let matrix = world.folder.read("matrix.yaml").replace("allow:", "git_credentials:");
+    world.folder.write("matrix.yaml", matrix);
+    assert!(authorised());
+    assert!(world.server.requests().iter().all(|request| request.path.starts_with("/git/m/")));
+}
