@@ -22,12 +22,12 @@ impl Baked {
         let prepared = session.prepare(cell).await?;
         let platform = prepared.image.platform;
         let base = session.images.recipe(cell, platform, &session.catalog).await?;
-        // Nothing that a scenario wrote is in the Dockerfile.
+        // Nothing that a scenario wrote is in the Dockerfile. The copy comes first, so that no two
+        // cells share an untagged layer that removing one image takes from a build of the other.
         let writable = [STAGE, WORKING_FOLDER, HOME, SCRATCH].join(" ");
         let dockerfile = format!(
-            "ARG BASE\nFROM ${{BASE}}\nUSER 0:0\n\
+            "ARG BASE\nFROM ${{BASE}}\nCOPY {} /tfrepro/baked\nUSER 0:0\n\
              RUN mkdir -p {writable} && chown {STEP_USER}:{STEP_USER} {writable}\n\
-             COPY {} /tfrepro/baked\n\
              LABEL tfrepro.profile={}\n\
              USER {STEP_USER}:{STEP_USER}\nWORKDIR {WORKING_FOLDER}\n\
              ENTRYPOINT [\"/bin/sh\", \"/tfrepro/baked/run\"]\n",
@@ -43,12 +43,14 @@ impl Baked {
 
 /// What `cell` has and its baked image cannot.
 pub fn limit(cell: &Cell) -> Option<String> {
-    let hosts = cell.scenario().hosts_of(cell.axes.variant());
+    let (mocks, services) = (cell.scenario().hosts_of(cell.axes.variant()), &cell.scenario().services);
+    let hosts: Vec<_> =
+        mocks.keys().map(ToString::to_string).chain(services.keys().map(ToString::to_string)).collect();
     (!hosts.is_empty()).then(|| {
         format!(
-            "a baked image has no mocks, so it may not show what the cell does: nothing stands in for {}, \
+            "a baked image has no mocks or services, so it may not show what the cell does: nothing stands in for {}, \
              and without `--network none` the real hosts are asked",
-            list(hosts.keys(), "or")
+            list(hosts, "or")
         )
     })
 }

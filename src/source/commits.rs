@@ -16,7 +16,7 @@ use crate::text::regex;
 const SHORT: usize = 12;
 
 /// One commit, with the way to build it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
     /// A URL, or an absolute path.
     remote: String,

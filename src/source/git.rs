@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::process::Command;
 
 use crate::host;
 
 const PATIENCE: Duration = Duration::from_mins(20);
+const MAX_PACK: u64 = 1 << 30;
 /// What a caller's own git may have set, as `git bisect run` and hooks do, to name its repository.
 const CALLERS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
@@ -52,6 +54,11 @@ impl Git {
                 // The home folder has .netrc and .gitconfig.
                 git.env("HOME", &self.folder).env("GIT_CONFIG_NOSYSTEM", "1");
             }
+            // Git has no limit of its own on a fetch. This one bounds the pack that it writes.
+            git.args(["-c", "fetch.unpackLimit=1"]);
+            let limit = Rlimit { current: Some(MAX_PACK), maximum: Some(MAX_PACK) };
+            // SAFETY: setrlimit is one system call, which neither allocates nor locks.
+            unsafe { git.pre_exec(move || setrlimit(Resource::Fsize, limit).or(Ok(()))) };
             git.env("GIT_ALLOW_PROTOCOL", if credentials { "https:ssh" } else { "https" });
             git.args([
                 "-c",

@@ -11,6 +11,8 @@ use crate::axis::{CommitId, Component, GitRange, Platform, Revision};
 use crate::error::bad_input;
 use crate::store::{Fetched, Package, Store, stamp};
 
+const RECENT_RANGES: usize = 8;
+
 /// What the short names on an axis stand for.
 #[derive(Default)]
 struct Known {
@@ -46,19 +48,27 @@ impl OwnBuilds {
         base: &Path,
     ) -> Result<Vec<Revision>> {
         let commits = Commit::list(range, base, &self.store, self.offline).await?;
-        self.store.remember(&last_range(component), &commits)?;
+        let _only_writer = self.store.exclusive(&recent_key(component)).await?;
+        let mut recent = self.recent(component);
+        recent.retain(|earlier| *earlier != commits);
+        recent.insert(0, commits.clone());
+        recent.truncate(RECENT_RANGES);
+        self.store.remember(&recent_key(component), &recent)?;
         let revisions = commits.iter().map(|commit| Revision::Commit(commit.id())).collect();
         self.known().commits.extend(commits.into_iter().map(|own| ((component.clone(), own.id()), own)));
         Ok(revisions)
     }
 
-    /// A commit of this run's ranges, else of the last range that was given for `component`, so
-    /// that one cell of a result can be run again by its name.
+    /// The ranges that were last given for `component`, the latest first.
+    fn recent(&self, component: &Component) -> Vec<Vec<Commit>> {
+        self.store.recall(&recent_key(component)).map(|(ranges, _)| ranges).unwrap_or_default()
+    }
+
+    /// A commit of this run's ranges, else of a recent one, so that one cell of a result can be
+    /// run again by its name.
     pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
-        let earlier = || {
-            let (commits, _) = self.store.recall::<Vec<Commit>>(&last_range(component))?;
-            commits.into_iter().find(|commit| commit.hash.as_str().starts_with(id.as_str()))
-        };
+        let named = |commit: &Commit| commit.hash.as_str().starts_with(id.as_str());
+        let earlier = || self.recent(component).into_iter().flatten().find(named);
         self.known().commits.get(&(component.clone(), short(id))).cloned().or_else(earlier).ok_or_else(|| {
             bad_input!(
                 "git:{id} is in no range of {component}; give one, as in \
@@ -90,6 +100,6 @@ impl OwnBuilds {
     }
 }
 
-fn last_range(component: &Component) -> String {
-    format!("the last git range of {component}")
+fn recent_key(component: &Component) -> String {
+    format!("recent git ranges of {component}")
 }

@@ -146,3 +146,20 @@ fn git_follows_no_submodule_and_has_the_persons_settings_only_where_they_are_len
     assert!(authorised());
     assert!(world.server.requests().iter().all(|request| request.path.starts_with("/git/m/")));
 }
+
+#[test]
+fn a_mocked_host_and_a_mistaken_address_are_left_to_the_core() {
+    let (world, _) = world();
+    let mock =
+        json!({ "modules.example.com": { "routes": [{ "request": {}, "response": { "status": 404 } }] } });
+    for (source, error) in
+        [("modules.example.com/a/b/c", "modules.example.com"), ("modules/vpc", "source address")]
+    {
+        let scenario = json!({ "files": { "main.tf": calling(source, "") }, "hosts": mock });
+        world.folder.write("s.yaml", scenario.to_string());
+        let cell = &world.run("run s.yaml --format json").exits(0).json()["cells"][0];
+        assert_eq!(cell["status"], "error");
+        assert!(cell["steps"][0]["diagnostics"].to_string().contains(error), "{cell:#}");
+    }
+    assert!(world.server.requests().is_empty());
+}

@@ -25,7 +25,7 @@ use crate::axis::{Constraint, Product, Profile};
 use crate::configuration::LOCK_FILE;
 use crate::event::Events;
 use crate::matrix::{Grants, Lock, Project};
-use crate::scenario::{File, FileChanges, FilePath, Scenario};
+use crate::scenario::{File, FileChanges, FilePath, Files, HostPattern, Scenario};
 use crate::store::Store;
 
 const FOLDER: &str = ".modules";
@@ -45,7 +45,7 @@ struct Gathering<'a> {
     modules: &'a Modules,
     core: Product,
     /// The scenario's mocks. The cell asks those itself.
-    mocked: Vec<String>,
+    mocked: Vec<HostPattern>,
     fetched: BTreeMap<String, Arc<Module>>,
     calls: usize,
     size: u64,
@@ -75,12 +75,12 @@ impl Modules {
             return Ok(None);
         }
         let hosts = variants.iter().flat_map(|name| scenario.hosts_of(*name).into_keys());
-        let mocked = hosts.map(|host| host.to_string()).collect();
+        let mocked = hosts.collect();
         let mut gathering =
             Gathering { modules: self, core, mocked, fetched: BTreeMap::new(), calls: 0, size: 0 };
 
         let mut scenario = scenario.clone();
-        let mut first = scenario.files.changes_since(&crate::scenario::Files::default());
+        let mut first = scenario.files.changes_since(&Files::default());
         let mut layers = vec![&mut first];
         layers.extend(scenario.by_version.iter_mut().map(|overlay| &mut overlay.files));
         layers.extend(scenario.steps.iter_mut().map(|step| &mut step.files));
@@ -170,9 +170,7 @@ impl Gathering<'_> {
 
     fn is_mocked(&self, host: &str) -> bool {
         let host = host.split(':').next().unwrap_or_default();
-        let covers =
-            |mock: &String| mock.strip_prefix('*').map_or(mock == host, |suffix| host.ends_with(suffix));
-        self.mocked.iter().any(covers)
+        self.mocked.iter().any(|mock| mock.covers(host))
     }
 
     /// The files that a cell needs of `module`. Its examples and tests are left out, as the
