@@ -40,6 +40,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, name: &str) -> Result<(T, Places)>
     let options = serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
+        coerce_quoted_scalars: true,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
     };
     let parsed = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
@@ -52,11 +53,32 @@ pub fn parse<T: DeserializeOwned>(text: &str, name: &str) -> Result<(T, Places)>
             Err(match error.location() {
                 Some(at) => {
                     let suffix = format!(" at line {}, column {}", at.line(), at.column());
-                    bad_input!("{name}:{}: {}", at.line(), message.replace(&suffix, ""))
+                    let line = text.lines().nth((at.line() as usize).saturating_sub(1)).unwrap_or_default();
+                    bad_input!(
+                        "{name}:{}: {}",
+                        at.line(),
+                        in_plain_words(&message.replace(&suffix, ""), line)
+                    )
                 }
                 None => bad_input!("{name}: {message}"),
             })
         }
+    }
+}
+
+/// The parser's `message` about `line`, where it would not tell a person what to change.
+fn in_plain_words(message: &str, line: &str) -> String {
+    match message {
+        _ if line.starts_with("```") => {
+            "this is a Markdown fence; remove it, or use `tfrepro import`".to_owned()
+        }
+        _ if line.contains('\u{a0}') => {
+            format!("{message} (this line has a no-break space; retype its spaces)")
+        }
+        _ if regex!("^invalid [iu][0-9]+$").is_match(message) => "expected a whole number".to_owned(),
+        "expected mapping start" => "expected keys with values, as in `key: value`".to_owned(),
+        "expected sequence start" => "expected a list, as in `[one, two]`".to_owned(),
+        _ => message.replace("invalid type: unit value", "this has no value"),
     }
 }
 

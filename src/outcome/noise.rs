@@ -154,11 +154,13 @@ fn words(kind: Kind, one: &str, other: &str) -> Option<String> {
     let token = if kind == Kind::Stdout {
         regex!(r"^\w+=|\s+|\S+")
     } else {
-        regex!(r#"[\s"/?&=,()]+|[^\s"/?&=,()]+"#)
+        regex!(r#""[^\s"/]*"|"|[\s/?&=,()]+|[^\s"/?&=,()]+"#)
     };
     // In a message, a plain word that differs makes it another message.
     let is_value = |word: &str| {
-        kind == Kind::Stdout || word == WORD || regex!(r"[0-9_-]|[A-Za-z][A-Z]|^[a-f]{4,}$").is_match(word)
+        kind == Kind::Stdout
+            || word == WORD
+            || regex!(r#"[0-9_-]|[A-Za-z][A-Z]|^[a-f]{4,}$|^".+"$"#).is_match(word)
     };
     // The last word of a request is the status of its reply.
     let status = |text: &str| text.rsplit_once(" -> ").map(|(_, status)| status.to_owned());
@@ -190,6 +192,13 @@ mod tests {
         "No\nrequest 9c-0 failed",
         "No\nrequest 77 failed",
         "No\nrequest 77 denied"
+    )]
+    #[case(
+        Kind::Error,
+        "no pet \"cat\" here",
+        "no pet \"dog\" here",
+        "no pet \"eel\" here",
+        "no pet \"eel\" there"
     )]
     #[case(Kind::Request, "GET /a/x1 -> 200", "GET /a/y2 -> 200", "GET /a/z3 -> 200", "GET /a/z3 -> 404")]
     fn only_the_word_that_varied_is_left_out(

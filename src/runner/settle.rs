@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::{Study, Tweaks};
@@ -21,6 +22,7 @@ impl Study<'_> {
     /// Runs again just enough of `cells` to find the values that vary and the costs that were
     /// chance: in general one cell for each outcome.
     pub async fn settle(&self, cells: &[Cell]) -> Result<()> {
+        let mut batch = self.session().jobs();
         loop {
             let doubtful = self.doubtful(cells);
             if doubtful.is_empty() {
@@ -30,9 +32,10 @@ impl Study<'_> {
                 tokio::time::sleep(wait).await;
                 self.run(cell, &Tweaks::default()).await
             };
-            // What a few teach usually settles the rest.
-            futures::future::try_join_all(doubtful.into_iter().take(self.session().jobs()).map(again))
-                .await?;
+            // What a few teach usually settles the rest. Where it does not, the batches grow.
+            let runs = stream::iter(doubtful).take(batch).map(again);
+            runs.buffer_unordered(self.session().lookahead()).try_collect::<()>().await?;
+            batch = batch.saturating_mul(2);
         }
     }
 

@@ -61,7 +61,8 @@ impl Core {
                 let first = if self.product == Product::OpenTofu { 7 } else { 9 };
                 (Reading::Stream, self.version.at_least(1, first, 0))
             }
-            "validate" => (Reading::Validation, self.since(0, 12, 0)),
+            // Before 0.15 the JSON does not say which block a diagnostic is about, and the text does.
+            "validate" => (Reading::Validation, self.since(0, 15, 0)),
             _ => return None,
         };
         supported.then_some(reading)

@@ -52,6 +52,19 @@ impl Diagnostic {
     }
 }
 
+/// Of many values for undeclared variables, a core names two or three at random, and some versions
+/// miscount the rest. Only the warning that there are many is kept.
+pub(super) fn merge_undeclared(diagnostics: &mut Vec<Diagnostic>) {
+    if let Some(many) =
+        diagnostics.iter_mut().find(|found| found.summary == "Values for undeclared variables")
+    {
+        many.detail.clear();
+        diagnostics.retain(|found| {
+            found.severity == Severity::Error || found.summary != "Value for undeclared variable"
+        });
+    }
+}
+
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}", self.severity, self.summary)?;

@@ -76,6 +76,7 @@ pub fn read(reading: Reading, exit: i32, stdout: &str, stderr: &str) -> Said {
     said.crash = crash::message(&stderr, &said.stdout, exit);
     said.diagnostics
         .retain(|found| !(found.is_harness_noise() || (said.crash.is_some() && found.is_crash_echo())));
+    diagnostic::merge_undeclared(&mut said.diagnostics);
     said.diagnostics.sort();
     said.diagnostics.dedup();
     said.changes.sort();

@@ -43,6 +43,9 @@ use crate::{GREETING, one_cell};
 #[case::bad_regex("files: {}\nmatch: '('\n", "s.yaml:2: `(` is not a regex")]
 #[case::time_without_unit("files: {}\ntimeout: 30\n", "s.yaml:2: `30` is not a time with a unit")]
 #[case::shell_syntax("files: {}\nsteps: [init && plan]\n", "s.yaml:2: `&&` needs a shell")]
+#[case::markdown_fence("```yaml\nfiles: {}\n```\n", "s.yaml:1: this is a Markdown fence")]
+#[case::no_break_space("files:\u{a0}{}\n", "no-break space")]
+#[case::not_a_list("files: {}\nsteps: plan\n", "s.yaml:2: expected a list")]
 #[case::newer_format("format: 2\nfiles: {}\nnovelty: 1\n", "s.yaml:1: this is format 2")]
 fn bad_input_exits_2(#[case] scenario: &str, #[case] message: &str) {
     let ran = Folder::with_scenario(scenario).run("run s.yaml").exits(2).says(message);

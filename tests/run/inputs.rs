@@ -7,7 +7,7 @@ use tfrepro::scenario::{Scenario, ScenarioFile};
 
 use crate::support::{BINARY, Folder, Ran, repository};
 
-const CLEAN: &str = "title: Größe\nmatrix:\n  terraform: '1.10.0'\nenv:\n  A: 'true'\n  B: '8080'\n  C: '1.10'\n  D: '007'\nfiles:\n  módulo ü/main.tf: |\n    a = 1\n    b = 2\nsteps:\n  - plan\n";
+const CLEAN: &str = "title: Größe\nratio: '2.50'\nrepeat: '3'\nmatrix:\n  terraform: '1.10.0'\nenv:\n  A: 'true'\n  B: '8080'\n  C: '1.10'\n  D: '007'\nfiles:\n  módulo ü/main.tf: |\n    a = 1\n    b = 2\nsteps:\n  - plan\n";
 
 fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()

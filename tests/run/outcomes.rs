@@ -190,3 +190,14 @@ steps:
     assert_eq!(own, shown);
     assert_eq!(own[0][1]["text"], "second é\n");
 }
+
+#[rstest]
+#[case::validate("steps: [validate]\nfiles: { main.tf: 'output \"a\" { value = local.b }' }")]
+#[case::warnings_picked_at_random(
+    "watch: [warnings]\nrepeat: 3\nfiles: { main.tf: '', terraform.tfvars: \"a=1\\nb=1\\nc=1\\nd=1\\ne=1\\n\" }"
+)]
+fn one_behaviour_is_one_outcome_on_every_core(#[case] scenario: &str) {
+    let result = Folder::with_scenario(scenario).json(&format!("run s.yaml {CORES}"), 0);
+    assert_eq!(distinct(&result), 1, "{:#}", result["outcomes"]);
+    assert_eq!(result["cells"][0]["steps"][0]["diagnostics"].as_array().unwrap().len(), 1);
+}

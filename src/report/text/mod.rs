@@ -7,6 +7,7 @@ use console::Style;
 
 use super::Report;
 use crate::scenario::Status;
+use crate::suite::Provenance;
 use crate::text::inert;
 
 pub fn render(report: &Report, colour: bool) -> String {
@@ -16,6 +17,10 @@ pub fn render(report: &Report, colour: bool) -> String {
         Report::Bisect(result) => bisect::render(result, &mut page),
     }
     page.text
+}
+
+fn profile(provenance: &Provenance) -> String {
+    format!("{} profile{}", provenance.profile, if provenance.fast { ", --fast" } else { "" })
 }
 
 /// A piece of a line.

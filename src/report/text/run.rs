@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Page, bold, dim, plain, tinted};
-use crate::report::grid::{Grid, in_words, shared};
+use super::{Page, bold, dim, plain, profile, tinted};
+use crate::report::grid::Grid;
+use crate::report::wording;
 use crate::runner::CellResult;
 use crate::scenario::Status;
 use crate::suite::{RunResult, ScenarioResult, SnapshotState};
@@ -24,7 +25,7 @@ pub fn render(result: &RunResult, page: &mut Page) {
         );
         let fixed = if grid.fixed.is_empty() { String::new() } else { format!("{} ", grid.fixed) };
         let counts = format!("{}, {}", count(cells.len(), "cell"), count(grid.groups.len(), "outcome"));
-        page.line(0, [dim(format!("{fixed}({} profile), {counts}", result.provenance.profile))]);
+        page.line(0, [dim(format!("{fixed}({}), {counts}", profile(&result.provenance)))]);
         if cells.len() > 1 {
             page.gap();
             table(&grid, page);
@@ -53,8 +54,8 @@ fn table(grid: &Grid, page: &mut Page) {
 fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &mut Page) {
     for (id, cells) in &grid.groups {
         let status = cells[0].status;
-        let condition = scenario.conditions.iter().find(|condition| condition.outcome == **id);
-        let place = condition.map(|condition| format!(": {}", condition.text)).unwrap_or_default();
+        let place =
+            wording::place(&scenario.conditions, id).map(|text| format!(": {text}")).unwrap_or_default();
         page.gap();
         let label = tinted(format!("{} {status}", grid.letter(id)), status);
         page.line(2, [label, plain(format!(" in {}{place}", count(cells.len(), "cell")))]);
@@ -68,13 +69,7 @@ fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &m
         if status == Status::Unavailable {
             continue;
         }
-        let (failing, runs) = cells.iter().fold((0, 0), |(failing, runs), cell| {
-            (failing + cell.failing_runs.unwrap_or(0), runs + cell.runs)
-        });
-        if failing > 0 {
-            page.line(4, [plain(format!("Seen in {failing} of {runs} runs."))]);
-        }
-        for (finding, _) in shared(cells, |cell| &cell.findings).into_iter().take(FINDINGS) {
+        for finding in wording::findings(cells).into_iter().take(FINDINGS) {
             page.line(4, [bold("Finding: "), plain(finding)]);
         }
         if let Some(log) = cells[0].log.as_ref().filter(|_| status != Status::Ok) {
@@ -85,14 +80,8 @@ fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &m
 
 fn checks(scenario: &ScenarioResult, cells: &[&CellResult], page: &mut Page) {
     page.gap();
-    let failed = || tinted("FAILED ", Status::Error);
-    for (mismatch, cells) in shared(cells, |cell| &cell.mismatches) {
-        let others =
-            if cells.len() > 1 { format!(" and {}", count(cells.len() - 1, "other")) } else { String::new() };
-        page.line(2, [failed(), plain(format!("{}{others}: {mismatch}", in_words(&cells[0].axes)))]);
-    }
-    for problem in &scenario.problems {
-        page.line(2, [failed(), plain(problem)]);
+    for failure in wording::failures(scenario, cells) {
+        page.line(2, [tinted("FAILED ", Status::Error), plain(failure)]);
     }
     match &scenario.snapshot {
         SnapshotState::Differs { path, diff } => {
@@ -117,27 +106,7 @@ fn checks(scenario: &ScenarioResult, cells: &[&CellResult], page: &mut Page) {
 }
 
 fn summary(result: &RunResult, page: &mut Page) {
-    let statuses = result.cells.iter().map(|cell| cell.status).sorted().dedup_with_count();
-    let statuses = statuses.map(|(number, status)| format!("{number} {status}")).join(", ");
-    let checked = result
-        .scenarios
-        .iter()
-        .any(|scenario| scenario.expects || scenario.snapshot == SnapshotState::Matches);
-    let verdict = if result.differs() {
-        tinted("Not as expected.", Status::Error)
-    } else if result.is_incomplete() {
-        tinted("Incomplete.", Status::Timeout)
-    } else if checked {
-        tinted("As expected.", Status::Ok)
-    } else {
-        plain("")
-    };
-    let shard = result.shard.as_ref().map(|shard| format!(" of shard {}", shard.part)).unwrap_or_default();
-    let fast = if result.provenance.fast { ", --fast" } else { "" };
-    let total = format!(
-        "{}{shard} ({} profile{fast}): {statuses}. ",
-        count(result.cells.len(), "cell"),
-        result.provenance.profile
-    );
-    page.line(0, [plain(total), verdict]);
+    let tint = if result.differs() || result.is_incomplete() { Status::Error } else { Status::Ok };
+    let total = format!("{} ({}). ", wording::tally(result), profile(&result.provenance));
+    page.line(0, [plain(total), tinted(wording::verdict(result).unwrap_or_default(), tint)]);
 }
