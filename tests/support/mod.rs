@@ -120,3 +120,9 @@ impl Ran {
 pub fn each<'a>(items: &'a Value, key: &str) -> Vec<&'a str> {
     items.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
 }
+
+/// A program from conda-forge, installed into the person's cache folder on first use.
+pub fn tool(name: &str) -> Command {
+    let found = Ran::of(Command::new(repository("scripts/tool")).arg(name)).exits(0);
+    Command::new(found.stdout.trim_end())
+}
