@@ -20,3 +20,9 @@ stand_ins:
                  1.11.0, 1.12.0, 1.13.0, 1.14.0, 1.15.0]
       build: stand-ins/build workload "$VERSION" "$OUT"
       sources: stand-ins
+  services:
+    hashicorp/vault: { package: vault, program: vault }
+
+# Only for the files in scenarios/ that ask.
+grants:
+  services: [hashicorp/vault]

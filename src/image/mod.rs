@@ -3,6 +3,7 @@
 mod debian;
 mod recipe;
 mod reference;
+mod service;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -20,6 +20,9 @@ pub struct Grants {
     /// NAME=URL says where it really is
     #[arg(long, value_name = "NAME[:PORT][=URL]", global = true)]
     pub allow_host: Vec<HostGrant>,
+    /// Let steps destroy or replace real resources that their cell did not create
+    #[arg(long, global = true)]
+    pub allow_destroy: bool,
     /// Let a scenario run this image as a service; with no tag, at any tag
     #[arg(long, value_name = "IMAGE", global = true)]
     pub allow_service: Vec<ImageName>,
@@ -50,6 +53,11 @@ pub struct HostGrant {
 }
 
 impl HostGrant {
+    /// Whether its bytes are relayed unread.
+    pub fn is_raw(&self) -> bool {
+        self.target.as_ref().is_some_and(|url| url.scheme() == "tcp")
+    }
+
     /// With no port, a need is met by either of the web's.
     fn meets(&self, need: &Endpoint) -> bool {
         self.endpoint.host.covers(need.host.as_str())
@@ -109,6 +117,13 @@ impl Grants {
             grants.pass_env = variables.unique().cloned().collect();
         }
         grants
+    }
+
+    /// The flags that grant the same hosts, services and variables.
+    pub fn flags(&self) -> Vec<String> {
+        let hosts = self.allow_host.iter().map(|host| format!("--allow-host={host}"));
+        let services = self.allow_service.iter().map(|image| format!("--allow-service={image}"));
+        hosts.chain(services).chain(self.pass_env.iter().map(|name| format!("--pass-env={name}"))).collect()
     }
 
     /// Fails, naming the flags, unless `scenario` has all that it asks for.

@@ -71,6 +71,12 @@ impl Directory {
         all.filter_map(|host| Some((host.as_str().to_ascii_lowercase(), host.address()?))).unique().collect()
     }
 
+    /// Whether any name leads to a real host.
+    pub fn reaches_out(&self) -> bool {
+        let shadowed = |name: &str| self.services.iter().chain(self.hosts.keys()).any(|own| own.covers(name));
+        self.grants.iter().any(|grant| !shadowed(grant.endpoint.host.as_str()))
+    }
+
     /// Whether this process answers for any name.
     pub(super) fn serves(&self) -> bool {
         !self.hosts.is_empty() || !self.grants.is_empty()

@@ -23,6 +23,7 @@ use anyhow::Result;
 pub use directory::Directory;
 use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
+pub use replay::Replay;
 pub use tape::{Tape, Taped};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -106,11 +107,21 @@ impl Network {
 
     /// Adds the file and the variables that make programs trust the mocks, if there are any.
     pub fn trust(&self, entries: &mut Vec<(String, Staged)>, env: &mut Vec<(String, String)>) -> Result<()> {
-        if self.world.directory.serves() {
+        if self.serves() {
             entries.push((CA_FILE.to_owned(), Staged::File { data: tls::authority_pem()?.into_bytes() }));
             env.extend(TRUST.map(|name| (name.to_owned(), format!("{STAGE}/{CA_FILE}"))));
         }
         Ok(())
+    }
+
+    /// Whether the cell has any mock or grant.
+    pub fn serves(&self) -> bool {
+        self.world.directory.serves()
+    }
+
+    /// While the tape is paused, the requests are the harness's own, and are not recorded.
+    pub fn pause_tape(&self, paused: bool) {
+        self.world.tape.iter().for_each(|tape| tape.pause(paused));
     }
 
     /// Says which step is about to run.

@@ -52,8 +52,7 @@ impl World {
     /// An error resets the connection.
     async fn converse(&self, name: &str, port: u16, stream: &mut DuplexStream) -> Result<()> {
         let destination = self.directory.find(name);
-        let is_raw = |grant: &&HostGrant| grant.target.as_ref().is_some_and(|url| url.scheme() == "tcp");
-        if let Some(grant) = grant_for(&destination, port).filter(is_raw) {
+        if let Some(grant) = grant_for(&destination, port).filter(|grant| grant.is_raw()) {
             let real = upstream::connect(grant, name, port).await;
             let mut real = real.inspect_err(|error| self.note(unreachable(name, error)))?;
             return Ok(tokio::io::copy_bidirectional(stream, &mut real).await.map(drop)?);

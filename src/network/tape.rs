@@ -33,11 +33,20 @@ struct Reel {
     exchanges: Vec<Taped>,
     size: usize,
     paused: bool,
+    id: String,
 }
 
 impl Tape {
-    /// While it is paused, the requests are the harness's own, and are not kept.
-    pub fn pause(&self, paused: bool) {
+    /// The id that the cell had for its names.
+    pub fn id(&self) -> String {
+        self.reel().id.clone()
+    }
+
+    pub fn set_id(&self, id: &str) {
+        id.clone_into(&mut self.reel().id);
+    }
+
+    pub(super) fn pause(&self, paused: bool) {
         self.reel().paused = paused;
     }
 

@@ -1,1 +1,181 @@
-//! Not built yet.
+//! `record`: one run against real hosts, as a scenario that needs none.
+
+mod exchange;
+mod extend;
+mod ids;
+mod verify;
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use self::ids::Pseudonyms;
+use crate::axis::Selections;
+use crate::error::bad_input;
+use crate::matrix::Cell;
+use crate::network::{Tape, Taped};
+use crate::outcome::Outcome;
+use crate::runner::{Attempt, PLAIN_ID, Session, Tweaks};
+use crate::scenario::{Env, EnvName, Host, HostPattern, Hosts, Needs, Scenario, WEB_PORTS};
+use crate::secrets::{Scrubber, is_harmless_variable};
+use crate::text::count;
+
+/// A granted value at least this long cannot be in the file by chance.
+const DISTINCT: usize = 12;
+
+/// What to change in a recording, besides what always is.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct Wishes {
+    /// Replace this text too, such as a project's name, wherever it is
+    #[arg(long, value_name = "REAL=MADE_UP")]
+    pub replace: Vec<Replacement>,
+    /// Leave this id as it is
+    #[arg(long, value_name = "ID")]
+    pub keep_id: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Replacement(String, String);
+
+impl FromStr for Replacement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('=') {
+            Some((real, made_up)) if !made_up.contains(real) => Ok(Self(real.into(), made_up.into())),
+            _ => Err("write it as REAL=MADE_UP, where the second does not hold the first".to_owned()),
+        }
+    }
+}
+
+/// A scenario with its hosts' replies in it, and no secret.
+pub struct Recording {
+    pub scenario: Scenario,
+    /// What the real run showed.
+    pub outcome: Outcome,
+    /// How many exchanges are new.
+    pub added: usize,
+    /// How its replay differs from the real run. Empty if it does not.
+    pub differences: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// Runs `cell` against the granted hosts, and replays the result with no grant. With an `earlier`
+/// recording of the same scenario, or if the cell's own scenario is one, it adds what that lacks.
+pub async fn record(
+    session: &Session,
+    cell: &Cell,
+    earlier: Option<&Scenario>,
+    wishes: &Wishes,
+) -> Result<Recording> {
+    let live = cell.edited(|scenario| scenario.hosts.retain(|_, host| !is_recorded(host)));
+    let grants = session.grants(&live);
+    grants.check(live.scenario()).map_err(|error| bad_input!("{error}"))?;
+    if !session.is_live(&live) {
+        return Err(bad_input!(
+            "name the real hosts to record with --allow-host; a mocked host is not recorded"
+        ));
+    }
+    if let Some(raw) = grants.allow_host.iter().find(|grant| grant.is_raw()) {
+        return Err(bad_input!("--allow-host {raw}: only HTTP and HTTPS can be recorded"));
+    }
+    let tape = Tape::default();
+    let mut real = session.attempt(&live, &Tweaks { tape: Some(tape.clone()), ..Tweaks::default() }).await?;
+    if let Some(reason) = &real.unavailable {
+        bail!("the cell could not be run: {reason}");
+    }
+    let replacements =
+        [Replacement(tape.id(), PLAIN_ID.to_owned())].into_iter().chain(wishes.replace.clone());
+    let mut ids = Pseudonyms::new(replacements.collect(), &wishes.keep_id);
+    let taped = tape.take()?;
+    ensure!(
+        !taped.is_empty(),
+        "no granted host replied, so there is nothing to record. {}",
+        real.findings.join(" ")
+    );
+
+    let mut scrubber = Scrubber::default();
+    let passed = grants.passed_env()?;
+    let secret = passed.iter().filter(|(name, value)| !is_plain(name, value, &taped)).collect_vec();
+    secret.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
+    let mut own = cell.scenario().clone();
+    pass_env(&mut own, &passed)?;
+    let exchanges = exchange::convert(taped, &mut scrubber)?;
+
+    let earlier = earlier.or(Some(cell.scenario()).filter(|own| own.hosts.values().any(is_recorded)));
+    let mut scenario = match earlier {
+        Some(earlier) => extend::start(earlier, &own, &mut ids)?,
+        None => {
+            own.matrix.overlay(&session.set());
+            // An axis that the scenario leaves open would move away from what was recorded.
+            let (mut axes, given) = (Selections::released(&cell.axes), own.matrix.clone());
+            own.reported = axes.clone();
+            axes.0.retain(|axis, _| *axis != crate::axis::Axis::Variant);
+            axes.overlay(&given);
+            axes.0.retain(|_, selection| !selection.0.iter().any(crate::axis::Pick::reaches_host));
+            Scenario { matrix: axes, needs: Needs::default(), ..own }
+        }
+    };
+    let added = extend::add(&mut scenario, exchanges, &mut ids)?;
+    add_unknown_names(&mut scenario.hosts, &real);
+    ids.rewrite_all(&mut scenario)?;
+    scrubber.scenario(&mut scenario)?;
+
+    let text = scenario.to_yaml()?;
+    if let Some((name, _)) = secret.iter().find(|(_, value)| value.len() >= DISTINCT && text.contains(value))
+    {
+        bail!(
+            "the value of {name} would be in the file, so nothing was written; --replace can name a value for it"
+        );
+    }
+    let mut notes = std::mem::take(&mut real.findings);
+    notes.extend(scrubber.summary());
+    notes.extend((ids.len() > 0).then(|| format!("Replaced {} with made-up ones.", count(ids.len(), "id"))));
+    ids.rewrite_all(&mut real.steps)?;
+    let replay = Cell { file: cell.file.with(scenario.clone()).into(), axes: cell.axes.clone() };
+    let (outcome, differences) = verify::replay(session, &replay, &real, &mut scrubber).await?;
+    Ok(Recording { scenario, outcome, added, differences, notes })
+}
+
+fn is_recorded(host: &Host) -> bool {
+    host.routes.is_empty() && (!host.recorded.is_empty() || host.faults.no_such_host)
+}
+
+/// Whether a granted value is a setting, or only says where a recorded host is.
+fn is_plain(name: &EnvName, value: &str, taped: &[Taped]) -> bool {
+    let host = crate::text::regex!(r"^(?:https?://)?([\w.-]+)(?::[0-9]+)?/?$").captures(value);
+    is_harmless_variable(name.as_str())
+        || host.is_some_and(|host| taped.iter().any(|own| own.host == host[1]))
+}
+
+/// Makes the granted variables the scenario's own. They won over any that it set.
+fn pass_env(scenario: &mut Scenario, passed: &[(EnvName, String)]) -> Result<()> {
+    let forget = |env: &mut Env| env.retain(|name, _| passed.iter().all(|(own, _)| own != name));
+    for variant in scenario.variants.values_mut() {
+        forget(&mut variant.env);
+        variant.steps.iter_mut().for_each(|step| forget(&mut step.env));
+    }
+    scenario.steps.iter_mut().for_each(|step| forget(&mut step.env));
+    for (name, value) in passed {
+        scenario.env.insert(name.clone(), value.parse().ok().with_context(|| format!("{name} is not text"))?);
+    }
+    Ok(())
+}
+
+/// A name that did not resolve in the real run does not in the replay either.
+fn add_unknown_names(hosts: &mut Hosts, real: &Attempt) {
+    let lookups = real.steps.iter().flat_map(|step| &step.network.lookups).filter(|lookup| !lookup.found);
+    for name in lookups.filter_map(|lookup| lookup.name.parse::<HostPattern>().ok()) {
+        if !name.is_wildcard() && !hosts.keys().any(|own| own.covers(name.as_str())) {
+            hosts.entry(name).or_default().faults.no_such_host = true;
+        }
+    }
+}
+
+fn open_port(host: &mut Host, port: u16, in_use: bool) {
+    if !host.open_ports().contains(&port) {
+        let keeps_web = host.ports.is_empty() && (in_use || !host.recorded.is_empty());
+        host.ports.extend(WEB_PORTS.iter().filter(|_| keeps_web).chain([&port]));
+    }
+}

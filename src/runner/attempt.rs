@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -9,9 +10,11 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::account::{self, Account};
 use super::{Bench, Prepared, Session};
 use crate::axis::StepId;
 use crate::matrix::Cell;
+use crate::network::Tape;
 use crate::outcome::StepResult;
 use crate::scenario::Status;
 use crate::store::Blob;
@@ -31,6 +34,10 @@ pub struct Tweaks {
     pub keep_files_in: Option<StepId>,
     /// Cancelled when the cell starts to wait for something.
     pub waiting: Option<CancellationToken>,
+    /// Keeps what real hosts reply.
+    pub tape: Option<Tape>,
+    /// The cell is run to destroy what another left in this account.
+    pub cleans: Option<Arc<Account>>,
 }
 
 /// What one run showed.
@@ -59,6 +66,9 @@ impl Session {
     /// Runs `cell` once. It fails only if there is no engine, or on [`Interrupted`].
     pub async fn attempt(&self, cell: &Cell, tweaks: &Tweaks) -> Result<Attempt> {
         self.pool().await?;
+        if let Err(reason) = self.grants(cell).check(cell.scenario()) {
+            return Ok(Attempt::unavailable(&reason));
+        }
         let result = self.attempt_with_retries(cell, tweaks).await;
         if result.is_err() {
             // The error will drop the other cells, which may still be writing their state.
@@ -69,7 +79,7 @@ impl Session {
 
     async fn attempt_with_retries(&self, cell: &Cell, tweaks: &Tweaks) -> Result<Attempt> {
         let mut last = Attempt::default();
-        for wait in TRIES {
+        for wait in TRIES.into_iter().take(if self.is_live(cell) { 1 } else { TRIES.len() }) {
             let prepare = async {
                 if !wait.is_zero() {
                     tokio::time::sleep(wait).await;
@@ -92,18 +102,28 @@ impl Session {
 
     async fn run_prepared(&self, prepared: &Prepared, tweaks: &Tweaks) -> Result<Attempt> {
         let mut bench = Bench::open(self, prepared, tweaks.clone()).await?;
-        let steps = bench.run_steps().await?;
-        let vanished = bench.vanished.take();
+        let live = bench.reach.account.is_some();
+        let steps = match bench.run_steps().await {
+            Err(reason) if live => {
+                let closed = bench.close(Vec::new()).await.unwrap_or_default();
+                return Ok(Attempt { unavailable: Some(format!("{reason:#}")), ..closed });
+            }
+            steps => steps?,
+        };
+        let vanished = bench.vanished.take().filter(|_| !live);
         let mut attempt = bench.close(steps).await?;
         ensure!(prepared.blobs().iter().all(Blob::is_intact), "a stored binary changed while the cell ran");
 
         // A program that failed to start is already deleted. Run again, and keep it this time.
         if let Some(step) = vanished.filter(|_| tweaks.keep_files_in.is_none()) {
-            let tweaks = Tweaks { keep_files_in: Some(step), waiting: None };
+            let tweaks = Tweaks { keep_files_in: Some(step), ..Tweaks::default() };
             let mut bench = Bench::open(self, prepared, tweaks).await?;
             bench.run_steps().await?;
             attempt.findings.append(&mut bench.loader_findings);
             bench.close(Vec::new()).await?;
+        }
+        if live && attempt.status() == Status::Ok {
+            account::settle(&prepared.cell.file.path);
         }
         attempt.findings = attempt.findings.into_iter().unique().collect();
         Ok(attempt)

@@ -1,10 +1,16 @@
 //! One cell in its worker: its files, its variables and its network.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use tokio_util::task::AbortOnDropHandle;
+
+use super::account::{Account, ID_VARIABLES};
+use super::reach::Reach;
+use super::services::Running;
 use super::{Attempt, Interrupted, Prepared, Session, Tweaks};
 use crate::axis::{Component, StepId, Version};
 use crate::configuration::{LOCK_FILE, Requirements, unpin};
@@ -12,7 +18,7 @@ use crate::engine::Seat;
 use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
 use crate::image::OWN_CORE;
 use crate::matrix::PlannedStep;
-use crate::network::{Directory, Network};
+use crate::network::Network;
 use crate::outcome::StepResult;
 use crate::scenario::{Files, Pins, Watch};
 use crate::secrets::Redactor;
@@ -28,7 +34,8 @@ pub struct Bench<'a> {
     pub(super) session: &'a Session,
     pub(super) prepared: &'a Prepared,
     pub(super) tweaks: Tweaks,
-    pub(super) seat: Seat,
+    pub(super) reach: Reach,
+    pub(super) seat: Arc<Seat>,
     pub(super) network: Network,
     pub(super) redactor: Redactor,
     pub(super) opened: Instant,
@@ -55,14 +62,34 @@ impl<'a> Bench<'a> {
     /// Waits for a worker.
     pub async fn open(session: &'a Session, prepared: &'a Prepared, tweaks: Tweaks) -> Result<Self> {
         let scenario = prepared.cell.scenario();
-        let blobs = prepared.blobs();
-        let seat = session.pool().await?.seat(&prepared.image, &blobs, scenario.watches(Watch::Time));
-        let seat = session.interrupt.run_until_cancelled(seat).await.ok_or(Interrupted)??;
-        let directory =
-            Directory { hosts: scenario.hosts_of(prepared.cell.axes.variant()), ..Directory::default() };
+        let grants = session.grants(&prepared.cell);
+        grants.check(scenario)?;
+        let directory = Session::directory(&prepared.cell, &grants);
+        let mut reach = Reach { passed_env: grants.passed_env()?, ..Reach::default() };
+        let start = async {
+            let (images, blobs) = (session.service_images(prepared).await?, prepared.blobs());
+            let alone = scenario.watches(Watch::Time) || directory.reaches_out();
+            let seat = Arc::new(session.pool().await?.seat(&prepared.image, &blobs, alone).await?);
+            if directory.reaches_out() {
+                let account =
+                    tweaks.cleans.clone().map_or_else(|| Account::open(session, prepared, &grants), Ok)?;
+                reach.follower =
+                    Some(AbortOnDropHandle::new(tokio::spawn(account.clone().follow(seat.clone()))));
+                tweaks.tape.iter().for_each(|tape| tape.set_id(&account.id));
+                reach.account = Some(account);
+            }
+            let network = Network::start(seat.link().await?, directory, tweaks.tape.clone()).await?;
+            for ((name, service), image) in scenario.services.iter().zip(&images) {
+                let limits = session.project.settings.limits;
+                reach.services.push(Box::pin(Running::start(&seat, name, service, image, limits)).await?);
+            }
+            anyhow::Ok((seat, network))
+        };
+        let (seat, network) = session.interrupt.run_until_cancelled(start).await.ok_or(Interrupted)??;
         Ok(Self {
-            network: Network::start(seat.link().await?, directory, None).await?,
-            redactor: Redactor::new(scenario, &session.passed_env),
+            redactor: Redactor::new(scenario, &reach.passed_env),
+            network,
+            reach,
             session,
             prepared,
             tweaks,
@@ -102,7 +129,12 @@ impl<'a> Bench<'a> {
                 self.stage(version).await?;
             }
         }
-        self.write_files().await
+        self.write_files().await?;
+        if let Some(account) = self.reach.account.clone().filter(|_| self.tweaks.cleans.is_none()) {
+            account.enter(index);
+            Box::pin(self.guard(&account)).await?;
+        }
+        Ok(())
     }
 
     async fn stage(&mut self, version: Version) -> Result<()> {
@@ -111,6 +143,9 @@ impl<'a> Bench<'a> {
         let executable = executable.as_ref().map(|core| &core.program.package.main);
         let mut layout = Layout::new(&core, executable, providers, self.prepared.image.platform);
         self.network.trust(&mut layout.entries, &mut layout.env)?;
+        if self.network.serves() {
+            layout.env.extend(ID_VARIABLES.map(|name| (name.to_owned(), self.reach.id().to_owned())));
+        }
         self.seat.stage(layout.entries).await?;
         self.env = self.prepared.image.env.iter().cloned().chain(layout.env).collect();
         let path = self.env.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
@@ -187,13 +222,15 @@ impl<'a> Bench<'a> {
     /// `argv`, with the current step's variables.
     pub fn command(&self, argv: Vec<String>) -> Run {
         let own = self.step().env.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-        let passed = self.session.passed_env.iter().map(|(name, value)| (name.to_string(), value.clone()));
+        let passed = self.reach.passed_env.iter().map(|(name, value)| (name.to_string(), value.clone()));
         let env = self.env.clone().into_iter().chain(own).chain(passed).collect();
         Run { argv, env, max_output: self.session.project.settings.limits.output.as_u64(), ..Run::default() }
     }
 
     /// Hears what a step prints, as it prints it.
-    pub fn overhear(&self, _stdout: &[u8]) {}
+    pub(super) fn overhear(&self, stdout: &[u8]) {
+        self.reach.account.iter().for_each(|account| account.hear(stdout));
+    }
 
     /// The start of a file in the worker, if there is such a file.
     pub async fn read_file(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
@@ -202,23 +239,41 @@ impl<'a> Bench<'a> {
         Ok((read.exit.code == 0).then_some(read.stdout))
     }
 
-    /// Gives the worker back, and sums up the run.
+    /// Destroys what the cell created, gives the worker back, and sums up the run.
     pub async fn close(mut self, steps: Vec<StepResult>) -> Result<Attempt> {
-        let mut debug = Vec::new();
-        if self.session.options.debug {
-            debug = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await?.unwrap_or_default();
-        }
         self.findings.extend(self.network.missed_connections(&self.log));
+        let unrecorded = self.network.unrecorded();
+        // A worker that held credentials or shared its namespaces serves no other cell.
+        let reusable = self.reach.account.is_none() && self.reach.services.is_empty();
+        Box::pin(self.wind_up()).await;
+        let mut debug = Ok(None);
+        if self.session.options.debug {
+            debug = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await;
+        }
         drop(self.network);
         // A worker that is being killed can report its steps' deaths before its own. Only one that
         // still answers vouches for them.
-        self.seat.provide(&[]).await?;
-        self.seat.release().await;
+        let alive = self.seat.provide(&[]).await;
+        if let Some(seat) = Arc::into_inner(self.seat).filter(|_| reusable && alive.is_ok()) {
+            seat.release().await;
+        }
+        if let Some(account) = self.reach.account.as_ref().filter(|_| self.tweaks.cleans.is_none()) {
+            self.findings.extend(Box::pin(self.session.clean_up_elsewhere(account)).await);
+            self.findings.extend(account.notice());
+        }
+        let debug = alive.and(debug)?.unwrap_or_default();
         let (log, debug) = (self.redactor.text(&self.log), String::from_utf8_lossy(&debug));
         let log = self.session.logs.write(&self.prepared.cell, &log, &self.redactor.text(&debug));
         self.findings.append(&mut self.loader_findings);
         let findings = self.findings.iter().map(|finding| self.redactor.text(finding).into_owned());
         let findings = findings.collect::<Vec<_>>().into_iter().chain(self.redactor.finding()).collect();
-        Ok(Attempt { unavailable: None, steps, findings, digests: self.prepared.digests(), log })
+        let unavailable = unrecorded.map(|request| {
+            let request = self.redactor.text(&request);
+            format!(
+                "the recording has no reply to {request}; `tfrepro record` at these versions would add it"
+            )
+        });
+        Attempt { unavailable, steps, findings, digests: self.prepared.digests(), log }
+            .without_id(self.reach.id())
     }
 }

@@ -10,14 +10,17 @@ mod findings;
 mod logs;
 mod options;
 mod prepare;
+mod reach;
 mod resolve;
 mod result;
+mod services;
 mod session;
 mod settle;
 mod step;
 mod study;
 mod terminal;
 
+pub use account::PLAIN_ID;
 pub use attempt::{Attempt, Interrupted, Tweaks};
 pub use bench::Bench;
 pub use options::Options;

@@ -12,11 +12,10 @@ use super::logs::Logs;
 use super::prepare::BuiltImages;
 use crate::axis::Profile;
 use crate::engine::{self, Pool, Surroundings};
-use crate::error::bad_input;
 use crate::event::Events;
 use crate::image::Images;
 use crate::matrix::{Lock, LockMode, Project};
-use crate::scenario::{EnvName, ScenarioFile};
+use crate::scenario::ScenarioFile;
 use crate::source::{self, Catalog, StandInSource};
 use crate::store::{PrunePolicy, Store};
 
@@ -31,8 +30,6 @@ pub struct Session {
     pub events: Events,
     /// Cancel it, and running steps are interrupted, given time to write their state, and killed.
     pub interrupt: CancellationToken,
-    /// The host's variables that were granted to cells.
-    pub(super) passed_env: Vec<(EnvName, String)>,
     pub(super) built: BuiltImages,
     pub(super) logs: Logs,
     pool: OnceCell<Arc<Pool>>,
@@ -65,14 +62,11 @@ impl Session {
         };
         let lock = Arc::new(Lock::open(&project, profile, mode)?);
         let source = source::for_profile(profile, &project, &options.grants, &store)?;
-        let passed = options.grants.pass_env.iter().map(|name| match std::env::var(name.as_str()) {
-            Ok(value) => Ok((name.clone(), value)),
-            Err(error) => Err(bad_input!("--pass-env {name}: {error}")),
-        });
+        options.grants.passed_env()?;
+        super::account::notices().into_iter().for_each(|notice| events.note(notice));
         Ok(Self {
             catalog: Catalog::new(source, store.clone(), lock.clone(), options.offline, events.clone()),
             images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
-            passed_env: passed.collect::<Result<_>>()?,
             logs: Logs::new(&store),
             built: BuiltImages::default(),
             interrupt: CancellationToken::new(),

@@ -1,0 +1,198 @@
+//! Replaces the ids of accounts and resources, each with the same made-up one everywhere.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Replacement;
+use crate::text::regex;
+
+#[derive(Debug, Default)]
+pub(super) struct Pseudonyms {
+    /// Replaced wherever they are, even inside a word.
+    texts: Vec<Replacement>,
+    /// An id that is kept stands for itself.
+    ids: HashMap<String, String>,
+    taken: HashSet<String>,
+    last: u64,
+}
+
+/// The ids that `text` shows by their shape and their surroundings.
+fn find(text: &str) -> impl Iterator<Item = &str> {
+    let shapes = regex!(
+        r#"(?x-u)
+          \b([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})\b
+        | \barn:[\w-]+:[\w-]+:[\w-]*:([0-9]{12})\b
+        | (?i:account|owner)(?i:[_-]?ids?)? [\\"'>=:\[\s]+ ([0-9]{12})\b
+        | \b([0-9]{12})\.dkr\.
+        | [a-z]-([0-9a-f]{17})\b
+        | \b(?:vpc|vpce|subnet|sg|rtb|rtbassoc|acl|aclassoc|igw|nat|eni|eipalloc|dopt|i|ami|vol|snap|pcx|assoc)-([0-9a-f]{8})\b
+        | \b(A(?:ROA|IDA|GPA|NPA|IPA)[A-Z0-9]{16,17})\b
+        | <ID>([0-9a-f]{64})<
+        | [/"]([0-9a-f]{24})\b"#
+    );
+    shapes.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
+}
+
+fn shape(id: &str) -> (usize, bool) {
+    (id.len(), id.starts_with('A') && !id.contains('-'))
+}
+
+impl Pseudonyms {
+    pub fn new(texts: Vec<Replacement>, kept: &[String]) -> Self {
+        let mut ids = Self { texts, ..Self::default() };
+        for id in kept {
+            find(id).chain([id.as_str()]).for_each(|id| ids.pair(id, id));
+        }
+        ids
+    }
+
+    /// How many ids are replaced.
+    pub fn len(&self) -> usize {
+        self.ids.iter().filter(|(real, made_up)| real != made_up).count()
+    }
+
+    /// Gives each new id in `text` a made-up one.
+    pub fn learn(&mut self, text: &str) {
+        self.learn_all(find(text));
+    }
+
+    /// An id that a request is the first to show is the program's own, which it will send again,
+    /// unless it is spelled somewhere in the `scenario`.
+    pub fn learn_sent(&mut self, request: &str, scenario: &str) {
+        let new: Vec<_> = find(request).filter(|id| !self.ids.contains_key(*id)).collect();
+        self.learn_all(new.into_iter().filter(|id| scenario.contains(id)));
+        self.keep(request);
+    }
+
+    fn learn_all<'a>(&mut self, ids: impl Iterator<Item = &'a str>) {
+        for id in ids {
+            while !self.ids.contains_key(id) {
+                self.last += 1;
+                let made_up = match shape(id) {
+                    (36, _) => format!("00000000-0000-4000-8000-{:012}", self.last),
+                    (length, true) => format!("{}{:0>2$}", &id[..4], self.last, length - 4),
+                    (length, false) => format!("1{:0>1$}", self.last, length - 1),
+                };
+                if !self.taken.contains(&made_up) {
+                    self.pair(id, &made_up);
+                }
+            }
+        }
+    }
+
+    /// Leaves each new id in `text` as it is.
+    pub fn keep(&mut self, text: &str) {
+        find(text).for_each(|id| self.pair(id, id));
+    }
+
+    /// Keeps the ids in `text` from being given to anything else.
+    pub fn reserve(&mut self, text: &str) {
+        self.taken.extend(find(text).map(str::to_owned));
+    }
+
+    /// Takes `made_up` for an earlier recording of `real`, and gives its ids the same names.
+    pub fn align(&mut self, real: &str, made_up: &str) {
+        let mut earlier: HashMap<_, Vec<_>> = HashMap::new();
+        find(made_up).for_each(|id| earlier.entry(shape(id)).or_default().push(id));
+        earlier.values_mut().for_each(|ids| ids.reverse());
+        for id in find(real) {
+            if let Some(name) = earlier.get_mut(&shape(id)).and_then(Vec::pop)
+                && !self.ids.values().any(|own| own == name)
+            {
+                self.pair(id, name);
+            }
+        }
+    }
+
+    pub fn replace_text(&mut self, real: &str, made_up: &str) {
+        self.texts.push(Replacement(real.to_owned(), made_up.to_owned()));
+    }
+
+    fn pair(&mut self, real: &str, made_up: &str) {
+        if !self.ids.contains_key(real) {
+            self.ids.insert(real.to_owned(), made_up.to_owned());
+            self.taken.insert(made_up.to_owned());
+        }
+    }
+
+    pub fn rewrite(&self, text: &str) -> String {
+        let text = self
+            .texts
+            .iter()
+            .fold(text.to_owned(), |text, Replacement(real, made_up)| text.replace(real, made_up));
+        let words = regex!(
+            r"%[0-9A-F]{2}|\\[nrt]|\\u[0-9a-f]{4}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9A-Za-z]+"
+        );
+        let renamed =
+            |word: &regex::Captures| self.ids.get(&word[0]).map_or(&word[0], String::as_str).to_owned();
+        words.replace_all(&text, renamed).into_owned()
+    }
+
+    /// Rewrites every key and every string in `whole`.
+    pub fn rewrite_all<T: Serialize + DeserializeOwned>(&self, whole: &mut T) -> Result<()> {
+        let rewritten = self.rewrite_json(serde_json::to_value(&*whole)?, "");
+        *whole = serde_json::from_value(rewritten).context("a replacement made the scenario invalid")?;
+        Ok(())
+    }
+
+    fn rewrite_json(&self, json: Value, key: &str) -> Value {
+        match json {
+            Value::String(text) => match BASE64_STANDARD.decode(&text).ok().filter(|_| key == "base64") {
+                None => self.rewrite(&text).into(),
+                Some(bytes) => {
+                    let chunks = bytes
+                        .utf8_chunks()
+                        .map(|chunk| [self.rewrite(chunk.valid()).as_bytes(), chunk.invalid()].concat());
+                    BASE64_STANDARD.encode(chunks.collect::<Vec<_>>().concat()).into()
+                }
+            },
+            Value::Array(items) => items.into_iter().map(|item| self.rewrite_json(item, key)).collect(),
+            Value::Object(map) => Value::Object(
+                map.into_iter()
+                    .map(|(key, value)| (self.rewrite(&key), self.rewrite_json(value, &key)))
+                    .collect(),
+            ),
+            other => other,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(
+        "arn:aws:iam::210987654321:role/a",
+        "x%3A210987654321%3A b-210987654321",
+        "x%3A100000000001%3A b-100000000001"
+    )]
+    #[case(
+        "<vpcId>vpc-0a1b2c3d4e5f60718</vpcId>",
+        "VpcId.1=vpc-0a1b2c3d4e5f60718",
+        "VpcId.1=vpc-10000000000000001"
+    )]
+    #[case(
+        "\"uid\": \"5f2b9c1e-77aa-4b1c-9d3e-0123456789ab\"",
+        "/a/5f2b9c1e-77aa-4b1c-9d3e-0123456789ab",
+        "/a/00000000-0000-4000-8000-000000000001"
+    )]
+    #[case("size 210987654321, commit-0a1b2c3d", "210987654321 0a1b2c3d", "210987654321 0a1b2c3d")]
+    fn an_id_that_one_text_shows_is_replaced_in_others(
+        #[case] shown: &str,
+        #[case] text: &str,
+        #[case] want: &str,
+    ) {
+        let mut ids = Pseudonyms::default();
+        ids.learn(shown);
+        assert_eq!(ids.rewrite(text), want);
+    }
+}

@@ -1,0 +1,58 @@
+//! Replays a recording with no grant, and compares that with the real run.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use crate::matrix::{Cell, Grants};
+use crate::outcome::Outcome;
+use crate::runner::{Attempt, Options, Session, Study};
+use crate::secrets::Scrubber;
+use crate::text::regex;
+
+/// The outcome of the `real` run, and how the replay of `cell` differs from it.
+pub(super) async fn replay(
+    session: &Session,
+    cell: &Cell,
+    real: &Attempt,
+    scrubber: &mut Scrubber,
+) -> Result<(Outcome, Vec<String>)> {
+    let _task = session.events.task("Replaying the recording offline");
+    let grants = Grants { allow_host: Vec::new(), pass_env: Vec::new(), ..session.options.grants.clone() };
+    let mut offline = Session::new(Options { grants, ..session.options.clone() }, Default::default())?;
+    offline.interrupt = session.interrupt.clone();
+    let study = Study::new(&offline, cell.file.scenario.clone());
+    let compare = async {
+        let mut differences = Vec::new();
+        // A second run shows which values vary by themselves.
+        for runs in 1..=2 {
+            study.observe(cell, runs).await?;
+            differences = compare(&study.outcome_of(real), &study.result(cell).1, scrubber);
+            if differences.is_empty() {
+                break;
+            }
+        }
+        anyhow::Ok((study.outcome_of(real), differences))
+    };
+    let compared = compare.await;
+    offline.close().await;
+    compared
+}
+
+fn compare(real: &Outcome, replayed: &Outcome, scrubber: &mut Scrubber) -> Vec<String> {
+    if replayed.status == crate::scenario::Status::Unavailable {
+        return vec![replayed.summary.clone()];
+    }
+    // A secret and its stand-in are redacted under different labels.
+    let lines = |outcome: &Outcome, text: String| -> BTreeSet<String> {
+        let text = format!("status {}\n{text}", outcome.status);
+        regex!("<[^<>\n]*>").replace_all(&text, "<>").lines().map(str::to_owned).collect()
+    };
+    let (one, other) = (lines(real, real.lines()), lines(replayed, replayed.lines()));
+    let (only_real, only_replayed) = (one.difference(&other), other.difference(&one));
+    let only_real: BTreeSet<_> = only_real.map(|line| scrubber.text("results", line)).collect();
+    let only_replayed: BTreeSet<_> = only_replayed.cloned().collect();
+    (only_real.difference(&only_replayed).map(|line| format!("only in the real run: {line}")))
+        .chain(only_replayed.difference(&only_real).map(|line| format!("only in the replay: {line}")))
+        .collect()
+}

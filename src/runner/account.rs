@@ -1,1 +1,0 @@
-//! Cells that reach a real account.

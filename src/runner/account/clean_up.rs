@@ -1,0 +1,113 @@
+//! Destroys what a cell created: in its own worker if that works, else in new ones with other
+//! versions, since the bug under study may be that this version cannot.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::{Account, Folder, Object, state, versions};
+use crate::axis::Axis;
+use crate::engine::protocol::{Run, SCRATCH};
+use crate::matrix::Cell;
+use crate::runner::{Bench, Session, Tweaks};
+use crate::text::count;
+
+/// The time that each command has, whatever the scenario's own limit.
+pub(super) const PATIENCE: Duration = Duration::from_mins(30);
+const SIGKILL: i32 = 9;
+
+impl Bench<'_> {
+    /// Destroys the cell's objects where they are. Ctrl-C does not stop it; a second one does.
+    pub(in crate::runner) async fn clean_up(&mut self, account: &Account) {
+        self.network.pause_tape(true);
+        account.catch_up(&self.seat).await;
+        for (folder, objects) in account.owned() {
+            let _task = self
+                .session
+                .events
+                .task(format!("Destroying the {} that the cell created", count(objects.len(), "resource")));
+            if let Err(error) = self.destroy(account, &folder, &objects).await {
+                writeln!(self.log, "[clean-up: {error:#}]\n").ok();
+            }
+            account.catch_up(&self.seat).await;
+        }
+    }
+
+    async fn destroy(&mut self, account: &Account, folder: &Folder, objects: &[Object]) -> Result<()> {
+        let file = format!("{SCRATCH}/clean-up");
+        let targets = objects.iter().map(|object| format!("-target={}", object.address)).unique();
+        let plan = ["plan", "-destroy", "-no-color", &format!("-out={file}")].map(str::to_owned);
+        self.run_core(folder, plan.into_iter().chain(account.variables(folder)).chain(targets)).await?;
+        // A target takes whatever depends on it along.
+        let shown = self.run_core(folder, ["show", "-json", &file].map(str::to_owned)).await?;
+        let doomed = state::doomed(&shown).context("cannot read the plan")?;
+        ensure!(
+            doomed.iter().all(|object| objects.contains(object)),
+            "the plan would destroy more than the cell created"
+        );
+        let applied = self.run_core(folder, ["apply", "-no-color", &file].map(str::to_owned)).await;
+        applied.map(drop)
+    }
+
+    async fn run_core(
+        &mut self,
+        folder: &Folder,
+        words: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<u8>> {
+        let words = words.into_iter().collect_vec();
+        let run = self.command(self.core_argv([&folder[..], &words].concat()));
+        writeln!(self.log, "$ {}", run.argv.join(" "))?;
+        let process = self.seat.spawn(Run { max_output: run.max_output * 8, ..run }).await?;
+        let Ok(finished) = tokio::time::timeout(PATIENCE, process.finish()).await else {
+            self.seat.signal_all(SIGKILL).await?;
+            anyhow::bail!("it timed out");
+        };
+        let finished = finished?;
+        if words[0] != "show" {
+            self.overhear(&finished.stdout);
+            self.log += &String::from_utf8_lossy(&[&finished.stdout[..], &finished.stderr].concat());
+        }
+        ensure!(finished.exit.code == 0, "exit {}", finished.exit.code);
+        Ok(finished.stdout)
+    }
+}
+
+impl Session {
+    /// Destroys what the cell's own worker could not. Says which versions did, if others had to.
+    pub(in crate::runner) async fn clean_up_elsewhere(&self, account: &Arc<Account>) -> Option<String> {
+        if account.owned().is_empty() {
+            return None;
+        }
+        let own = account.destroyer().axes;
+        let of_steps = account.steps.iter().rev().map(|step| versions(step).collect_vec());
+        let matrix =
+            self.matrix(&account.cell.file).await.and_then(|matrix| matrix.cells()).unwrap_or_default();
+        let ends = [matrix.last(), matrix.first()].into_iter().flatten().map(|cell| {
+            let all = cell.axes.iter().filter(|(axis, _)| matches!(axis, Axis::Version(_)));
+            all.map(|(axis, value)| (axis.clone(), value.clone())).collect_vec()
+        });
+        let others = of_steps.chain(ends).map(|versions| {
+            versions.into_iter().fold(own.clone(), |axes, (axis, value)| axes.with(&axis, value))
+        });
+        for axes in [own.clone()].into_iter().chain(others).unique().collect_vec() {
+            let cell = Cell { axes, ..account.destroyer() };
+            let destroy = async {
+                let prepared = self.prepare(&cell).await?;
+                let tweaks = Tweaks { cleans: Some(account.clone()), ..Tweaks::default() };
+                let mut bench = Bench::open(self, &prepared, tweaks).await?;
+                let steps = bench.run_steps().await;
+                bench.close(steps.unwrap_or_default()).await
+            };
+            Box::pin(destroy).await.ok();
+            if account.owned().is_empty() {
+                return (cell.axes != own).then(|| {
+                    format!("These versions could not destroy what the cell created; {} did.", cell.axes)
+                });
+            }
+        }
+        None
+    }
+}

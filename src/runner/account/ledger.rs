@@ -1,0 +1,247 @@
+//! What a cell created, going by what its cores printed.
+//!
+//! A state cannot tell a created resource from an imported one. So a resource counts as the cell's
+//! only on this evidence, and whatever is in doubt is left alone.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::text::regex;
+
+/// A longer line is no progress message.
+const MAX_LINE: usize = 64 << 10;
+const MAX_RESOURCES: usize = 10_000;
+
+/// One instance of a managed resource.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Object {
+    pub address: String,
+    pub id: Option<String>,
+}
+
+impl Object {
+    /// `attributes` are those of a state or a plan.
+    pub fn new(address: String, attributes: &Value) -> Self {
+        Self { address, id: attributes["id"].as_str().map(str::to_owned) }
+    }
+
+    fn kind(&self) -> Option<&str> {
+        regex!(r"([\w-]+)\.[\w-]+(?:\[[^\]]*\])?$").captures(&self.address)?.get(1).map(|kind| kind.as_str())
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.address)?;
+        self.id.as_ref().map_or(Ok(()), |id| write!(f, " [id={id}]"))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    line: Vec<u8>,
+    /// Created, and not yet destroyed.
+    made: Vec<Object>,
+    /// Addresses whose creation began and did not succeed. A part of it may exist.
+    begun: BTreeSet<String>,
+    /// Those of them for which the core has not reported a failure either.
+    unfinished: BTreeSet<String>,
+    /// The object that an update or a destruction in progress began with.
+    changing: Vec<Object>,
+    /// Addresses that held something from before the cell.
+    planted: BTreeSet<String>,
+    imported: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub fn plant(&mut self, address: String) {
+        self.planted.insert(address);
+    }
+
+    /// Reads more of a step's standard output, as text or as a JSON stream. Says whether it held news.
+    pub fn hear(&mut self, output: &[u8]) -> bool {
+        let mut news = false;
+        for piece in output.split_inclusive(|byte| *byte == b'\n') {
+            self.line.extend(piece.iter().take(MAX_LINE - self.line.len()));
+            if piece.ends_with(b"\n") {
+                let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
+                let json: Value = serde_json::from_str(&line).unwrap_or_default();
+                news |= self
+                    .read(&console::strip_ansi_codes(json["@message"].as_str().unwrap_or(line.trim_end())));
+            }
+        }
+        news
+    }
+
+    fn read(&mut self, message: &str) -> bool {
+        let progress = regex!(
+            r#"(?x) ^((?:[\w.-]|\[[0-9]+\]|\["(?:[^"\\]|\\.)*"\])+) (?:\ \([^)]*deposed[^)]*\))? :\x20
+            (Creating|Creation\ complete|Creation\ errored|Modifying|Modifications\ complete|Destroying
+             |Destruction\ complete|Importing|Preparing\ import|Plan\ to\ import)
+            (?:.*?\ \[id=(.*)\]$)?"#
+        );
+        let Some(found) = progress.captures(message) else { return false };
+        let sizes =
+            [self.made.len(), self.begun.len(), self.changing.len(), self.planted.len(), self.imported.len()];
+        if sizes.iter().any(|size| *size >= MAX_RESOURCES) {
+            // With no room for more evidence, none of it can be trusted to destroy by.
+            self.planted.extend(self.made.iter().map(|object| object.address.clone()));
+            self.begun.clear();
+            return false;
+        }
+        let object =
+            Object { address: found[1].to_owned(), id: found.get(3).map(|id| id.as_str().to_owned()) };
+        let address = object.address.clone();
+        match &found[2] {
+            "Creating" => {
+                self.unfinished.insert(address.clone());
+                self.begun.insert(address);
+            }
+            "Creation errored" => drop(self.unfinished.remove(&address)),
+            "Creation complete" => {
+                self.unfinished.remove(&address);
+                self.begun.remove(&address);
+                self.made.push(object);
+            }
+            "Modifying" | "Destroying" => {
+                self.changing.retain(|earlier| earlier.address != address);
+                self.changing.push(object);
+            }
+            ended @ ("Modifications complete" | "Destruction complete") => {
+                let at = self.changing.iter().position(|earlier| earlier.address == address);
+                let before = at.map_or_else(|| object.clone(), |at| self.changing.remove(at));
+                match self.find(&before) {
+                    Some(at) if ended == "Destruction complete" => drop(self.made.remove(at)),
+                    Some(at) => self.made[at] = object,
+                    None if self.owns(&before) => self.begun.retain(|own| *own != address),
+                    // What takes its place stands for something that the person had.
+                    None => self.plant(address),
+                }
+            }
+            _ => drop(self.imported.insert(address)),
+        }
+        true
+    }
+
+    fn find(&self, object: &Object) -> Option<usize> {
+        let imported = self.imported.contains(&object.address);
+        let same = |own: &Object| match (&own.id, own.address == object.address) {
+            (Some(_), true) => own.id == object.id,
+            (None, true) => !imported,
+            // It was moved.
+            (Some(_), false) => !imported && own.id == object.id && own.kind() == object.kind(),
+            (None, false) => false,
+        };
+        self.made.iter().position(same).filter(|_| !self.planted.contains(&object.address))
+    }
+
+    /// Whether the cell created `object`.
+    pub fn owns(&self, object: &Object) -> bool {
+        self.find(object).is_some() || (self.begun.contains(&object.address) && !self.is_foreign(object))
+    }
+
+    /// Whether `object` is known to be from before the cell.
+    pub fn is_foreign(&self, object: &Object) -> bool {
+        self.planted.contains(&object.address) || self.imported.contains(&object.address)
+    }
+
+    /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.
+    pub fn left(&self, in_state: &[Object]) -> Vec<String> {
+        let (own, others): (Vec<_>, Vec<_>) = in_state.iter().partition(|object| self.owns(object));
+        let known: BTreeSet<_> = own.iter().filter_map(|object| self.find(object)).collect();
+        let missing = self.made.iter().enumerate().filter(|(at, _)| !known.contains(at));
+        let cut_off =
+            self.unfinished.iter().filter(|address| own.iter().all(|object| object.address != **address));
+        let doubtful = others.iter().filter(|object| !self.is_foreign(object));
+        (own.iter().map(ToString::to_string))
+            .chain(
+                missing
+                    .map(|(_, object)| format!("{object}, which is in no local state: remove it yourself")),
+            )
+            .chain(
+                cut_off
+                    .map(|address| format!("{address}, if its creation got that far: look for it yourself")),
+            )
+            .chain(
+                doubtful
+                    .map(|object| format!("{object}, which no step reported creating: check it yourself")),
+            )
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    const MADE: &str = "t.a: Creating...\nt.a: Creation complete after 1s [id=1]\n";
+
+    #[rstest]
+    #[case::created(MADE, "", "t.a", "1", true)]
+    #[case::json(
+        "{\"@message\":\"t.a[\\\"x: y\\\"]: Creation complete after 0s [id=1]\"}\n",
+        "",
+        "t.a[\"x: y\"]",
+        "1",
+        true
+    )]
+    #[case::coloured("\x1b[1mt.a: Creation complete after 0s [id=1]\x1b[0m\r\n", "", "t.a", "1", true)]
+    #[case::tainted("t.a: Creating...\n", "", "t.a", "1", true)]
+    #[case::moved(MADE, "", "module.m.t.b[0]", "1", true)]
+    #[case::new_id(
+        MADE,
+        "t.a: Modifying... [id=1]\nt.a: Modifications complete after 0s [id=2]\n",
+        "t.a",
+        "2",
+        true
+    )]
+    #[case::imported_again(MADE, "t.a: Importing from ID \"1\"...\n", "t.a", "1", true)]
+    #[case::never_heard_of("", "", "t.a", "1", false)]
+    #[case::other_type_same_id(MADE, "", "u.a", "1", false)]
+    #[case::other_imported_in_its_place(MADE, "t.a: Importing from ID \"2\"...\n", "t.a", "2", false)]
+    #[case::imported_after_a_clash(
+        "t.a: Creating...\n",
+        "t.a: Importing from ID \"1\"...\n",
+        "t.a",
+        "1",
+        false
+    )]
+    #[case::replaces_what_was_there(
+        "t.a: Destroying... [id=0]\nt.a: Destruction complete after 0s\n",
+        MADE,
+        "t.a",
+        "1",
+        false
+    )]
+    #[case::said_by_a_script(
+        "t.b (local-exec): t.a: Creation complete after 0s [id=1]\n",
+        "",
+        "t.a",
+        "1",
+        false
+    )]
+    fn only_what_was_created_is_owned(
+        #[case] first: &str,
+        #[case] then: &str,
+        #[case] address: &str,
+        #[case] id: &str,
+        #[case] want: bool,
+    ) {
+        let mut ledger = Ledger::default();
+        [first, then].concat().as_bytes().chunks(7).for_each(|piece| _ = ledger.hear(piece));
+        assert_eq!(ledger.owns(&Object { address: address.into(), id: Some(id.into()) }), want);
+    }
+
+    #[test]
+    fn destroying_a_deposed_object_leaves_its_successor() {
+        let mut ledger = Ledger::default();
+        ledger.hear(MADE.as_bytes());
+        ledger.hear(MADE.replace("id=1", "id=2").as_bytes());
+        ledger.hear(b"t.a (deposed object 5f): Destroying... [id=1]\nt.a: Destruction complete after 0s\n");
+        assert_eq!(ledger.left(&[]), ["t.a [id=2], which is in no local state: remove it yourself"]);
+    }
+}

@@ -1,0 +1,98 @@
+//! What a cell reaches beyond its worker: mocks, services, real hosts and the person's variables.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::account::{Account, PLAIN_ID};
+use super::services::Running;
+use super::{Attempt, Bench, Session};
+use crate::error::bad_input;
+use crate::matrix::{Cell, Grants};
+use crate::network::Directory;
+use crate::scenario::EnvName;
+
+/// What a bench has to wind up.
+#[derive(Default)]
+pub(super) struct Reach {
+    /// The host's variables that the cell was granted.
+    pub passed_env: Vec<(EnvName, String)>,
+    pub services: Vec<Running>,
+    /// Only for a cell that reaches a real host.
+    pub account: Option<Arc<Account>>,
+    pub follower: Option<AbortOnDropHandle<()>>,
+}
+
+impl Reach {
+    pub fn id(&self) -> &str {
+        self.account.as_ref().map_or(PLAIN_ID, |account| &account.id)
+    }
+}
+
+impl Grants {
+    /// The values of the variables that these grant.
+    pub fn passed_env(&self) -> Result<Vec<(EnvName, String)>> {
+        let passed = self.pass_env.iter().map(|name| match std::env::var(name.as_str()) {
+            Ok(value) => Ok((name.clone(), value)),
+            Err(std::env::VarError::NotPresent) => Err(bad_input!("--pass-env {name}: it is not set")),
+            Err(std::env::VarError::NotUnicode(_)) => Err(bad_input!("--pass-env {name}: it is not UTF-8")),
+        });
+        passed.collect()
+    }
+}
+
+impl Session {
+    /// What `cell` was granted.
+    pub fn grants(&self, cell: &Cell) -> Grants {
+        self.options.grants.for_scenario(&cell.file, &self.project)
+    }
+
+    /// Whether `cell` can reach a real host. Running it may cost money and change things, so it is
+    /// never run more often than the person asked.
+    pub fn is_live(&self, cell: &Cell) -> bool {
+        let grants = self.grants(cell);
+        !grants.allow_host.is_empty() && Self::directory(cell, &grants).reaches_out()
+    }
+
+    pub(super) fn directory(cell: &Cell, grants: &Grants) -> Directory {
+        Directory {
+            services: cell.scenario().services.keys().cloned().collect(),
+            hosts: cell.scenario().hosts_of(cell.axes.variant()),
+            grants: grants.allow_host.clone(),
+        }
+    }
+}
+
+impl Bench<'_> {
+    /// Destroys what the cell created, and removes its services.
+    pub(super) async fn wind_up(&mut self) {
+        if let Some(follower) = self.reach.follower.take() {
+            follower.abort();
+            follower.await.ok();
+        }
+        match self.reach.account.clone() {
+            Some(account) if self.tweaks.cleans.is_some() => account.catch_up(&self.seat).await,
+            Some(account) => self.clean_up(&account).await,
+            None => {}
+        }
+        for service in std::mem::take(&mut self.reach.services) {
+            let name = service.name().clone();
+            if !service.is_running().await {
+                self.findings
+                    .push(format!("The service {name} had stopped by the end of the cell; see the raw log."));
+            }
+            self.log += &format!("[the service {name}]\n{}\n", service.stop().await);
+        }
+    }
+}
+
+impl Attempt {
+    /// With every cell's id the same, names made from it do not set outcomes apart.
+    pub(super) fn without_id(mut self, id: &str) -> Result<Self> {
+        if id != PLAIN_ID {
+            self.steps = serde_json::from_str(&serde_json::to_string(&self.steps)?.replace(id, PLAIN_ID))?;
+        }
+        Ok(self)
+    }
+}
