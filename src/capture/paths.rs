@@ -70,6 +70,8 @@ fn resolve(written: &str, module: &Path, folder: &mut Folder) -> Vec<PathBuf> {
         let Some(wild) = pattern.find(['*', '?', '{']) else {
             let path = tidy(&base.join(&*pattern));
             let is_data = path.is_dir() && (anchored || pattern.contains('/')) && !root.starts_with(&path);
+            // Of a module, only what it reads is taken.
+            let is_data = is_data && matching(&path, "*.{tf,tofu}", folder).is_empty();
             found.extend(if is_data { matching(&path, "**", folder) } else { vec![path] });
             continue;
         };

@@ -46,6 +46,8 @@ impl Import {
             Some(url) if url.starts_with("https://") || url.starts_with("http://") => {
                 let issue: IssueUrl = url.parse().map_err(|error| bad_input!("{error}"))?;
                 let token = std::env::var("GITHUB_TOKEN").ok().filter(|token| !token.is_empty());
+                // Opening the session is what sets TLS up.
+                context.session()?;
                 issue.fetch(&self.github_api, token.as_deref()).await?
             }
             _ => Thread::from_text(&disk::read_text(&self.source)?),

@@ -10,9 +10,18 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
     let mut found: Vec<Found> = Vec::new();
     // Where the last value ended. Reading each byte as a value only once keeps this linear.
     let mut read = 0;
+    let mut label = None;
     for (at, _) in text.match_indices(['=', ':']) {
         let Some(name) = name_before(text, at).filter(|_| at >= read) else { continue };
-        let word = &text[name.clone()];
+        let mut word = &text[name.clone()];
+        // `{ name = "DB_PASSWORD", value = "..." }`
+        if ["name", "key", "Name", "Key"].contains(&word) {
+            let rest = text[value_start(text, at)..].trim_start_matches(['"', '\'', '\\']);
+            label = Some((at, &rest[..rest.bytes().take(LONGEST_NAME).take_while(is_part).count()]));
+        } else if word.eq_ignore_ascii_case("value") {
+            word =
+                label.take().filter(|(place, _)| at - place < 3 * LONGEST_NAME).map_or(word, |(_, own)| own);
+        }
         let named = might_be_secret(word) && names::is_secret_name(word);
         let span =
             if named { value_after(text, &name, at, reading) } else { random_after(text, word, at, reading) };
@@ -42,9 +51,12 @@ fn might_be_secret(name: &str) -> bool {
     name.as_bytes().windows(3).any(clue) || name.ends_with("pw") || name.ends_with("PW")
 }
 
+fn is_part(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_-".contains(byte)
+}
+
 fn name_before(text: &str, sign: usize) -> Option<Range<usize>> {
     let before = text[..sign].trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\']);
-    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
     let length = before.bytes().rev().take(LONGEST_NAME).take_while(is_part).count();
     let mut start = before.len() - length;
     // The `n` of an escaped line break.

@@ -80,8 +80,6 @@ impl Declared {
         path: &mut Vec<&'a str>,
         found: &mut Vec<(&'a Node, String, bool)>,
     ) {
-        // `{ name = "DB_PASSWORD", value = "..." }`
-        let label = node.text_of("name").filter(|name| names::is_secret_name(name));
         for child in node.children() {
             let name = child.name.as_str();
             let is_value = !matches!(child.kind, NodeKind::Children(_));
@@ -101,7 +99,6 @@ impl Declared {
                     Some((format!("{kind}.{name}"), true))
                 }
                 ([.., "set_sensitive"], "value") => Some(("set_sensitive".to_owned(), true)),
-                (_, "value") if label.is_some() => label.map(|label| (label.to_owned(), false)),
                 _ if is_value && names::is_secret_name(name) => Some((name.to_owned(), false)),
                 _ => None,
             };

@@ -14,7 +14,7 @@ const HOSTILE: &str = "</script><img src=EVIL> a|EVIL\\|b `EVIL` @EVIL #1 \u{1b}
 /// A real run and a real bisect, with hostile text then put wherever a result has free text.
 static RESULTS: LazyLock<[Value; 2]> = LazyLock::new(|| {
     let main = format!(
-        "output \"a\" {{\n  value = 1\n  precondition {{\n    condition = !fileexists(\"bad\")\n    error_message = {}\n  }}\n}}\n",
+        "output \"a\" {{\n  value = 1\n  precondition {{\n    condition = !fileexists(\"${{path.module}}/bad\")\n    error_message = {}\n  }}\n}}\n",
         json!(HOSTILE)
     );
     let scenario = json!({

@@ -48,7 +48,7 @@ fn an_import_reproduces_and_an_incomplete_one_does_not_pass() {
 
     let incomplete = folder.write("less.md", CORE.replace("  count = ", "  # count = "));
     Ran::of(folder.command("import -o less.yaml").stdin(std::fs::File::open(incomplete).unwrap())).exits(0);
-    folder.run("run less.yaml").exits(1).says("expected crash");
+    folder.run("run less.yaml").exits(1).says("expected a crash");
 }
 
 #[test]

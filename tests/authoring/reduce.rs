@@ -88,7 +88,7 @@ fn state_and_modules_shrink() {
 fn a_slowdown_is_measured_against_the_cheaper_cell() {
     let spin = "i=0; while [ $i -lt $(cat rounds) ] && [ -f heavy ]; do i=$((i + 1)); done";
     let original = json!({
-        "matrix": { "terraform": "1.9.8" }, "watch": ["time"], "ratio": 3,
+        "matrix": { "terraform": "1.9.8" }, "watch": ["time"],
         "files": { "rounds": "400", "heavy": "", "light": "" },
         "variants": { "slow": { "env": { "SLOW": "1", "UNUSED": "1" } }, "quick": {} },
         "steps": [{ "shell": format!("[ -z \"$SLOW\" ] || {{ {spin}; }}") }],
