@@ -51,7 +51,7 @@ impl Thread {
         versions::read(&posts, &mut draft);
         symptom::read(&posts, &mut draft);
         let scenario = &draft.scenario;
-        if scenario.files.0.is_empty() && scenario.matrix.is_empty() && scenario.symptom.is_none() {
+        if scenario.files.0.is_empty() && scenario.matrix.is_empty() && scenario.expect.is_empty() {
             return Err(bad_input!(
                 "the text has no configuration, no version and no error; is it a bug report?"
             ));

@@ -35,7 +35,9 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     // `match` lets a bisect follow the error. The rule makes a run that lacks it fail, as one does
     // whose configuration is incomplete.
     let wanted = Some(TextMatch::Regex(RegexMatch { regex: regex.clone() }));
-    draft.scenario.symptom = Some(regex);
+    // A crash is known by its message anyway, and is mostly fixed into an ordinary error, which
+    // `match` would count as no evidence either way.
+    draft.scenario.symptom = Some(regex).filter(|_| !matches!(reported, Reported::Crash(_)));
     draft.scenario.expect.push(match reported {
         Reported::Crash(_) => Rule { crash: wanted, ..Rule::default() },
         Reported::Error(..) => Rule { error: wanted, ..Rule::default() },

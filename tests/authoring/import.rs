@@ -34,7 +34,11 @@ fn each_template_is_read_however_its_lines_end(
     assert_eq!(draft.scenario.reported.to_string(), reported);
     assert_eq!(paths(&draft.scenario), files);
     assert!(steps(&draft.scenario).contains(in_steps), "{}", steps(&draft.scenario));
-    assert_eq!(draft.scenario.symptom.as_ref().unwrap().to_string(), symptom);
+    let crash = draft.scenario.expect[0].crash.as_ref().map(ToString::to_string);
+    assert_eq!(
+        crash.or(draft.scenario.symptom.as_ref().map(|own| format!("/{own}/"))),
+        Some(format!("/{symptom}/"))
+    );
     assert!(draft.notes.join("\n").contains(note), "{:#?}", draft.notes);
     assert_eq!(parse(&text.replace('\n', "\r\n")).unwrap().scenario, draft.scenario);
 }

@@ -204,7 +204,7 @@ fn modules_and_the_files_that_they_read_are_taken_and_nothing_else() {
     assert!(!folder.read("bug.yaml").contains("private-size"));
     assert_eq!(
         folder.json("run bug.yaml", 0)["cells"][0]["steps"][0]["outputs"],
-        json!({ "all": ["a,b", "2"] })
+        json!({ "all": ["a,b", 2] })
     );
 
     new(&folder, "repo/envs/dev", &[]).exits(2).says("bug.yaml exists");
