@@ -3,6 +3,7 @@
 mod job;
 mod worker;
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -44,6 +45,9 @@ pub struct Kubernetes {
     repository: Reference,
     surroundings: Surroundings,
     description: String,
+    /// Whether any Job of this run got its pod, and whether any did not.
+    admitted: AtomicBool,
+    refused: AtomicBool,
 }
 
 impl Kubernetes {
@@ -75,7 +79,16 @@ impl Kubernetes {
         let builder = Docker::connect(surroundings.clone()).await;
         let builder = builder.context("the Kubernetes engine builds its images with Docker")?;
         let description = format!("Kubernetes {version} at {place}");
-        Ok(Self { jobs, pods, builder, repository, surroundings, description })
+        Ok(Self {
+            jobs,
+            pods,
+            builder,
+            repository,
+            surroundings,
+            description,
+            admitted: false.into(),
+            refused: false.into(),
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Starts a worker's pod, connects to its agent, and removes it.
 
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,6 +23,8 @@ use crate::engine::{Image, Pipe};
 /// Long enough for a cluster to add a node and pull an image.
 const START: Duration = Duration::from_mins(5);
 const ADMISSION: Duration = Duration::from_secs(20);
+const NOT_ADMITTED: &str = "the cluster admits no pod, and `kubectl get events` says why; \
+    the namespace has to allow NET_ADMIN, which cuts a pod's network off";
 const REMOVAL: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(200);
 /// A container counts as running a moment before its agent listens.
@@ -32,6 +35,8 @@ const STUCK: [&str; 4] =
 
 impl Kubernetes {
     pub(super) async fn start_worker(&self, image: &Image, unwanted: &CancellationToken) -> Result<Pipe> {
+        // Each cell would wait three times over to learn the same.
+        ensure!(!self.refused.load(Ordering::Relaxed) || self.admitted.load(Ordering::Relaxed), NOT_ADMITTED);
         let job = job(image, self.surroundings.limits)?;
         let name =
             self.jobs.create(&PostParams::default(), &job).await.context("cannot make a Job")?.name_any();
@@ -55,10 +60,9 @@ impl Kubernetes {
     async fn running_pod(&self, name: &str, state: &mut String) -> Result<String> {
         let own = watcher::Config::default().labels(&selector(name));
         let mut changes = pin!(watcher(self.pods.clone(), own).touched_objects().peekable());
-        timeout(ADMISSION, changes.as_mut().peek()).await.context(
-            "the cluster admits no pod, and `kubectl get events` says why; \
-             the namespace has to allow NET_ADMIN, which cuts a pod's network off",
-        )?;
+        let made = timeout(ADMISSION, changes.as_mut().peek()).await.is_ok();
+        if made { &self.admitted } else { &self.refused }.store(true, Ordering::Relaxed);
+        ensure!(made, NOT_ADMITTED);
         while let Some(pod) = changes.try_next().await? {
             let spec = pod.spec.clone().unwrap_or_default();
             // Steps could reach an added container on loopback, and it may restore the network.
