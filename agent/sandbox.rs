@@ -90,7 +90,9 @@ fn seal_system_folders() -> io::Result<()> {
         set_writable(folder, true)?;
     }
     std::env::set_current_dir("/proc")?;
-    add_mount("proc", "/proc", READ_ONLY | NO_SUID_DEVICES_OR_PROGRAMS, "hidepid=ptraceable")
+    add_mount("proc", "/proc", READ_ONLY | NO_SUID_DEVICES_OR_PROGRAMS, "hidepid=ptraceable")?;
+    // It names the keys of the person, whose id the steps have. Not every kernel has keys.
+    if fs::exists("/proc/keys")? { add_mount("/dev/null", "/proc/keys", BIND, "") } else { Ok(()) }
 }
 
 /// Enters a user namespace in which this process is `user`. Call it from a writable `/proc`.

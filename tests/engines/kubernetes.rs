@@ -13,7 +13,8 @@ fn a_pod_that_still_has_a_network_runs_nothing() {
     let run = rig.spawn("run s.yaml --set image=terraform");
     let mut job = json!(null);
     eventually("the job", || {
-        job = serde_json::from_str::<serde_json::Value>(&namespace.kubectl("get jobs -o json")).unwrap()["items"][0].take();
+        let list: serde_json::Value = serde_json::from_str(&namespace.kubectl("get jobs -o json")).unwrap();
+        job = list["items"][0].clone();
         !job.is_null()
     });
     Ran::from(run.wait_with_output().unwrap()).exits(0);

@@ -32,6 +32,10 @@ fn run(command: &mut Command) -> Vec<Value> {
     cells(&ran)
 }
 
+fn key(cell: &Value) -> String {
+    format!("{} {}", cell["scenario"], cell["axes"])
+}
+
 static ON_DOCKER: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let rig = rig(On::Docker);
     // In the checkout, where the stand-in providers' builds are kept.
@@ -52,8 +56,22 @@ fn an_engine_gives_what_docker_gives(#[values(On::Embedded, On::Rootless, On::Ku
     output(Command::new("cp").arg("-a").args([usual.join("packages"), usual.join("notes")]).arg(rig.store()));
     rig.seed_store();
 
-    let got = run(&mut rig.command(RUN));
-    assert!(want.iter().map(|cell| &cell["status"]).unique().count() >= 3, "the scenarios show too little");
-    assert_eq!(outcomes(&got).join("\n"), outcomes(want).join("\n"));
+    // A pod is sent each provider, so there one version for each outcome has to do.
+    let needed = want
+        .iter()
+        .unique_by(|cell| (&cell["scenario"], &cell[if on == On::Kubernetes { "outcome" } else { "axes" }]));
+    let needed = needed.cloned().collect_vec();
+    let axes = needed
+        .iter()
+        .flat_map(|cell| cell["axes"].as_object().unwrap())
+        .filter(|(axis, _)| axis.contains('/'));
+    let sets = axes.unique().into_group_map().into_iter().filter(|_| on == On::Kubernetes);
+    let sets = sets.map(|(axis, versions)| format!("--set={axis}=[{}]", versions.iter().join(", ")));
+
+    let got = run(rig.command(RUN).args(sets));
+    let got = got.into_iter().filter(|cell| needed.iter().any(|own| key(own) == key(cell))).collect_vec();
+    assert!(needed.iter().map(|cell| &cell["status"]).unique().count() >= 3, "the scenarios show too little");
+    let [got, needed] = [got, needed].map(|cells| outcomes(&cells).into_iter().sorted().join("\n"));
+    assert_eq!(got, needed);
     rig.assert_no_workers();
 }

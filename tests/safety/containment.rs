@@ -34,6 +34,7 @@ fn a_cell_sees_no_file_variable_or_listener_of_the_host(on: On) {
          {{ env; cat /proc/*/environ; }} 2>/dev/null | grep -a -e HOST_ONLY -e KUBERNETES
          echo hello | nc -w 1 127.0.0.1 {port} 2>/dev/null && echo connected
          tail -n +2 /proc/net/route
+         cat /proc/keys 2>/dev/null
          ls /proc/self/fd | xargs
          echo $(id -u) $(id -g) $(hostname) $(grep -e CapPrm -e CapEff -e CapAmb -e NoNewPrivs /proc/self/status | cut -f2)",
         file.display(),

@@ -83,8 +83,6 @@ fn apply(
             for file in ["/etc/resolv.conf", "/etc/hosts"] {
                 tree.write(file, fs::read(file).unwrap_or_default())?;
             }
-            // Setting up would follow a link of this name.
-            tree::remove(&tree.path().join(".oldrootfs"))?;
             sandbox::run(tree.path(), agent, run, offline)
         }
     }

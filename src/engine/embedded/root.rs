@@ -159,7 +159,9 @@ fn locate(store: &Store, key: &str) -> (String, PathBuf) {
 /// Makes the places where a sandbox mounts things real folders: a link there would lead the
 /// mounting, which starts outside, to the machine's own.
 pub fn make_mount_points(tree: &Tree) -> Result<()> {
-    tree::remove(&tree.path().join("tfrepro"))?;
+    for name in ["tfrepro", ".oldrootfs"] {
+        tree::remove(&tree.path().join(name))?;
+    }
     for name in MOUNT_POINTS {
         let path = tree.path().join(name);
         if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
