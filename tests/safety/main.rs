@@ -25,5 +25,7 @@ macro_rules! on_engines {
 
 mod chaos;
 mod containment;
+mod keys;
 mod limits;
+mod model;
 mod stopping;
