@@ -95,6 +95,11 @@ pub trait Engine: Send + Sync {
     /// start that can take long gives up, and cleans up, once it is `unwanted`.
     async fn start(&self, image: &Image, blobs: &[Blob], unwanted: &CancellationToken) -> Result<Pipe>;
 
+    /// Whether `image` is still as it was built. A daemon or a cluster answers for its own.
+    async fn is_intact(&self, _image: &Image) -> bool {
+        true
+    }
+
     /// Removes what the engine made for this run, after its last worker.
     async fn close(&self) {}
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -114,6 +114,15 @@ impl Pool {
 }
 
 impl Seat {
+    /// Makes `blobs` present. Success also shows that the worker answers and that its image is
+    /// whole, so a cell asks again before it trusts what it saw.
+    pub async fn provide(&self, blobs: &[Blob]) -> Result<()> {
+        let (image, worker) = self.worker.as_ref().context("the seat has no worker")?;
+        let intact = self.pool.engine.is_intact(image).await;
+        ensure!(intact, "a file of the image changed in the store; the next run builds it anew");
+        worker.provide(blobs).await
+    }
+
     /// Lets another cell have the processor.
     pub fn yield_processor(&self) {
         self.processor().take();

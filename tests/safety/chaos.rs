@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 use tfrepro::store::Digest;
 
-use crate::rig::{On, Rig, cells, eventually, outcomes, output, signal};
+use crate::rig::{On, Rig, cells, eventually, outcomes, output, processes_with, signal};
 use crate::support::{Ran, profile};
 
 /// Two cells that pass and one that fails, so that a fault can pass for neither.
@@ -119,6 +119,21 @@ fn a_corrupted_binary_gives_no_false_result(on: On) {
         rig.seed_store();
     };
     trial.endure(corrupt, repair);
+}
+
+#[test]
+fn an_image_that_is_corrupted_under_a_cell_gives_no_result() {
+    let mark = format!("2.00{}", rand::random::<u32>());
+    let steps = format!("steps: [shell: sleep {mark}, plan]");
+    let rig =
+        Rig::new(On::Embedded, &format!("files: {{ main.tf: '' }}\nmatrix: {{ image: terraform }}\n{steps}"));
+    let run = rig.spawn("run s.yaml --format json");
+    eventually("the first step", || !processes_with(&format!("sleep\0{mark}")).is_empty());
+    let cores = fs::read_dir(rig.store().join("roots")).unwrap();
+    let mut cores = cores.map(|root| root.unwrap().path().join("files/bin/terraform"));
+    fs::write(cores.find(|core| core.exists()).unwrap(), "damaged").unwrap();
+    assert_eq!(cells(&Ran::from(run.wait_with_output().unwrap()).exits(3))[0]["status"], "unavailable");
+    assert_eq!(rig.cells("")[0]["status"], "ok");
 }
 
 /// A small filesystem on a rig's store.

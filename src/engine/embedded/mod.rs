@@ -104,7 +104,10 @@ impl Engine for Embedded {
 
     async fn start(&self, image: &Image, blobs: &[Blob], _: &CancellationToken) -> Result<Pipe> {
         let root = self.roots.lock().await.get(&image.name).cloned().context("the image was not built")?;
-        ensure!(root.is_intact(), "a file of the image changed in the store; the next run builds it anew");
         sandbox::start(root, &self.agent, blobs, self.surroundings.limits).await
+    }
+
+    async fn is_intact(&self, image: &Image) -> bool {
+        self.roots.lock().await.get(&image.name).is_some_and(|root| root.is_intact())
     }
 }

@@ -29,7 +29,7 @@ use crate::store::{Digest, Store};
 const LAYOUT: u32 = 1;
 /// The top-level folders that a sandbox covers with its own.
 pub const MOUNT_POINTS: [&str; 5] = ["dev", "proc", "tfrepro", "tmp", "work"];
-/// Files of this size, such as an image's own core, are checked for changes before each cell.
+/// Files of this size, such as an image's own core, are checked for changes around each cell.
 const LARGE: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
