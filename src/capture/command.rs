@@ -30,7 +30,7 @@ impl Command {
         let program = words.first().is_some_and(is_core).then(|| words.remove(0));
         let line = CommandLine::of(words);
         let (global, subcommand, arguments) = line.parts();
-        if !crate::import::is_subcommand(subcommand) {
+        if !super::words::is_subcommand(subcommand) {
             return Err(bad_input!(
                 "`{line}` is not a command of terraform or tofu, such as `terraform plan`"
             ));

@@ -1,6 +1,7 @@
 //! The files that are taken, and the rules on which may be.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -45,6 +46,14 @@ pub(crate) fn tidy(path: &Path) -> PathBuf {
 pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(own, other)| own == other).count();
     from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect()
+}
+
+fn is_binary(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    let file =
+        std::fs::File::open(path).map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
+    file.take(8192).read_to_end(&mut start)?;
+    Ok(start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none())
 }
 
 impl Folder {
@@ -97,6 +106,13 @@ impl Folder {
             "is outside the project"
         } else if self.is_ignored(path) {
             "is ignored"
+        } else if is_binary(path)? {
+            // No secret could be found in it. Most are only hashed or uploaded, so any content serves.
+            self.add(path, File::plain(""));
+            self.notes.push(format!(
+                "{shown} is not text, so it was emptied. If the bug needs it, pass --include {shown}"
+            ));
+            return Ok(None);
         } else {
             return self.read(path).map(Some);
         };

@@ -7,6 +7,7 @@ mod paths;
 mod reach;
 mod setting;
 mod state;
+pub(crate) mod words;
 
 use std::path::PathBuf;
 

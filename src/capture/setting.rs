@@ -99,7 +99,7 @@ async fn ask(program: &str) -> Option<(Product, Version)> {
             .map(|name| (name, "false")),
     );
     let said = tokio::time::timeout(PATIENCE, crate::host::run(&mut command)).await.ok()?.ok()?;
-    crate::import::core_banner(&String::from_utf8_lossy(&said))
+    super::words::core_banner(&String::from_utf8_lossy(&said))
 }
 
 pub(super) fn providers(draft: &mut Draft, root: &Path) {

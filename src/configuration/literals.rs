@@ -60,8 +60,9 @@ fn collect(value: &Expression, text: &str, found: &mut Vec<Literal>) {
             );
         }
         Expression::Traversal(_) => {
-            let name = regex!(r"^(?:var|local)\.([\w-]+)$").captures(written);
-            return found.extend(name.map(|name| Literal::Reference(name[1].to_owned())));
+            let name = written.strip_prefix("var.").or(written.strip_prefix("local."));
+            let name = name.filter(|name| !name.contains(['.', '[']));
+            return found.extend(name.map(|name| Literal::Reference(name.to_owned())));
         }
         Expression::StringTemplate(template) => {
             // The words around an interpolation are seldom the secret.

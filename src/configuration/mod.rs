@@ -11,7 +11,7 @@ mod syntax;
 pub use literals::{Literal, identifiers, list_items, literals};
 pub use pins::{Unpinned, unpin};
 pub use requirements::Requirements;
-pub use syntax::{Node, NodeKind, SyntaxError, parse, syntax_error};
+pub use syntax::{Node, NodeKind, SyntaxError, parse, parse_leniently, syntax_error};
 
 /// The dependency lock file's name.
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";

@@ -12,9 +12,7 @@ mod versions;
 use anyhow::Result;
 pub use github::IssueUrl;
 use itertools::Itertools;
-pub(crate) use steps::is_subcommand;
 pub use thread::Thread;
-pub(crate) use versions::core_banner;
 
 use self::thread::Post;
 use crate::capture::Draft;

@@ -4,18 +4,11 @@ use itertools::Itertools;
 
 use super::thread::{LineKind, Post, Section};
 use crate::capture::Draft;
+use crate::capture::words::is_subcommand;
 use crate::scenario::{CommandLine, Step};
 use crate::text::{regex, shorten};
 
 const MAX_STEPS: usize = 20;
-
-/// Whether `word` is a subcommand that can be a step.
-pub(crate) fn is_subcommand(word: &str) -> bool {
-    "init validate plan apply destroy refresh import console fmt test output show state taint untaint workspace \
-     providers graph get version query"
-        .split(' ')
-        .any(|own| own == word)
-}
 
 pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     let listed = |post: &&Post| {
@@ -50,7 +43,7 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
         .iter()
         .filter(|line| commands(line).is_empty())
         .filter_map(|line| regex!(r"^\s*(?:[0-9]+[.)]|[-*•]|\$) +(.+)").captures(line));
-    let by_hand = by_hand.map(|item| format!("\"{}\"", shorten(&item[1], 80))).take(6).join(", ");
+    let by_hand = by_hand.map(|item| format!("\"{}\"", shorten(item[1].trim(), 80))).take(6).join(", ");
     if !by_hand.is_empty() {
         draft.notes.push(format!("Steps that are no command of the core's were left out: {by_hand}."));
     }

@@ -6,20 +6,10 @@ use itertools::Itertools;
 use super::thread::{LineKind, Post, Section};
 use crate::axis::{Component, Product, ProviderId, Version};
 use crate::capture::Draft;
+use crate::capture::words::{core_banner, product};
 use crate::configuration::Requirements;
 use crate::scenario::File;
 use crate::text::{list, regex};
-
-fn product(name: &str) -> Product {
-    if name.to_lowercase().contains("tofu") { Product::OpenTofu } else { Product::Terraform }
-}
-
-/// The first line of what `terraform version` or `tofu version` prints.
-pub(crate) fn core_banner(text: &str) -> Option<(Product, Version)> {
-    let banner =
-        regex!(r"(Terraform|OpenTofu) v([0-9]+\.[0-9]+\.[0-9]+(?:-[a-z]+[0-9]*)?)").captures(text)?;
-    Some((product(&banner[1]), banner[2].parse().ok()?))
-}
 
 fn first_version(text: &str) -> Option<Version> {
     regex!(r"(?:^|[^\w.])v?([0-9]+\.[0-9]+(?:\.[0-9]+(?:-(?:alpha|beta|rc)[0-9]*)?)?)(?:$|[^\w.]|\.(?:\s|$))")

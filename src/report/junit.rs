@@ -33,7 +33,8 @@ pub fn render(report: &Report) -> Result<String> {
         suite.add_test_cases(cases);
         whole.add_test_suite(suite);
     }
-    Ok(whole.to_string()?)
+    // Jenkins's schema does not allow this attribute on the root, and nothing is ever skipped.
+    Ok(whole.to_string()?.replacen(" skipped=\"0\"", "", 1))
 }
 
 /// XML cannot hold control characters or these two, even escaped.

@@ -120,13 +120,11 @@ pub fn causes(boundary: &Boundary) -> Vec<String> {
     let (confirmed, candidates): (Vec<_>, Vec<_>) = boundary.causes.iter().partition(|cause| cause.confirmed);
     lines.extend(confirmed.iter().map(|cause| format!("Cause (confirmed): {}", cause.text)));
     if confirmed.is_empty() {
-        lines.extend(
-            candidates
-                .iter()
-                .take(CANDIDATES)
-                .map(|cause| format!("Differs (not confirmed as the cause): {}", cause.text)),
+        lines.push(
+            if candidates.is_empty() { "No cause found." } else { "No cause confirmed. What differs:" }
+                .to_owned(),
         );
-        lines.extend(candidates.is_empty().then(|| "No cause found.".to_owned()));
+        lines.extend(candidates.iter().take(CANDIDATES).map(|cause| format!("- {}", cause.text)));
     }
     lines
 }

@@ -1,4 +1,5 @@
-//! Secrets that are told by their name, in any syntax that writes `name = value` or `name: value`.
+//! Secrets that are told by their name, in any syntax that writes `name = value`, `name: value`
+//! or `<name>value</name>`.
 
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
     // Where the last value ended. Reading each byte as a value only once keeps this linear.
     let mut read = 0;
     let mut label = None;
-    for (at, _) in text.match_indices(['=', ':']) {
+    for (at, _) in text.match_indices(['=', ':', '>']) {
         let Some(name) = name_before(text, at).filter(|_| at >= read) else { continue };
         let mut word = &text[name.clone()];
         // `{ name = "DB_PASSWORD", value = "..." }`
@@ -23,12 +24,18 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
                 label.take().filter(|(place, _)| at - place < 3 * LONGEST_NAME).map_or(word, |(_, own)| own);
         }
         let named = might_be_secret(word) && names::is_secret_name(word);
-        let span =
-            if named { value_after(text, &name, at, reading) } else { random_after(text, word, at, reading) };
+        let span = if named {
+            value_after(text, &name, at, reading, &mut read)
+        } else {
+            random_after(text, word, at, reading)
+        };
         let Some(span) = span else { continue };
         let value = &text[span.clone()];
         // The keys and brackets of a document are no secret. Its own names are looked at next.
-        if value.starts_with(['{', '[']) || value.starts_with("-----BEGIN") {
+        let opens = value
+            .strip_prefix(['{', '['])
+            .is_some_and(|rest| rest.starts_with(['"', '\\', ' ', '{', '}', ']']));
+        if opens || value.starts_with("-----BEGIN") {
             continue;
         }
         read = span.end;
@@ -88,8 +95,18 @@ fn value_start(text: &str, sign: usize) -> usize {
     text.len() - text[sign + 1..].trim_start_matches([' ', '\t']).len()
 }
 
-fn value_after(text: &str, name: &Range<usize>, sign: usize, reading: Reading) -> Option<Range<usize>> {
+fn value_after(
+    text: &str,
+    name: &Range<usize>,
+    sign: usize,
+    reading: Reading,
+    read: &mut usize,
+) -> Option<Range<usize>> {
     let start = value_start(text, sign);
+    if text[sign..].starts_with('>') {
+        let end = start + text[..name.start].ends_with('<').then(|| text[start..].find('<'))??;
+        return text[end..].strip_prefix("</")?.starts_with(&text[name.clone()]).then_some(start..end);
+    }
     let (equals, tight) = (text[sign..].starts_with('='), name.end == sign && start == sign + 1);
     let margin = text[..name.start].trim_end_matches([' ', '\t', '-', '#']);
     let starts_line = margin.is_empty() || margin.ends_with(['\n', '\u{feff}']) || margin.ends_with("\\n");
@@ -97,12 +114,13 @@ fn value_after(text: &str, name: &Range<usize>, sign: usize, reading: Reading) -
         // `reading secret: "name"` is a sentence.
         return (equals || starts_line || name.end < sign).then_some(inside);
     }
-    let rest = &text[start..];
+    let rest = Some(&text[start..]).filter(|_| starts_line || (equals && tight))?;
     let in_list = equals && tight && !starts_line;
     let ends = |letter: char| {
         letter.is_whitespace() || "\"'\\".contains(letter) || (in_list && "&;,)".contains(letter))
     };
     let value = rest.split(ends).next()?;
+    *read = start + value.len();
     let after = rest[value.len()..].trim_start_matches([' ', '\t']);
     let ends_line = after.is_empty() || after.starts_with(['\r', '\n', '#']) || after.starts_with("\\n");
     let is_code = value.starts_with(['=', '>', '<', '|', '[', '{', '('])

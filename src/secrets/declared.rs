@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::forms::Escape;
 use super::{Found, Kind, each_string, names};
-use crate::configuration::{Literal, Node, NodeKind, literals, parse};
+use crate::configuration::{Literal, Node, NodeKind, literals, parse_leniently};
 use crate::scenario::{FilePath, Files};
 
 /// What the configuration says is secret.
@@ -27,7 +27,7 @@ pub(super) fn is_hcl(path: &FilePath) -> bool {
 /// Whether a file is worth parsing.
 fn has_clue(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
-    ["sensitive", "ephemeral", "pass", "secret", "token", "key", "auth", "credential", "pw"]
+    ["sensitive", "ephemeral", "pass", "secret", "token", "key", "auth", "credential", "pw", "_ssm_"]
         .iter()
         .any(|clue| lower.contains(clue))
 }
@@ -40,7 +40,7 @@ pub(super) fn is_marked(block: &Node) -> bool {
 impl Declared {
     pub fn learn(&mut self, files: &Files) {
         for (path, text) in files.texts().filter(|(path, text)| path.is_configuration() && has_clue(text)) {
-            let Some(root) = parse(path, text) else { continue };
+            let Some(root) = parse_leniently(path, text) else { continue };
             self.names.extend(
                 root.under("variable").filter(|block| is_marked(block)).map(|block| block.name.clone()),
             );
@@ -121,7 +121,9 @@ impl Declared {
         }
         let wanted = has_clue(text) || self.names.iter().any(|name| text.contains(name));
         let readable = is_hcl(path) || path.is_configuration() || path.as_str().ends_with(".tfvars.json");
-        let Some(root) = (wanted && readable).then(|| parse(path, text)).flatten() else { return Vec::new() };
+        let Some(root) = (wanted && readable).then(|| parse_leniently(path, text)).flatten() else {
+            return Vec::new();
+        };
         let mut holders = Vec::new();
         self.holders(&root, &mut Vec::new(), &mut holders);
         let mut found = Vec::new();

@@ -14,6 +14,7 @@ mod redact;
 mod scrub;
 mod shaped;
 mod stand_in;
+mod texts;
 
 use std::ops::Range;
 

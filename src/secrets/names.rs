@@ -102,16 +102,26 @@ pub(super) fn is_placeholder(value: &str) -> bool {
     });
     lower.len() < 4
         || shell
+        || is_template(&lower)
         || wrapped('<', '>')
-        || ["redacted", "(sensitive", "(known after", "${", "%{", "{{"]
-            .iter()
-            .any(|part| lower.contains(part))
+        || ["redacted", "(sensitive", "(known after"].iter().any(|part| lower.contains(part))
         || lower.bytes().all(|byte| b"x*.-_ ".contains(&byte))
         || among(
             "true false null none string number bool required optional enabled disabled default auto \
-             password secret token sensitive example test dummy mock fake basic bearer",
+             password secret token sensitive example test dummy mock fake basic bearer \
+             unused ignored anything invalid wrong expired missing unknown empty placeholder",
             &lower,
         )
+}
+
+/// A generated password can hold `${` too, but hardly ever around a name.
+fn is_template(value: &str) -> bool {
+    ["${", "%{", "{{"].iter().filter_map(|opening| value.split_once(opening)).any(|(_, rest)| {
+        let name = rest.split(['}', '(', '[', '|', ':']).next().unwrap_or_default();
+        name.len() > 1
+            && name.len() < rest.len()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._- ".contains(&byte))
+    })
 }
 
 /// Whether `value` is a word that means something elsewhere too, so that only the place where it

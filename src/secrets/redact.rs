@@ -154,7 +154,7 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
         Action::Shell(_) => &[],
     });
     let settings = env.flatten().map(|(name, value)| (name.as_str(), value.as_str()));
-    for (name, text) in settings.chain(arguments.filter_map(|word| super::scrub::setting(word))) {
+    for (name, text) in settings.chain(arguments.filter_map(|word| super::texts::setting(word))) {
         secrets.extend(declared.in_setting(name, text).into_iter().map(|found| value(text, found)));
     }
     // Two secrets of one name must not look alike.

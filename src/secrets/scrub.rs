@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use indexmap::IndexMap;
@@ -13,9 +13,10 @@ use super::declared::{Declared, is_hcl, is_marked, parts, state_secrets};
 use super::forms::Escape;
 use super::known::Known;
 use super::stand_in::stand_in;
-use super::{Found, Kind, Reading, each_string, find, names};
+use super::texts::{Role, each_change, each_text};
+use super::{Found, Kind, Reading, find, names};
 use crate::configuration::{LOCK_FILE, Node, identifiers};
-use crate::scenario::{Action, CommandLine, Env, File, FileChanges, FilePath, Files, Scenario, Step};
+use crate::scenario::{Files, Scenario};
 use crate::text::{count, list, regex, splice};
 
 /// How many layers of base64 are looked through.
@@ -42,20 +43,6 @@ impl Default for Scrubber {
         let (declared, secrets, replaced) = Default::default();
         Self { salt: rand::random(), declared, secrets, known: None, replaced }
     }
-}
-
-/// What a text is to its scenario.
-#[derive(Clone, Copy)]
-enum Role<'a> {
-    File(&'a FilePath),
-    /// The value of the variable with this name.
-    Setting(&'a str),
-    Other,
-}
-
-/// The variable and the value in an argument such as `-var=name=value`, or the one after `-var`.
-pub(super) fn setting(word: &str) -> Option<(&str, &str)> {
-    word.trim_start_matches('-').strip_prefix("var=").unwrap_or(word).split_once('=')
 }
 
 impl Scrubber {
@@ -203,83 +190,4 @@ fn encoded(text: &str) -> impl Iterator<Item = (Range<usize>, String)> {
     regex!("[A-Za-z0-9+/]{14,}={0,2}")
         .find_iter(text)
         .filter_map(|run| Some((run.range(), decoded(run.as_str())?)))
-}
-
-fn steps(scenario: &mut Scenario) -> impl Iterator<Item = &mut Step> {
-    scenario.steps.iter_mut().chain(scenario.variants.values_mut().flat_map(|variant| &mut variant.steps))
-}
-
-fn each_change(scenario: &mut Scenario, visit: &mut impl FnMut(&mut FileChanges)) {
-    steps(scenario).for_each(|step| visit(&mut step.files));
-    scenario.variants.values_mut().for_each(|variant| visit(&mut variant.files));
-    scenario.by_version.iter_mut().for_each(|overlay| visit(&mut overlay.files));
-}
-
-/// Replaces each text of `scenario` with what `edit` makes of it, given its place and its role.
-fn each_text(scenario: &mut Scenario, edit: &mut impl FnMut(&str, Role, &str) -> String) -> Result<()> {
-    let mut edit_file = |path: &FilePath, file: &mut File| {
-        // Bytes that are not text are kept, and the text between them is read.
-        let chunks = file.content.utf8_chunks().map(|chunk| {
-            let text = if chunk.valid().len() < 4 {
-                chunk.valid().to_owned()
-            } else {
-                edit(path.as_str(), Role::File(path), chunk.valid())
-            };
-            [text.as_bytes(), chunk.invalid()].concat()
-        });
-        *file = file.rewritten(chunks.concat());
-    };
-    scenario.files.0.iter_mut().for_each(|(path, file)| edit_file(path, file));
-    each_change(scenario, &mut |changes| {
-        changes.iter_mut().for_each(|(path, file)| file.iter_mut().for_each(|file| edit_file(path, file)));
-    });
-    let mut edit_env = |env: &mut Env| {
-        for (name, value) in env {
-            *value = edit("env", Role::Setting(name.as_str()), value.as_str())
-                .parse()
-                .expect("a stand-in adds no NUL");
-        }
-    };
-    edit_env(&mut scenario.env);
-    scenario.variants.values_mut().for_each(|variant| edit_env(&mut variant.env));
-    steps(scenario).for_each(|step| edit_env(&mut step.env));
-    for step in steps(scenario) {
-        step.stdin = step.stdin.as_ref().map(|stdin| edit("steps", Role::Other, stdin));
-        step.action = match &step.action {
-            Action::Shell(script) => Action::Shell(edit("steps", Role::Other, script)),
-            Action::Core(line) => {
-                let (global, subcommand, own) = line.parts();
-                let own = own.iter().map(|word| match setting(word) {
-                    Some((name, value)) => {
-                        word[..word.len() - value.len()].to_owned()
-                            + &edit("steps", Role::Setting(name), value)
-                    }
-                    None => edit("steps", Role::Other, word),
-                });
-                Action::Core(CommandLine::of(
-                    global.iter().cloned().chain([subcommand.to_owned()]).chain(own),
-                ))
-            }
-        };
-    }
-    edit_strings(&mut scenario.title, "title", edit)?;
-    edit_strings(&mut scenario.hosts, "hosts", edit)?;
-    scenario.variants.values_mut().try_for_each(|variant| edit_strings(&mut variant.hosts, "hosts", edit))?;
-    edit_strings(&mut scenario.services, "services", edit)?;
-    edit_strings(&mut scenario.symptom, "match", edit)?;
-    edit_strings(&mut scenario.expect, "expect", edit)
-}
-
-fn edit_strings<T>(part: &mut T, place: &str, edit: &mut impl FnMut(&str, Role, &str) -> String) -> Result<()>
-where
-    T: serde::Serialize + serde::de::DeserializeOwned,
-{
-    let original = serde_json::to_value(&*part)?;
-    let mut json = original.clone();
-    each_string(&mut json, "", &mut |key, text| *text = edit(place, Role::Setting(key), text));
-    if json != original {
-        *part = serde_json::from_value(json)
-            .with_context(|| format!("cannot replace the secrets in `{place}`"))?;
-    }
-    Ok(())
 }

@@ -92,6 +92,7 @@ fn junit_fails_where_the_run_does() {
             .descendants()
             .any(|node| node.text().is_some_and(|text| text.contains("</script><img src=EVIL>")))
     );
+    assert!(!document.root_element().has_attribute("skipped"));
     roxmltree::Document::parse(&render(&RESULTS[1], "junit")).unwrap();
 }
 

@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::support::Folder;
+use crate::support::{Folder, Ran, tool};
 
 #[rstest]
 #[case("go.mod", "module github.com/Acme/terraform-provider-big-widget/v2\r\n", "")]
@@ -17,6 +17,13 @@ fn the_provider_is_found(#[case] file: &str, #[case] text: &str, #[case] argumen
     let last = workflow["jobs"]["scenarios"]["steps"].as_array().unwrap().last().unwrap();
     assert_eq!(last["uses"], "acme/tfrepro@v1");
     assert_eq!(last["with"]["args"], "--set acme/big-widget=./terraform-provider-big-widget");
+}
+
+#[rstest]
+fn the_workflow_passes_actionlint(#[values("", "--action acme/tfrepro@v1")] arguments: &str) {
+    let folder = Folder::new();
+    folder.run(&format!("init --provider acme/widget {arguments}")).exits(0);
+    Ran::of(tool("actionlint").arg(folder.path(".github/workflows/tfrepro.yml"))).exits(0);
 }
 
 #[test]

@@ -284,6 +284,31 @@ fn state_is_taken_with_its_dependencies_and_the_same_stand_ins() {
 }
 
 #[test]
+fn files_that_are_broken_or_not_utf8_leak_nothing() {
+    let folder = Folder::new();
+    folder.write("main.tf", "variable \"a\" {\n  sensitive = true\n  type ~> string\n  default = \"first words\"\n}\nlocals {\n  z = filemd5(\"code.zip\")\nvariable \"b\" { sensitive = true }\n");
+    folder.write(
+        "terraform.tfvars",
+        "\u{feff}b = \"second words\"\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    );
+    folder.write("code.zip", "PK\0\0packed secrets");
+    new(&folder, "", &[]).exits(0).says("code.zip is not text");
+    let taken = captured(&folder);
+    assert!(
+        file(&taken, "main.tf").contains("type ~> string")
+            && !file(&taken, "main.tf").contains("first words")
+    );
+    let variables =
+        &taken.files.0[&"terraform.tfvars".parse::<tfrepro::scenario::FilePath>().unwrap()].content;
+    let text = tfrepro::disk::decode(variables, "").unwrap();
+    assert!(
+        variables.starts_with(&[0xff, 0xfe]) && text.starts_with("b = ") && !text.contains("second"),
+        "{text}"
+    );
+    assert_eq!(file(&taken, "code.zip"), "");
+}
+
+#[test]
 fn bad_input_is_named() {
     let folder = Folder::new();
     new(&folder, "", &[]).exits(2).says("has no .tf file");

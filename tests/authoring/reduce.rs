@@ -85,16 +85,16 @@ fn state_and_modules_shrink() {
 }
 
 #[test]
-fn a_slowdown_is_measured_against_the_cheaper_cell() {
-    let spin = "i=0; while [ $i -lt $(cat rounds) ] && [ -f heavy ]; do i=$((i + 1)); done";
+fn a_cost_is_measured_against_the_cheaper_cell() {
+    let grow = "[ -f heavy ] || exit 0; dd if=/dev/zero of=/dev/null bs=$(cat size) count=1 2>/dev/null";
     let original = json!({
-        "matrix": { "terraform": "1.9.8" }, "watch": ["time"],
-        "files": { "rounds": "400", "heavy": "", "light": "" },
+        "matrix": { "terraform": "1.9.8" }, "watch": ["memory"], "ratio": 2.5,
+        "files": { "size": "64M", "heavy": "", "light": "" },
         "variants": { "slow": { "env": { "SLOW": "1", "UNUSED": "1" } }, "quick": {} },
-        "steps": [{ "shell": format!("[ -z \"$SLOW\" ] || {{ {spin}; }}") }],
+        "steps": [{ "shell": format!("[ -z \"$SLOW\" ] || {{ {grow}; }}") }],
     });
     let (_, small) = reduce(original, "--against variant=quick");
-    assert_eq!(paths(&small), ["rounds", "heavy"]);
+    assert_eq!(paths(&small), ["size", "heavy"]);
     assert_eq!(small.variants[0].env.len(), 1);
 }
 

@@ -40,6 +40,9 @@ fn ordinary_output_is_left_alone(#[case] text: &str) {
 #[case("GET /?api_key={}&page=2")]
 #[case("Authorization: Bearer {}")]
 #[case("export PGPASSWORD={}")]
+#[case("<SecretAccessKey>{}</SecretAccessKey>")]
+#[case("- name: DB_PASSWORD\n  value: {}")]
+#[case(r#""password": "[${%{}""#)]
 fn secrets_in_output_go_and_stay_distinct(#[case] template: &str) {
     let redactor = Redactor::new(&Scenario::default(), &[]);
     let [one, two] = ["k9Tq2xLm77", "Zr4wYb8Nc1"].map(|secret| {

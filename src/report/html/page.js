@@ -105,7 +105,7 @@ if (outcomes.length > 1) {
   const several = outcomes.some(({ scenario }) => scenario !== outcomes[0].scenario);
   for (const picker of [from, to]) {
     for (const { scenario, letter, status, summary } of outcomes) {
-      picker.add(new Option(`${several ? `${scenario} ` : ""}${letter} ${status} ${summary.slice(0, 80)}`));
+      picker.add(new Option(`${several ? `${scenario} ` : ""}${letter} (${status}) ${summary.slice(0, 80)}`));
     }
     picker.addEventListener("change", compare);
   }
