@@ -28,8 +28,9 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.body)
+    /// The first `limit` bytes of the body, as text.
+    pub fn start(&self, limit: usize) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.body[..self.body.len().min(limit)])
     }
 
     pub fn header(&self, name: &str) -> Option<String> {
@@ -60,7 +61,7 @@ impl Request {
             self.head.headers.keys().filter_map(|name| {
                 Some(format!("{name}: {}", shorten(&self.header(name.as_str())?, MAX_URL)))
             });
-        let body = String::from_utf8_lossy(&self.body[..self.body.len().min(MAX_DETAIL)]);
+        let body = self.start(MAX_DETAIL);
         Exchange {
             method: shorten(&gist.method, 20),
             url: shorten(&format!("{scheme}://{}{}", self.authority(), gist.target), MAX_URL),

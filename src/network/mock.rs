@@ -1,6 +1,6 @@
 //! Answers a request from a host's routes.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::collections::HashMap;
 
 use base64::Engine;
@@ -14,6 +14,11 @@ use crate::text::regex;
 
 /// The most bytes that a cell's requests can leave in the state.
 const MAX_STATE: usize = 64 << 20;
+
+/// Once a reply has echoed this many bytes, further echoes are empty.
+const MAX_ECHO: usize = 16 << 20;
+/// How much of a body a route searches.
+const MAX_SEARCHED: usize = 1 << 20;
 
 /// What a count is kept of, for each host.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -111,7 +116,7 @@ impl State {
                 .headers
                 .iter()
                 .all(|(name, want)| request.header(name.as_str()).is_some_and(|own| want.finds(&own)))
-            && pattern.body.iter().all(|want| want.finds(&request.text()));
+            && pattern.body.iter().all(|want| want.finds(&request.start(MAX_SEARCHED)));
         let Some(path) = pattern.path.as_ref().filter(|_| fits) else { return fits.then(HashMap::new) };
         let holes = regex!(r"\{(\w+)\}|\*");
         let compiled = self.paths.entry(path.to_string()).or_insert_with(|| {
@@ -128,23 +133,27 @@ impl State {
 
     fn renderer(&self, request: &Request, params: &HashMap<String, String>) -> impl Fn(&Template) -> String {
         let json = LazyCell::new(|| serde_json::from_slice::<Value>(&request.body).unwrap_or_default());
+        let look_up = move |echo: Echo| {
+            let text = match echo {
+                Echo::Json(path) => return json.pointer(&format!("/{}", path.replace('.', "/"))).cloned(),
+                Echo::Method => request.head.method.to_string(),
+                Echo::Host => request.host.clone(),
+                Echo::Path => request.head.uri.path().to_owned(),
+                Echo::Body => request.start(MAX_ECHO).into_owned(),
+                Echo::Param(name) => params.get(name)?.clone(),
+                Echo::Query(name) => request.query(name)?,
+                Echo::Header(name) => request.header(name)?,
+                Echo::Form(name) => message::field(&request.body, name)?,
+                Echo::State(name) => self.values.get(name)?.clone(),
+            };
+            Some(Value::from(text))
+        };
+        let echoed = Cell::new(0);
         move |template| {
             template.render(|echo| {
-                let text = match echo {
-                    Echo::Json(path) => {
-                        return json.pointer(&format!("/{}", path.replace('.', "/"))).cloned();
-                    }
-                    Echo::Method => request.head.method.to_string(),
-                    Echo::Host => request.host.clone(),
-                    Echo::Path => request.head.uri.path().to_owned(),
-                    Echo::Body => request.text().into_owned(),
-                    Echo::Param(name) => params.get(name)?.clone(),
-                    Echo::Query(name) => request.query(name)?,
-                    Echo::Header(name) => request.header(name)?,
-                    Echo::Form(name) => message::field(&request.body, name)?,
-                    Echo::State(name) => self.values.get(name)?.clone(),
-                };
-                Some(text.into())
+                let value = (echoed.get() < MAX_ECHO).then(|| look_up(echo))??;
+                echoed.set(echoed.get() + value.as_str().map_or_else(|| value.to_string().len(), str::len));
+                Some(value)
             })
         }
     }

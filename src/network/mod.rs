@@ -5,6 +5,7 @@
 
 mod directory;
 mod dns;
+mod generated;
 mod gist;
 mod log;
 mod message;
@@ -21,6 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 pub use directory::Directory;
+pub use generated::Generated;
 use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
 pub use replay::Replay;
@@ -63,6 +65,7 @@ struct Memory {
     listeners: usize,
     mocks: mock::State,
     replays: HashMap<String, replay::Replay>,
+    generated: Generated,
     /// The steps so far. The last is running.
     steps: Vec<StepId>,
     unrecorded: Option<String>,

@@ -16,7 +16,7 @@ use super::directory::Destination;
 use super::message::{self, MAX_BODY, Request, Response, refusal};
 use super::mock::Counted;
 use super::replay::Replay;
-use super::{Exchange, Handshake, World, tls, upstream};
+use super::{Exchange, Handshake, Memory, World, tls, upstream};
 use crate::engine::Connection;
 use crate::matrix::HostGrant;
 use crate::scenario::{Gist, Host, HostPattern, Period};
@@ -116,7 +116,7 @@ impl World {
     ) -> Result<http::Response<Full<bytes::Bytes>>> {
         let (head, body) = request.into_parts();
         let size = body.size_hint().upper().map_or(MAX_BODY as u64, |size| size.min(MAX_BODY as u64));
-        let _room = self.room.acquire_many(size.try_into()?).await?;
+        let mut room = self.room.acquire_many(size.try_into()?).await?;
         let body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| {
             if error.is::<http_body_util::LengthLimitError>() {
                 self.note(format!(
@@ -127,6 +127,8 @@ impl World {
             anyhow!(error)
         })?;
         let request = Request { host: name.to_owned(), port, tls, head, body: body.to_bytes() };
+        // A body of unknown length took room for the largest.
+        drop(room.split(room.num_permits().saturating_sub(request.body.len())));
         let gist = Gist::of(&request);
         let mut logged = Logged(self, request.exchange(&gist));
         let destination = self.directory.find(name);
@@ -138,7 +140,7 @@ impl World {
                 logged.1.detail.clear();
                 self.real(grant, &request, &gist).await?
             }
-            (_, None) => self.miss(&request, &gist),
+            (_, None) => self.replay(&request, &gist),
         };
         if request.head.method != Method::HEAD {
             response.headers_mut().remove(header::CONTENT_LENGTH);
@@ -163,7 +165,7 @@ impl World {
         }
         let Some(chosen) = self.memory().mocks.choose(pattern, host, request) else {
             if !host.recorded.is_empty() {
-                return Ok(self.replay(host, request, gist).unwrap_or_else(|| self.miss(request, gist)));
+                return Ok(self.replay(request, gist));
             }
             // Not 404, which a provider takes for "deleted", nor 500, which it tries again.
             self.note(format!("No route of {pattern} fits {exchange}, so it got 501."));
@@ -178,19 +180,29 @@ impl World {
         response.filter(|_| chosen.reply.is_none_or(|reply| !reply.reset)).context("reset by the route")
     }
 
-    fn replay(&self, host: &Host, request: &Request, gist: &Gist) -> Option<Response> {
-        let memory = &mut *self.memory();
-        let replay =
-            memory.replays.entry(request.host.clone()).or_insert_with(|| Replay::new(&host.recorded));
-        let entry = &host.recorded[replay.reply(&host.recorded, gist, &memory.steps)?];
-        let headers = entry.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
-        let body = entry.body.as_ref().map(|body| body.content.to_vec()).unwrap_or_default();
-        Some(message::response(entry.status.0, headers, body))
-    }
-
-    fn miss(&self, request: &Request, gist: &Gist) -> Response {
-        self.memory().unrecorded.get_or_insert_with(|| format!("{} {}", request.authority(), gist.brief()));
-        refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded")
+    fn replay(&self, request: &Request, gist: &Gist) -> Response {
+        let Memory { replays, generated, steps, unrecorded, .. } = &mut *self.memory();
+        generated.learn(&request.host, gist, &self.directory.hosts);
+        let [name, target, body] =
+            [&request.host, &gist.target, &gist.body].map(|text| generated.as_recorded(text));
+        let asked = Gist { target, body, ..gist.clone() };
+        let entry = match self.directory.find(&name) {
+            Destination::Mock(pattern, Host { recorded, .. }) => {
+                let replay = replays.entry(pattern.to_string()).or_insert_with(|| Replay::new(recorded));
+                replay.reply(recorded, &asked, steps).map(|place| &recorded[place])
+            }
+            _ => None,
+        };
+        let Some(entry) = entry else {
+            unrecorded.get_or_insert_with(|| format!("{} {}", request.authority(), gist.brief()));
+            return refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded");
+        };
+        let headers = entry.headers.iter().map(|(name, value)| (name.as_str(), generated.as_live(value)));
+        let body = entry.body.as_ref().map(|body| match body.text() {
+            Some(text) => generated.as_live(text).into_bytes(),
+            None => body.content.to_vec(),
+        });
+        message::response(entry.status.0, headers, body.unwrap_or_default())
     }
 
     async fn real(&self, grant: &HostGrant, request: &Request, gist: &Gist) -> Result<Response> {

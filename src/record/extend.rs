@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::exchange::Exchange;
 use super::ids::Pseudonyms;
-use crate::network::Replay;
+use crate::network::{Generated, Replay};
 use crate::scenario::{HostPattern, Recorded, Scenario};
 
 /// Matches the scenario as it was run with an `earlier` recording of it, which is what is added to.
@@ -55,10 +55,13 @@ pub(super) fn add(scenario: &mut Scenario, exchanges: Vec<Exchange>, ids: &mut P
     let whole = serde_json::to_string(&*scenario)?;
     scenario.files.texts().map(|(_, text)| text).chain([&*whole]).for_each(|text| ids.learn(text));
     let mut merges = indexmap::IndexMap::<HostPattern, Merge>::new();
-    let mut steps = Vec::new();
+    let (mut steps, mut generated) = (Vec::new(), Generated::default());
     for Exchange { host, port, mut entry } in exchanges {
         let sent = format!("{host} {} {}", entry.request.target, entry.request.body);
         ids.learn_sent(&percent_encoding::percent_decode_str(&sent).decode_utf8_lossy(), &whole);
+        ids.rewrite_all(&mut entry.request)?;
+        generated.learn(&ids.rewrite(&host), &entry.request, &scenario.hosts);
+        generated.pairs().for_each(|(live, recorded)| ids.replace_text(live, recorded));
         ids.rewrite_all(&mut entry.request)?;
         entry.request = entry.request.canonical();
         let name: HostPattern = ids.rewrite(&host).parse().map_err(|error| anyhow!("{error}"))?;

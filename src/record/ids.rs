@@ -39,6 +39,16 @@ fn find(text: &str) -> impl Iterator<Item = &str> {
     shapes.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
 }
 
+/// `bytes` with each stretch of text in them edited.
+pub(super) fn edit_bytes(bytes: &[u8], mut edit: impl FnMut(&str) -> String) -> Vec<u8> {
+    let chunks = bytes.utf8_chunks().map(|chunk| {
+        // Most stretches in random bytes are too short to hold anything.
+        let text = if chunk.valid().len() < 4 { chunk.valid().to_owned() } else { edit(chunk.valid()) };
+        [text.as_bytes(), chunk.invalid()].concat()
+    });
+    chunks.flatten().collect()
+}
+
 fn shape(id: &str) -> (usize, bool) {
     (id.len(), id.starts_with('A') && !id.contains('-'))
 }
@@ -111,7 +121,9 @@ impl Pseudonyms {
     }
 
     pub fn replace_text(&mut self, real: &str, made_up: &str) {
-        self.texts.push(Replacement(real.to_owned(), made_up.to_owned()));
+        if self.texts.iter().all(|own| own.0 != real) {
+            self.texts.push(Replacement(real.to_owned(), made_up.to_owned()));
+        }
     }
 
     fn pair(&mut self, real: &str, made_up: &str) {
@@ -145,12 +157,7 @@ impl Pseudonyms {
         match json {
             Value::String(text) => match BASE64_STANDARD.decode(&text).ok().filter(|_| key == "base64") {
                 None => self.rewrite(&text).into(),
-                Some(bytes) => {
-                    let chunks = bytes
-                        .utf8_chunks()
-                        .map(|chunk| [self.rewrite(chunk.valid()).as_bytes(), chunk.invalid()].concat());
-                    BASE64_STANDARD.encode(chunks.collect::<Vec<_>>().concat()).into()
-                }
+                Some(bytes) => BASE64_STANDARD.encode(edit_bytes(&bytes, |text| self.rewrite(text))).into(),
             },
             Value::Array(items) => items.into_iter().map(|item| self.rewrite_json(item, key)).collect(),
             Value::Object(map) => Value::Object(

@@ -121,6 +121,7 @@ pub async fn record(
     add_unknown_names(&mut scenario.hosts, &real);
     ids.rewrite_all(&mut scenario)?;
     scrubber.scenario(&mut scenario)?;
+    scrub_binary_replies(&mut scenario.hosts, &mut scrubber);
 
     let text = scenario.to_yaml()?;
     if let Some((name, _)) = secret.iter().find(|(_, value)| value.len() >= DISTINCT && text.contains(value))
@@ -136,6 +137,15 @@ pub async fn record(
     let replay = Cell { file: cell.file.with(scenario.clone()).into(), axes: cell.axes.clone() };
     let (outcome, differences) = verify::replay(session, &replay, &real, &mut scrubber).await?;
     Ok(Recording { scenario, outcome, added, differences, notes })
+}
+
+/// A format such as protobuf has its strings between bytes that are not text.
+fn scrub_binary_replies(hosts: &mut Hosts, scrubber: &mut Scrubber) {
+    let bodies =
+        hosts.values_mut().flat_map(|host| &mut host.recorded).filter_map(|entry| entry.body.as_mut());
+    for body in bodies.filter(|body| body.text().is_none()) {
+        *body = body.rewritten(ids::edit_bytes(&body.content, |text| scrubber.text("hosts", text)));
+    }
 }
 
 fn is_recorded(host: &Host) -> bool {

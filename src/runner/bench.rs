@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -259,7 +260,9 @@ impl<'a> Bench<'a> {
         }
         if let Some(account) = self.reach.account.as_ref().filter(|_| self.tweaks.cleans.is_none()) {
             self.findings.extend(Box::pin(self.session.clean_up_elsewhere(account)).await);
-            self.findings.extend(account.notice());
+            let notice = account.notice();
+            self.session.left_behind.fetch_or(notice.is_some(), Ordering::Relaxed);
+            self.findings.extend(notice);
         }
         let debug = alive.and(debug)?.unwrap_or_default();
         let (log, debug) = (self.redactor.text(&self.log), String::from_utf8_lossy(&debug));

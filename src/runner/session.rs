@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
@@ -30,6 +31,8 @@ pub struct Session {
     pub events: Events,
     /// Cancel it, and running steps are interrupted, given time to write their state, and killed.
     pub interrupt: CancellationToken,
+    /// Whether a cell has left something in a real account.
+    pub(super) left_behind: AtomicBool,
     pub(super) built: BuiltImages,
     pub(super) logs: Logs,
     pool: OnceCell<Arc<Pool>>,
@@ -68,6 +71,7 @@ impl Session {
             catalog: Catalog::new(source, store.clone(), lock.clone(), options.offline, events.clone()),
             images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
             logs: Logs::new(&store),
+            left_behind: AtomicBool::new(false),
             built: BuiltImages::default(),
             interrupt: CancellationToken::new(),
             pool: OnceCell::new(),
@@ -114,6 +118,11 @@ impl Session {
     pub fn save_lock(&self, files: &[Arc<ScenarioFile>]) -> Result<()> {
         let own = self.options.set.is_empty() && files.iter().all(|file| self.project.contains(&file.path));
         if own { self.lock.save() } else { Ok(()) }
+    }
+
+    /// Whether any cell left something in a real account. The person has been told what.
+    pub fn left_behind(&self) -> bool {
+        self.left_behind.load(Ordering::Relaxed)
     }
 
     /// Ends when no cell holds a worker.

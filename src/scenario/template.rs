@@ -11,9 +11,6 @@ use serde_json::Value;
 use crate::text::regex;
 use crate::yaml::as_text;
 
-/// The most that a template grows by.
-const MAX_ECHO: usize = 16 << 20;
-
 /// Text in which `{{ request.PART }}` and `{{ state.NAME }}` are filled in. `| json` after either
 /// writes the value as JSON. Any other braces are text.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -64,16 +61,10 @@ fn holes() -> &'static regex::Regex {
 impl Template {
     /// What `look_up` does not find is empty, or `null` as JSON.
     pub fn render(&self, look_up: impl Fn(Echo) -> Option<Value>) -> String {
-        let mut room = MAX_ECHO;
-        let fill = |hole: &regex::Captures| {
-            let value = Echo::parse(&hole[1]).filter(|_| room > 0).and_then(&look_up);
-            let text = match (value, hole.get(2)) {
-                (Some(Value::String(text)), None) => text,
-                (None, None) => String::new(),
-                (value, _) => value.unwrap_or_default().to_string(),
-            };
-            room = room.saturating_sub(text.len());
-            text
+        let fill = |hole: &regex::Captures| match (Echo::parse(&hole[1]).and_then(&look_up), hole.get(2)) {
+            (Some(Value::String(text)), None) => text,
+            (None, None) => String::new(),
+            (value, _) => value.unwrap_or_default().to_string(),
         };
         holes().replace_all(&self.0, fill).into_owned()
     }

@@ -9,6 +9,7 @@ use super::{Hosts, Route, Scenario};
 use crate::yaml::{KeyPath, Places};
 
 const MAX_PORTS: usize = 16;
+const MAX_ROUTES: usize = 1000;
 const MAX_SERVICES: usize = 8;
 
 pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
@@ -47,6 +48,9 @@ fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
         if host.ports.len() > MAX_PORTS || host.ports.contains(&0) {
             let message = format!("a host has at most {MAX_PORTS} ports, each from 1 to 65535");
             return Err(places.error(&at.join_key("ports"), message));
+        }
+        if host.routes.len() > MAX_ROUTES {
+            return Err(places.error(&at.join_key("routes"), format!("more than {MAX_ROUTES} routes")));
         }
         if let Some((index, fault)) =
             host.routes.iter().enumerate().find_map(|(index, route)| Some((index, fault(route)?)))

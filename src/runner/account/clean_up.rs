@@ -104,7 +104,7 @@ impl Session {
             Box::pin(destroy).await.ok();
             if account.owned().is_empty() {
                 return (cell.axes != own).then(|| {
-                    format!("These versions could not destroy what the cell created; {} did.", cell.axes)
+                    format!("Its own versions could not destroy what the cell created; {} did.", cell.axes)
                 });
             }
         }
