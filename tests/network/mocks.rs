@@ -1,0 +1,85 @@
+//! Routes, state and the log.
+
+use crate::support::Folder;
+use crate::{cell, fetches, printed, shell};
+
+#[test]
+fn routes_match_on_every_part_and_echo_the_request() {
+    let hosts = r#"
+hosts:
+  "*.a.test":
+    routes: [{ response: { body: "any {{ request.host }}" } }]
+  api.a.test:
+    ports: [80, 8080]
+    routes:
+      - request: { path: "/users/{name}/*", query: { page: 2 } }
+        response: { body: "{{ request.params.name }} {{ request.query.page }} {{ other }}" }
+      - request: { method: post, body: { regex: 'size.: [0-9]' } }
+        response: { status: 201, body: "{{ request.json.tags.1 | json }} {{ request.json.size }}" }
+      - request: { method: POST, headers: { x-role: admin } }
+        response: { body: "{{ request.form.b }} {{ request.headers.X-Role }}" }
+      - request: { path: /turns }
+        responses: [{ body: first }, { base64: bGF0ZXI= }]
+      - response: { status: 404 }
+"#;
+    let script = r#"
+get 'http://API.a.test:8080/users/ann/keys/1?page=2'
+get 'http://api.a.test/users/ann/keys/1?page=3'
+get --post-data '{"size": 3, "tags": ["x", "y"]}' http://api.a.test/
+get --post-data 'a=1&b=c%20d' --header 'X-Role: the admin' http://api.a.test/
+for turn in 1 2 3; do get http://api.a.test/turns; done
+get http://b.c.a.test/"#;
+    let want = [
+        "ann 2 {{ other }} 200",
+        "404",
+        "\"y\" 3 201",
+        "c d the admin 200",
+        "first 200",
+        "later 200",
+        "later 200",
+        "any b.c.a.test 200",
+    ];
+    assert_eq!(printed(&cell(&shell(hosts, script), "")), want);
+}
+
+#[test]
+fn state_lasts_across_steps_and_never_into_another_cell() {
+    let scenario = r#"
+matrix: { image: alpine, terraform: 1.9.8 }
+variants: { a: {}, b: {}, c: {}, d: {} }
+files: {}
+hosts:
+  127.0.0.1:
+    ports: [9000]
+    routes:
+      - { request: { method: POST }, set: { "made {{ request.path }}": yes, last: "{{ request.body }}" } }
+      - { when: { "made {{ request.path }}": yes }, response: { body: "{{ state.last }}" } }
+      - { when: { last: null }, response: { body: empty } }
+steps:
+  - { id: one, shell: "wget -qO - http://127.0.0.1:9000/x; wget -qO - --post-data kept http://127.0.0.1:9000/x" }
+  - { id: two, shell: "wget -qO - http://127.0.0.1:9000/x" }
+expect:
+  - steps: { one: { stdout: empty }, two: { stdout: kept } }
+"#;
+    Folder::with_scenario(scenario).run("run s.yaml --jobs 1").exits(0).says("4 ok");
+}
+
+#[test]
+fn go_trusts_a_mock_in_an_image_with_no_ca_store_and_the_log_has_it_all() {
+    let hosts = "watch: [outputs, requests]\nhosts: { a.test: { routes: [{ label: home, response: { body: hi } }] } }";
+    let scenario = fetches("https://a.test/?b=2&X-Amz-Date=${uuid()}&a=1") + hosts + "\nsteps: [apply]";
+    let result = Folder::with_scenario(&scenario).json("run s.yaml", 0);
+    let step = &result["cells"][0]["steps"][0];
+    assert_eq!(step["outputs"]["body"], "hi");
+    assert_eq!(step["network"]["lookups"], serde_json::json!([{ "name": "a.test", "found": true }]));
+    assert!(step["network"]["handshakes"][0]["hello_bytes"].as_u64().unwrap() > 100);
+    assert!(
+        result["outcomes"].to_string().contains("GET https://a.test/?a=1&b=2 (home) -> 200"),
+        "{result:#}"
+    );
+}
+
+#[test]
+fn a_cell_with_no_hosts_gets_no_ca() {
+    assert_eq!(printed(&cell(&shell("", "echo \"[$SSL_CERT_FILE]\""), "")), ["[]"]);
+}

@@ -1,0 +1,161 @@
+//! What a granted cell leaves in the account.
+
+use std::process::Stdio;
+
+use rstest::rstest;
+
+use crate::cloud::{Cloud, wait_until};
+use crate::support::{Folder, Ran};
+use crate::tfrepro;
+
+const IMPORT: &str = "import workload_object.old http://store.example/old";
+const IMPORT_BLOCK: &str = "import {\nto = workload_object.old\nid = \"http://store.example/old\"\n}";
+/// Never ends, and starts only when `made` exists.
+const HANG: &str = "resource \"terraform_data\" \"hang\" {\ninput = workload_object.made.id\n\
+                    provisioner \"local-exec\" { command = \"wget -q http://store.example/hanging; sleep 900\" }\n}";
+
+/// A cloud that has `old`, and a scenario with `old`, `made` and `more`.
+fn account(more: &str, rest: &str) -> (Cloud, Folder) {
+    let main = format!(
+        r#"
+terraform {{
+  required_providers {{ workload = {{ source = "tfrepro/workload" }} }}
+}}
+variable "tfrepro_id" {{}}
+variable "old" {{ default = "old" }}
+resource "workload_object" "old" {{
+  url  = "http://store.example"
+  name = var.old
+}}
+resource "workload_object" "made" {{
+  url  = workload_object.old.url
+  name = var.tfrepro_id
+}}
+{more}"#
+    );
+    let main = serde_json::Value::from(main);
+    let matrix = "matrix: { image: alpine, terraform: 1.9.8, tfrepro/workload: 1.0.0 }";
+    let cloud = Cloud::start();
+    cloud.put("/old", "{}");
+    (cloud, Folder::with_scenario(&format!("{matrix}\nfiles: {{ main.tf: {main} }}\n{rest}")))
+}
+
+fn run(cloud: &Cloud, folder: &Folder, flags: &str) -> Ran {
+    Ran::of(&mut tfrepro(folder, &format!("run s.yaml --profile stand-in {} {flags}", cloud.grant())))
+}
+
+#[track_caller]
+fn assert_cleaned(cloud: &Cloud, folder: &Folder) {
+    let requests = cloud.contents().requests.clone();
+    assert_eq!(requests.iter().filter(|line| line.starts_with("PUT")).count(), 1, "{requests:#?}");
+    assert_eq!(cloud.paths(), ["/old"], "{requests:#?}");
+    assert_eq!(folder.path("state/tfrepro").read_dir().unwrap().count(), 0);
+}
+
+/// Runs the command that `notice` suggests.
+fn follow_advice(folder: &Folder, notice: &str) -> Ran {
+    let command = notice.lines().find_map(|line| line.trim().strip_prefix("tfrepro run")).unwrap();
+    Ran::of(&mut tfrepro(folder, &format!("run {command}")))
+}
+
+#[rstest]
+#[case::command("", format!("steps: [{IMPORT}, apply]"), "1 ok")]
+#[case::block(IMPORT_BLOCK, "steps: [apply]".into(), "1 ok")]
+#[case::script(IMPORT_BLOCK, "steps: [{ shell: terraform apply -auto-approve }]".into(), "1 ok")]
+#[case::timeout(HANG, format!("steps: [{IMPORT}, {{ run: apply, timeout: 10s }}]"), "1 timeout")]
+fn what_was_imported_stays_and_what_was_created_goes(
+    #[case] more: &str,
+    #[case] steps: String,
+    #[case] want: &str,
+) {
+    let (cloud, folder) = account(more, &steps);
+    run(&cloud, &folder, "").exits(0).says(want);
+    assert_cleaned(&cloud, &folder);
+}
+
+#[test]
+fn an_imported_object_stays_even_if_it_depends_on_a_created_one() {
+    let (cloud, folder) = account(IMPORT_BLOCK, "steps: [apply]");
+    let reversed = folder.read("s.yaml").replace("workload_object.old.url", r#"\"http://store.example\""#);
+    folder.write(
+        "s.yaml",
+        reversed.replace("name = var.old", r"name = var.old\ndepends_on = [workload_object.made]"),
+    );
+    run(&cloud, &folder, "").exits(0).says("1 ok");
+    assert_cleaned(&cloud, &folder);
+}
+
+#[rstest]
+#[case::destroy("destroy")]
+#[case::replace("apply -var old=new")]
+#[case::saved_plan("plan -destroy -out saved, apply saved")]
+fn a_step_does_not_destroy_what_was_there_before(#[case] steps: &str) {
+    let (cloud, folder) = account("", &format!("steps: [{IMPORT}, apply, {steps}]"));
+    run(&cloud, &folder, "").exits(3).says("it would destroy workload_object.old").says("--allow-destroy");
+    assert_cleaned(&cloud, &folder);
+}
+
+#[test]
+fn planted_state_is_not_destroyed_unless_that_is_allowed() {
+    let (cloud, folder) = account("", "");
+    let state = serde_json::json!({ "version": 4, "terraform_version": "1.9.8", "serial": 1, "lineage": "a", "resources": [{
+        "mode": "managed", "type": "workload_object", "name": "old",
+        "provider": "provider[\"registry.terraform.io/tfrepro/workload\"]",
+        "instances": [{ "attributes": { "id": "http://store.example/old", "url": "http://store.example", "name": "old" } }],
+    }] });
+    let state = serde_json::Value::from(state.to_string());
+    let scenario =
+        folder.read("s.yaml").replace("files: {", &format!("files: {{ terraform.tfstate: {state},"));
+    folder.write("s.yaml", scenario + "steps: [apply, destroy]");
+    run(&cloud, &folder, "").exits(3).says("it would destroy workload_object.old");
+    assert_cleaned(&cloud, &folder);
+    run(&cloud, &folder, "--allow-destroy").exits(0);
+    assert!(cloud.paths().is_empty());
+}
+
+#[test]
+fn another_version_destroys_what_the_cells_own_cannot() {
+    let fails_on_old_core = "resource \"terraform_data\" \"stubborn\" {\ninput = workload_object.made.id\n\
+        provisioner \"local-exec\" {\nwhen = destroy\ncommand = \"terraform version | grep -q v1.9\"\n}\n}";
+    let steps = format!("steps: [{IMPORT}, {{ run: apply, with: {{ terraform: 1.5.7 }} }}]");
+    let (cloud, folder) = account(fails_on_old_core, &steps);
+    let result = run(&cloud, &folder, "--format json").exits(0).json();
+    assert!(result["cells"][0]["findings"].to_string().contains("terraform=1.9.8"), "{result:#}");
+    assert_cleaned(&cloud, &folder);
+}
+
+#[test]
+fn after_a_failed_destroy_the_person_is_told_how_to_finish_it() {
+    let (cloud, folder) = account(IMPORT_BLOCK, "steps: [apply]");
+    cloud.contents().refuses = Some("DELETE");
+    let ran = run(&cloud, &folder, "").says("left these in a real account").says("workload_object.made [id=");
+    cloud.contents().refuses = None;
+    follow_advice(&folder, &ran.stderr).exits(0);
+    assert_cleaned(&cloud, &folder);
+}
+
+#[rstest]
+#[case::interrupted(rustix::process::Signal::INT)]
+#[case::killed(rustix::process::Signal::KILL)]
+fn an_interrupted_run_cleans_up_and_a_killed_one_is_reported(#[case] signal: rustix::process::Signal) {
+    let (cloud, folder) = account(HANG, &format!("steps: [{IMPORT}, apply]"));
+    let mut command = tfrepro(&folder, &format!("run s.yaml --profile stand-in {}", cloud.grant()));
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let journal = || {
+        std::fs::read_to_string(
+            folder.path("state/tfrepro").read_dir().ok()?.next()?.ok()?.path().join("left.txt"),
+        )
+        .ok()
+    };
+    wait_until(|| cloud.contents().requests.iter().any(|line| line.ends_with("/hanging")));
+    wait_until(|| journal().is_some_and(|left| left.contains("--allow-destroy")));
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal).unwrap();
+    child.wait().unwrap();
+    if signal == rustix::process::Signal::INT {
+        return assert_cleaned(&cloud, &folder);
+    }
+    let next =
+        Ran::of(&mut tfrepro(&folder, "list s.yaml --profile stand-in")).says("workload_object.made [id=");
+    follow_advice(&folder, &next.stderr).exits(0);
+    assert_eq!(cloud.paths(), ["/old"]);
+}
