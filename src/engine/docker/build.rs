@@ -83,7 +83,7 @@ impl Docker {
                             .iter()
                             .flat_map(|text| text.lines())
                             .filter(|line| !line.is_empty())
-                            .map(str::to_owned),
+                            .map(|line| console::strip_ansi_codes(line).into_owned()),
                     );
                     lines.drain(..lines.len().saturating_sub(LAST_LINES));
                     continue;
