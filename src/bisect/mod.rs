@@ -90,6 +90,11 @@ pub async fn bisect(session: &Session, file: &ScenarioFile, request: &Request) -
         .collect();
 
     let mut notes = resumed.into_iter().chain(line.notes.clone()).chain(timeline.notes).collect_vec();
+    if !study.may_rerun(&line.cells[0]) && study.repeat() == 1 {
+        notes.push(
+            "These cells reach real hosts, so each ran once, unconfirmed; --repeat 2 confirms.".to_owned(),
+        );
+    }
     notes.extend(controls.iter().map(|control| describe_control(&study, &line, control)));
     let reported =
         line.reported.filter(|_| line.is_reported_by_scenario()).map(|at| study.result(&line.cells[at]));

@@ -74,6 +74,9 @@ impl<'a> Prober<'a> {
             self.weigh_cost().await;
             let before = (self.known(), self.times);
             if self.search.next(&before.0, 1).is_empty() {
+                if !self.study.may_rerun(&self.line.cells[0]) {
+                    return Ok(());
+                }
                 self.confirm().await?;
                 self.study.settle(&self.probed()).await?;
                 self.allow_for_flakiness(&mut measured).await?;

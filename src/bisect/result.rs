@@ -93,6 +93,10 @@ pub enum Turn {
     Gone,
     /// A newer line starts with the bug because its fix came later, and was backported.
     PredatesFix,
+    /// The symptom is first seen here. Every older version fails in another way, which may hide it.
+    FirstSeen,
+    /// Every newer version fails in another way, which may hide it.
+    LastSeen,
     /// Neither side is the bug.
     Changed,
 }

@@ -58,8 +58,18 @@ impl Timeline {
             (None, Some(reported)) if line.is_reported_by_scenario() => outcome.id == reported.outcome.id,
             (None, _) => !outcome.is_fine(),
         };
+        // Another failure between two stretches only widens their boundary. At an end of the line it
+        // is where the symptom goes out of sight.
+        let is_unknown = |stretch: &Stretch| stretch.outcome.symptom == Some(Symptom::Unknown);
+        let borders_symptom = |at: usize| {
+            let inner = [(0, 1), (all.len() - 1, all.len().saturating_sub(2))]
+                .into_iter()
+                .find(|(end, _)| *end == at);
+            inner.and_then(|(_, inner)| all.get(inner)).is_some_and(|inner| is_bug(&inner.outcome))
+        };
         let judged =
-            all.iter().filter(|stretch| stretch.outcome.symptom != Some(Symptom::Unknown)).collect_vec();
+            all.iter().enumerate().filter(|(at, stretch)| !is_unknown(stretch) || borders_symptom(*at));
+        let judged = judged.map(|(_, stretch)| stretch).collect_vec();
         let published = |at: usize| {
             releases.iter().find(|release| Some(&release.version) == line.revision(at).release())?.published
         };
@@ -70,6 +80,8 @@ impl Timeline {
             let (low, high) = (*before.range.end(), *after.range.start());
             let was_seen = boundaries.iter().any(|(earlier, _): &(Boundary, _)| earlier.turn == Turn::Gone);
             let turn = match (is_bug(&before.outcome), is_bug(&after.outcome)) {
+                _ if is_unknown(before) => Turn::FirstSeen,
+                _ if is_unknown(after) => Turn::LastSeen,
                 (false, true)
                     if was_seen
                         && predates(
@@ -138,7 +150,7 @@ impl Timeline {
                 "This range or source has no release between {leaps}; the change may lie in one."
             ));
         }
-        if all.len() != judged.len() {
+        if all.iter().any(is_unknown) {
             notes.push(
                 "Versions that fail in another way count as neither having the symptom nor lacking it."
                     .to_owned(),
@@ -209,19 +221,16 @@ fn headline(
     };
     let (oldest, newest) = (line.revision(*first.range.start()), line.revision(*last.range.end()));
     if boundaries.is_empty() {
-        let tested = prober.known().iter().filter(|probe| probe.shown().is_some()).count();
-        let skipped = last.range.end() - first.range.start() + 1
-            - judged
-                .iter()
-                .map(|stretch| prober.known()[stretch.range.clone()].iter().filter_map(Probe::shown).count())
-                .sum::<usize>();
-        return match skipped {
+        let known = prober.known();
+        let tested =
+            judged.iter().flat_map(|stretch| &known[stretch.range.clone()]).filter_map(Probe::shown).count();
+        return match line.cells.len() - tested {
             0 => format!(
                 "Nothing changed in the range: all {tested} versions from {oldest} to {newest} have the same outcome."
             ),
-            _ => format!(
-                "Nothing changed in the {tested} versions that were run. That proves nothing about the {} between them.",
-                count(skipped, "other")
+            others => format!(
+                "Nothing changed in the {tested} versions that were judged. That proves nothing about the {}.",
+                count(others, "other")
             ),
         };
     }
@@ -241,6 +250,8 @@ fn headline(
             Turn::Gone if !again => format!("there from {oldest}, gone in {at}"),
             Turn::Gone => format!("gone in {at}"),
             Turn::PredatesFix => format!("also in {at}, which is older than that fix"),
+            Turn::FirstSeen => format!("first seen in {at}, after another failure"),
+            Turn::LastSeen => format!("last seen in {}, then another failure", boundary.before),
             Turn::Changed => format!("changed in {at}"),
         }
     });

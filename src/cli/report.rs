@@ -1,6 +1,6 @@
 //! `tfrepro report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
@@ -45,7 +45,19 @@ impl Render {
                 whole => return context.emit(&whole),
             }
         }
+        // A result can come from anyone, and its paths say where snapshots are written.
+        let (project, here) = (&context.session()?.project, std::env::current_dir()?);
+        let is_ours = |path: &Path| {
+            project.contains(path) || path.canonicalize().is_ok_and(|path| path.starts_with(&here))
+        };
+        let mut scenarios = shards.iter().flat_map(|(_, shard)| &shard.scenarios);
+        if let Some(foreign) = scenarios.find(|scenario| !is_ours(&scenario.path)).filter(|_| self.update) {
+            return Err(bad_input!(
+                "{} is not in this project, so its snapshot is not written",
+                foreign.path.display()
+            ));
+        }
         let mode = if self.update { SnapshotMode::Update } else { SnapshotMode::Compare };
-        context.emit(&Report::Run(suite::merge(shards, &Snapshots::new(&context.session()?.project, mode))?))
+        context.emit(&Report::Run(suite::merge(shards, &Snapshots::new(project, mode))?))
     }
 }

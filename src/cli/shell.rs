@@ -43,6 +43,16 @@ impl Shell {
         let (cell, _) = reported_cell(&matrix)?;
         let prepared = session.prepare(&cell).await?;
         let mut bench = Bench::open(session, &prepared, Tweaks::default()).await?;
+        context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
+        let code = self.visit(&mut bench, context).await;
+        // Closing is also what cleans up in a real account, so it happens on every path.
+        let closed = bench.close(Vec::new()).await;
+        closed.iter().flat_map(|closed| &closed.findings).for_each(|finding| context.tell(finding));
+        let code = code?;
+        closed.map(|_| if code == 0 { Exit::Matched } else { Exit::Differs })
+    }
+
+    async fn visit(&self, bench: &mut Bench<'_>, context: &Context) -> Result<i32> {
         let steps = if self.after {
             bench.run_steps().await?
         } else {
@@ -50,21 +60,14 @@ impl Shell {
             bench.initialise().await?.into_iter().filter(|init| init.status != Status::Ok).collect()
         };
         context.progress.clear();
-        context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
         steps.iter().for_each(|step| context.tell(&format!("{}: {}", step.id, step.status)));
-
-        let on_terminal = io::stdin().is_terminal();
         let size = termios::tcgetwinsize(io::stdin()).ok().map(|size| (size.ws_row, size.ws_col));
-        let raw = on_terminal.then(RawMode::enter).transpose()?;
+        let _raw = io::stdin().is_terminal().then(RawMode::enter).transpose()?;
         let show = |stream, data: &[u8]| match stream {
             Stream::Stdout => io::stdout().write_all(data).and_then(|()| io::stdout().flush()),
             Stream::Stderr => io::stderr().write_all(data),
         };
-        let code = bench.interact(self.command.as_deref(), size, keyboard(), show).await;
-        drop(raw);
-        let closed = bench.close(steps).await;
-        closed?.findings.iter().for_each(|finding| context.tell(finding));
-        Ok(if code? == 0 { Exit::Matched } else { Exit::Differs })
+        bench.interact(self.command.as_deref(), size, keyboard(), show).await
     }
 }
 

@@ -69,9 +69,9 @@ impl<'a> Study<'a> {
         Ok(())
     }
 
-    /// Whether `cell` may be run more often than the answer strictly needs.
-    pub fn may_rerun(&self, _cell: &Cell) -> bool {
-        true
+    /// Whether `cell` may be run more often than was asked. Each run in a real account costs money.
+    pub fn may_rerun(&self, cell: &Cell) -> bool {
+        !self.session.is_live(cell)
     }
 
     pub fn session(&self) -> &'a Session {

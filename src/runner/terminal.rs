@@ -38,7 +38,10 @@ impl Bench<'_> {
                 Some(data) = typed.recv() => process.input(data).await,
                 () = self.session.interrupt.cancelled() => return Err(super::Interrupted.into()),
                 event = process.next() => match event? {
-                    ProcessEvent::Output(stream, data) => show(stream, &data)?,
+                    ProcessEvent::Output(stream, data) => {
+                        self.overhear(&data);
+                        show(stream, &data)?;
+                    }
                     ProcessEvent::Idle => {}
                     ProcessEvent::Ended(exit) => return Ok(exit.context("this image has no /bin/sh")?.code),
                 },

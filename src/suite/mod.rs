@@ -74,8 +74,15 @@ pub async fn run(
             result.cells.push(cell);
         }
     }
+    let snapshots = Snapshots::new(&session.project, mode);
     if shard.is_none() {
-        result.conclude(&Snapshots::new(&session.project, mode))?;
+        result.conclude(&snapshots)?;
+        return Ok(result);
+    }
+    for scenario in &mut result.scenarios {
+        if snapshots.path(scenario, session.profile).exists() {
+            scenario.snapshot = SnapshotState::Deferred;
+        }
     }
     Ok(result)
 }

@@ -84,6 +84,8 @@ pub enum SnapshotState {
     /// There is none, or none for these cells.
     #[default]
     Absent,
+    /// There is one, which is compared when the shards are merged.
+    Deferred,
     Matches,
     Differs {
         path: PathBuf,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{ScenarioResult, SnapshotState};
@@ -102,6 +102,11 @@ impl<'a> Snapshots<'a> {
         parent.unwrap_or(&full).join("snapshots")
     }
 
+    pub(super) fn path(&self, scenario: &ScenarioResult, profile: Profile) -> PathBuf {
+        self.folder(&scenario.path)
+            .join(format!("{}@{profile}.snap", scenario.name.as_str().replace('/', "__")))
+    }
+
     /// Whether any scenario beside `scenario` has a snapshot for `profile`.
     pub fn any_for(&self, scenario: &Path, profile: Profile) -> bool {
         let mut files = std::fs::read_dir(self.folder(scenario)).into_iter().flatten().flatten();
@@ -117,7 +122,12 @@ impl<'a> Snapshots<'a> {
         outcomes: &BTreeMap<OutcomeId, Outcome>,
     ) -> Result<SnapshotState> {
         let folder = self.folder(&scenario.path);
-        let path = folder.join(format!("{}@{profile}.snap", scenario.name.as_str().replace('/', "__")));
+        let path = self.path(scenario, profile);
+        let shown = path.display();
+        ensure!(
+            scenario.snapshot != SnapshotState::Deferred || path.exists(),
+            "{shown} is not here; merge in a checkout"
+        );
         let complete = cells.iter().all(|cell| cell.status != Status::Unavailable);
         match self.mode {
             SnapshotMode::Update if !complete => return Ok(SnapshotState::Withheld),

@@ -33,6 +33,17 @@ fn with_a_symptom_other_failures_are_neither_present_nor_absent() {
 }
 
 #[test]
+fn a_symptom_between_other_failures_is_not_said_to_come_or_go() {
+    let versions = "--set 'terraform=[1.7.5, 1.8.5, 1.9.1, 1.9.2]'";
+    let result = Folder::new()
+        .json(&format!("bisect {} {versions} --match 'no expansion'", own("count-self-reference-panic")), 0);
+    assert_eq!(
+        result["headline"],
+        "First seen in 1.8.5, after another failure, last seen in 1.9.1, then another failure."
+    );
+}
+
+#[test]
 fn with_no_range_it_widens_from_the_reported_cell_and_stops_at_the_change() {
     let scenario =
         "reported: { terraform: 1.10.3 }\nfiles: {}\nsteps: [{ run: console, stdin: 'element([1], -1)' }]";

@@ -46,6 +46,8 @@ fn four_shards_equal_one_run_and_any_other_set_is_refused() {
     let snapshot = format!("snapshots/a@{}.snap", crate::support::profile());
     folder.write(&snapshot, folder.read(&snapshot).replace("hello", "bye"));
     folder.run("report 1.json 2.json 3.json 4.json").exits(1).says("differs from the snapshot");
+    std::fs::remove_file(folder.path(&snapshot)).unwrap();
+    folder.run("report 1.json 2.json 3.json 4.json").exits(3).says("merge in a checkout");
 }
 
 #[test]

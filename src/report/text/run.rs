@@ -101,7 +101,7 @@ fn checks(scenario: &ScenarioResult, cells: &[&CellResult], page: &mut Page) {
         SnapshotState::Withheld => {
             page.line(2, [plain("The snapshot was not written, since a cell could not run.")])
         }
-        SnapshotState::Absent | SnapshotState::Matches => {}
+        SnapshotState::Absent | SnapshotState::Deferred | SnapshotState::Matches => {}
     }
 }
 
