@@ -8,8 +8,6 @@ use hcl_edit::structure::{Body, Structure};
 
 use crate::scenario::FilePath;
 
-const MAX_DEPTH: usize = 64;
-
 /// A block, a label, an attribute or an object's key. As in the JSON syntax, a block's labels nest.
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -108,35 +106,10 @@ pub fn syntax_error(text: &str) -> Option<SyntaxError> {
 }
 
 pub(super) fn parse_native(text: &str) -> Result<Body, SyntaxError> {
-    if let Some(line) = too_deep(text) {
-        return Err(SyntaxError { line, message: format!("it is nested more than {MAX_DEPTH} deep") });
-    }
     // Terraform accepts a byte-order mark. Spaces of its length keep the offsets right.
     let text = text.replacen('\u{feff}', "   ", usize::from(text.starts_with('\u{feff}')));
     hcl_edit::parser::parse_body(&text)
         .map_err(|error| SyntaxError { line: error.location().line(), message: error.message().to_owned() })
-}
-
-/// The line at which the parser, which recurses, would come near the end of its stack.
-fn too_deep(text: &str) -> Option<usize> {
-    let mut open = 0_usize;
-    let deep = |line: &str| {
-        // Each of these operators in one expression is a level too.
-        let mut chained = 0;
-        let is_comment = line.trim_start().starts_with(['#', '/']);
-        !is_comment
-            && line.bytes().any(|byte| {
-                match byte {
-                    b'(' | b'[' | b'{' => open += 1,
-                    b')' | b']' | b'}' => open = open.saturating_sub(1),
-                    b'!' | b'?' => chained += 1,
-                    b',' | b'"' => chained = 0,
-                    _ => {}
-                }
-                open + chained > MAX_DEPTH
-            })
-    };
-    text.lines().position(deep).map(|index| index + 1)
 }
 
 fn body(body: &Body) -> NodeKind {

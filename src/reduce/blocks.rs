@@ -48,8 +48,49 @@ impl Graph {
     }
 }
 
-/// Each block or local as a part. With `providers`, each provider instead, with all that uses it.
-pub fn parts(document: &Value, providers: bool) -> (Vec<Part>, Vec<usize>) {
+/// The parts of a configuration: first its blocks and locals, then its providers.
+pub struct Blocks {
+    pub parts: Vec<Part>,
+    /// Where the providers start. Each has all that uses it as its dependents.
+    pub count: usize,
+    names: Vec<String>,
+}
+
+impl Blocks {
+    /// The blocks that can go, and leave all that `clues` names, as an error or a change does.
+    pub fn unrelated(&self, clues: &str) -> Vec<usize> {
+        let clues = clues
+            .replace("\" \"", ".")
+            .replace(" \"", ".")
+            .replace("output ", "output.")
+            .replace("variable.", "var.");
+        let is_named = |name: &String| {
+            clues
+                .match_indices(name)
+                .any(|(at, _)| !clues[at + name.len()..].starts_with(char::is_alphanumeric))
+        };
+        let mut needed = self.names.iter().map(is_named).collect_vec();
+        if !needed.contains(&true) {
+            return Vec::new();
+        }
+        // Blocks with no address, such as `terraform`, are needed without being referred to.
+        self.names.iter().positions(|name| name.contains(" of ")).for_each(|part| needed[part] = true);
+        let mut pending = needed.iter().positions(|needed| *needed).collect_vec();
+        let needs = self
+            .parts
+            .iter()
+            .enumerate()
+            .flat_map(|(part, own)| own.dependents.iter().map(move |dependent| (*dependent, part)));
+        let mut needs = needs.into_group_map();
+        while let Some(part) = pending.pop() {
+            let own = needs.remove(&part).unwrap_or_default();
+            pending.extend(own.into_iter().filter(|part| !std::mem::replace(&mut needed[*part], true)));
+        }
+        (0..self.count).filter(|part| !needed[*part]).collect()
+    }
+}
+
+pub fn of(document: &Value) -> Blocks {
     let sources = cut::sources(document);
     let native = sources.iter().filter(|source| super::level::is_native(&source.path));
     let parsed = native.filter_map(|source| Some((source, parse(&source.path, source.text)?))).collect_vec();
@@ -118,6 +159,6 @@ pub fn parts(document: &Value, providers: bool) -> (Vec<Part>, Vec<usize>) {
         }
         graph.parts.get_mut(&address).into_iter().for_each(|part| part.dependents.push(dependent));
     }
-    let offered = if providers { blocks..graph.parts.len() } else { 0..blocks };
-    (graph.parts.into_values().collect(), offered.collect())
+    let (names, parts) = graph.parts.into_iter().map(|((_, name), part)| (name, part)).unzip();
+    Blocks { parts, count: blocks, names }
 }

@@ -293,6 +293,11 @@ impl<'a> Goal<'a> {
         Some(tries(&self.wanted[0].views)).filter(|tries| *tries > 1)
     }
 
+    /// Every fact that has to stay, as text.
+    pub fn clues(&self) -> String {
+        self.wanted.iter().flat_map(|wanted| wanted.views.keys()).flat_map(|(_, facts)| facts).join("\n")
+    }
+
     /// What is kept, in words.
     pub fn describe(&self) -> String {
         let views = &self.wanted[0].views;

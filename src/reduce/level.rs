@@ -13,6 +13,8 @@ use crate::text::regex;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Level {
+    /// A guess that often saves most of the search: at once, every block that the bug does not name or need.
+    Unrelated,
     Providers,
     Files,
     Blocks,
@@ -29,13 +31,11 @@ pub enum Level {
     Blanks,
 }
 
-/// Providers come first, since every run pays for starting them.
-pub fn levels() -> impl Iterator<Item = Level> {
+/// Providers come early, since every run pays for starting them.
+pub fn levels() -> Vec<Level> {
     use Level::*;
-    [Providers, Files, Blocks, Steps, State, Settings]
-        .into_iter()
-        .chain((0..8).map(Nested))
-        .chain([Items, Lines, Comments, Blanks])
+    let large = [Unrelated, Providers, Files, Blocks, Steps, State, Settings];
+    large.into_iter().chain((0..8).map(Nested)).chain([Items, Lines]).collect()
 }
 
 /// What can be removed from one scenario at one level.
@@ -61,13 +61,22 @@ pub fn is_native(path: &FilePath) -> bool {
 }
 
 impl Level {
-    pub fn offer(self, document: &Value) -> Offer<'_> {
+    /// `clues` is what the bug shows, in words.
+    pub fn offer<'a>(self, document: &'a Value, clues: &str) -> Offer<'a> {
         let entries =
             |found: Vec<(Pointer, String)>| found.into_iter().map(|(at, _)| Cut::Entry(at)).collect_vec();
         let cuts = match self {
-            Self::Providers | Self::Blocks => {
-                let (parts, offered) = blocks::parts(document, self == Self::Providers);
-                return Offer { document, parts, offered };
+            Self::Unrelated | Self::Providers | Self::Blocks => {
+                let mut blocks = blocks::of(document);
+                let offered = match self {
+                    Self::Blocks => 0..blocks.count,
+                    Self::Providers => blocks.count..blocks.parts.len(),
+                    _ => {
+                        blocks.parts.push(Part { cuts: Vec::new(), dependents: blocks.unrelated(clues) });
+                        blocks.parts.len() - 1..blocks.parts.len()
+                    }
+                };
+                return Offer { document, parts: blocks.parts, offered: offered.collect() };
             }
             Self::Files => entries(files(document)),
             Self::Steps => entries(everywhere(document, &["steps/*", "by_version/*"])),

@@ -50,9 +50,14 @@ pub struct Reduced {
     pub notes: Vec<String>,
 }
 
-/// The lines of all the files that a scenario starts with.
+/// The lines of the configuration that a scenario starts with.
 pub fn lines(scenario: &Scenario) -> usize {
-    scenario.files.texts().map(|(_, text)| text.lines().count()).sum()
+    scenario
+        .files
+        .texts()
+        .filter(|(path, _)| path.is_configuration())
+        .map(|(_, text)| text.lines().count())
+        .sum()
 }
 
 /// Whether the reported cell ends alike in `file` and in `edited`, which has other secrets in it.
@@ -144,33 +149,35 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Goes through the levels again and again, since removing one thing frees others.
     async fn run(&self, mut document: Document) -> Result<Document> {
-        let mut task = None;
+        // Removing one thing frees others, so the levels are gone through until none removes more.
         loop {
-            let before = document.clone();
-            for level in level::levels().take_while(|_| !self.is_late()) {
-                let offer = level.offer(&document);
-                if offer.size() == 0 {
-                    continue;
-                }
-                let holds = async |chosen: Vec<usize>| {
-                    Ok(!self.is_late() && self.holds(offer.without(&chosen), level).await?)
-                };
-                let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
-                if !removed.is_empty() {
-                    document = offer.without(&removed);
-                    let left = count(lines(&serde_json::from_value(document.clone())?), "line");
-                    task.replace(self.session.events.task(format!(
-                        "{left} left after {}",
-                        count(self.goal.runs.load(Ordering::Relaxed), "run")
-                    )));
-                }
+            let smaller = self.pass(document.clone(), &level::levels()).await?;
+            if smaller == document {
+                // Last, since a change to them would make every remembered verdict useless.
+                return self.pass(document, &[Level::Comments, Level::Blanks]).await;
             }
-            if document == before {
-                return Ok(document);
+            document = smaller;
+        }
+    }
+
+    async fn pass(&self, mut document: Document, levels: &[Level]) -> Result<Document> {
+        let mut task = None;
+        for level in levels.iter().take_while(|_| !self.is_late()) {
+            let offer = level.offer(&document, &self.goal.clues());
+            let holds = async |chosen: Vec<usize>| {
+                let candidate = offer.without(&chosen);
+                Ok(candidate != document && !self.is_late() && self.holds(candidate, *level).await?)
+            };
+            let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
+            if !removed.is_empty() {
+                document = offer.without(&removed);
+                let left = count(lines(&serde_json::from_value(document.clone())?), "line");
+                let runs = count(self.goal.runs.load(Ordering::Relaxed), "run");
+                task.replace(self.session.events.task(format!("{left} left after {runs}")));
             }
         }
+        Ok(document)
     }
 
     async fn holds(&self, candidate: Document, level: Level) -> Result<bool> {

@@ -28,9 +28,11 @@ pub async fn sweep(
                 }
                 // Each of two may be able to go only while the other stays.
                 true => groups.push_front(group),
-                false if group.len() > 1 => {
+                // Halving a small group costs more tests than trying each of its parts.
+                false if group.len() > 4 => {
                     groups.extend(group.chunks(group.len().div_ceil(2)).map(<[_]>::to_vec))
                 }
+                false if group.len() > 1 => groups.extend(group.into_iter().map(|part| vec![part])),
                 false => {}
             }
         }
