@@ -56,3 +56,9 @@ fn a_service_does_not_outlive_a_killed_tfrepro() {
     tfrepro.wait().unwrap();
     crate::cloud::wait_until(|| containers(&name) == 0);
 }
+
+#[test]
+fn an_engine_without_containers_names_the_remedy() {
+    let folder = Folder::with_scenario(&shell(&service("a.test", "true"), "true"));
+    folder.run("run s.yaml --engine embedded --allow-service alpine").exits(3).says("use --engine docker");
+}

@@ -50,14 +50,16 @@ pub struct Ledger {
     unfinished: BTreeSet<String>,
     /// The object that an update or a destruction in progress began with.
     changing: Vec<Object>,
-    /// Addresses that held something from before the cell.
-    planted: BTreeSet<String>,
-    imported: BTreeSet<String>,
+    /// Addresses that were planted or imported. Only its id can show that an object there is the cell's.
+    brought: BTreeSet<String>,
+    /// Addresses at which a step replaced something of the person's. The successor is theirs too.
+    replaced: BTreeSet<String>,
 }
 
 impl Ledger {
     pub fn plant(&mut self, address: String) {
-        self.planted.insert(address);
+        self.begun.remove(&address);
+        self.brought.insert(address);
     }
 
     /// Reads more of a step's standard output, as text or as a JSON stream. Says whether it held news.
@@ -84,10 +86,10 @@ impl Ledger {
         );
         let Some(found) = progress.captures(message) else { return false };
         let sizes =
-            [self.made.len(), self.begun.len(), self.changing.len(), self.planted.len(), self.imported.len()];
+            [self.made.len(), self.begun.len(), self.changing.len(), self.replaced.len(), self.brought.len()];
         if sizes.iter().any(|size| *size >= MAX_RESOURCES) {
             // With no room for more evidence, none of it can be trusted to destroy by.
-            self.planted.extend(self.made.iter().map(|object| object.address.clone()));
+            self.replaced.extend(self.made.iter().map(|object| object.address.clone()));
             self.begun.clear();
             return false;
         }
@@ -103,7 +105,7 @@ impl Ledger {
             "Creation complete" => {
                 self.unfinished.remove(&address);
                 self.begun.remove(&address);
-                self.made.push(object);
+                self.made.extend((!self.replaced.contains(&address)).then_some(object));
             }
             "Modifying" | "Destroying" => {
                 self.changing.retain(|earlier| earlier.address != address);
@@ -116,25 +118,28 @@ impl Ledger {
                     Some(at) if ended == "Destruction complete" => drop(self.made.remove(at)),
                     Some(at) => self.made[at] = object,
                     None if self.owns(&before) => self.begun.retain(|own| *own != address),
-                    // What takes its place stands for something that the person had.
-                    None => self.plant(address),
+                    None if ended == "Destruction complete" => {
+                        self.made.retain(|own| own.address != address);
+                        self.replaced.insert(address);
+                    }
+                    None => {}
                 }
             }
-            _ => drop(self.imported.insert(address)),
+            _ => self.plant(address),
         }
         true
     }
 
     fn find(&self, object: &Object) -> Option<usize> {
-        let imported = self.imported.contains(&object.address);
+        let brought = self.brought.contains(&object.address);
         let same = |own: &Object| match (&own.id, own.address == object.address) {
             (Some(_), true) => own.id == object.id,
-            (None, true) => !imported,
+            (None, true) => !brought,
             // It was moved.
-            (Some(_), false) => !imported && own.id == object.id && own.kind() == object.kind(),
+            (Some(_), false) => !brought && own.id == object.id && own.kind() == object.kind(),
             (None, false) => false,
         };
-        self.made.iter().position(same).filter(|_| !self.planted.contains(&object.address))
+        self.made.iter().position(same).filter(|_| !self.replaced.contains(&object.address))
     }
 
     /// Whether the cell created `object`.
@@ -144,7 +149,7 @@ impl Ledger {
 
     /// Whether `object` is known to be from before the cell.
     pub fn is_foreign(&self, object: &Object) -> bool {
-        self.planted.contains(&object.address) || self.imported.contains(&object.address)
+        self.replaced.contains(&object.address) || self.brought.contains(&object.address)
     }
 
     /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.
@@ -154,7 +159,8 @@ impl Ledger {
         let missing = self.made.iter().enumerate().filter(|(at, _)| !known.contains(at));
         let cut_off =
             self.unfinished.iter().filter(|address| own.iter().all(|object| object.address != **address));
-        let doubtful = others.iter().filter(|object| !self.is_foreign(object));
+        let doubtful =
+            others.iter().filter(|object| !self.is_foreign(object) || self.begun.contains(&object.address));
         (own.iter().map(ToString::to_string))
             .chain(
                 missing
@@ -234,6 +240,16 @@ mod tests {
         let mut ledger = Ledger::default();
         [first, then].concat().as_bytes().chunks(7).for_each(|piece| _ = ledger.hear(piece));
         assert_eq!(ledger.owns(&Object { address: address.into(), id: Some(id.into()) }), want);
+    }
+
+    #[test]
+    fn what_is_created_because_a_planted_object_is_gone_is_owned() {
+        let object = |id: &str| Object { address: "t.a".into(), id: Some(id.into()) };
+        let mut ledger = Ledger::default();
+        ledger.plant("t.a".into());
+        assert!(!ledger.owns(&object("1")));
+        ledger.hear(MADE.as_bytes());
+        assert!(ledger.owns(&object("1")) && !ledger.owns(&object("0")));
     }
 
     #[test]
