@@ -80,8 +80,8 @@ pub(super) fn add(scenario: &mut Scenario, exchanges: Vec<Exchange>, ids: &mut P
             ids.align(&reply(&entry), &reply(&merge.earlier[place]));
             merge.passed = merge.passed.max(place + 1);
         }
+        ids.learn(&reply(&entry));
         if known.is_none() || (merge.diverged && !entry.request.is_write()) {
-            ids.learn(&reply(&entry));
             merge.diverged |= entry.request.is_write();
             merge.added.push((merge.passed, entry));
         }

@@ -113,7 +113,8 @@ impl Pseudonyms {
         earlier.values_mut().for_each(|ids| ids.reverse());
         for id in find(real) {
             if let Some(name) = earlier.get_mut(&shape(id)).and_then(Vec::pop)
-                && !self.ids.values().any(|own| own == name)
+                && !self.ids.contains_key(id)
+                && !self.ids.iter().any(|(real, own)| own == name && real != own)
             {
                 self.pair(id, name);
             }

@@ -64,10 +64,11 @@ fn a_recording_holds_no_secret_and_no_real_id() {
         &made,
         &uuid,
     ];
-    for secret in private.into_iter().chain(["authorization", "Signature=1", "127.0.0.1"]) {
+    for secret in private.into_iter().chain(["authorization", "127.0.0.1"]) {
         assert!(!text.contains(secret), "{secret} is in\n{text}");
     }
     assert!(text.contains("/tfrepro00000000"), "{text}");
+    assert_eq!(text.matches("Signature").count(), 1, "only the script has it");
     record(&cloud, &folder, "s.yaml -o r.yaml").exits(2).says("r.yaml exists");
     assert_eq!(folder.read("r.yaml"), text);
 }
