@@ -76,7 +76,8 @@ impl Context {
             session.close().await;
         }
         self.progress.clear();
-        result
+        let left_behind = self.session.get().is_some_and(Session::left_behind);
+        result.map(|exit| if left_behind && exit == Exit::Matched { Exit::CouldNotRun } else { exit })
     }
 
     /// Prints `report` in the chosen format, and says how to exit for it.
