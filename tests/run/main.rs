@@ -9,6 +9,7 @@ mod outcomes;
 mod shards;
 mod shell;
 mod snapshots;
+mod soak;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;

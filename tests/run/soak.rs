@@ -1,0 +1,48 @@
+//! Many cells in one process: one outcome, flat descriptors and little memory.
+//! `TFREPRO_SOAK_CELLS=5000` is the full form.
+#![cfg(target_os = "linux")]
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use itertools::Itertools;
+
+use crate::support::Folder;
+
+const CORES: &str = "[1.5.7, 1.7.5, 1.8.5, 1.9.1, 1.9.2, 1.9.6, 1.9.8, 1.10.0, 1.10.2, 1.10.3]";
+const IMAGES: &str = "[alpine, alpine-compat, ubuntu]";
+
+/// The open descriptors of a process, and its own memory in KiB.
+fn usage(pid: u32) -> Option<(usize, usize)> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let memory = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok())?;
+    Some((std::fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count(), memory))
+}
+
+#[test]
+fn many_cells_show_one_outcome_and_leak_nothing() {
+    let cells = std::env::var("TFREPRO_SOAK_CELLS").map_or(180, |cells| cells.parse::<usize>().unwrap());
+    let variants = (0..cells.div_ceil(30)).map(|number| format!("v{number}: {{}}")).join(", ");
+    let files = "files: { main.tf: 'resource \"terraform_data\" \"a\" { input = 1 }' }";
+    let folder = Folder::with_scenario(&format!(
+        "matrix: {{ image: {IMAGES}, terraform: {CORES} }}\nvariants: {{ {variants} }}\n{files}"
+    ));
+    folder.run("build s.yaml").exits(0);
+    let result = std::fs::File::create(folder.path("result")).unwrap();
+    let mut run =
+        folder.command("run s.yaml --jobs 2").stdout(result).stderr(Stdio::piped()).spawn().unwrap();
+    let progress = BufReader::new(run.stderr.take().unwrap()).lines();
+    let samples = progress.step_by(10).filter_map(|_| usage(run.id())).collect_vec();
+    assert!(run.wait().unwrap().success());
+    assert!(folder.read("result").contains("cells, 1 outcome"), "{}", folder.read("result"));
+
+    let (early, late) = samples.split_at(samples.len() / 3);
+    let [early, late] = [early, late]
+        .map(|part| part.iter().fold((0, 0), |most, own| (most.0.max(own.0), most.1.max(own.1))));
+    println!("{cells} cells: descriptors {} then {}, KiB {} then {}", early.0, late.0, early.1, late.1);
+    assert!(late.0 <= early.0 + 24, "descriptors grew from {} to {}", early.0, late.0);
+    // Each cell's result is kept for the report.
+    assert!(late.1 <= early.1 + 8192 + 8 * cells, "memory grew from {} to {} KiB", early.1, late.1);
+}
