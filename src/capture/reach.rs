@@ -72,7 +72,7 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
                         "--remote-modules takes the copy that `init` made"
                     };
                     folder.notes.push(format!(
-                        "The module {} is remote, and a cell has no network. {advice}.",
+                        "The module {} is remote, so whoever runs this has to be able to fetch it. {advice}.",
                         &key[1..]
                     ));
                 }

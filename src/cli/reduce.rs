@@ -50,7 +50,10 @@ impl Reduce {
                 "`reduce` reaches no real host; `tfrepro record` the scenario, and reduce the recording"
             ));
         }
-        let mut scenario = (*file.scenario).clone();
+        let mut scenario = (*session.matrix(&Arc::new(file.clone())).await?.file.scenario).clone();
+        if scenario != *file.scenario {
+            context.tell("Remote modules are reduced too, so the result holds what is left of their code.");
+        }
         scenario.symptom = self.symptom.or(scenario.symptom);
         let file = Arc::new(file.with(scenario.clone()));
 

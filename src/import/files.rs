@@ -168,12 +168,6 @@ pub(super) fn check(draft: &mut Draft) {
             .under("variable")
             .filter(|own| path.folder().is_empty() && own.named("default").next().is_none());
         unset.extend(required.map(|own| own.name.clone()).filter(|name| !given.contains(name.as_str())));
-        let remote = root
-            .under("module")
-            .filter(|own| own.text_of("source").is_some_and(|source| !source.starts_with('.')));
-        draft.notes.extend(
-            remote.map(|own| format!("The module {} is remote, and a cell has no network.", own.name)),
-        );
         // Of a string, only its interpolations are code.
         let code = regex!(r#"(?m)"[^"$\n]*"|#.*|^\s*(?:from|provider)\s*=.*"#).replace_all(text, "");
         let references =

@@ -81,7 +81,14 @@ impl Level {
             Self::Files => entries(files(document)),
             Self::Steps => entries(everywhere(document, &["steps/*", "by_version/*"])),
             Self::Settings => {
-                let paths = ["env/*", "steps/*/env/*", "hosts/*", "hosts/*/routes/*", "hosts/*/faults/*"];
+                let paths = [
+                    "env/*",
+                    "steps/*/env/*",
+                    "hosts/*",
+                    "hosts/*/routes/*",
+                    "hosts/*/recorded/*",
+                    "hosts/*/faults/*",
+                ];
                 entries(everywhere(document, &paths))
                     .into_iter()
                     .chain(arguments(document).into_iter().map(|(cut, _)| cut))

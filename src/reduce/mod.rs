@@ -85,7 +85,7 @@ pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Reque
     let goal = Goal::learn(session, &cell, others, !request.against.is_empty()).await?;
     session.events.note(format!("Keeping {}", goal.describe()));
 
-    let mut start = (*file.scenario).clone();
+    let mut start = cell.scenario().clone();
     settle::keep_variants(&mut start, &goal.cells().map(|cell| &cell.axes).collect_vec());
     let deadline = Instant::now().checked_add(request.time_limit);
     let search = Search { session, goal: &goal, deadline, verdicts: RefCell::default() };

@@ -98,6 +98,7 @@ pub(super) fn is_placeholder(value: &str) -> bool {
     let lower = value.trim().to_ascii_lowercase();
     let wrapped = |open, close| lower.starts_with(open) && lower.ends_with(close);
     let shell = value.strip_prefix('$').is_some_and(|name| {
+        let name = name.trim_start_matches('$');
         name.starts_with('(') || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     });
     lower.len() < 4

@@ -18,6 +18,7 @@ fn passing(value: &str) -> Redactor {
 #[rstest]
 #[case("Error: Invalid token: expected a string")]
 #[case("token: expired")]
+#[case("curl \"$URL?X-Amz-Signature=$$$RANDOM&token=${TOKEN}\"")]
 #[case("reading secret: \"db-main\" was not found")]
 #[case("  + password = (sensitive value)\n  + token    = (known after apply)")]
 #[case("   3:   password = var.db_password\n")]
