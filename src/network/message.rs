@@ -13,7 +13,7 @@ use crate::text::shorten;
 
 /// The largest body of a request, and of a real host's reply.
 pub const MAX_BODY: usize = 64 << 20;
-const MAX_DETAIL: usize = 4000;
+pub const MAX_DETAIL: usize = 4000;
 const MAX_URL: usize = 500;
 
 pub type Response = http::Response<Bytes>;

@@ -165,6 +165,8 @@ impl World {
         }
         let Some(chosen) = self.memory().mocks.choose(pattern, host, request) else {
             if !host.recorded.is_empty() {
+                // A recording knows no headers, and their signatures would only be redacted.
+                exchange.detail = crate::text::shorten(&gist.body, message::MAX_DETAIL);
                 return Ok(self.replay(request, gist));
             }
             // Not 404, which a provider takes for "deleted", nor 500, which it tries again.
