@@ -53,7 +53,7 @@ impl Record {
         let (cell, _) = crate::bisect::reported_cell(&matrix)?;
         context.tell(&format!("Recording {} ({} profile)", cell.axes, session.profile));
         let Recording { scenario, outcome, added, differences, notes } =
-            Box::pin(record::record(session, &cell, earlier.as_ref(), &self.wishes)).await?;
+            Box::pin(record::record(session, &file.scenario, &cell, earlier.as_ref(), &self.wishes)).await?;
         notes.iter().for_each(|note| context.tell(note));
 
         let yaml = scenario.to_yaml()?;

@@ -63,8 +63,10 @@ pub struct Recording {
 
 /// Runs `cell` against the granted hosts, and replays the result with no grant. With an `earlier`
 /// recording of the same scenario, or if the cell's own scenario is one, it adds what that lacks.
+/// `loaded` is the scenario as it was written: the cell's has copies of modules, which may be private.
 pub async fn record(
     session: &Session,
+    loaded: &Scenario,
     cell: &Cell,
     earlier: Option<&Scenario>,
     wishes: &Wishes,
@@ -99,11 +101,11 @@ pub async fn record(
     let passed = grants.passed_env()?;
     let secret = passed.iter().filter(|(name, value)| !is_plain(name, value, &taped)).collect_vec();
     secret.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
-    let mut own = cell.scenario().clone();
+    let mut own = loaded.clone();
     pass_env(&mut own, &passed)?;
     let exchanges = exchange::convert(taped, &mut scrubber)?;
 
-    let earlier = earlier.or(Some(cell.scenario()).filter(|own| own.hosts.values().any(is_recorded)));
+    let earlier = earlier.or(Some(loaded).filter(|own| own.hosts.values().any(is_recorded)));
     let mut scenario = match earlier {
         Some(earlier) => extend::start(earlier, &own, &mut ids)?,
         None => {
@@ -134,7 +136,8 @@ pub async fn record(
     notes.extend(scrubber.summary());
     notes.extend((ids.len() > 0).then(|| format!("Replaced {} with made-up ones.", count(ids.len(), "id"))));
     ids.rewrite_all(&mut real.steps)?;
-    let replay = Cell { file: cell.file.with(scenario.clone()).into(), axes: cell.axes.clone() };
+    let file = session.matrix(&cell.file.with(scenario.clone()).into()).await?.file;
+    let replay = Cell { file, axes: cell.axes.clone() };
     let (outcome, differences) = verify::replay(session, &replay, &real, &mut scrubber).await?;
     Ok(Recording { scenario, outcome, added, differences, notes })
 }
