@@ -1,7 +1,7 @@
 //! The scenarios have the same outcomes on every engine.
 //!
 //! Most of a run's time goes to moving binaries, so the core and the image are fixed here.
-//! `TFREPRO_ENGINE=embedded cargo test --test scenarios` runs every cell.
+//! `tfrepro run --engine embedded` runs every cell.
 
 use std::process::Command;
 use std::sync::LazyLock;
@@ -16,11 +16,12 @@ use crate::support::{Ran, repository};
 
 const RUN: &str = "run scenarios --format json --set terraform=1.9.8 --set image=alpine-compat";
 
-/// A rig with the checkout's project, less the scenarios that need a gigabyte of AWS provider.
+/// A rig with the checkout's project, less the scenarios that need a gigabyte of AWS provider, or
+/// a service, which only Docker starts.
 fn rig(on: On) -> Rig {
     let rig = Rig::new(on, "");
     let copy = r#"tar --exclude target -cf - matrix.yaml matrix.lock scenarios stand-ins | tar -xf - -C "$0"
-                  grep -rlZ hashicorp/aws "$0/scenarios" | xargs -0 rm -f"#;
+                  grep -rlZ -e hashicorp/aws -e ^services: "$0/scenarios" | xargs -0 rm -f"#;
     output(Command::new("sh").args(["-c", copy]).arg(rig.folder.0.path()).current_dir(repository("")));
     rig
 }
