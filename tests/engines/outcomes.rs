@@ -14,7 +14,7 @@ use tfrepro::store::Store;
 use crate::rig::{On, Rig, cells, outcomes, output};
 use crate::support::{Ran, repository};
 
-const RUN: &str = "run scenarios --format json --set terraform=1.9.8 --set image=alpine-compat";
+const RUN: &str = "run scenarios --format json --set terraform=1.9.8 --set image=terraform-compat";
 
 /// A rig with the checkout's project, less the scenarios that need a gigabyte of AWS provider, or
 /// a service, which only Docker starts.
@@ -48,7 +48,7 @@ static ON_DOCKER: LazyLock<Vec<Value>> = LazyLock::new(|| {
 fn an_engine_gives_what_docker_gives(#[values(On::Embedded, On::Rootless, On::Kubernetes)] on: On) {
     let (want, rig, usual) = (&*ON_DOCKER, rig(on), Store::default_root().unwrap());
     // What that run fetched, so that this one fetches nothing.
-    let digests = want.iter().flat_map(|cell| cell["digests"].as_object().unwrap().values());
+    let digests = want.iter().filter_map(|cell| cell["digests"].as_object()).flat_map(|own| own.values());
     let blobs =
         digests.unique().map(|digest| usual.join("blobs").join(&digest.as_str().unwrap()["sha256:".len()..]));
     output(
