@@ -163,3 +163,15 @@ fn a_mocked_host_and_a_mistaken_address_are_left_to_the_core() {
     }
     assert!(world.server.requests().is_empty());
 }
+
+#[test]
+fn a_remote_module_is_reduced_too() {
+    let (world, repository) = world();
+    let unused = "resource \"terraform_data\" \"unused\" {}\n";
+    repository.commit(&[("main.tf", &(output("file(\"missing\")") + unused))]);
+    let main = calling(&format!("git::{}", world.server.url("/git/m")), "");
+    world.folder.write("s.yaml", json!({ "files": { "main.tf": main } }).to_string());
+    world.run("reduce s.yaml -o small.yaml").exits(0).says("Remote modules are reduced too");
+    let small = world.folder.read("small.yaml");
+    assert!(small.contains("missing") && !small.contains("unused") && !small.contains("git::"), "{small}");
+}
