@@ -15,6 +15,17 @@ macro_rules! regex {
 }
 pub(crate) use regex;
 
+/// Like [`regex!`], for short text that every run reads, such as names and versions. It compiles
+/// in microseconds and not in a millisecond, searches slowly, and its classes are ASCII.
+macro_rules! short_regex {
+    ($pattern:expr) => {{
+        static REGEX: std::sync::LazyLock<regex_lite::Regex> =
+            std::sync::LazyLock::new(|| regex_lite::Regex::new($pattern).expect("a valid pattern"));
+        &*REGEX
+    }};
+}
+pub(crate) use short_regex;
+
 /// `text` on one line. Terraform wraps where it likes, so text is compared in this form.
 pub fn collapse(text: &str) -> String {
     text.split_whitespace().join(" ")
@@ -30,9 +41,18 @@ pub fn shorten(text: &str, limit: usize) -> String {
 
 /// `text` with control and direction characters spelled out, so that it cannot drive a terminal.
 pub fn inert(text: &str) -> String {
-    let active = regex!(r"[[\p{Cc}\u{202a}-\u{202e}\u{2066}-\u{2069}]--[\n\t]]");
-    let spelled = |found: &regex::Captures| found[0].escape_default().to_string();
-    active.replace_all(text, spelled).into_owned()
+    let is_active = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t'))
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
+        if is_active(c) {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
+        shown
+    })
 }
 
 /// `text` with each span replaced. Of spans that overlap, the first and then the longest wins, and

@@ -12,7 +12,7 @@ pub use serde_saphyr::path_map::PathKey as KeyPath;
 use serde_saphyr::path_map::PathMap;
 
 use crate::error::bad_input;
-use crate::text::regex;
+use crate::text::short_regex;
 
 /// How many nodes aliases may repeat in all. Depth and size have the parser's own limits.
 const MAX_ALIASED_NODES: usize = 50_000;
@@ -75,7 +75,7 @@ fn in_plain_words(message: &str, line: &str) -> String {
         _ if line.contains('\u{a0}') => {
             format!("{message} (this line has a no-break space; retype its spaces)")
         }
-        _ if regex!("^invalid [iu][0-9]+$").is_match(message) => "expected a whole number".to_owned(),
+        _ if short_regex!("^invalid [iu][0-9]+$").is_match(message) => "expected a whole number".to_owned(),
         "expected mapping start" => "expected keys with values, as in `key: value`".to_owned(),
         "expected sequence start" => "expected a list, as in `[one, two]`".to_owned(),
         _ => message.replace("invalid type: unit value", "this has no value"),
@@ -91,7 +91,7 @@ pub fn render(value: &impl Serialize) -> Result<String> {
 /// Quotes each plain scalar that would lose its spelling as a number or a boolean, so that `1.10`
 /// stays `1.10` and `007` stays `007` where a key takes either text or a collection.
 fn quote_lossy_scalars(text: &str) -> String {
-    let lossy = regex!(r"^(?:[-+]?[0-9.][0-9A-Za-z_.+-]*|(?i-u:true|false))$");
+    let lossy = short_regex!(r"^(?:[-+]?[0-9.][0-9A-Za-z_.+-]*|(?i:true|false))$");
     let mut quoted = String::with_capacity(text.len());
     let mut copied = 0;
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
@@ -231,7 +231,7 @@ macro_rules! checked_text {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                if $crate::text::regex!(concat!("^(?:", $pattern, ")$")).is_match(text) {
+                if $crate::text::short_regex!(concat!("^(?:", $pattern, ")$")).is_match(text) {
                     Ok(Self(text.into()))
                 } else {
                     Err(format!("`{text}` is not {}", $rule))

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::text::regex;
+use crate::text::short_regex;
 use crate::yaml::as_text;
 
 /// A line of the core axis.
@@ -59,8 +59,9 @@ impl FromStr for ProviderId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address =
-            regex!(r"^(?:([a-z0-9][a-z0-9.-]*(?::[0-9]+)?)/)?([a-z0-9][a-z0-9_-]*)/([a-z0-9][a-z0-9_-]*)$");
+        let address = short_regex!(
+            r"^(?:([a-z0-9][a-z0-9.-]*(?::[0-9]+)?)/)?([a-z0-9][a-z0-9_-]*)/([a-z0-9][a-z0-9_-]*)$"
+        );
         let lower = text.to_lowercase();
         let parts = address
             .captures(&lower)

@@ -20,13 +20,13 @@ use crate::yaml::{as_text, checked_text};
 checked_text!(
     /// The name of an image or a variant.
     Name,
-    r"[^\s=,\p{Cc}]+",
+    r"[^\s=,[:cntrl:]]+",
     "a name: leave out spaces, commas and `=`"
 );
 checked_text!(
     /// The name of a step, by which expectations and per-step axes refer to it.
     StepId,
-    r"[^\s=,@:\p{Cc}]+",
+    r"[^\s=,@:[:cntrl:]]+",
     "a step id: leave out spaces, commas, `=`, `:` and `@`"
 );
 

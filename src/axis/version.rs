@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::text::regex;
+use crate::text::short_regex;
 use crate::yaml::as_text;
 
 /// A release's version. `v1.9.8` is 1.9.8 and, as in Terraform, `1.10` is 1.10.0.
@@ -45,7 +45,7 @@ impl Version {
 
     /// The version, and how many of its numbers were written.
     fn parse(text: &str) -> Option<(Self, usize)> {
-        let pattern = regex!(r"^[vV]?([0-9]+(?:\.[0-9]+){0,2})([-+][0-9A-Za-z.+-]+)?$");
+        let pattern = short_regex!(r"^[vV]?([0-9]+(?:\.[0-9]+){0,2})([-+][0-9A-Za-z.+-]+)?$");
         let parts = pattern.captures(text.trim())?;
         let written = parts[1].split('.').count();
         let suffix = parts.get(2).map_or("", |suffix| suffix.as_str());

@@ -1,7 +1,6 @@
 //! The script in a baked image. Whatever a scenario wrote enters it as one quoted word, or as a
 //! file that it names.
 
-use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -9,12 +8,11 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use crate::axis::{Profile, Version};
-use crate::configuration::{LOCK_FILE, Requirements, unpin};
 use crate::engine::protocol::{STAGE, Staged};
 use crate::image::{OWN_CORE, Recipe};
 use crate::matrix::PlannedStep;
-use crate::runner::Prepared;
-use crate::scenario::{Action, CommandLine, Files, Pins};
+use crate::runner::{Course, Prepared};
+use crate::scenario::{Action, CommandLine};
 use crate::terraform::{Core, Layout};
 use crate::text::inert;
 
@@ -27,10 +25,7 @@ struct Script<'a> {
     text: String,
     /// The variables that point the core at what is staged.
     env: Vec<(String, String)>,
-    written: Files,
-    /// The folders, as `-chdir` options, in which `init` has run since anything changed.
-    initialised: HashSet<Vec<String>>,
-    needs_upgrade: bool,
+    course: Course,
 }
 
 /// Adds the script, and all that it uses, to the context of `recipe`.
@@ -43,9 +38,7 @@ pub fn add(prepared: &Prepared, profile: Profile, recipe: &mut Recipe) -> Result
         recipe,
         text: include_str!("run.sh").to_owned(),
         env: Vec::new(),
-        written: Files::default(),
-        initialised: HashSet::new(),
-        needs_upgrade: false,
+        course: Course::default(),
     };
     let cell = &prepared.cell;
     script.say(&format!("{}: {} ({profile} profile)", cell.file.name, cell.axes))?;
@@ -73,28 +66,18 @@ impl Script<'_> {
     }
 
     fn step(&mut self, index: usize) -> Result<()> {
-        let steps = &self.prepared.steps;
-        let (step, before, folder) = (&steps[index], steps[..index].last(), format!("steps/{}", index + 1));
+        let (step, folder) = (&self.prepared.steps[index], format!("steps/{}", index + 1));
         let version = step.core.1.release().cloned().unwrap_or(Version::UNRELEASED);
         let core = Core { product: step.core.0, version };
         self.text.push('\n');
-        if before.is_none_or(|before| (&before.core, &before.providers) != (&step.core, &step.providers)) {
-            self.needs_upgrade = before.is_some();
-            self.initialised.clear();
+        if self.course.enter(step) {
             self.stage(index, &core, &folder)?;
         }
-        self.write_files(step, &folder)?;
+        self.write_files(step, &core, &folder)?;
 
         let action = &step.step.action;
-        let chdir = match action {
-            Action::Core(line) => line.parts().0.to_vec(),
-            Action::Shell(_) => Vec::new(),
-        };
         let mut commands = Vec::new();
-        let needs_init =
-            !matches!(action.name(), "fmt" | "version") && self.initialised.insert(chdir.clone());
-        if needs_init && action.name() != "init" {
-            let init = CommandLine::of(chdir.into_iter().chain(["init".to_owned()]));
+        if let Some(init) = self.course.init_before(action) {
             commands.push((self.core_command(index, &core, &init)?, "/dev/null".to_owned(), &[][..]));
         }
         let command = match action {
@@ -127,11 +110,8 @@ impl Script<'_> {
             Some(_) => format!("{STAGE}/{}/{name}", Layout::BIN),
             None => OWN_CORE.to_owned(),
         };
-        let mut arguments = core.invocation(line).arguments;
-        let (global, subcommand, own) = line.parts();
-        if subcommand == "init" && self.needs_upgrade {
-            arguments.insert(global.len() + 1, "-upgrade".to_owned());
-        }
+        let arguments = self.course.invocation(core, line).arguments;
+        let (global, _, own) = line.parts();
         let added = global.len()..arguments.len() - own.len();
         let words = arguments.iter().enumerate().map(|(at, word)| match word.as_str() {
             "-json" if added.contains(&at) => Ok("$json".to_owned()),
@@ -160,21 +140,8 @@ impl Script<'_> {
         Ok(())
     }
 
-    fn write_files(&mut self, step: &PlannedStep, folder: &str) -> Result<()> {
-        let mut files = step.files.clone();
-        if self.prepared.cell.scenario().pins == Pins::Blank {
-            let versions = step.programs().map(|(component, revision)| {
-                (component, revision.release().cloned().unwrap_or(Version::UNRELEASED))
-            });
-            files = unpin(&files, &Requirements::of(&files), &versions.collect_vec()).files;
-        }
-        let mut changes = files.changes_since(&self.written);
-        changes.extend(step.step.files.keys().map(|path| (path.clone(), files.0.get(path).cloned())));
-        self.written = files;
-        for (path, file) in changes {
-            if path.is_configuration() || path.name() == LOCK_FILE {
-                self.initialised.clear();
-            }
+    fn write_files(&mut self, step: &PlannedStep, core: &Core, folder: &str) -> Result<()> {
+        for (path, file) in self.course.files(step, core, self.prepared.cell.scenario().pins).0 {
             let to = quote(&format!("./{path}"))?;
             let line = match file {
                 Some(file) => {

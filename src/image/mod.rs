@@ -21,7 +21,7 @@ use crate::event::Events;
 use crate::matrix::{Cell, Project};
 use crate::source::{Catalog, Wanted};
 use crate::store::Store;
-use crate::text::regex;
+use crate::text::short_regex;
 
 const BUILT_IN: [(&str, &str); 5] = [
     ("alpine", include_str!("../../images/alpine/Dockerfile")),
@@ -70,7 +70,7 @@ impl Images {
         events: Events,
     ) -> Result<Self> {
         let define = |name: Name, dockerfile: String, context, base: Option<&str>| {
-            let default = regex!(r"(?m)^ARG BASE=(\S+)").captures(&dockerfile);
+            let default = short_regex!(r"(?m)^ARG BASE=(\S+)").captures(&dockerfile);
             let base = base.or(default.as_ref().map(|default| &default[1])).map(str::parse).transpose();
             let base = base.map_err(|error| bad_input!("the image {name}: {error}"))?;
             anyhow::Ok(Definition { name, dockerfile, context, base })

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::Reference;
 use crate::axis::Platform;
 use crate::store::{Blob, Digest, Store};
-use crate::text::regex;
+use crate::text::short_regex;
 
 /// What a Dockerfile gets as its `BASE` argument.
 #[derive(Debug, Clone)]
@@ -37,7 +37,8 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn new(name: &str, dockerfile: &str, base: Base, platform: Platform) -> Self {
-        let name = regex!("[^a-z0-9]+").replace_all(&name.to_lowercase(), "-").trim_matches('-').to_owned();
+        let name =
+            short_regex!("[^a-z0-9]+").replace_all(&name.to_lowercase(), "-").trim_matches('-').to_owned();
         let name = if name.is_empty() { "image".to_owned() } else { name };
         Self {
             name,

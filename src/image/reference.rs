@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::axis::Platform;
 use crate::matrix::{ImageMirrors, Lock};
-use crate::text::regex;
+use crate::text::short_regex;
 
 const DOCKER_HUB: &str = "docker.io";
 
@@ -79,7 +79,7 @@ impl FromStr for Reference {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let shape = regex!(
+        let shape = short_regex!(
             r"^((?:[A-Za-z0-9.-]+(?::[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*)(?::([A-Za-z0-9_][A-Za-z0-9_.-]*))?(?:@(sha256:[0-9a-f]{64}))?$"
         );
         let parts =

@@ -144,6 +144,9 @@ impl Network {
 
     /// Findings on the connections that never arrived, which only what the cell `printed` shows.
     pub fn missed_connections(&self, printed: &str) -> Vec<String> {
+        if !printed.contains("dial tcp") {
+            return Vec::new();
+        }
         let failed =
             regex!(r"dial tcp4? ([0-9.]+:[0-9]+): connect: (?:connection refused|network is unreachable)");
         let memory = self.world.memory();

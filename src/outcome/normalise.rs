@@ -69,7 +69,7 @@ static MESSAGES: LazyLock<Rules> = LazyLock::new(|| {
 
 /// A value, or what a script printed.
 pub fn data(text: &str) -> String {
-    PATHS.apply(text)
+    if text.contains(['/', '_']) { PATHS.apply(text) } else { text.to_owned() }
 }
 
 /// A summary, a detail or a panic message, on one line and without its stack trace.

@@ -1,6 +1,6 @@
 //! One cell in its worker: its files, its variables and its network.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -12,16 +12,15 @@ use tokio_util::task::AbortOnDropHandle;
 use super::account::{Account, ID_VARIABLES};
 use super::reach::Reach;
 use super::services::Running;
-use super::{Attempt, Interrupted, Prepared, Session, Tweaks};
-use crate::axis::{Component, StepId, Version};
-use crate::configuration::{LOCK_FILE, Requirements, unpin};
+use super::{Attempt, Course, Interrupted, Prepared, Session, Tweaks};
+use crate::axis::{StepId, Version};
 use crate::engine::Seat;
 use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
 use crate::image::OWN_CORE;
 use crate::matrix::PlannedStep;
 use crate::network::Network;
 use crate::outcome::StepResult;
-use crate::scenario::{Files, Pins, Watch};
+use crate::scenario::Watch;
 use crate::secrets::Redactor;
 use crate::terraform::{Core, Layout};
 use crate::text::regex;
@@ -45,11 +44,7 @@ pub struct Bench<'a> {
     pub(super) current: usize,
     pub(super) core: Option<Core>,
     env: BTreeMap<String, String>,
-    written: Files,
-    /// The folders, as `-chdir` options, in which `init` has run since anything changed.
-    pub(super) initialised: HashSet<Vec<String>>,
-    /// Whether an earlier `init` has locked versions that may no longer be in the mirror.
-    pub(super) needs_upgrade: bool,
+    pub(super) course: Course,
 
     pub(super) log: String,
     pub(super) findings: Vec<String>,
@@ -99,9 +94,7 @@ impl<'a> Bench<'a> {
             current: 0,
             core: None,
             env: BTreeMap::new(),
-            written: Files::default(),
-            initialised: HashSet::new(),
-            needs_upgrade: false,
+            course: Course::default(),
             log: String::new(),
             findings: Vec::new(),
             loader_findings: Vec::new(),
@@ -115,13 +108,10 @@ impl<'a> Bench<'a> {
 
     /// Lays the worker out for the step at `index`: its programs, its variables and its files.
     pub async fn enter(&mut self, index: usize) -> Result<()> {
-        let before = self.core.is_some().then(|| self.step());
         self.current = index;
         let step = self.step();
         self.network.enter(&step.id);
-        if before.is_none_or(|before| (&before.core, &before.providers) != (&step.core, &step.providers)) {
-            self.needs_upgrade = before.is_some();
-            self.initialised.clear();
+        if self.course.enter(step) {
             self.stage(step.core.1.release().cloned().unwrap_or(Version::UNRELEASED)).await?;
             // A build from source has to be asked which flags it takes.
             if step.core.1.release().is_none()
@@ -176,28 +166,9 @@ impl<'a> Bench<'a> {
     }
 
     async fn write_files(&mut self) -> Result<()> {
-        let step = self.step();
-        let mut files = step.files.clone();
-        if self.prepared.cell.scenario().pins == Pins::Blank {
-            let version = |(component, revision): (Component, &crate::axis::Revision)| match component {
-                Component::Core(_) => Some((component, self.core.as_ref()?.version.clone())),
-                Component::Provider(_) => {
-                    Some((component, revision.release().cloned().unwrap_or(Version::UNRELEASED)))
-                }
-            };
-            let versions: Vec<_> = step.programs().filter_map(version).collect();
-            let unpinned = unpin(&files, &Requirements::of(&files), &versions);
-            self.findings.extend(unpinned.notes);
-            files = unpinned.files;
-        }
-        let mut changes = files.changes_since(&self.written);
-        // A step's own files are written even if unchanged, since an earlier step may have edited
-        // them, and it may delete one that the core made.
-        changes.extend(step.step.files.keys().map(|path| (path.clone(), files.0.get(path).cloned())));
-        self.written = files;
-        if changes.keys().any(|path| path.is_configuration() || path.name() == LOCK_FILE) {
-            self.initialised.clear();
-        }
+        let (step, core) = (self.step(), self.core.as_ref().context("no step was entered")?);
+        let (changes, notes) = self.course.files(step, core, self.prepared.cell.scenario().pins);
+        self.findings.extend(notes);
         if changes.is_empty() {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use crate::matrix::Cell;
 use crate::store::Store;
-use crate::text::{regex, shorten};
+use crate::text::{short_regex, shorten};
 
 pub(super) struct Logs {
     folder: PathBuf,
@@ -25,7 +25,7 @@ impl Logs {
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
         let words =
             cell.axes.iter().fold(cell.file.name.to_string(), |name, (_, value)| format!("{name}-{value}"));
-        let name = shorten(&regex!("[^A-Za-z0-9.-]+").replace_all(&words, "_"), 150);
+        let name = shorten(&short_regex!("[^A-Za-z0-9.-]+").replace_all(&words, "_"), 150);
         let path = self.folder.join(format!("{number}-{name}.log"));
         std::fs::create_dir_all(&self.folder).ok()?;
         std::fs::write(&path, log).ok()?;

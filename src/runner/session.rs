@@ -18,7 +18,7 @@ use crate::image::Images;
 use crate::matrix::{Lock, LockMode, Project};
 use crate::scenario::ScenarioFile;
 use crate::source::{self, Catalog, StandInSource};
-use crate::store::{PrunePolicy, Store};
+use crate::store::Store;
 
 pub struct Session {
     pub options: Options,
@@ -136,9 +136,7 @@ impl Session {
     pub async fn close(&self) {
         if let Some(pool) = self.pool.get() {
             pool.close().await;
-            self.store
-                .prune(PrunePolicy { max_size: self.project.settings.limits.store, max_idle: None })
-                .ok();
+            self.store.trim(self.project.settings.limits.store);
         }
     }
 }

@@ -65,10 +65,13 @@ impl Study<'_> {
             }
             let open = outcome.facts.iter().filter(|fact| fact.kind.is_open_ended()).collect_vec();
             let foreign = open.iter().filter(|fact| !self.is_literal(fact)).collect_vec();
-            let clock = regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)");
+            let has_clock = |fact: &Fact| {
+                regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)")
+                    .is_match(&fact.text)
+            };
             let since = |cell: &Cell| self.since_run(&cell.axes).unwrap_or(TICK);
             let most_runs = members.iter().map(|cell| self.runs(&cell.axes)).max().unwrap_or(0);
-            if foreign.iter().any(|fact| clock.is_match(&fact.text)) {
+            if foreign.iter().any(|fact| has_clock(fact)) {
                 // Runs within one second agree on the time. One more is made after it.
                 if most_runs < self.repeat() + 1 {
                     doubtful.push((members[0], TICK.saturating_sub(since(members[0]))));

@@ -49,17 +49,7 @@ impl Bench<'_> {
     /// Runs `init` if the current step needs it.
     pub async fn initialise(&mut self) -> Result<Option<StepResult>> {
         let action = &self.step().step.action;
-        let folder = match action {
-            Action::Core(line) => line.parts().0.to_vec(),
-            Action::Shell(_) => Vec::new(),
-        };
-        if matches!(action.name(), "fmt" | "version")
-            || !self.initialised.insert(folder.clone())
-            || action.name() == "init"
-        {
-            return Ok(None);
-        }
-        let line = CommandLine::of(folder.into_iter().chain(["init".to_owned()]));
+        let Some(line) = self.course.init_before(action) else { return Ok(None) };
         let taken = self.current > 0 || self.prepared.steps.iter().any(|step| step.id.as_str() == "init");
         let id = if taken { format!("init-before-{}", self.step().id) } else { "init".to_owned() };
         let id = id.parse().map_err(anyhow::Error::msg)?;
@@ -78,11 +68,7 @@ impl Bench<'_> {
     }
 
     fn invocation(&self, line: &CommandLine) -> Result<Invocation> {
-        let mut invocation = self.core()?.invocation(line);
-        if line.subcommand() == "init" && self.needs_upgrade {
-            invocation.arguments.insert(line.parts().0.len() + 1, "-upgrade".to_owned());
-        }
-        Ok(invocation)
+        Ok(self.course.invocation(self.core()?, line))
     }
 
     async fn run_step(&mut self) -> Result<StepResult> {

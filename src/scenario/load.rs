@@ -15,7 +15,7 @@ checked_text!(
     /// What results and snapshots call a scenario: its path below `scenarios/`, else its file's
     /// name, without the extension.
     ScenarioName,
-    r"[^\p{Cc}]+",
+    r"[^[:cntrl:]]+",
     "a scenario's name"
 );
 

@@ -12,7 +12,7 @@ use crate::yaml::{as_text, checked_text};
 checked_text!(
     /// The name of an environment variable.
     EnvName,
-    r"[^=\s\p{Cc}]+",
+    r"[^=\s[:cntrl:]]+",
     "a variable's name"
 );
 checked_text!(

@@ -58,7 +58,7 @@ impl FromStr for CommandLine {
 impl fmt::Display for CommandLine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         // Quoting every word with a `=` would be safe, and would make each flag unreadable.
-        let plain = |word: &str| crate::text::regex!(r"^[\w=./:,@+-]+$").is_match(word);
+        let plain = |word: &str| crate::text::short_regex!(r"^[\w=./:,@+-]+$").is_match(word);
         let words = self.0.iter().map(|word| match shlex::try_quote(word) {
             Ok(quoted) if !plain(word) => quoted,
             _ => word.into(),

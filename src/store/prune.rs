@@ -42,6 +42,20 @@ struct Kept {
 }
 
 impl Store {
+    /// Prunes to `max_size` after a run. Looking costs more than a quick cell's overhead, so it is
+    /// done only if the store has gained something since it was last found to fit, or after a day.
+    pub fn trim(&self, max_size: ByteSize) {
+        let key = format!("fits in {}", max_size.as_u64());
+        let gained =
+            ["blobs", "roots", "repositories"].iter().filter_map(|own| age(&self.root.join(own))).min();
+        if self.recall::<()>(&key).is_some_and(|((), since)| since < DAY && Some(since + SETTLED) < gained) {
+            return;
+        }
+        if self.prune(PrunePolicy { max_size, max_idle: None }).is_ok_and(|pruned| pruned.left <= max_size) {
+            self.remember(&key, &()).ok();
+        }
+    }
+
     pub fn prune(&self, policy: PrunePolicy) -> Result<Pruned> {
         let kept = self.kept().sorted_by_key(|kept| Reverse(kept.idle)).collect_vec();
         let mut pruned =

@@ -6,6 +6,9 @@ use crate::text::regex;
 const GO_PANIC: i32 = 2;
 
 pub fn message(stderr: &str, stdout: &str, exit: i32) -> Option<String> {
+    if exit == 0 && stderr.is_empty() {
+        return None;
+    }
     let banner = regex!(r"(?m)^!{10,} \w+ CRASH !{10,}");
     // A trace can also be quoted inside an ordinary error, such as a provisioner's.
     let announced =

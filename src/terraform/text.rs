@@ -11,7 +11,7 @@ use crate::text::regex;
 
 /// `text` without colours.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    regex!(r"\x1b\[[0-9;]*m").replace_all(text, "")
+    if text.contains('\x1b') { regex!(r"\x1b\[[0-9;]*m").replace_all(text, "") } else { text.into() }
 }
 
 pub fn read(stdout: &str) -> Said {
@@ -22,6 +22,9 @@ pub fn read(stdout: &str) -> Said {
 
 /// Finds the errors and warnings, boxed or not.
 pub fn diagnostics(text: &str) -> Vec<Diagnostic> {
+    if !text.contains("Error: ") && !text.contains("Warning: ") {
+        return Vec::new();
+    }
     // What a core goes on with after an unboxed diagnostic, which has no end of its own.
     let narration = regex!(
         r"^(?:(?:Apply|Destroy) complete|Plan: \d|No changes\.|Outputs:|Changes to Outputs|Success!|Initializing |Refreshing Terraform|An execution plan|(?:Terraform|OpenTofu) (?:has |used the|will perform|initialized)|\(and (?:one|\d+) more similar|[-─!]{10,}|Stack trace from|panic: |\S+: (?:Creat|Destr|Modif|Refresh|Read|Still )\w*)"

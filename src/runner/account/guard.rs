@@ -34,7 +34,7 @@ impl Bench<'_> {
         }
         if self.initialise().await?.is_some_and(|init| init.status != Status::Ok) {
             // It is run again as the step's own, and reported.
-            self.initialised.clear();
+            self.course.init_again();
             return Ok(());
         }
         self.network.pause_tape(true);

@@ -1,0 +1,85 @@
+//! What has to be done before each step: which files to write, and whether to run `init`.
+//! A worker and a baked image's script both follow this.
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+
+use crate::axis::{Component, Product, ProviderId, Revision, Version};
+use crate::configuration::{LOCK_FILE, Requirements, unpin};
+use crate::matrix::PlannedStep;
+use crate::scenario::{Action, CommandLine, FileChanges, Files, Pins};
+use crate::terraform::{Core, Invocation};
+
+/// How far a cell has come.
+#[derive(Default)]
+pub struct Course {
+    programs: Option<((Product, Revision), BTreeMap<ProviderId, Revision>)>,
+    written: Files,
+    /// The folders, as `-chdir` options, in which `init` has run since anything changed.
+    initialised: HashSet<Vec<String>>,
+    /// Whether an earlier `init` has locked versions that may no longer be in the mirror.
+    needs_upgrade: bool,
+}
+
+impl Course {
+    /// Moves on to `step`, and says whether its programs have yet to be staged.
+    pub fn enter(&mut self, step: &PlannedStep) -> bool {
+        let before = self.programs.replace((step.core.clone(), step.providers.clone()));
+        if before == self.programs {
+            return false;
+        }
+        self.needs_upgrade = before.is_some();
+        self.initialised.clear();
+        true
+    }
+
+    /// The files to write and delete before `step`, and a sentence for each pin that was blanked.
+    pub fn files(&mut self, step: &PlannedStep, core: &Core, pins: Pins) -> (FileChanges, Vec<String>) {
+        let (mut files, mut notes) = (step.files.clone(), Vec::new());
+        if pins == Pins::Blank {
+            let versions = step.programs().map(|(component, revision)| match component {
+                Component::Core(_) => (component, core.version.clone()),
+                Component::Provider(_) => {
+                    (component, revision.release().cloned().unwrap_or(Version::UNRELEASED))
+                }
+            });
+            let unpinned = unpin(&files, &Requirements::of(&files), &versions.collect_vec());
+            (files, notes) = (unpinned.files, unpinned.notes);
+        }
+        let mut changes = files.changes_since(&self.written);
+        // A step's own files are written even if unchanged, since an earlier step may have edited
+        // them, and it may delete one that the core made.
+        changes.extend(step.step.files.keys().map(|path| (path.clone(), files.0.get(path).cloned())));
+        self.written = files;
+        if changes.keys().any(|path| path.is_configuration() || path.name() == LOCK_FILE) {
+            self.initialised.clear();
+        }
+        (changes, notes)
+    }
+
+    /// The `init` that has to run before `action`, if one has.
+    pub fn init_before(&mut self, action: &Action) -> Option<CommandLine> {
+        let folder = match action {
+            Action::Core(line) => line.parts().0.to_vec(),
+            Action::Shell(_) => Vec::new(),
+        };
+        let due = !matches!(action.name(), "fmt" | "version") && self.initialised.insert(folder.clone());
+        (due && action.name() != "init")
+            .then(|| CommandLine::of(folder.into_iter().chain(["init".to_owned()])))
+    }
+
+    /// Has `init` run before the next step, whatever has run already.
+    pub fn init_again(&mut self) {
+        self.initialised.clear();
+    }
+
+    /// `line` as `core` has to be given it now.
+    pub fn invocation(&self, core: &Core, line: &CommandLine) -> Invocation {
+        let mut invocation = core.invocation(line);
+        if line.subcommand() == "init" && self.needs_upgrade {
+            invocation.arguments.insert(line.parts().0.len() + 1, "-upgrade".to_owned());
+        }
+        invocation
+    }
+}
