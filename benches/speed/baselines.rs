@@ -10,15 +10,17 @@ use itertools::Itertools;
 use tempfile::TempDir;
 use tfrepro::Options;
 use tfrepro::axis::Profile;
+use tfrepro::engine::protocol::SCRATCH;
 use tfrepro::event::Events;
 use tfrepro::runner::{Prepared, Session, block_on};
-use tfrepro::scenario::ScenarioFile;
+use tfrepro::scenario::{CommandLine, ScenarioFile};
+use tfrepro::terraform::Core;
 
 use crate::measure::Contender;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Baseline {
-    /// The commands alone, on the host, in a network namespace with nothing in it.
+    /// The commands that tfrepro runs, on the host, in a network namespace with nothing in it.
     Floor,
     /// `docker run` for each cell, with the binaries mounted.
     Script,
@@ -29,9 +31,27 @@ pub enum Baseline {
 /// A scenario, with a folder for each set of binaries that its cells use.
 pub struct Work {
     folder: TempDir,
-    /// Each cell's image, and its folder of binaries.
-    cells: Vec<(String, String)>,
+    cells: Vec<Cell>,
     step: String,
+}
+
+struct Cell {
+    image: String,
+    /// The folder of its binaries.
+    set: String,
+    /// The arguments that tfrepro gives `init` and the step.
+    exact: [String; 2],
+}
+
+impl Cell {
+    fn new(prepared: &Prepared, parent: &Path) -> Result<Self> {
+        let step = &prepared.steps[0];
+        let core =
+            Core { product: step.core.0, version: step.core.1.release().context("no release")?.clone() };
+        let exact = ["init", step.step.action.name()]
+            .map(|name| core.invocation(&CommandLine::of([name])).arguments.join(" ").replace(SCRATCH, "."));
+        Ok(Self { image: prepared.image.name.clone(), set: lay_out(prepared, parent)?, exact })
+    }
 }
 
 impl Work {
@@ -46,7 +66,7 @@ impl Work {
             let mut cells = Vec::new();
             for cell in session.matrix(&file).await?.cells()? {
                 let prepared = session.prepare(&cell).await?;
-                cells.push((prepared.image.name.clone(), lay_out(&prepared, folder.path())?));
+                cells.push(Cell::new(&prepared, folder.path())?);
             }
             anyhow::Ok(cells)
         })??;
@@ -66,22 +86,22 @@ impl Work {
     }
 
     pub fn contender(&self, baseline: Baseline) -> Result<Contender> {
-        let commands = |set: &str| {
+        let commands = |set: &str, [init, step]: &[String; 2]| {
             format!(
-                "cp {set}/main.tf . && export CHECKPOINT_DISABLE=1 && {set}/terraform init -no-color -plugin-dir={set}/mirror \
-                 && {set}/terraform {} -no-color",
-                self.step
+                "cp {set}/main.tf . && export CHECKPOINT_DISABLE=1 && {set}/terraform {init} -plugin-dir={set}/mirror && {set}/terraform {step}"
             )
         };
-        let line = |(image, set): &(String, String)| match baseline {
-            Baseline::Floor => format!("cd $(mktemp -d -p /dev/shm) && {} && rm -r $PWD", commands(set)),
-            Baseline::Script => format!(
-                "docker run --rm --network none -v {set}:/set:ro -w /tmp {image} sh -c '{}'",
-                commands("/set")
-            ),
+        let plain = commands("/set", &["init".to_owned(), self.step.clone()]);
+        let line = |Cell { image, set, exact }: &Cell| match baseline {
+            Baseline::Floor => {
+                format!("cd $(mktemp -d -p /dev/shm) && {} && rm -r $PWD", commands(set, exact))
+            }
+            Baseline::Script => {
+                format!("docker run --rm --network none -v {set}:/set:ro -w /tmp {image} sh -c '{plain}'")
+            }
             Baseline::Recipe => format!(
-                "id=$(printf 'FROM {image}\\nCOPY . /set\\nWORKDIR /tmp\\nRUN {}\\n' | DOCKER_BUILDKIT=0 docker build -q --no-cache --network none -f - {set}) && docker rmi $id",
-                commands("/set")
+                "id=$(printf 'FROM {image}\\nCOPY . /set\\nWORKDIR /tmp\\nRUN {plain}\\n' \
+                 | DOCKER_BUILDKIT=0 docker build -q --no-cache --network none -f - {set}) && docker rmi $id"
             ),
         };
         let name = format!("{baseline:?}").to_lowercase();

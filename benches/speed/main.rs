@@ -71,7 +71,7 @@ fn sweep(title: &str, scenario: &str, baselines: &[Baseline], flags: &[&str], ro
             &format!("{} ok", work.cells()),
         ));
     }
-    race(&format!("{title}, {} cells", work.cells()), contenders, rounds)
+    race(&format!("{title} ({})", work.cells()), contenders, rounds)
 }
 
 fn commands() -> Result<()> {
@@ -138,7 +138,7 @@ fn main() -> Result<()> {
         ("provider", true, &|| {
             sweep("Provider sweep", &provider_sweep(1), &[Floor, Script, Recipe], &["", "--fast"], 3)
         }),
-        ("core10", true, &|| sweep("Core sweep", &core_sweep(10), &[Floor], &[""], 1)),
+        ("core10", true, &|| sweep("Core sweep", &core_sweep(10), &[Floor], &[""], 3)),
         ("provider10", true, &|| sweep("Provider sweep", &provider_sweep(10), &[Floor], &[""], 1)),
         ("cell", true, &|| sweep("One warm cell", &one_cell, &[Floor, Script], &[""], 15)),
         ("commands", true, &commands),

@@ -1,7 +1,9 @@
 //! Drives the search: runs the versions that it asks for, and doubts each boundary that it finds.
 
-use std::collections::HashSet;
-use std::time::Duration;
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
@@ -33,6 +35,8 @@ const HOPELESS: usize = 5;
 pub enum Class {
     Outcome(OutcomeId),
     OtherFailure,
+    /// A guess, for a cell that is still running.
+    Stalled,
 }
 
 pub struct Prober<'a> {
@@ -89,60 +93,60 @@ impl<'a> Prober<'a> {
 
     async fn search(&self) -> Result<()> {
         let session = self.study.session();
-        let (mut running, mut probes) = (HashSet::new(), FuturesUnordered::new());
+        // Each running probe, with when it began its wait, once it has.
+        let mut running: HashMap<usize, Rc<OnceCell<Instant>>> = HashMap::new();
+        let (mut probes, mut quickest) = (FuturesUnordered::new(), Duration::MAX);
         loop {
             let mut line = self.known();
             self.give_up_if_hopeless(&line)?;
-            running.iter().for_each(|at: &usize| line[*at] = Probe::Running);
+            for (at, since) in &running {
+                // A cell that waits for longer than others took in all will differ from them. The
+                // versions that this calls for are fetched and run during its wait, not after it.
+                let stalled =
+                    since.get().is_some_and(|since| since.elapsed() > quickest.saturating_add(LONG_WAIT));
+                line[*at] = if stalled { Probe::Shows(Class::Stalled) } else { Probe::Running };
+            }
             let room = session.lookahead().max(5).saturating_sub(running.len());
             for at in self.search.next(&line, session.jobs()).into_iter().take(room) {
-                running.insert(at);
+                let since = running.entry(at).or_default().clone();
                 session.events.emit(Event::CellsPlanned(1));
-                probes.push(async move { self.probe(at).await.map(|()| at) });
+                probes.push(async move { self.probe(at, &since).await.map(|()| at) });
             }
-            let Some(at) = probes.next().await.transpose()? else { return Ok(()) };
+            let Ok(finished) = tokio::time::timeout(Duration::from_secs(1), probes.next()).await else {
+                continue;
+            };
+            let Some(at) = finished.transpose()? else { return Ok(()) };
             running.remove(&at);
             self.study.announce(&self.line.cells[at]);
+            let (result, _) = self.study.result(&self.line.cells[at]);
+            if result.status != Status::Unavailable {
+                quickest = quickest.min(Duration::from_millis(result.millis()));
+            }
         }
     }
 
-    /// A cell that sits in a long wait costs no processor. So the run that would confirm it, and
-    /// the fetching of what would be probed next, happen during that wait and not after it.
-    async fn probe(&self, at: usize) -> Result<()> {
-        let (session, cell) = (self.study.session(), &self.line.cells[at]);
+    /// A cell that sits in a long wait costs no processor, so the run that would confirm it is made
+    /// during that wait.
+    async fn probe(&self, at: usize, waiting_since: &OnceCell<Instant>) -> Result<()> {
+        let cell = &self.line.cells[at];
         let (waiting, finished) = (CancellationToken::new(), CancellationToken::new());
         let first = async {
             let _on_any_end = finished.clone().drop_guard();
             self.study.run(cell, &Tweaks { waiting: Some(waiting.clone()), ..Tweaks::default() }).await
         };
-        let meanwhile = async {
-            let long_wait = async {
-                waiting.cancelled().await;
-                tokio::time::sleep(LONG_WAIT).await;
-            };
-            if self.search.sweep
-                || !self.study.may_rerun(cell)
-                || finished.run_until_cancelled(long_wait).await.is_none()
-            {
-                return Ok(());
-            }
-            let prefetch = async {
-                tokio::time::sleep(2 * LONG_WAIT).await;
-                let mut line = self.known();
-                line.iter_mut()
-                    .take(at + 2)
-                    .skip(at.saturating_sub(1))
-                    .filter(|probe| **probe == Probe::Unrun)
-                    .for_each(|probe| *probe = Probe::Running);
-                line[at] = Probe::Shows(Class::OtherFailure);
-                for next in self.search.next(&line, session.jobs()) {
-                    session.prepare(&self.line.cells[next]).await.ok();
-                }
-            };
-            let tweaks = Tweaks::default();
-            tokio::join!(self.study.run(cell, &tweaks), finished.run_until_cancelled(prefetch)).0
+        let long_wait = async {
+            waiting.cancelled().await;
+            waiting_since.get_or_init(Instant::now);
+            tokio::time::sleep(LONG_WAIT).await;
         };
-        tokio::try_join!(first, meanwhile)?;
+        let second = async {
+            let eager = !self.search.sweep && self.study.may_rerun(cell);
+            if eager && finished.run_until_cancelled(long_wait).await.is_some() {
+                self.study.run(cell, &Tweaks::default()).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(first, second)?;
         self.study.observe(cell, self.times).await
     }
 
