@@ -90,7 +90,6 @@ impl List {
                 )?;
                 writeln!(out)?;
             }
-            #[allow(unreachable_patterns)]
             _ => return Err(bad_input!("`list` prints text or json")),
         }
         out.flush()?;
