@@ -180,7 +180,9 @@ fn shown(
         if watched(watch) {
             let text =
                 format!("{}\n{}", normalise::message(&found.summary), normalise::message(&found.detail));
-            facts.push((kind, found.block.clone(), text.trim_end().to_owned()));
+            // Some versions' `init` reads the configuration with a loader that names no block.
+            let block = if step.command == "init" { String::new() } else { found.block.clone() };
+            facts.push((kind, block, text.trim_end().to_owned()));
         }
     }
     if watched(Watch::Changes) {

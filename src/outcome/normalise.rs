@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::{Regex, RegexSet};
 
 use crate::text::{collapse, regex};
@@ -56,6 +57,7 @@ static PATHS: LazyLock<Rules> = LazyLock::new(|| {
 static MESSAGES: LazyLock<Rules> = LazyLock::new(|| {
     Rules::new(&[
         (r"OpenTofu", "Terraform"),
+        (r"^On [^ ]+ line [0-9]+: ", ""),
         (r"(^|[^A-Za-z0-9/._-])tofu ([a-z])", "${1}terraform ${2}"),
         (
             r"((?:Terraform|OpenTofu)(?: version)?(?: is)?|[a-z0-9-]+/[a-z0-9-]+) v?[0-9]+\.[0-9]+\.[0-9]+(?:-[A-Za-z0-9]+)?",
@@ -74,7 +76,14 @@ pub fn data(text: &str) -> String {
 
 /// A summary, a detail or a panic message, on one line and without its stack trace.
 pub fn message(text: &str) -> String {
-    let text = collapse(text);
+    let mut text = collapse(text);
+    // A cycle is listed from a random member, and only some versions label the members.
+    if let Some(members) = text.strip_prefix("Cycle: ") {
+        text = format!(
+            "Cycle: {}",
+            members.split(", ").map(|member| member.trim_end_matches(" (expand)")).sorted().join(", ")
+        );
+    }
     let text = regex!(r"goroutine [0-9]+ \[.*\.go:[0-9]+(?: \+0x[0-9a-f]+)?").replace(&text, "<stack trace>");
     MESSAGES.apply(&data(&text))
 }
@@ -106,6 +115,7 @@ mod tests {
     #[case("expires 2030-05-01T00:00:00Z", "expires 2030-05-01T00:45:00Z")]
     #[case("index 5 of 3", "index 6 of 3")]
     #[case("nil map goroutine 1 [running]: a.go:1", "nil pointer goroutine 1 [running]: a.go:1")]
+    #[case("Cycle: a.b, a.c", "Cycle: a.b, a.d")]
     fn signal_is_kept(#[case] one: &str, #[case] other: &str) {
         assert_ne!(message(one), message(other));
     }

@@ -193,6 +193,8 @@ steps:
 
 #[rstest]
 #[case::validate("steps: [validate]\nfiles: { main.tf: 'output \"a\" { value = local.b }' }")]
+#[case::cycle("repeat: 3\nfiles: { main.tf: \"locals {\\n a = local.b\\n b = local.c\\n c = local.a\\n}\" }")]
+#[case::syntax_error("files: { main.tf: 'output \"a\" { value = }' }")]
 #[case::warnings_picked_at_random(
     "watch: [warnings]\nrepeat: 3\nfiles: { main.tf: '', terraform.tfvars: \"a=1\\nb=1\\nc=1\\nd=1\\ne=1\\n\" }"
 )]
