@@ -1,14 +1,9 @@
-//! The mutations, and the loop that watches for hangs.
+//! Blind changes to an input.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-
+use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
 
-const SHORT_RUN: u64 = 400;
-const HANG: Duration = Duration::from_secs(60);
 const AWKWARD: [&[u8]; 12] = [
     b"\n",
     b"\r\n",
@@ -42,32 +37,4 @@ pub fn mutated(dice: &mut StdRng, seeds: &[impl AsRef<[u8]>]) -> Vec<u8> {
         bytes.splice(start..end, new);
     }
     bytes
-}
-
-/// Calls `case` with one seed after another. It returns whether its input got past the parser,
-/// which some have to: otherwise only the first check would be under test.
-pub fn fuzz(mut case: impl FnMut(&mut StdRng) -> bool + Send + 'static) {
-    let seconds = std::env::var("TFREPRO_FUZZ_SECONDS")
-        .ok()
-        .map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
-    let first = std::env::var("TFREPRO_FUZZ_SEED")
-        .map_or_else(|_| seconds.map_or(0, |_| rand::random::<u32>().into()), |seed| seed.parse().unwrap());
-    let (starting, seeds) = mpsc::channel();
-    let worker = std::thread::spawn(move || {
-        let started = Instant::now();
-        let cases = (first..)
-            .take_while(|seed| seconds.map_or(seed - first < SHORT_RUN, |limit| started.elapsed() < limit));
-        cases.filter(|seed| starting.send(*seed).is_ok() && case(&mut StdRng::seed_from_u64(*seed))).count()
-    });
-    let mut last = first;
-    loop {
-        match seeds.recv_timeout(HANG) {
-            Ok(seed) => last = seed,
-            Err(RecvTimeoutError::Timeout) => panic!("a hang; TFREPRO_FUZZ_SEED={last} repeats it"),
-            Err(RecvTimeoutError::Disconnected) => break,
-        }
-    }
-    let accepted = worker.join().unwrap_or_else(|_| panic!("a panic; TFREPRO_FUZZ_SEED={last} repeats it"));
-    println!("{}: {} inputs, {accepted} accepted", std::thread::current().name().unwrap(), last - first + 1);
-    assert!(accepted > 0);
 }

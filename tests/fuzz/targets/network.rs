@@ -1,22 +1,21 @@
-//! DNS queries and first bytes of connections, sent to a real cell network by a stand-in agent.
+//! The agent's frames, and DNS queries and first bytes of connections that a stand-in agent sends
+//! to a real cell network.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::FutureExt;
-use tfrepro::engine::protocol::{Reply, Request};
+use tfrepro::engine::protocol::{Exit, Reply, Request, Run, Stream};
 use tfrepro::engine::wire::Wire;
 use tfrepro::engine::{Pipe, Worker};
 use tfrepro::network::{Directory, Network};
 use tfrepro::scenario::Scenario;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
-use crate::mutate::{fuzz, mutated};
+use super::Target;
 
 const HOSTS: &str = "files: {}\nhosts:\n  '*.test': { faults: { drop_client_hello_over: 1460 }, routes: [{ response: { body: ok } }] }\n";
 const QUERY: &[u8] =
     b"\x12\x34\x01\0\0\x01\0\0\0\0\0\x01\x03api\x04test\0\0\x01\0\x01\0\0\x29\x04\xd0\0\0\0\0\0\0";
-const THREAD: &str = "fuzzed-network";
 
 struct Agent(DuplexStream);
 
@@ -47,53 +46,63 @@ impl Agent {
     }
 }
 
-/// Runs `case` against a new network for each input. A task's panic does not reach its caller, so
-/// panics are watched for.
-fn fuzz_network(seeds: Vec<Vec<u8>>, case: impl AsyncFn(&mut Agent, Vec<u8>) -> bool + Send + 'static) {
-    let panicked = Arc::new(AtomicBool::new(false));
-    let (flag, report) = (panicked.clone(), std::panic::take_hook());
-    std::panic::set_hook(Box::new(move |panic| {
-        flag.fetch_or(std::thread::current().name() == Some(THREAD), Ordering::Relaxed);
-        report(panic);
-    }));
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
-        .thread_name(THREAD)
-        .enable_all()
-        .build()
-        .unwrap();
+pub fn agent_frames() -> Target {
+    let exit = Exit { code: 1, cpu_millis: 2, peak_memory: 3, exceeded: None };
+    let run = Run {
+        argv: vec!["é".into()],
+        env: vec![("a".into(), "b".into())],
+        terminal: Some((1, 2)),
+        ..Run::default()
+    };
+    let replies = [
+        Reply::Exited { id: 1, exit },
+        Reply::Output { id: 1, stream: Stream::Stderr, data: vec![1; 9] },
+        Reply::Missing { digests: vec!["a".into(); 3] },
+        Reply::Connected { connection: 1, to: "127.1.0.1:443".parse().unwrap() },
+    ];
+    let seeds: Vec<_> = replies
+        .iter()
+        .map(Wire::frame)
+        .chain([Request::Run { id: 1, run }.frame()])
+        .map(|frame| frame[4..].to_vec())
+        .collect();
+    Target::new(seeds, |body| {
+        let reply = Reply::decode(body)
+            .inspect(|reply| assert_eq!(Reply::decode(&reply.frame()[4..]).as_ref(), Some(reply)));
+        Request::decode(body).is_some() || reply.is_some()
+    })
+}
+
+/// Runs `case` against a new network for each input, with every task on the caller's thread.
+fn on_network(
+    seeds: Vec<Vec<u8>>,
+    case: impl AsyncFn(&mut Agent, Vec<u8>) -> bool + Send + Sync + 'static,
+) -> Target {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let directory = Directory { hosts: Scenario::parse(HOSTS, "s").unwrap().hosts, ..Directory::default() };
-    fuzz(move |dice| {
-        let accepted = runtime.block_on(async {
+    Target::new(seeds, move |bytes| {
+        runtime.block_on(async {
             let (ours, theirs) = tokio::io::duplex(1 << 20);
             let (mut agent, (from_agent, to_agent)) = (Agent(ours), tokio::io::split(theirs));
             agent.send(Reply::Ready { nameservers: Vec::new() }).await;
-            let worker = Worker::greet(Pipe {
-                from_agent: Box::pin(from_agent),
-                to_agent: Box::pin(to_agent),
-                remove: async {}.boxed(),
-            })
-            .await
-            .unwrap();
+            let (from_agent, to_agent) = (Box::pin(from_agent), Box::pin(to_agent));
+            let worker =
+                Worker::greet(Pipe { from_agent, to_agent, remove: async {}.boxed() }).await.unwrap();
             let _network =
                 Network::start(worker.link().await.unwrap(), directory.clone(), None).await.unwrap();
-            case(&mut agent, mutated(dice, &seeds)).await
-        });
-        assert!(!panicked.load(Ordering::Relaxed));
-        accepted
-    });
+            case(&mut agent, bytes.to_vec()).await
+        })
+    })
 }
 
-#[test]
-fn dns_queries() {
+pub fn dns_queries() -> Target {
     let pointer_loop = b"\0\0\x01\0\0\x02\0\0\0\0\0\0\x01a\xc0\x0c\0\x1c\0\x01";
-    fuzz_network(vec![QUERY.to_vec(), pointer_loop.to_vec()], async |agent, packet| {
+    on_network(vec![QUERY.to_vec(), pointer_loop.to_vec()], async |agent, packet| {
         agent.resolve(vec![packet]).await.iter().any(|request| matches!(request, Request::Answer { .. }))
-    });
+    })
 }
 
-#[test]
-fn client_hellos() {
+pub fn client_hellos() -> Target {
     #[expect(deprecated, reason = "as in the library")]
     let ciphers = Arc::new(rustls::crypto::ring::default_provider());
     let settings = rustls::ClientConfig::builder_with_provider(ciphers)
@@ -107,7 +116,7 @@ fn client_hellos() {
         .write_tls(&mut hello)
         .unwrap();
     let request = b"POST /a?b=c HTTP/1.1\r\nHost: api.test\r\nContent-Length: 8\r\n\r\nAction=X".to_vec();
-    fuzz_network(vec![hello, request], async |agent, data| {
+    on_network(vec![hello, request], async |agent, data| {
         let listening = agent.resolve(Vec::new()).await.into_iter();
         let to = listening
             .filter_map(
@@ -121,5 +130,5 @@ fn client_hellos() {
         }
         let replies = agent.until(|request| matches!(request, Request::Close { .. })).await;
         replies.iter().any(|request| matches!(request, Request::Send { data, .. } if data[0] == 0x16))
-    });
+    })
 }
