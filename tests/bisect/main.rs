@@ -1,6 +1,7 @@
 //! `bisect`, through the real binary and on real releases.
 
 mod causes;
+mod chaos;
 mod search;
 mod statistics;
 #[path = "../support/mod.rs"]

@@ -1,5 +1,4 @@
-//! Faults at seeded random points. `TFREPRO_CHAOS_ROUNDS` sets the rounds of each test, and
-//! `TFREPRO_CHAOS_SEED` the points.
+//! Faults at seeded random points of a run.
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -7,13 +6,13 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 use tfrepro::store::Digest;
 
 use crate::rig::{On, Rig, cells, eventually, outcomes, output, processes_with, signal};
-use crate::support::{Ran, profile};
+use crate::support::{Ran, chaos, profile};
 
 /// Two cells that pass and one that fails, so that a fault can pass for neither.
 pub const SCENARIO: &str = r#"
@@ -28,10 +27,6 @@ variants:
 steps: [apply, shell: terraform output -raw twice]
 "#;
 const RUN: &str = "run s.yaml --update --offline --format json";
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(format!("TFREPRO_CHAOS_{name}")).map_or(default, |value| value.parse().unwrap())
-}
 
 /// A rig, and what an undisturbed run on it gives.
 struct Trial {
@@ -52,7 +47,7 @@ impl Trial {
         let files =
             [&format!("snapshots/s@{}.snap", profile()), "matrix.lock"].map(|name| rig.folder.path(name));
         let files = files.map(|path| (path.clone(), fs::read(path).unwrap()));
-        Self { rig, outcomes, files, length, random: StdRng::seed_from_u64(setting("SEED", 1)) }
+        Self { rig, outcomes, files, length, random: chaos().1 }
     }
 
     /// Starts a run that has a snapshot to write, and returns somewhere in the middle of it.
@@ -65,7 +60,7 @@ impl Trial {
 
     /// Lets `fault` strike each run, and `repair` follow it.
     fn endure(&mut self, mut fault: impl FnMut(&mut Rig), mut repair: impl FnMut(&Rig)) {
-        let (rounds, mut whole) = (setting("ROUNDS", 3), 0);
+        let (rounds, mut whole) = (chaos().0, 0);
         for _ in 0..rounds {
             let run = self.start();
             fault(&mut self.rig);
@@ -171,7 +166,7 @@ fn a_full_disk_gives_no_false_result(on: On) {
 on_engines!(a_killed_run_leaves_everything_whole: docker Docker, embedded Embedded);
 fn a_killed_run_leaves_everything_whole(on: On) {
     let mut trial = Trial::new(Rig::new(on, SCENARIO));
-    let (store, rounds) = (trial.rig.store(), setting("ROUNDS", 3));
+    let (store, rounds) = (trial.rig.store(), chaos().0);
     for round in 0..rounds {
         // Every other run has the agent, an image and the lock file to write.
         if round % 2 == 0 && profile() == "stand-in" {
@@ -190,9 +185,7 @@ fn a_killed_run_leaves_everything_whole(on: On) {
         for blob in fs::read_dir(store.join("blobs")).unwrap().map(Result::unwrap) {
             assert_eq!(blob.file_name(), Digest::of_file(&blob.path()).unwrap().as_str());
         }
-        // A container that was made and never started runs nothing. The next run removes it.
-        let running = || if on == On::Docker { trial.rig.containers("") } else { trial.rig.workers() };
-        eventually("the workers to end", || running().is_empty());
+        eventually("the workers to end", || trial.rig.workers().is_empty());
     }
     println!("{rounds} rounds");
     trial.assert_recovers();

@@ -4,6 +4,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -19,6 +21,15 @@ pub fn profile() -> String {
     let options =
         tfrepro::Options { matrix: Some(repository("matrix.yaml")), ..tfrepro::Options::from_env().unwrap() };
     tfrepro::runner::Session::new(options, Default::default()).unwrap().profile.to_string()
+}
+
+/// How many faults a chaos test deals, and the dice for their points. `TFREPRO_CHAOS_ROUNDS` and
+/// `TFREPRO_CHAOS_SEED` set them.
+pub fn chaos() -> (u64, StdRng) {
+    let setting = |name: &str, default: u64| {
+        std::env::var(format!("TFREPRO_CHAOS_{name}")).map_or(default, |value| value.parse().unwrap())
+    };
+    (setting("ROUNDS", 3), StdRng::seed_from_u64(setting("SEED", 1)))
 }
 
 /// A temporary working folder. Commands run in it use the person's usual store.

@@ -19,12 +19,12 @@ fn a_wrong_checksum_is_refused() {
 fn a_cut_download_is_tried_again_and_then_given_up() {
     let (world, _, provider) = World::with_fakes(Signer::new());
     let whole = world.server.reply(&provider.zip);
-    world.server.serve(&provider.zip, Reply { cut: true, ..whole.clone() });
+    world.server.serve(&provider.zip, Reply { cut: Some(50), ..whole.clone() });
     let ran = world.refuses_provider("was cut short").says("tried 4 times");
     assert!(!ran.stderr.contains("hunter2"), "a signed URL was shown");
 
     world.server.serve(&provider.zip, whole.clone());
-    world.server.serve_once(&provider.zip, Reply { cut: true, ..whole });
+    world.server.serve_once(&provider.zip, Reply { cut: Some(50), ..whole });
     world.build().exits(0);
     assert!(world.stores(FAKE));
     assert_eq!(world.server.hits(&provider.zip), 6);

@@ -14,6 +14,7 @@ mod fixture {
 
 mod access;
 mod baking;
+mod chaos;
 mod downloads;
 mod end_to_end;
 mod mirrors;
