@@ -1,7 +1,7 @@
 //! Warm workers, and the turns that cells take at the processors.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -13,11 +13,15 @@ use crate::store::Blob;
 
 /// A cell that only waits gives up its processor. This many cells for each job may be under way.
 const CELLS_PER_JOB: usize = 3;
+/// How often a cell lets others go first, because their image has an idle worker and its own has none.
+const COURTESIES: usize = 8;
 
 pub struct Pool {
     engine: Arc<dyn Engine>,
     jobs: usize,
     idle: Mutex<VecDeque<(Image, Worker)>>,
+    /// The image of each cell that is waiting for its turn.
+    awaited: Mutex<Vec<Weak<Image>>>,
     cells: Arc<Semaphore>,
     processors: Arc<Semaphore>,
     /// Starts and removals. They run to their end even if whoever asked is gone.
@@ -38,6 +42,7 @@ impl Pool {
             engine,
             jobs,
             idle: Mutex::default(),
+            awaited: Mutex::default(),
             cells: Arc::new(Semaphore::new(jobs * CELLS_PER_JOB)),
             processors: Arc::new(Semaphore::new(jobs)),
             chores: TaskTracker::new(),
@@ -56,8 +61,7 @@ impl Pool {
         let mut seat = Seat { pool: self.clone(), worker: None, processor: None.into(), _cell: cell };
         // A worker that serves one cell is started while that cell waits for its turn.
         if self.engine.reuses_workers() {
-            seat.take_processor().await?;
-            seat.worker = self.take_idle(image);
+            seat.worker = self.take_turn(&seat, image).await?;
         }
         if seat.worker.is_none() {
             let (engine, image, blobs) = (self.engine.clone(), image.clone(), blobs.to_vec());
@@ -89,6 +93,32 @@ impl Pool {
         self.chores.close();
         self.chores.wait().await;
         self.engine.close().await;
+    }
+
+    /// Waits for a processor, and takes an idle worker in `image` if there is one. Starting a worker
+    /// costs as much as several cells, so a job stays with its image while any cell wants that.
+    async fn take_turn(&self, seat: &Seat, image: &Image) -> Result<Option<(Image, Worker)>> {
+        let wish = Arc::new(image.clone());
+        self.awaited().push(Arc::downgrade(&wish));
+        for _ in 0..COURTESIES {
+            seat.take_processor().await?;
+            let worker = self.take_idle(image);
+            let others = self.awaited().iter().filter_map(Weak::upgrade).collect::<Vec<_>>();
+            if worker.is_some()
+                || !self.idle().iter().any(|(own, _)| others.iter().any(|wish| **wish == *own))
+            {
+                return Ok(worker);
+            }
+            seat.yield_processor();
+        }
+        seat.take_processor().await?;
+        Ok(self.take_idle(image))
+    }
+
+    fn awaited(&self) -> MutexGuard<'_, Vec<Weak<Image>>> {
+        let mut awaited = self.awaited.lock().unwrap_or_else(PoisonError::into_inner);
+        awaited.retain(|wish| wish.strong_count() > 0);
+        awaited
     }
 
     /// Workers that were lost while idle are passed over: after a daemon's restart all are, and

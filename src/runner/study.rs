@@ -105,7 +105,10 @@ impl<'a> Study<'a> {
             self.announce(cell);
             Ok(())
         };
-        stream::iter(cells).map(observe).buffer_unordered(self.session.lookahead()).try_collect().await
+        // Cells come image by image. Dealt out as one stretch for each job, they need the fewest workers.
+        let stretch = cells.len().div_ceil(self.session.jobs());
+        let dealt = (0..stretch).flat_map(|turn| cells[turn..].iter().step_by(stretch));
+        stream::iter(dealt).map(observe).buffer_unordered(self.session.lookahead()).try_collect().await
     }
 
     pub fn announce(&self, cell: &Cell) {
