@@ -40,9 +40,14 @@ pub fn start_reaper() {
     });
 }
 
+/// Whether the cell has any process. Each is a child of the agent's, or descends from one.
+pub fn any() -> bool {
+    collect(&mut waiters())
+}
+
 /// Returns when no other process is left.
 pub fn kill_all() {
-    while collect(&mut waiters()) {
+    while any() {
         sys::signal(sys::EVERYONE, sys::SIGKILL);
         thread::sleep(Duration::from_millis(1));
     }

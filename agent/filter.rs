@@ -38,8 +38,8 @@ const FORBIDDEN: [u32; 8] = [
 ];
 /// `clone3` and `io_uring_setup` hide their arguments from a filter. Programs fall back.
 const OPAQUE: [u32; 2] = [435, 425];
-/// `memfd_create` and `memfd_secret` hold memory that only a cgroup can count.
-const UNCOUNTED: [u32; 2] = [native(319, 279), 447];
+/// `memfd_create`, `memfd_secret` and `vmsplice` hold memory that only a cgroup can count.
+const UNCOUNTED: [u32; 3] = [native(319, 279), 447, native(278, 75)];
 
 const fn native(x86_64: u32, aarch64: u32) -> u32 {
     if cfg!(target_arch = "aarch64") { aarch64 } else { x86_64 }

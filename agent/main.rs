@@ -5,11 +5,15 @@
 //! understands Terraform, DNS or HTTP: that all lives in the host process.
 
 mod blobs;
+mod budget;
 mod children;
 mod filter;
+mod guard;
 mod interfaces;
 mod limits;
+mod memory;
 mod pod;
+mod proc;
 mod protocol;
 mod relay;
 mod reset;
@@ -22,8 +26,8 @@ mod wire;
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
+use budget::Budget;
 use filter::Backing;
-use limits::Budget;
 use protocol::{Reply, Request, STAGE};
 use wire::{MAX_FRAME, Wire};
 
@@ -31,6 +35,7 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["tool"] => tool::main(),
+        ["guard", socket, container] => guard::main(socket, container),
         ["unplug"] => interfaces::unplug(),
         // A reset kills every process that it can see, and a sandbox covers system folders.
         _ if std::process::id() != 1 => {
@@ -62,7 +67,7 @@ fn settle(mode: &[&str]) -> io::Result<()> {
     sys::harden()?;
     interfaces::ensure_cut_off()?;
     children::start_reaper();
-    budget.into_iter().for_each(limits::watch);
+    budget.into_iter().for_each(Budget::watch);
     reset::prepare()
 }
 
@@ -83,6 +88,7 @@ fn serve() -> io::Result<()> {
             }
             Request::Stage { entries } => answer(blobs::stage(&entries)),
             Request::Run { id, run } => runs.start(id, run),
+            Request::Tool { id, tool } => runs.tool(id, &tool),
             Request::Input { id, data } => runs.input(id, data),
             Request::Signal { id, signal } => runs.signal(id, signal),
             Request::SignalAll { signal } => sys::signal(sys::EVERYONE, signal),
@@ -90,7 +96,7 @@ fn serve() -> io::Result<()> {
                 children::kill_all();
                 runs = run::Runs::default();
                 relay.stop();
-                answer(reset::wipe());
+                answer(reset::wipe().map(|()| budget::start_cell()));
             }
             Request::Resolve => relay.resolve()?,
             Request::Answer { client, packet } => relay.answer(client, &packet),

@@ -19,8 +19,6 @@ pub const HOME: &str = "/work/home";
 pub const SCRATCH: &str = "/work/tfrepro";
 /// Where the agent of a pod waits for the host, on loopback.
 pub const POD_PORT: u16 = 61_777;
-/// As the program of a [`Run`]: the agent itself, doing the [`Tool`] on its standard input.
-pub const TOOL: &str = "tfrepro-agent";
 
 wire! {
     /// From the host. The first three and `Reset` are answered; the others are not.
@@ -49,6 +47,8 @@ wire! {
         /// The last `Received` was consumed, so the agent may read more.
         12 => More { connection: u32 },
         13 => Close { connection: u32, reset: bool },
+        /// Reported on as a `Run` is.
+        14 => Tool { id: u32, tool: Tool },
     }
 }
 
@@ -104,7 +104,7 @@ wire! {
 }
 
 wire! {
-    #[derive(Copy)]
+    #[derive(Copy, Default)]
     struct Exit {
         /// As a shell reports it: 128 plus the number of a fatal signal.
         code: i32,

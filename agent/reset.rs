@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use crate::blobs::OWN_STAGE;
-use crate::protocol::{HOME, RECEIVED, Run, SCRATCH, STEP_USER, TOOL, Tool, WORK, WORKING_FOLDER};
+use crate::protocol::{HOME, RECEIVED, SCRATCH, STEP_USER, Tool, WORK, WORKING_FOLDER};
 use crate::wire::Wire;
 use crate::{children, run, sys, tool};
 
@@ -84,7 +84,7 @@ pub fn empty(folder: &str) -> io::Result<()> {
 
 /// Only their creator may remove them, and the agent lacks the capability that overrides this.
 fn clear_ipc() -> io::Result<()> {
-    let mut command = run::command(&Run { argv: vec![TOOL.into()], ..Run::default() })?;
+    let mut command = run::tool_command()?;
     let (reader, mut writer) = io::pipe()?;
     writer.write_all(&Tool::ClearIpc.frame())?;
     command.stdin(reader).stdout(io::stderr());

@@ -10,9 +10,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use crate::limits::Meter;
-use crate::protocol::{Exit, Reply, Resource, Run, Stream, TOOL, WORKING_FOLDER};
+use crate::protocol::{Exit, Reply, Resource, Run, Stream, Tool, WORKING_FOLDER};
 use crate::sys::{self, Reaped};
-use crate::{children, filter, send};
+use crate::wire::Wire;
+use crate::{children, filter, send, tool};
 
 const TICK_MILLIS: i32 = 100;
 const CHUNK: usize = 64 << 10;
@@ -28,7 +29,31 @@ pub struct Runs {
 
 impl Runs {
     pub fn start(&mut self, id: u32, run: Run) {
-        if let Err(error) = self.spawn(id, run) {
+        let command =
+            run.argv.split_first().ok_or(io::ErrorKind::InvalidInput.into()).map(|(program, rest)| {
+                let mut command = Command::new(program);
+                command.args(rest).current_dir(WORKING_FOLDER);
+                as_step(command, &run)
+            });
+        self.launch(id, command, run);
+    }
+
+    pub fn tool(&mut self, id: u32, tool: &Tool) {
+        let perform = || tool::perform(tool, &mut Printer(id, Stream::Stdout));
+        match tool::is_safe_in_agent(tool).then(|| sys::with_step_files(perform)).flatten() {
+            Some(result) => {
+                result.as_ref().err().map(|error| write!(Printer(id, Stream::Stderr), "{error}"));
+                send(&Reply::Exited { id, exit: Exit { code: result.is_err().into(), ..Exit::default() } });
+            }
+            None => {
+                let run = Run { stdin: tool.frame(), max_output: u64::MAX, ..Run::default() };
+                self.launch(id, tool_command(), run);
+            }
+        }
+    }
+
+    fn launch(&mut self, id: u32, command: io::Result<Command>, run: Run) {
+        if let Err(error) = command.and_then(|command| self.spawn(id, command, run)) {
             send(&Reply::NotStarted { id, errno: error.raw_os_error().unwrap_or_default() });
         }
     }
@@ -43,8 +68,7 @@ impl Runs {
         }
     }
 
-    fn spawn(&mut self, id: u32, run: Run) -> io::Result<()> {
-        let mut command = command(&run)?;
+    fn spawn(&mut self, id: u32, mut command: Command, run: Run) -> io::Result<()> {
         let file = |end: OwnedFd| File::from(end);
         let (mut input, outputs) = if let Some((rows, columns)) = run.terminal {
             let (ours, theirs) = sys::terminal(rows, columns)?;
@@ -70,23 +94,22 @@ impl Runs {
         if run.terminal.is_some() {
             self.terminals.insert(id, typed);
         }
-        let pump = Pump { id, outputs, room: Some(run.max_output), overflowed: false };
+        let pump =
+            Pump { id, outputs, buffer: vec![0; CHUNK], room: Some(run.max_output), overflowed: false };
         thread::Builder::new().spawn(move || pump.follow(&ended, &reaped, meter))?;
         Ok(())
     }
 }
 
-/// A command that runs with a step's rights.
-pub fn command(run: &Run) -> io::Result<Command> {
-    let (program, arguments) = run.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command =
-        if program == TOOL { Command::new(std::env::current_exe()?) } else { Command::new(program) };
-    if program == TOOL {
-        command.arg("tool").current_dir("/");
-    } else {
-        command.current_dir(WORKING_FOLDER);
-    }
-    command.args(arguments).env_clear().envs(run.env.iter().cloned());
+/// The agent as a step, which does the [`Tool`] on its standard input.
+pub fn tool_command() -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("tool").current_dir("/");
+    Ok(as_step(command, &Run::default()))
+}
+
+fn as_step(mut command: Command, run: &Run) -> Command {
+    command.env_clear().envs(run.env.iter().cloned());
     let (terminal, keep_files) = (run.terminal.is_some(), run.keep_files);
     let prepare = move || {
         sys::become_step(terminal)?;
@@ -94,7 +117,21 @@ pub fn command(run: &Run) -> io::Result<Command> {
     };
     // SAFETY: both make only calls that are safe between fork and exec.
     unsafe { command.pre_exec(prepare) };
-    Ok(command)
+    command
+}
+
+/// Sends what is written to it as a run's output.
+struct Printer(u32, Stream);
+
+impl Write for Printer {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        send(&Reply::Output { id: self.0, stream: self.1, data: data.to_vec() });
+        Ok(data.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// A pipe that a step can open again by name, as `> /dev/stderr` does.
@@ -109,6 +146,7 @@ fn step_pipe() -> io::Result<(PipeReader, io::PipeWriter)> {
 struct Pump {
     id: u32,
     outputs: [Option<File>; 2],
+    buffer: Vec<u8>,
     /// How much more may be sent; `None` once nothing is.
     room: Option<u64>,
     overflowed: bool,
@@ -139,13 +177,11 @@ impl Pump {
         let ready = sys::readable([stdout, stderr, other], millis);
         for (index, stream) in [Stream::Stdout, Stream::Stderr].into_iter().enumerate() {
             let Some(file) = self.outputs[index].as_mut().filter(|_| ready[index]) else { continue };
-            let mut data = vec![0; CHUNK];
-            match (file.read(&mut data).unwrap_or(0), self.room) {
+            match (file.read(&mut self.buffer).unwrap_or(0), self.room) {
                 (0, _) => self.outputs[index] = None,
                 (_, None) => {}
                 (length, Some(room)) => {
-                    data.truncate(length);
-                    send(&Reply::Output { id: self.id, stream, data });
+                    send(&Reply::Output { id: self.id, stream, data: self.buffer[..length].to_vec() });
                     self.room = room.checked_sub(length as u64);
                     if self.room.is_none() {
                         self.overflowed = true;

@@ -12,10 +12,11 @@ use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use crate::budget::Budget;
 use crate::filter::{self, Backing};
+use crate::interfaces;
 use crate::protocol::{MOUNTED, STAGE, STEP_USER, WORK};
 use crate::sys::{self, checked, prctl};
-use crate::{interfaces, limits};
 
 const READ_ONLY: c_ulong = 1;
 const NO_SUID_DEVICES_OR_PROGRAMS: c_ulong = 2 | 4 | 8;
@@ -26,6 +27,8 @@ const PR_SET_KEEPCAPS: c_int = 8;
 const PR_CAPBSET_DROP: c_int = 24;
 /// How far a fork bomb gets past the limit before the kernel stops it, if the watcher has not.
 const SPARE_PROCESSES: u64 = 1024;
+/// This also bounds those in transit on a socket, which no process holds.
+const DESCRIPTORS: u64 = 1 << 16;
 
 unsafe extern "C" {
     safe fn unshare(flags: c_int) -> c_int;
@@ -44,7 +47,7 @@ unsafe extern "C" {
 }
 
 /// Makes the sandbox fit for a cell. The current folder is then the only writable way to the stage.
-pub fn enter(budget: limits::Budget) -> io::Result<()> {
+pub fn enter(budget: Budget) -> io::Result<()> {
     interfaces::set("lo", true)?;
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
     // When the machine runs out of memory, a cell goes before the person's own programs.
@@ -68,6 +71,7 @@ pub fn enter(budget: limits::Budget) -> io::Result<()> {
     (0..).all(|capability| prctl(PR_CAPBSET_DROP, capability).is_ok());
     keep_capabilities(1 << CAP_SYS_PTRACE)?;
     sys::limit(sys::RLIMIT_NPROC, budget.processes + SPARE_PROCESSES).ok();
+    sys::limit(sys::RLIMIT_NOFILE, DESCRIPTORS).ok();
     filter::restrict(Backing::Nothing)
 }
 

@@ -14,6 +14,7 @@ pub const EVERYONE: i32 = -1;
 pub const SIGKILL: i32 = 9;
 pub const NEW_USER: c_int = 0x1000_0000;
 pub const RLIMIT_NPROC: c_int = 6;
+pub const RLIMIT_NOFILE: c_int = 7;
 const PR_SET_DUMPABLE: c_int = 4;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
 
@@ -35,6 +36,8 @@ unsafe extern "C" {
     safe fn setsid() -> c_int;
     safe fn setgid(gid: u32) -> c_int;
     safe fn setuid(uid: u32) -> c_int;
+    safe fn setfsuid(uid: u32) -> u32;
+    safe fn setfsgid(gid: u32) -> u32;
     safe fn umask(mask: u32) -> u32;
     safe fn shutdown(fd: c_int, how: c_int) -> c_int;
     safe fn close(fd: c_int) -> c_int;
@@ -111,6 +114,18 @@ pub fn become_nobody() -> io::Result<()> {
     checked(unsafe { setgroups(0, ptr::null()) })?;
     checked(setgid(STEP_USER))?;
     checked(setuid(STEP_USER))
+}
+
+/// Does `work` with a step's rights to files. `None` if the kernel will not lend them to a thread.
+pub fn with_step_files<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let (group, user) = (setfsgid(STEP_USER), setfsuid(STEP_USER));
+    // These calls never fail. Each returns the id from before it.
+    let result = (setfsgid(STEP_USER) == STEP_USER && setfsuid(STEP_USER) == STEP_USER).then(work);
+    setfsuid(user);
+    setfsgid(group);
+    // A change of ids can open `/proc/1` again.
+    prctl(PR_SET_DUMPABLE, 0).ok();
+    result
 }
 
 /// Turns a forked child into a step. It allocates nothing, as is required between fork and exec.

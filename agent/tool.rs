@@ -1,32 +1,56 @@
-//! The agent's other face: small jobs that it runs as a step.
+//! Small jobs that the agent does with a step's rights.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
-use crate::protocol::{NewFile, Process, Tool, WORKING_FOLDER};
-use crate::{limits, receive, send, sys};
+use crate::protocol::{NewFile, Process, Tool, WORK, WORKING_FOLDER};
+use crate::wire::Wire;
+use crate::{children, proc, receive, sys};
 
+/// The agent as a step, doing the job on its standard input.
 pub fn main() -> io::Result<()> {
-    let tool = receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
-    let full = |path: &str| Path::new(WORKING_FOLDER).join(path);
+    perform(&receive()?.ok_or(io::ErrorKind::UnexpectedEof)?, &mut io::stdout())
+}
+
+pub fn perform(tool: &Tool, out: &mut impl Write) -> io::Result<()> {
     match tool {
         Tool::Write { files } => files.iter().try_for_each(|(path, file)| {
             write(&full(path), file.as_ref()).map_err(|error| io::Error::other(format!("{path}: {error}")))
-        }),
+        })?,
         // Opening a pipe or a device could block for ever.
-        Tool::Read { path, .. } if !full(&path).is_file() => Err(io::ErrorKind::NotFound.into()),
-        Tool::Read { path, limit } => {
-            io::copy(&mut File::open(full(&path))?.take(limit), &mut io::stdout())?;
-            io::stdout().flush()
-        }
+        Tool::Read { path, .. } if !full(path).is_file() => return Err(io::ErrorKind::NotFound.into()),
+        Tool::Read { path, limit } => drop(io::copy(&mut File::open(full(path))?.take(*limit), out)?),
         Tool::Processes => {
-            send(&limits::processes().filter_map(|(pid, stat)| process(pid, &stat)).collect::<Vec<_>>());
-            Ok(())
+            let all: Vec<_> = proc::processes().filter_map(|(pid, stat)| process(pid, &stat)).collect();
+            out.write_all(&all.frame())?;
         }
-        Tool::ClearIpc => ipc_objects().try_for_each(|(kind, id)| sys::remove_ipc(kind, id)),
+        Tool::ClearIpc => ipc_objects().try_for_each(|(kind, id)| sys::remove_ipc(kind, id))?,
     }
+    out.flush()
+}
+
+/// Whether `tool` can do without a process of its own, which costs as much as all else that the
+/// agent does for a cell. In the agent, a link could lead through `/proc/self` to its own pipe or
+/// memory. So there must be no link on the way, and no process left that could make one.
+pub fn is_safe_in_agent(tool: &Tool) -> bool {
+    let is_plain = |path: &String| {
+        let path = full(path);
+        path.starts_with(WORK)
+            && !path.components().any(|part| part == Component::ParentDir)
+            && !path.ancestors().any(Path::is_symlink)
+    };
+    !children::any()
+        && match tool {
+            Tool::Write { files } => files.iter().all(|(path, _)| is_plain(path)),
+            Tool::Read { path, .. } => is_plain(path),
+            Tool::Processes | Tool::ClearIpc => false,
+        }
+}
+
+fn full(path: &str) -> PathBuf {
+    Path::new(WORKING_FOLDER).join(path)
 }
 
 fn write(path: &Path, file: Option<&NewFile>) -> io::Result<()> {
@@ -53,9 +77,6 @@ fn process(pid: u32, stat: &[String]) -> Option<Process> {
 
 /// The System V objects in the worker, by kind and id.
 pub fn ipc_objects() -> impl Iterator<Item = (&'static str, i32)> {
-    ["shm", "msg", "sem"].into_iter().flat_map(|kind| {
-        let table = fs::read_to_string(format!("/proc/sysvipc/{kind}")).unwrap_or_default();
-        let ids = table.lines().filter_map(|row| row.split_whitespace().nth(1)?.parse().ok());
-        ids.map(|id| (kind, id)).collect::<Vec<_>>()
-    })
+    let of_kind = |kind| proc::ipc_column(kind, 1).into_iter().map(move |id| (kind, id as i32));
+    ["shm", "msg", "sem"].into_iter().flat_map(of_kind)
 }

@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Pipe;
 use super::link::{Link, Switchboard};
-use super::protocol::{Exit, Reply, Request, Run, Staged, Stream, TOOL, Tool};
+use super::protocol::{Exit, Reply, Request, Run, Staged, Stream, Tool};
 use super::wire::{MAX_FRAME, Wire};
 use crate::store::Blob;
 
@@ -124,6 +124,11 @@ impl Worker {
     }
 
     pub async fn spawn(&self, run: Run) -> Result<Process> {
+        self.follow(run.max_output, |id| Request::Run { id, run }).await
+    }
+
+    /// Sends the `request` for a new id, whose output is at most about `max_output`.
+    async fn follow(&self, max_output: u64, request: impl FnOnce(u32) -> Request) -> Result<Process> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, replies) = mpsc::channel(16);
         {
@@ -132,20 +137,15 @@ impl Worker {
                 routes.processes.insert(id, sender);
             }
         }
-        let room = run.max_output.saturating_add(BLOB_PIECE);
-        self.send(Request::Run { id, run }).await?;
+        let room = max_output.saturating_add(BLOB_PIECE);
+        self.send(request(id)).await?;
         Ok(Process { id, replies, room, requests: self.requests.clone(), routes: self.routes.clone() })
     }
 
     /// Runs one of the agent's own jobs, with a step's rights.
-    pub async fn tool(&self, tool: &Tool) -> Result<Finished> {
-        let run = Run {
-            argv: vec![TOOL.into()],
-            stdin: tool.frame(),
-            max_output: 4 * MAX_FRAME as u64,
-            ..Run::default()
-        };
-        let finish = async { self.spawn(run).await?.finish().await };
+    pub async fn tool(&self, tool: Tool) -> Result<Finished> {
+        let request = |id| Request::Tool { id, tool };
+        let finish = async { self.follow(4 * MAX_FRAME as u64, request).await?.finish().await };
         tokio::time::timeout(PATIENCE, finish).await.context("the worker does not answer")?
     }
 

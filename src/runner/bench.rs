@@ -177,7 +177,7 @@ impl<'a> Bench<'a> {
             executable: file.executable,
         };
         let files = changes.into_iter().map(|(path, file)| (path.to_string(), file.map(new))).collect();
-        let wrote = self.seat.tool(&Tool::Write { files }).await?;
+        let wrote = self.seat.tool(Tool::Write { files }).await?;
         ensure!(wrote.exit.code == 0, "cannot write {}", String::from_utf8_lossy(&wrote.stderr).trim());
         Ok(())
     }
@@ -206,7 +206,7 @@ impl<'a> Bench<'a> {
 
     /// The start of a file in the worker, if there is such a file.
     pub async fn read_file(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        let read = self.seat.tool(&Tool::Read { path: path.to_owned(), limit }).await;
+        let read = self.seat.tool(Tool::Read { path: path.to_owned(), limit }).await;
         let read = read.with_context(|| format!("cannot read {path} in the worker"))?;
         Ok((read.exit.code == 0).then_some(read.stdout))
     }

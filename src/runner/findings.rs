@@ -137,7 +137,7 @@ impl Bench<'_> {
 
     /// A worker at its limit of processes cannot start the one that lists them.
     async fn processes(&self) -> Result<Vec<Process>> {
-        let listed = match self.seat.tool(&Tool::Processes).await {
+        let listed = match self.seat.tool(Tool::Processes).await {
             Err(error)
                 if error
                     .downcast_ref::<std::io::Error>()

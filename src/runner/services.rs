@@ -69,7 +69,7 @@ impl Session {
 }
 
 async fn read(seat: &Seat, path: &str) -> Result<String> {
-    let read = seat.tool(&Tool::Read { path: path.to_owned(), limit: 1 << 20 }).await?;
+    let read = seat.tool(Tool::Read { path: path.to_owned(), limit: 1 << 20 }).await?;
     Ok(String::from_utf8_lossy(&read.stdout).into_owned())
 }
 

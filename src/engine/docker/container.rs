@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
+use std::process::Stdio;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -10,13 +11,15 @@ use anyhow::{Context, Result};
 use bollard::container::LogOutput;
 use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType};
 use bollard::query_parameters::{
-    AttachContainerOptionsBuilder, ListContainersOptionsBuilder, RemoveContainerOptionsBuilder,
-    UploadToContainerOptionsBuilder, WaitContainerOptionsBuilder,
+    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, ListContainersOptionsBuilder,
+    RemoveContainerOptionsBuilder, UploadToContainerOptionsBuilder, WaitContainerOptionsBuilder,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::process::{Child, Command};
 use tokio_util::io::StreamReader;
 
 use super::{Docker, LABEL};
+use crate::axis::Platform;
 use crate::engine::protocol::{MOUNTED, RECEIVED, STAGE, WORK};
 use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image, Pipe};
 use crate::image::tar_header;
@@ -41,7 +44,11 @@ impl Docker {
     }
 
     async fn launch(&self, image: &Image, agent: &Blob, mount_store: bool) -> Result<Pipe> {
-        let id = self.client.create_container(None, self.settings(image, agent, mount_store)).await?.id;
+        let name = format!("tfrepro-{:016x}", rand::random::<u64>());
+        let _until_started = (image.platform == Platform::HOST).then(|| self.guard(agent, &name));
+        let options = CreateContainerOptionsBuilder::new().name(&name).build();
+        let id =
+            self.client.create_container(Some(options), self.settings(image, agent, mount_store)).await?.id;
         let attach = async {
             if !mount_store {
                 let mut archive = tar::Builder::new(Vec::new());
@@ -86,6 +93,15 @@ impl Docker {
             to_agent: attached.input,
             remove: remove.boxed(),
         })
+    }
+
+    /// A process that removes the container `name` if tfrepro is killed before this is dropped.
+    /// Where the agent cannot run on the host or reach the daemon, that is left to [`Self::sweep`].
+    fn guard(&self, agent: &Blob, name: &str) -> Option<Child> {
+        let mut guard = Command::new(&agent.path);
+        guard.arg("guard").arg(self.socket.as_ref().filter(|_| cfg!(target_os = "linux"))?).arg(name);
+        guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        guard.process_group(0).kill_on_drop(true).spawn().ok()
     }
 
     fn settings(&self, image: &Image, agent: &Blob, mount_store: bool) -> ContainerCreateBody {

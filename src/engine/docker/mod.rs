@@ -6,6 +6,7 @@ mod extract;
 pub(super) mod pull;
 mod push;
 
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
@@ -19,9 +20,12 @@ use crate::store::{Blob, Scratch};
 
 /// On every container that tfrepro makes.
 const LABEL: &str = "tfrepro.worker";
+const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
 pub struct Docker {
     client: bollard::Docker,
+    /// The daemon's, unless it is reached over a network.
+    socket: Option<PathBuf>,
     surroundings: Surroundings,
     description: String,
     platform: Platform,
@@ -34,15 +38,13 @@ pub struct Docker {
 
 impl Docker {
     pub async fn connect(surroundings: Surroundings) -> Result<Self> {
-        let host = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
-        let place = host.clone().unwrap_or_else(|| "the current Docker context".to_owned());
+        let host = bollard::context::resolve_host(DEFAULT_HOST).context("cannot read the Docker context")?;
+        let named = std::env::var("DOCKER_HOST").is_ok_and(|named| named == host);
+        let place = if named { &host } else { "the current Docker context" };
         let reach = async {
-            let client = match &host {
-                Some(host) => bollard::Docker::connect_with_host(host)?,
-                None => bollard::Docker::connect_with_current_context()?,
-            };
-            let client = client.negotiate_version().await?;
-            anyhow::Ok((client.version().await?, client))
+            let client = bollard::Docker::connect_with_host(&host)?;
+            // Each has the daemon run three programs, so they are asked at once.
+            anyhow::Ok(tokio::try_join!(client.version(), client.clone().negotiate_version())?)
         };
         let (version, client) = tokio::time::timeout(std::time::Duration::from_secs(20), reach)
             .await
@@ -52,10 +54,11 @@ impl Docker {
         let product = version.platform.map(|platform| platform.name).unwrap_or_default();
         // A virtual machine's shared folders are slow, and do not keep the store's modes.
         // A remote machine may have a store of its own at the same path.
-        let remote = host.as_ref().is_some_and(|host| !host.starts_with("unix://"));
-        let local = cfg!(target_os = "linux") && !product.contains("Desktop") && !remote;
+        let socket = host.strip_prefix("unix://").map(PathBuf::from);
+        let local = cfg!(target_os = "linux") && !product.contains("Desktop") && socket.is_some();
         Ok(Self {
             client,
+            socket,
             presence: surroundings.store.scratch()?,
             surroundings,
             description: format!(

@@ -126,7 +126,7 @@ impl Account {
     /// be read, leaves the last one in place.
     pub async fn catch_up(&self, seat: &Seat) {
         let read = async |path| {
-            let read = seat.tool(&Tool::Read { path, limit: crate::disk::MAX_INPUT.as_u64() }).await.ok()?;
+            let read = seat.tool(Tool::Read { path, limit: crate::disk::MAX_INPUT.as_u64() }).await.ok()?;
             String::from_utf8(read.stdout).ok()
         };
         for folder in self.folders() {
