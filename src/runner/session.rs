@@ -68,7 +68,14 @@ impl Session {
         options.grants.passed_env()?;
         super::account::notices().into_iter().for_each(|notice| events.note(notice));
         Ok(Self {
-            catalog: Catalog::new(source, store.clone(), lock.clone(), options.offline, events.clone()),
+            catalog: Catalog::new(
+                source,
+                store.clone(),
+                project.settings.limits.store,
+                lock.clone(),
+                options.offline,
+                events.clone(),
+            ),
             images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
             logs: Logs::new(&store),
             left_behind: AtomicBool::new(false),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
 use itertools::Itertools;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -43,6 +44,7 @@ impl Program {
 pub struct Catalog {
     source: Box<dyn Source>,
     store: Store,
+    max_size: ByteSize,
     lock: Arc<Lock>,
     offline: bool,
     events: Events,
@@ -56,13 +58,14 @@ impl Catalog {
     pub fn new(
         source: Box<dyn Source>,
         store: Store,
+        max_size: ByteSize,
         lock: Arc<Lock>,
         offline: bool,
         events: Events,
     ) -> Self {
         let fetches = Semaphore::new(PARALLEL_FETCHES);
         let own = OwnBuilds::new(store.clone(), offline);
-        Self { source, store, lock, offline, events, listed: Mutex::default(), fetches, own }
+        Self { source, store, max_size, lock, offline, events, listed: Mutex::default(), fetches, own }
     }
 
     /// Every release, oldest first.
@@ -193,6 +196,9 @@ impl Catalog {
                 ensure!(has(&releases), self.lacks(wanted, version, Some(version), &releases));
             }
             let _slot = self.fetches.acquire().await?;
+            // A range can hold more than the disk does, so this cannot wait for the end of the run.
+            let (store, max_size) = (self.store.clone(), self.max_size);
+            tokio::task::spawn_blocking(move || store.trim(max_size)).await?;
             let task = self.events.task(format!("Fetching {name}"));
             let fetched = self.source.fetch(wanted, version, platform, &folder, &task).await;
             let fetched = fetched.with_context(|| format!("cannot fetch {name} from {origin}"))?;

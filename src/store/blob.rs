@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sha2::{Digest as _, Sha256};
 
 use super::Store;
@@ -63,6 +63,12 @@ impl Blob {
     pub fn is_intact(&self) -> bool {
         self.path.metadata().is_ok_and(|metadata| stamp(&metadata) == self.stamp)
     }
+}
+
+/// Fails if one of `blobs` has changed. What was made of it meanwhile is not to be kept or believed.
+pub fn ensure_intact<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> Result<()> {
+    ensure!(blobs.into_iter().all(Blob::is_intact), "a stored binary changed while it was in use");
+    Ok(())
 }
 
 /// Hashing a gigabyte for each run would cost more than most cells. No write can keep a file's

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use blob::{Blob, Digest, stamp};
+pub use blob::{Blob, Digest, ensure_intact, stamp};
 pub use package::{Fetched, Package};
 pub use prune::{PrunePolicy, Pruned};
 use serde::Serialize;
@@ -93,7 +93,8 @@ impl Store {
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
-        let folder = tempfile::tempdir_in(self.root.join("tmp")).context("cannot write to the store")?;
+        let folder = TempDir::with_prefix_in("tfrepro-scratch-", self.root.join("tmp"));
+        let folder = folder.context("cannot write to the store")?;
         let lock = File::open(folder.path())?;
         lock.lock_shared()?;
         Ok(Scratch { folder, _lock: lock })

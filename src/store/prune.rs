@@ -11,9 +11,11 @@ use itertools::Itertools;
 
 use super::Store;
 use super::package::Index;
+use crate::text::short_regex;
 
-/// The logs of this many runs are kept, and those of any run in the last day.
+/// While the store fits, the logs of this many runs are kept, and those of any run in the last day.
 const KEPT_RUNS: usize = 20;
+const HOUR: Duration = Duration::from_hours(1);
 const DAY: Duration = Duration::from_hours(24);
 /// A scratch folder is locked a moment after it is made.
 const SETTLED: Duration = Duration::from_secs(10);
@@ -42,7 +44,7 @@ struct Kept {
 }
 
 impl Store {
-    /// Prunes to `max_size` after a run. Looking costs more than a quick cell's overhead, so it is
+    /// Prunes to `max_size`. Looking costs more than a quick cell's overhead, so it is
     /// done only if the store has gained something since it was last found to fit, or after a day.
     pub fn trim(&self, max_size: ByteSize) {
         let key = format!("fits in {}", max_size.as_u64());
@@ -95,11 +97,13 @@ impl Store {
             let record = path.join("size");
             Some(kept(&record, fs::read_to_string(&record).ok()?.trim().parse().ok()?, path))
         });
-        let repositories = entries(&self.root.join("repositories")).map(move |path| {
+        // A run that ended a moment ago has just printed where its logs are.
+        let runs = entries(&self.runs()).filter(|path| age(path) > Some(HOUR));
+        let folders = entries(&self.root.join("repositories")).chain(runs).map(move |path| {
             let files = walkdir::WalkDir::new(&path).into_iter().flatten();
             kept(&path.clone(), files.filter_map(|file| Some(file.metadata().ok()?.len())).sum(), path)
         });
-        blobs.chain(roots).chain(repositories)
+        blobs.chain(roots).chain(folders)
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
@@ -126,8 +130,13 @@ impl Store {
     }
 }
 
+/// What the store made in `folder`. Its root may be a folder in which the person already had a
+/// `tmp` or `notes` of their own.
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    let made =
+        short_regex!(r"^(?:[0-9a-f]{32}){1,2}$|^tfrepro-scratch-|^(?:journal|[0-9T-]{17}Z)-[0-9a-f]{8,24}$");
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    all.filter(|entry| made.is_match(&entry.file_name().to_string_lossy())).map(|entry| entry.path())
 }
 
 fn age(path: &Path) -> Option<Duration> {

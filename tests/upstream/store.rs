@@ -115,3 +115,25 @@ fn prune_never_removes_what_is_in_use() {
     assert_eq!(left_after(&folder, "--all", &digests), [false, false]);
     assert!(!used.exists());
 }
+
+#[test]
+fn prune_removes_only_what_the_store_made() {
+    let folder = Folder::new();
+    let long_ago = SystemTime::now() - Duration::from_hours(1000);
+    let own = [
+        "tmp/thesis/a",
+        "tmp/.tmpAbC123/a",
+        "repositories/mine/a",
+        "notes/todo",
+        "runs/marathon/a",
+        "blobs/a",
+    ];
+    let made = ["tmp/tfrepro-scratch-AbC123/a", "runs/2020-01-02T030405Z-0123abcd/1.log"];
+    for name in own.iter().chain(&made) {
+        let path = folder.write(&format!("store/{name}"), "text");
+        File::open(path.parent().unwrap()).unwrap().set_modified(long_ago).unwrap();
+    }
+    folder.run("prune --cache store --all").exits(0);
+    let exists = |name: &str| folder.path(&format!("store/{name}")).exists();
+    assert_eq!((own.map(exists), made.map(exists)), ([true; 6], [false; 2]));
+}
