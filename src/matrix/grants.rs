@@ -50,12 +50,20 @@ pub struct HostGrant {
     pub endpoint: Endpoint,
     /// Where its traffic goes instead of to its own name. `tcp://` relays bytes unread.
     pub target: Option<Url>,
+    /// The person granted a wildcard, of which this may be a part.
+    pub by_wildcard: bool,
 }
 
 impl HostGrant {
     /// Whether its bytes are relayed unread.
     pub fn is_raw(&self) -> bool {
         self.target.as_ref().is_some_and(|url| url.scheme() == "tcp")
+    }
+
+    /// The part of this that `need` asks for.
+    fn narrowed(&self, need: &Endpoint) -> Option<Self> {
+        let endpoint = Endpoint { host: need.host.clone(), port: need.port.or(self.endpoint.port) };
+        self.meets(need).then(|| Self { endpoint, ..self.clone() })
     }
 
     /// With no port, a need is met by either of the web's.
@@ -90,7 +98,11 @@ impl FromStr for HostGrant {
                 format!("`{target}` is not http://, https:// or tcp:// with only a host and port")
             })
         };
-        Ok(Self { endpoint, target: target.map(origin).transpose()? })
+        Ok(Self {
+            by_wildcard: endpoint.host.is_wildcard(),
+            endpoint,
+            target: target.map(origin).transpose()?,
+        })
     }
 }
 
@@ -109,8 +121,11 @@ impl Grants {
         let (mut grants, standing, needs) = (self.clone(), &project.settings.grants, &file.scenario.needs);
         let asks = !crate::yaml::is_default(needs) || !file.scenario.services.is_empty();
         if asks && project.has_scenario(&file.path) {
-            let needed = |grant: &&HostGrant| needs.hosts.iter().any(|need| grant.meets(need));
-            grants.allow_host.extend(standing.hosts.iter().filter(needed).cloned());
+            // Where two cover a name, the narrower decides where it leads.
+            let hosts = standing.hosts.iter().sorted_by_key(|grant| grant.endpoint.host.breadth());
+            let hosts =
+                hosts.cartesian_product(&needs.hosts).filter_map(|(grant, need)| grant.narrowed(need));
+            grants.allow_host.extend(hosts);
             grants.allow_service.extend(standing.services.iter().cloned());
             let variables =
                 self.pass_env.iter().chain(standing.env.iter().filter(|name| needs.env.contains(name)));

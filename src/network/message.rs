@@ -39,10 +39,6 @@ impl Request {
         values.peek().is_some().then(|| values.join(", "))
     }
 
-    pub fn query(&self, name: &str) -> Option<String> {
-        field(self.head.uri.query()?.as_bytes(), name)
-    }
-
     /// The path and the query, as they were sent.
     pub fn target(&self) -> &str {
         self.head.uri.path_and_query().map_or("/", |target| target.as_str())

@@ -5,6 +5,7 @@
 
 mod directory;
 mod dns;
+mod echo;
 mod generated;
 mod gist;
 mod log;
@@ -55,6 +56,8 @@ struct World {
     tape: Option<Tape>,
     /// Bytes of request bodies that may be in memory at once.
     room: Semaphore,
+    /// The same for replies that the cell has yet to read.
+    unread: Arc<Semaphore>,
     memory: Mutex<Memory>,
 }
 
@@ -83,8 +86,9 @@ impl World {
 
 impl Network {
     pub async fn start(mut link: Link, directory: Directory, tape: Option<Tape>) -> Result<Self> {
-        let room = Semaphore::new(4 * message::MAX_BODY);
-        let world = Arc::new(World { directory, tape, room, memory: Mutex::default() });
+        let (room, unread) =
+            (Semaphore::new(4 * message::MAX_BODY), Semaphore::new(2 * message::MAX_BODY).into());
+        let world = Arc::new(World { directory, tape, room, unread, memory: Mutex::default() });
         for (name, address) in world.directory.addressed() {
             world.memory().names.entry(address).or_insert_with(|| name.clone());
             for port in world.directory.ports(&name) {
@@ -149,9 +153,9 @@ impl Network {
         }
         let failed =
             regex!(r"dial tcp4? ([0-9.]+:[0-9]+): connect: (?:connection refused|network is unreachable)");
-        let memory = self.world.memory();
+        let (memory, printed) = (self.world.memory(), printed.replace("[::1]", "127.0.0.1"));
         let addresses =
-            failed.captures_iter(printed).filter_map(|found| found[1].parse::<SocketAddrV4>().ok());
+            failed.captures_iter(&printed).filter_map(|found| found[1].parse::<SocketAddrV4>().ok());
         let findings = addresses.unique().take(5).map(|to| match (memory.names.get(to.ip()), to.port()) {
             (Some(name), port) => format!(
                 "The cell called port {port} of {name}, which is open on {} only; {}.",

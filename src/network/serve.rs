@@ -4,12 +4,14 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
 use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
 
 use super::directory::Destination;
@@ -23,6 +25,7 @@ use crate::scenario::{Gist, Host, HostPattern, Period};
 
 /// The first byte of a TLS handshake record.
 const HANDSHAKE: u8 = 0x16;
+const MAX_HEADERS: usize = 256 << 10;
 
 /// Where a connection was made to.
 #[derive(Clone, Copy)]
@@ -30,6 +33,17 @@ struct Place<'a> {
     name: &'a str,
     port: u16,
     tls: bool,
+}
+
+struct Unread {
+    body: Bytes,
+    _room: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
 }
 
 /// Logs a request however it ends, also when the client hangs up first.
@@ -113,7 +127,7 @@ impl World {
         &self,
         Place { name, port, tls }: Place<'_>,
         request: http::Request<Incoming>,
-    ) -> Result<http::Response<Full<bytes::Bytes>>> {
+    ) -> Result<http::Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
         let size = body.size_hint().upper().map_or(MAX_BODY as u64, |size| size.min(MAX_BODY as u64));
         let mut room = self.room.acquire_many(size.try_into()?).await?;
@@ -146,8 +160,19 @@ impl World {
             response.headers_mut().remove(header::CONTENT_LENGTH);
         }
         response.headers_mut().remove(header::TRANSFER_ENCODING);
+        let response = self.held(response).inspect_err(|_| {
+            self.note(format!("A reply of {name} was too large beside those that the cell had not read."));
+        })?;
         logged.1.status = Some(response.status().as_u16());
         Ok(response.map(Full::new))
+    }
+
+    /// Has `response` take room until it is sent.
+    fn held(&self, response: Response) -> Result<Response> {
+        let headers: usize = response.headers().values().map(http::HeaderValue::len).sum();
+        ensure!(headers <= MAX_HEADERS, "its headers are too long");
+        let _room = self.unread.clone().try_acquire_many_owned(response.body().len().try_into()?)?;
+        Ok(response.map(|body| Bytes::from_owner(Unread { body, _room })))
     }
 
     async fn mock(

@@ -49,7 +49,7 @@ pub async fn connect(grant: &HostGrant, name: &str, port: u16) -> Result<TcpStre
 
 /// Anyone may own a name under a wildcard, and point it at the person's own network.
 fn permitted(grant: &HostGrant, mut found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>> {
-    if grant.target.is_none() && grant.endpoint.host.is_wildcard() {
+    if grant.target.is_none() && grant.by_wildcard {
         found.retain(|address| is_public(address.ip()));
         ensure!(
             !found.is_empty(),

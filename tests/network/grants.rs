@@ -80,3 +80,13 @@ fn a_project_grants_only_to_its_own_scenarios_that_ask() {
     run("run scenarios").exits(0);
     assert_eq!(cloud.contents().requests, ["GET store.example /granted"]);
 }
+
+#[test]
+fn of_a_projects_wildcard_a_scenario_gets_the_names_that_it_asks_for() {
+    let (cloud, folder) = (Cloud::start(), Folder::new());
+    folder.write("matrix.yaml", format!("grants: {{ hosts: ['*.example=http://{}'] }}", cloud.address));
+    let script = "get http://asked.example/a; get http://other.example/a";
+    folder.write("scenarios/own.yaml", shell("watch: [errors]\nneeds: { hosts: [asked.example] }", script));
+    folder.run("run").exits(0);
+    assert_eq!(cloud.contents().requests, ["GET asked.example /a"]);
+}

@@ -83,3 +83,22 @@ fn go_trusts_a_mock_in_an_image_with_no_ca_store_and_the_log_has_it_all() {
 fn a_cell_with_no_hosts_gets_no_ca() {
     assert_eq!(printed(&cell(&shell("", "echo \"[$SSL_CERT_FILE]\""), "")), ["[]"]);
 }
+
+#[test]
+fn many_echoes_of_a_large_request_are_answered() {
+    let body = "{{ request.form.absent }}".repeat(50_000);
+    let hosts =
+        format!("timeout: 1m\nhosts: {{ a.test: {{ routes: [response: {{ body: '{body}done' }}] }} }}");
+    let script = "head -c 2000000 /dev/zero | tr '\\0' x >big; get --post-file big http://a.test/";
+    assert_eq!(printed(&cell(&shell(&hosts, script), "")), ["done 200"]);
+}
+
+#[test]
+fn replies_that_nobody_reads_are_bounded() {
+    let body = "x".repeat(15 << 20);
+    let hosts = format!("watch: [errors]\nhosts: {{ a.test: {{ routes: [response: {{ body: {body} }}] }} }}");
+    let script =
+        "for n in $(seq 12); do wget -qO - http://a.test/ | { head -c 1 >>seen; sleep 600; } & done 2>>seen
+        until [ $(grep -o -e x -e wget seen | wc -l) -ge 12 ]; do sleep 0.1; done";
+    crate::assert_finding(&cell(&shell(&hosts, script), ""), "beside those that the cell had not read");
+}

@@ -1,0 +1,93 @@
+//! One request, as routes look into it. They are a stranger's and this is the host, so each part is
+//! parsed once, and all that they search and echo is counted.
+
+use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::message::Request;
+use crate::scenario::{Echo, Template, TextMatch};
+
+/// Once routes have echoed this many bytes, further echoes are empty.
+const MAX_ECHO: usize = 16 << 20;
+/// How much of a body a route searches.
+const MAX_SEARCHED: usize = 1 << 20;
+/// Once routes have searched this many bytes, no further search finds anything.
+const MAX_SEARCHED_IN_ALL: usize = 256 << 20;
+/// A longer body has no fields to echo. Parsed, it can take thirty times its size.
+const MAX_PARSED: usize = 4 << 20;
+
+pub type Fields = HashMap<String, String>;
+
+pub struct Asked<'a> {
+    pub request: &'a Request,
+    json: OnceCell<Value>,
+    form: OnceCell<Fields>,
+    query: OnceCell<Fields>,
+    echoed: Cell<usize>,
+    searched: Cell<usize>,
+}
+
+/// Of a name that repeats, the first value counts.
+fn fields(encoded: &[u8]) -> Fields {
+    let pairs: Vec<_> = url::form_urlencoded::parse(encoded).into_owned().collect();
+    pairs.into_iter().rev().collect()
+}
+
+impl<'a> Asked<'a> {
+    pub fn new(request: &'a Request) -> Self {
+        let (json, form, query, echoed, searched) = Default::default();
+        Self { request, json, form, query, echoed, searched }
+    }
+
+    pub fn query(&self, name: &str) -> Option<&String> {
+        self.query
+            .get_or_init(|| fields(self.request.head.uri.query().unwrap_or_default().as_bytes()))
+            .get(name)
+    }
+
+    pub fn header_has(&self, name: &str, want: &TextMatch) -> bool {
+        self.search(|| self.request.header(name), want)
+    }
+
+    pub fn body_has(&self, want: &TextMatch) -> bool {
+        self.search(|| Some(self.request.start(MAX_SEARCHED)), want)
+    }
+
+    fn search<T: AsRef<str>>(&self, text: impl FnOnce() -> Option<T>, want: &TextMatch) -> bool {
+        (self.searched.get() < MAX_SEARCHED_IN_ALL).then(text).flatten().is_some_and(|text| {
+            self.searched.update(|searched| searched + text.as_ref().len());
+            want.finds(text.as_ref())
+        })
+    }
+
+    /// Fills `template` in from the request, the `params` of its path, and the mocks' `state`.
+    pub fn render(&self, template: &Template, params: &Fields, state: &Fields) -> String {
+        let request = self.request;
+        let body = if request.body.len() <= MAX_PARSED { &request.body[..] } else { &[] };
+        let look_up = |echo: Echo| {
+            let text = match echo {
+                Echo::Json(path) => {
+                    let json = self.json.get_or_init(|| serde_json::from_slice(body).unwrap_or_default());
+                    return json.pointer(&format!("/{}", path.replace('.', "/"))).cloned();
+                }
+                Echo::Method => request.head.method.to_string(),
+                Echo::Host => request.host.clone(),
+                Echo::Path => request.head.uri.path().to_owned(),
+                Echo::Body => request.start(MAX_ECHO).into_owned(),
+                Echo::Param(name) => params.get(name)?.clone(),
+                Echo::Query(name) => self.query(name)?.clone(),
+                Echo::Header(name) => request.header(name)?,
+                Echo::Form(name) => self.form.get_or_init(|| fields(body)).get(name)?.clone(),
+                Echo::State(name) => state.get(name)?.clone(),
+            };
+            Some(Value::from(text))
+        };
+        template.render(|echo| {
+            let value = (self.echoed.get() < MAX_ECHO).then(|| look_up(echo))??;
+            self.echoed.update(|echoed| echoed + value.to_string().len());
+            Some(value)
+        })
+    }
+}
