@@ -5,11 +5,13 @@
 
 mod literals;
 mod pins;
+mod reach;
 mod requirements;
 mod syntax;
 
 pub use literals::{Literal, identifiers, list_items, literals};
 pub use pins::{Unpinned, unpin};
+pub use reach::{join, reached_folders};
 pub use requirements::Requirements;
 pub use syntax::{Node, NodeKind, SyntaxError, parse, parse_leniently, syntax_error};
 

@@ -1,13 +1,14 @@
 //! Which providers and versions a configuration asks for.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::LOCK_FILE;
 use super::syntax::{Node, NodeKind, parse};
+use super::{LOCK_FILE, reached_folders};
 use crate::axis::{Component, Constraint, Product, ProviderId, Version};
-use crate::scenario::{FilePath, Files};
+use crate::scenario::{File, FilePath, Files};
 use crate::text::regex;
 
 /// One version constraint in one file.
@@ -32,11 +33,13 @@ pub struct Requirements {
 impl Requirements {
     pub fn of(files: &Files) -> Self {
         let mut found = Self::default();
-        let sources = files.texts().filter(|(path, _)| path.is_configuration());
-        for module in sources.into_group_map_by(|(path, _)| path.folder()).into_iter().sorted() {
-            found.add_module(&module.1);
-        }
-        for (path, text) in files.texts() {
+        let sources = files.0.iter().filter(|(path, _)| path.is_configuration());
+        let modules = sources.into_group_map_by(|(path, _)| path.folder());
+        modules.iter().sorted_by_key(|(folder, _)| **folder).for_each(|(_, files)| found.add_module(files));
+        // The lock file nearest the top is read last, and wins.
+        for (path, text) in
+            files.texts().sorted_by_key(|(path, _)| Reverse(path.as_str().matches('/').count()))
+        {
             if path.name() == LOCK_FILE {
                 found.locked.extend(locked(path, text).map(|(id, version, _)| (id, version)));
             } else if path.name().ends_with(".tfstate") {
@@ -48,23 +51,39 @@ impl Requirements {
         found
     }
 
+    /// [`Self::of`], with the versions that only the modules run from `roots` ask for. Examples
+    /// beside them decide nothing.
+    pub fn when_run_in(files: &Files, roots: &[String]) -> Self {
+        let (mut all, reached) = (Self::of(files), reached_folders(files, roots.iter().cloned()));
+        all.pins.retain(|pin| reached.contains(pin.file.folder()));
+        let is_read =
+            |path: &FilePath| path.name() == LOCK_FILE && roots.iter().any(|root| root == path.folder());
+        let locks = files.0.iter().filter(|(path, _)| is_read(path));
+        all.locked =
+            Self::of(&Files(locks.map(|(path, file)| (path.clone(), file.clone())).collect())).locked;
+        all
+    }
+
     /// Everything that the configuration says about the versions of `component`.
     pub fn constraint(&self, component: &Component) -> Constraint {
         let mut all = Constraint::default();
-        for pin in self.pins.iter().filter(|pin| pin.binds(component)) {
+        let pins = self.pins.iter().filter(|pin| pin.binds(component));
+        let overridden: BTreeSet<_> =
+            pins.clone().filter(|pin| pin.overrides()).map(|pin| pin.file.folder()).collect();
+        for pin in pins.filter(|pin| pin.overrides() || !overridden.contains(pin.file.folder())) {
             all.narrow(&pin.constraint);
         }
         all
     }
 
     /// Local names are shared by the files of one folder.
-    fn add_module(&mut self, files: &[(&FilePath, &str)]) {
+    fn add_module(&mut self, files: &[(&FilePath, &File)]) {
         let (mut parsed, mut used) = (Vec::new(), BTreeSet::new());
         let mut sources: BTreeMap<String, String> = BTreeMap::new();
-        for (path, text) in files {
-            match parse(path, text) {
+        for (path, file) in files {
+            match file.text().and_then(|text| parse(path, text)) {
                 Some(root) => parsed.push((*path, root)),
-                None => guess_providers(text, &mut sources, &mut used),
+                None => guess_providers(&String::from_utf8_lossy(&file.content), &mut sources, &mut used),
             }
         }
         for (_, root) in &parsed {
@@ -93,6 +112,11 @@ impl Requirements {
 }
 
 impl Pin {
+    /// Whether it replaces the other pins of its folder.
+    fn overrides(&self) -> bool {
+        self.file.name().split('.').any(|stem| stem == "override" || stem.ends_with("_override"))
+    }
+
     pub fn binds(&self, component: &Component) -> bool {
         let cores = matches!((&self.component, component), (Component::Core(_), Component::Core(_)));
         cores || self.component == *component

@@ -8,6 +8,9 @@ use hcl_edit::structure::{Body, Structure};
 
 use crate::scenario::FilePath;
 
+/// No real block has more than two, and each makes the tree deeper.
+const MAX_LABELS: usize = 8;
+
 /// A block, a label, an attribute or an object's key. As in the JSON syntax, a block's labels nest.
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -121,10 +124,11 @@ fn body(body: &Body) -> NodeKind {
             is_attribute: true,
         },
         Structure::Block(block) => {
-            let kind = block.labels.iter().rev().fold(self::body(&block.body), |kind, label| {
-                let name = label.as_str().to_owned();
-                NodeKind::Children(vec![Node { name, kind, span: structure.span(), is_attribute: false }])
-            });
+            let kind =
+                block.labels.iter().take(MAX_LABELS).rev().fold(self::body(&block.body), |kind, label| {
+                    let name = label.as_str().to_owned();
+                    NodeKind::Children(vec![Node { name, kind, span: structure.span(), is_attribute: false }])
+                });
             Node { name: block.ident.as_str().to_owned(), kind, span: structure.span(), is_attribute: false }
         }
     };

@@ -8,7 +8,7 @@ mod service;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 pub use recipe::{Base, Recipe, header as tar_header};
 pub use reference::Reference;
 
@@ -70,7 +70,7 @@ impl Images {
         events: Events,
     ) -> Result<Self> {
         let define = |name: Name, dockerfile: String, context, base: Option<&str>| {
-            let default = short_regex!(r"(?m)^ARG BASE=(\S+)").captures(&dockerfile);
+            let default = short_regex!(r#"(?m)^ARG BASE=["']?([^\s"']+)"#).captures(&dockerfile);
             let base = base.or(default.as_ref().map(|default| &default[1])).map(str::parse).transpose();
             let base = base.map_err(|error| bad_input!("the image {name}: {error}"))?;
             anyhow::Ok(Definition { name, dockerfile, context, base })
@@ -109,6 +109,15 @@ impl Images {
     pub fn reference(&self, cell: &Cell) -> Result<Option<Reference>> {
         let image = self.definition(cell)?;
         let Some(base) = &image.base else { return Ok(None) };
+        // A base of the project's own may be private, or pinned for a reason.
+        let is_public = base.digest().is_none() && !base.repository().contains('/');
+        ensure!(
+            is_public
+                || image.own_core().is_some()
+                || !cell.scenario().tags.contains_key(base.repository())
+                || self.project.has_scenario(&cell.file.path),
+            "only the project's own scenarios may choose another tag of {base}; put it under `tags` in matrix.yaml"
+        );
         let tags = [&cell.scenario().tags, &self.project.settings.tags];
         let tag = match cell.axes.core() {
             Some((_, version)) if image.own_core().is_some() => Some(version.to_string()),

@@ -50,9 +50,17 @@ impl Recipe {
         }
     }
 
-    /// Adds the files under `folder` that no `.dockerignore` or `.gitignore` leaves out.
+    /// Adds the files under `folder` that no `.dockerignore` or `.gitignore` leaves out. A stranger's
+    /// scenario reads the image, so a hidden file, such as `.env`, is added only if the Dockerfile names it.
     pub fn add_folder(&mut self, folder: &Path, store: &Store) -> Result<()> {
-        for entry in ignore::WalkBuilder::new(folder).add_custom_ignore_filename(".dockerignore").build() {
+        let words = self.dockerfile.split(|c: char| c.is_whitespace() || "/\",[]".contains(c));
+        let named: Vec<String> = words.map(str::to_owned).collect();
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.add_custom_ignore_filename(".dockerignore").hidden(false).filter_entry(move |entry| {
+            let name = entry.file_name().to_string_lossy();
+            !name.starts_with('.') || named.iter().any(|word| *word == name)
+        });
+        for entry in walk.build() {
             let path = entry?.into_path();
             if path.is_file() {
                 let name = path.strip_prefix(folder)?.to_string_lossy().into_owned();

@@ -12,9 +12,9 @@ use super::{Cell, Project};
 use crate::axis::{
     Axes, Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection, Selections, Value,
 };
-use crate::configuration::Requirements;
+use crate::configuration::{Requirements, join};
 use crate::error::bad_input;
-use crate::scenario::{Scenario, ScenarioFile, step_ids};
+use crate::scenario::{Action, Scenario, ScenarioFile, Step, step_ids};
 use crate::text::list;
 
 /// The most cells that one scenario may have.
@@ -135,10 +135,18 @@ fn all_providers(scenario: &Scenario) -> Vec<crate::axis::ProviderId> {
 fn requirements(scenario: &Scenario, variant: Option<&Name>) -> Vec<Requirements> {
     let mut files = scenario.files_of(variant);
     let mut all: Vec<Requirements> = Vec::new();
+    // A script or a test can run a core in any folder.
+    let root = |step: &Step| match &step.action {
+        Action::Core(line) if line.subcommand() != "test" => join("", line.folder()),
+        _ => None,
+    };
+    let roots: Option<Vec<_>> = scenario.steps_of(variant).iter().map(root).collect();
     for step in scenario.steps_of(variant) {
         let required = all.last().filter(|_| step.files.is_empty()).cloned().unwrap_or_else(|| {
             files.apply(&step.files);
-            let mut required = Requirements::of(&files);
+            let mut required = roots
+                .as_ref()
+                .map_or_else(|| Requirements::of(&files), |roots| Requirements::when_run_in(&files, roots));
             for overlay in &scenario.by_version {
                 let mut files = files.clone();
                 files.apply(&overlay.files);

@@ -53,13 +53,9 @@ impl Bench<'_> {
     /// The kernel says "no such file" of a program that exists when its loader does not.
     async fn examine(&mut self, path: &str) -> Result<()> {
         let is_core = matches!(path, "terraform" | "tofu") || path.starts_with(STAGE);
-        let folder = match &self.step().step.action {
-            Action::Core(line) => line.parts().0.iter().find_map(|option| option.strip_prefix("-chdir=")),
-            Action::Shell(_) => None,
-        };
-        let file = match folder {
+        let file = match &self.step().step.action {
             _ if is_core => self.core_argv([]).concat(),
-            Some(folder) if !path.starts_with('/') => format!("{folder}/{path}"),
+            Action::Core(line) if !path.starts_with('/') => format!("{}/{path}", line.folder()),
             _ => path.to_owned(),
         };
         let Some(head) = self.read_file(&file, HEAD).await? else {

@@ -32,6 +32,11 @@ impl CommandLine {
     pub fn subcommand(&self) -> &str {
         self.parts().1
     }
+
+    /// Where the core runs: the folder of `-chdir`, else `.`.
+    pub fn folder(&self) -> &str {
+        self.parts().0.iter().find_map(|option| option.strip_prefix("-chdir=")).unwrap_or(".")
+    }
 }
 
 impl FromStr for CommandLine {

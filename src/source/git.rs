@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::host;
 
-const PATIENCE: Duration = Duration::from_mins(20);
+pub const PATIENCE: Duration = Duration::from_mins(20);
 const MAX_PACK: u64 = 1 << 30;
 /// What a caller's own git may have set, as `git bisect run` and hooks do, to name its repository.
 const CALLERS: [&str; 5] =
@@ -54,11 +54,13 @@ impl Git {
                 // The home folder has .netrc and .gitconfig.
                 git.env("HOME", &self.folder).env("GIT_CONFIG_NOSYSTEM", "1");
             }
-            // Git has no limit of its own on a fetch. This one bounds the pack that it writes.
+            // Git has no limits of its own. These bound the pack that it writes, and its memory.
             git.args(["-c", "fetch.unpackLimit=1"]);
-            let limit = Rlimit { current: Some(MAX_PACK), maximum: Some(MAX_PACK) };
-            // SAFETY: setrlimit is one system call, which neither allocates nor locks.
-            unsafe { git.pre_exec(move || setrlimit(Resource::Fsize, limit).or(Ok(()))) };
+            for (resource, most) in [(Resource::Fsize, MAX_PACK), (Resource::Data, 2 * MAX_PACK)] {
+                let limit = Rlimit { current: Some(most), maximum: Some(most) };
+                // SAFETY: setrlimit is one system call, which neither allocates nor locks.
+                unsafe { git.pre_exec(move || setrlimit(resource, limit).or(Ok(()))) };
+            }
             git.env("GIT_ALLOW_PROTOCOL", if credentials { "https:ssh" } else { "https" });
             git.args([
                 "-c",

@@ -6,7 +6,7 @@ use anyhow::Result;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::store::{Blob, Fetched, Package, Store};
+use crate::store::{Blob, Fetched, Package, Store, ensure_intact};
 
 /// `package` as a zip in which its executable is called `name`.
 pub async fn packed(store: &Store, package: &Package, name: &str) -> Result<Blob> {
@@ -18,11 +18,12 @@ pub async fn packed(store: &Store, package: &Package, name: &str) -> Result<Blob
             let mut zip = ZipWriter::new(File::create(&path)?);
             // Deflating would cost seconds here and again in every cell's `init`.
             let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-            for (name, blob) in files {
+            for (name, blob) in &files {
                 zip.start_file(name, options.unix_permissions(0o755))?;
                 std::io::copy(&mut File::open(&blob.path)?, &mut zip)?;
             }
             zip.finish()?;
+            ensure_intact(files.iter().map(|(_, blob)| blob))?;
             Ok(Fetched::built(path))
         };
         tokio::task::spawn_blocking(write).await?

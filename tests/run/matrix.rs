@@ -5,6 +5,8 @@ use crate::{GREETING, one_cell};
 
 const RANDOM: &str = "terraform {\n  required_providers {\n    random = { source = \"hashicorp/random\", version = \"PIN\" }\n  }\n}\n";
 
+const LOCK: &str = "provider \"registry.terraform.io/hashicorp/random\" {\n  version = \"3.5.0\"\n}\n";
+
 fn listed(folder: &Folder, arguments: &str) -> Vec<String> {
     folder.run(&format!("list {arguments}")).exits(0).stdout.lines().map(str::to_owned).collect()
 }
@@ -38,6 +40,23 @@ fn a_provider_with_no_axis_gets_the_locked_version_else_the_newest_allowed() {
     folder.write("bug/.terraform.lock.hcl", "provider \"registry.terraform.io/hashicorp/random\" {\n  version = \"3.5.0\"\n  hashes = [\"h1:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=\"]\n}\n");
     let cell = &folder.json("run bug --set terraform=1.9.8", 0)["cells"][0];
     assert_eq!((&cell["axes"]["hashicorp/random"], &cell["status"]), (&"3.5.0".into(), &"ok".into()));
+}
+
+#[rstest::rstest]
+#[case::an_example("examples/x/main.tf", RANDOM.replace("PIN", "3.5.0").into(), "3.5.1")]
+#[case::its_lock_file("examples/x/.terraform.lock.hcl", LOCK.into(), "3.5.1")]
+#[case::a_called_module("m/main.tf", RANDOM.replace("PIN", "3.5.0").into(), "3.5.0")]
+#[case::an_override("a_override.tf", RANDOM.replace("PIN", "3.6.0").into(), "3.6.0")]
+#[case::latin_1("b.tf", b"# caf\xe9\nresource \"time_static\" \"a\" {}".to_vec(), "3.5.1 hashicorp/time=")]
+fn only_the_files_that_a_core_reads_decide_versions(
+    #[case] name: &str,
+    #[case] content: Vec<u8>,
+    #[case] want: &str,
+) {
+    let folder = Folder::new();
+    folder.write("bug/main.tf", RANDOM.replace("PIN", "~> 3.5.0") + "module \"m\" { source = \"./m\" }");
+    folder.write(&format!("bug/{name}"), content);
+    folder.run("list bug --set terraform=1.9.8").exits(0).says(&format!("hashicorp/random={want}"));
 }
 
 #[test]
@@ -92,4 +111,19 @@ fn a_projects_own_image_is_rebuilt_only_when_it_changes() {
     assert_eq!((&first.stdout, again.stderr.contains("Building")), (&again.stdout, false));
     assert_ne!(build("two\n").stdout, first.stdout);
     assert_eq!(folder.json("run s.yaml --set image=own", 0)["cells"][0]["steps"][0]["stdout"], "two\nset\n");
+}
+
+#[test]
+fn an_image_gets_only_the_hidden_files_that_its_dockerfile_names() {
+    let folder = one_cell("files: {}\nsteps: [shell: 'ls -A /own']");
+    folder.write("matrix.yaml", "images: { own: { dockerfile: own/Dockerfile } }");
+    folder.write(
+        "own/Dockerfile",
+        "ARG BASE=\"alpine:3.20\"\nFROM ${BASE}\nCOPY sub /own\nCOPY .terraformrc /own/\n",
+    );
+    for name in [".terraformrc", "sub/.env", "sub/plain"] {
+        folder.write(&format!("own/{name}"), name);
+    }
+    let result = folder.json("run s.yaml --set image=own", 0);
+    assert_eq!(result["cells"][0]["steps"][0]["stdout"], ".terraformrc\nplain\n");
 }

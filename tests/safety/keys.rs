@@ -29,3 +29,15 @@ fn a_project_file_beside_a_scenario_is_not_read() {
     folder.write("sent/matrix.yaml", "images: { theirs: { base: alpine } }");
     folder.run("run sent/s.yaml --offline").exits(2).says("there is no image `theirs`");
 }
+
+#[test]
+fn a_scenario_cannot_retag_a_base_of_the_projects_own() {
+    let folder = Folder::with_scenario(
+        "matrix: { image: own, terraform: 1.9.8 }\ntags: { corp.test/ci: prod }\nfiles: {}",
+    );
+    folder.write("matrix.yaml", "images: { own: { base: 'corp.test/ci:test' } }");
+    folder
+        .run("run s.yaml --offline")
+        .exits(3)
+        .says("only the project's own scenarios may choose another tag");
+}

@@ -9,7 +9,7 @@ use crate::configuration::{Node, NodeKind, parse};
 use crate::scenario::FilePath;
 use crate::text::regex;
 
-/// A `module` block whose source is a literal.
+/// A `module` block whose source and version are literals.
 pub struct Call {
     pub name: String,
     pub source: String,
@@ -21,7 +21,8 @@ pub fn calls(path: &FilePath, text: &str) -> Vec<Call> {
     let call = |block: &Node| {
         let name = Some(block.name.clone()).filter(|name| regex!(r"^[\w-]+$").is_match(name))?;
         let (source, version) = (block.text_of("source")?.to_owned(), block.text_of("version"));
-        Some(Call { name, source, version: version.map(str::to_owned), block: block.clone() })
+        let is_literal = version.is_some() || block.named("version").next().is_none();
+        is_literal.then(|| Call { name, source, version: version.map(str::to_owned), block: block.clone() })
     };
     let root = Some(text).filter(|text| path.is_configuration() && text.contains("module"));
     let root = root.and_then(|text| parse(path, text));
@@ -86,6 +87,12 @@ mod tests {
             redirected("a.tf", text),
             text.replace("x/y/z", "./copy").replace("version = \"1.0\"", "")
         );
+    }
+
+    #[test]
+    fn a_version_that_is_no_literal_is_left_to_the_core() {
+        let text = "module \"a\" {\n  source = \"x/y/z\"\n  version = var.v\n}\n";
+        assert_eq!(redirected("a.tf", text), text);
     }
 
     #[test]

@@ -14,14 +14,15 @@ use url::Url;
 
 use super::Modules;
 use super::address::{Address, Remote};
-use super::tree::{self, join};
+use super::tree;
 use crate::axis::{CommitId, Constraint, Product, Version};
+use crate::configuration::join;
 use crate::error::bad_input;
 use crate::matrix::LockMode;
 use crate::scenario::Files;
 use crate::source::LISTING_LIFE;
 use crate::source::access::host_of;
-use crate::source::git::{Git, Trust};
+use crate::source::git::{self, Git, Trust};
 use crate::source::registry::Service;
 use crate::source::web::{follow, shown};
 use crate::store::{Digest, Fetched};
@@ -235,13 +236,9 @@ impl Modules {
         };
         let mut archive = git.command(&["archive", "--format=tar", &commit]);
         let mut child = archive.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
-        let mut output = SyncIoBridge::new(child.stdout.take().context("git has no output")?);
-        let read = move || {
-            let files = tree::from_tar(&mut output)?;
-            std::io::copy(&mut output, &mut std::io::sink())?;
-            anyhow::Ok(files)
-        };
-        let files = spawn_blocking(read).await??;
+        let output = SyncIoBridge::new(child.stdout.take().context("git has no output")?);
+        let files = tokio::time::timeout(git::PATIENCE, spawn_blocking(move || tree::from_tar(output))).await;
+        let files = files.context("git archive did not end in time")???;
         ensure!(child.wait().await?.success(), "git cannot read the commit {commit}");
         Ok(Module { files, folder: String::new() })
     }

@@ -22,7 +22,7 @@ use self::calls::{calls, redirect};
 use self::fetch::Module;
 use super::registry::Registries;
 use crate::axis::{Constraint, Product, Profile};
-use crate::configuration::LOCK_FILE;
+use crate::configuration::{LOCK_FILE, reached_folders};
 use crate::event::Events;
 use crate::matrix::{Grants, Lock, Project};
 use crate::scenario::{File, FileChanges, FilePath, Files, HostPattern, Scenario};
@@ -31,7 +31,8 @@ use crate::store::Store;
 const FOLDER: &str = ".modules";
 const MAX_DEPTH: usize = 8;
 const MAX_CALLS: usize = 500;
-const MAX_TOTAL: ByteSize = ByteSize::mib(128);
+/// Of the packages, and again of each call's copy.
+const MAX_TOTAL: ByteSize = ByteSize::mib(256);
 
 pub struct Modules {
     registries: Registries,
@@ -163,9 +164,17 @@ impl Gathering<'_> {
         if !self.fetched.contains_key(&key) {
             let module = self.modules.fetch(&address, &constraint).await;
             let module = module.with_context(|| format!("cannot fetch {}", address.package))?;
+            // What a cell does not need of it stays in memory too.
+            module.files.0.iter().try_for_each(|(path, file)| self.charge(path, file))?;
             self.fetched.insert(key.clone(), Arc::new(module));
         }
         Ok(self.fetched.get(&key).cloned())
+    }
+
+    fn charge(&mut self, path: &FilePath, file: &File) -> Result<()> {
+        self.size += (file.content.len() + path.as_str().len() + 256) as u64;
+        ensure!(self.size <= MAX_TOTAL.as_u64(), "the remote modules are larger than {MAX_TOTAL} in all");
+        Ok(())
     }
 
     fn is_mocked(&self, host: &str) -> bool {
@@ -176,25 +185,12 @@ impl Gathering<'_> {
     /// The files that a cell needs of `module`. Its examples and tests are left out, as the
     /// providers and versions that they ask for are not the scenario's.
     async fn package(&mut self, module: &Module, depth: usize) -> Result<Copies> {
-        let by_folder = module.files.texts().into_group_map_by(|(path, _)| path.folder());
-        let (mut used, mut waiting) = (BTreeSet::new(), vec![module.folder.clone()]);
-        while let Some(folder) = waiting.pop() {
-            if used.insert(folder.clone()) {
-                let calls =
-                    by_folder.get(&*folder).into_iter().flatten().flat_map(|(path, text)| calls(path, text));
-                let local = calls.filter(|call| call.source.starts_with('.'));
-                waiting.extend(local.filter_map(|call| tree::join(&folder, &call.source)));
-            }
-        }
+        let used = reached_folders(&module.files, [module.folder.clone()]);
         let mut copies = Copies::new();
         for (path, file) in &module.files.0 {
             let is_read = path.is_configuration() || path.name().ends_with(".tfstate");
             if path.name() != LOCK_FILE && (!is_read || used.contains(path.folder())) {
-                self.size += file.content.len() as u64;
-                ensure!(
-                    self.size <= MAX_TOTAL.as_u64(),
-                    "the remote modules are larger than {MAX_TOTAL} in all"
-                );
+                self.charge(path, file)?;
                 let mut file = file.clone();
                 copies.extend(self.file(path, &mut file, depth + 1).await?);
                 copies.push((path.clone(), file));

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
 
+use crate::configuration::join;
 use crate::scenario::{File, FilePath, Files};
 
 pub const MAX_SIZE: ByteSize = ByteSize::mib(32);
@@ -62,6 +63,10 @@ pub fn from_tar(archive: impl Read) -> Result<Files> {
             bail!("its entry `{name}` is a hard link");
         }
     }
+    // A cut between two entries would pass for the end.
+    let mut rest = archive.into_inner();
+    std::io::copy(&mut rest, &mut std::io::sink())?;
+    ensure!(rest.limit() > 0, "it is larger than the limit of {MAX_SIZE}");
     tree.finish()
 }
 
@@ -109,19 +114,6 @@ impl Tree {
         }
         Ok(Files(self.files.into_iter().collect()))
     }
-}
-
-/// `path` as seen from the top, unless it leaves it.
-pub fn join(folder: &str, path: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            name => parts.push(name),
-        }
-    }
-    Some(parts.join("/"))
 }
 
 /// The rest of `path`, if it is `folder` or lies in it.
