@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::thread::{LineKind, Post, Section};
 use crate::capture::Draft;
-use crate::scenario::{Pattern, RegexMatch, Rule, TextMatch};
+use crate::scenario::{Action, CommandLine, Pattern, RegexMatch, Rule, Step, TextMatch};
 use crate::text::{collapse, regex, shorten};
 
 /// More words only make a pattern brittle.
@@ -38,6 +38,9 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     // A crash is known by its message anyway, and is mostly fixed into an ordinary error, which
     // `match` would count as no evidence either way.
     draft.scenario.symptom = Some(regex).filter(|_| !matches!(reported, Reported::Crash(_)));
+    if matches!(reported, Reported::Plan(_)) {
+        end_with_a_plan(draft);
+    }
     draft.scenario.expect.push(match reported {
         Reported::Crash(_) => Rule { crash: wanted, ..Rule::default() },
         Reported::Error(..) => Rule { error: wanted, ..Rule::default() },
@@ -47,6 +50,23 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
             ..Rule::default()
         },
     });
+}
+
+/// People read a plan off `apply`, but only a `plan` step says what forces a replacement.
+fn end_with_a_plan(draft: &mut Draft) {
+    let steps = &mut draft.scenario.steps;
+    let Some((last, earlier)) = steps.split_last_mut() else { return };
+    let Action::Core(line) = &last.action else { return };
+    let (global, "apply", flags) = line.parts() else { return };
+    let plan = CommandLine::of([global, &["plan".to_owned()], flags].concat());
+    if earlier.iter().any(|step| step.action.name() == "apply") {
+        last.action = Action::Core(plan);
+    } else {
+        steps.push(Step::core(plan));
+    }
+    draft
+        .notes
+        .push("The last step is a `plan`, since only that shows what forces a replacement.".to_owned());
 }
 
 fn reported(post: &Post) -> Option<Reported> {

@@ -82,8 +82,13 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         differ("no", "requests".to_owned(), requests.join("; "));
     }
 
+    // A step that succeeds reports every output, so one that it lacks is gone.
+    let reporting = steps.iter().rfind(|step| {
+        let reports = matches!(&*step.command, "plan" | "apply" | "refresh") && step.status == Status::Ok;
+        reports || !step.outputs.is_empty()
+    });
     for (name, want) in &expected.outputs {
-        let got = steps.iter().rev().find_map(|step| step.outputs.get(name)).unwrap_or(&Value::Null);
+        let got = reporting.and_then(|step| step.outputs.get(name)).unwrap_or(&Value::Null);
         if !same_value(want, got) {
             differ(&format!("output {name} to be"), want.to_string(), got.to_string());
         }
@@ -126,7 +131,10 @@ fn same_value(want: &Value, got: &Value) -> bool {
             want.len() == got.len()
                 && want.iter().all(|(key, want)| got.get(key).is_some_and(|got| same_value(want, got)))
         }
-        (_, Value::Number(got)) => spelled(want).parse().ok() == got.as_f64(),
+        (_, Value::Number(got)) => match (spelled(want).parse::<i128>(), got.as_i128()) {
+            (Ok(want), Some(got)) => want == got,
+            _ => spelled(want).parse().ok() == got.as_f64(),
+        },
         _ => spelled(want) == spelled(got),
     }
 }

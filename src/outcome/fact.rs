@@ -135,7 +135,9 @@ impl fmt::Display for Fact {
 pub fn facts(steps: &[StepResult], scenario: &Scenario, watched: impl Fn(Watch) -> bool) -> Vec<Fact> {
     let of_step = |step: &StepResult| {
         let fact = |(kind, subject, text): (Kind, String, String)| {
-            let (subject, mut text) = (masked(subject, scenario), masked(text, scenario));
+            let always_counts = matches!(kind, Kind::Exit | Kind::Limit);
+            let mut text = if always_counts { text } else { masked(text, scenario) };
+            let subject = masked(subject, scenario);
             if text.len() > MAX_TEXT {
                 text = format!("{} (sha256 {})", shorten(&text, MAX_TEXT / 4), Digest::of(&text).short(12));
             }
@@ -223,7 +225,9 @@ fn describe(change: &Change) -> String {
     };
     // Always the singular, as Terraform prints it, so that one `match` finds it.
     let forced = phrase(&change.forced_by, "forces replacement", "each forces replacement");
-    let reasons = forced.into_iter().chain(phrase(&change.attributes, "changes", "change")).join("; ");
+    let order = change.create_first.then(|| "created before it is destroyed".to_owned());
+    let reasons =
+        [forced, phrase(&change.attributes, "changes", "change"), order].iter().flatten().join("; ");
     if reasons.is_empty() { change.action.to_string() } else { format!("{} ({reasons})", change.action) }
 }
 
@@ -240,6 +244,6 @@ fn leaves(kind: Kind, path: String, value: &Value, facts: &mut Vec<(Kind, String
             map.iter()
                 .for_each(|(key, item)| leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts));
         }
-        scalar => facts.push((kind, path, normalise::data(&scalar.to_string()))),
+        scalar => facts.push((kind, path, normalise::value(&scalar.to_string()))),
     }
 }

@@ -58,12 +58,10 @@ impl Outcome {
         // Of facts that tell as much, that of the last step is what the earlier ones led up to.
         let telling =
             facts.iter().filter(|fact| fact.kind != Kind::Exit || status != Status::Ok || facts.len() == 1);
+        let steps = facts.iter().map(|fact| &fact.step).dedup().collect_vec();
         let rank = |fact: &&Fact| {
-            (
-                !fact.sometimes,
-                fact.kind.rank(),
-                std::cmp::Reverse(facts.iter().position(|own| own.step == fact.step)),
-            )
+            let step = steps.iter().position(|step| **step == fact.step);
+            (!fact.sometimes, fact.kind.rank(), std::cmp::Reverse(step))
         };
         let mut summary =
             telling.min_by_key(rank).map(|fact| shorten(&fact.headline(), 300)).unwrap_or_default();

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, Kind};
+use crate::terraform::{SENSITIVE, UNKNOWN};
 use crate::text::regex;
 
 const WORD: &str = "<varies>";
@@ -121,7 +122,13 @@ fn generalise(kind: Kind, one: &str, other: &str) -> Option<String> {
         return Some(one.to_owned());
     }
     match kind {
-        Kind::Output | Kind::Value => Some(if one == TEXT || other == TEXT { TEXT } else { WORD }.to_owned()),
+        // That an id is now empty, or a password no longer hidden, is not noise unless it varies too.
+        Kind::Output | Kind::Value => {
+            let is_blank = |text: &str| {
+                ["", "null", "[]", "{}", SENSITIVE, UNKNOWN, TEXT].contains(&text.trim_matches('"'))
+            };
+            Some(if is_blank(one) || is_blank(other) { TEXT } else { WORD }.to_owned())
+        }
         Kind::Stdout => {
             let line = |(one, other)| Some(words(kind, one, other).unwrap_or_else(|| LINE.to_owned()));
             let lines =
@@ -200,6 +207,8 @@ mod tests {
         "no pet \"eel\" here",
         "no pet \"eel\" there"
     )]
+    #[case(Kind::Output, "\"a1\"", "\"b2\"", "\"c3\"", "\"\"")]
+    #[case(Kind::Output, "\"a1\"", "\"b2\"", "\"c3\"", "\"(sensitive)\"")]
     #[case(Kind::Request, "GET /a/x1 -> 200", "GET /a/y2 -> 200", "GET /a/z3 -> 200", "GET /a/z3 -> 404")]
     fn only_the_word_that_varied_is_left_out(
         #[case] kind: Kind,
@@ -223,6 +232,15 @@ mod tests {
         let mut noise = Noise::default();
         noise.learn(&run(kind, &[("", one)]), &run(kind, &[("", other)]));
         assert_eq!(noise, Noise::default());
+    }
+
+    #[test]
+    fn a_value_that_is_only_sometimes_empty_is_left_out() {
+        let [one, two, empty] = ["\"a\"", "\"b\"", "\"\""].map(|text| run(Kind::Output, &[("o", text)]));
+        let mut noise = Noise::default();
+        noise.learn(&one, &two);
+        noise.learn(&one, &empty);
+        assert_eq!(noise.apply(&two), noise.apply(&empty));
     }
 
     #[test]

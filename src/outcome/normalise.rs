@@ -36,13 +36,9 @@ impl Rules {
     }
 }
 
-/// Noise in any text: temporary names, and where the harness put things.
+/// Noise in any text: where the harness put things.
 static PATHS: LazyLock<Rules> = LazyLock::new(|| {
     Rules::new(&[
-        (
-            r"/tmp/(?:[A-Za-z0-9_.-]+/)*(?:[A-Za-z0-9_.-]*[0-9]{6}|tmp\.[A-Za-z0-9]{6})[A-Za-z0-9_./-]*",
-            "/tmp/<temporary>",
-        ),
         (r"/tfrepro/(?:store|received)/[0-9a-f]{64}", "<binary>"),
         (r"registry\.opentofu\.org/", "registry.terraform.io/"),
         (r"/[0-9]+\.[0-9]+\.[0-9]+[A-Za-z0-9.+-]*/linux_(?:amd|arm)64", "/<version>/<platform>"),
@@ -64,14 +60,26 @@ static MESSAGES: LazyLock<Rules> = LazyLock::new(|| {
             "${1} <version>",
         ),
         (r"0xc[0-9a-f]{9}|0x[0-9a-f]{10,12}", "0x<address>"),
-        (r"127\.[0-9.]+:[0-9]+->", "<client>->"),
+        (r"(?:127\.[0-9.]+|\[::1\]):[0-9]+->", "<client>->"),
+        // Whether `localhost` has an IPv6 address depends on the engine and its version.
+        (r"(tcp |udp |->)\[::1\]:", "${1}127.0.0.1:"),
         (r"127\.(?:[1-9][0-9]*)\.[0-9]+\.[0-9]+", "<address>"),
     ])
 });
 
-/// A value, or what a script printed.
-pub fn data(text: &str) -> String {
+/// One scalar. A path with digits in it may be the point; if it is random, that is learned.
+pub fn value(text: &str) -> String {
     if text.contains(['/', '_']) { PATHS.apply(text) } else { text.to_owned() }
+}
+
+/// What a script printed.
+pub fn data(text: &str) -> String {
+    if !text.contains("/tmp/") {
+        return value(text);
+    }
+    let temporary =
+        regex!(r"/tmp/(?:[A-Za-z0-9_.-]+/)*(?:[A-Za-z0-9_.-]*[0-9]{6}|tmp\.[A-Za-z0-9]{6})[A-Za-z0-9_./-]*");
+    value(&temporary.replace_all(text, "/tmp/<temporary>"))
 }
 
 /// A summary, a detail or a panic message, on one line and without its stack trace.
@@ -105,6 +113,8 @@ mod tests {
         "p/registry.terraform.io/a/b/1.0.0/linux_amd64/terraform-provider-b_v1.0.0",
         "p/registry.opentofu.org/a/b/2.1.0/linux_amd64/terraform-provider-b_v2.1.0_x5"
     )]
+    #[case("dial tcp [::1]:82: refused", "dial tcp 127.0.0.1:82: refused")]
+    #[case("read tcp [::1]:4001->[::1]:82: reset", "read tcp 127.0.0.1:5002->127.0.0.1:82: reset")]
     fn noise_is_removed(#[case] one: &str, #[case] other: &str) {
         assert_eq!(message(one), message(other));
     }

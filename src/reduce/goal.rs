@@ -71,7 +71,9 @@ impl<'a> Goal<'a> {
     /// Runs `cell` to learn what it shows. `others` are cells to compare it with, of which the
     /// first that differs is kept; `insist` says that the person named it.
     pub async fn learn(session: &'a Session, cell: &Cell, others: Vec<Cell>, insist: bool) -> Result<Self> {
-        let study = Study::new(session, cell.file.scenario.clone());
+        // Whatever is watched, a failure is known by its errors. Any mistake would exit 1 as well.
+        let watching = cell.edited(|own| own.watch.iter_mut().for_each(|watch| watch.push(Watch::Errors)));
+        let study = Study::new(session, watching.file.scenario.clone());
         let (telling, wanted, costs) = Default::default();
         let mut goal = Self {
             study,

@@ -216,6 +216,10 @@ impl Bench<'_> {
                     .unwrap_or_default();
             }
         }
+        // An apply says why it replaces something only where it prints text.
+        if line.subcommand() != "plan" {
+            result.changes.iter_mut().for_each(|change| change.forced_by.clear());
+        }
         result.changes.retain(|change| core.defers_reads() || !change.address.split('.').contains("data"));
         Ok(())
     }

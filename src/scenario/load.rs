@@ -94,10 +94,14 @@ impl ScenarioFile {
 }
 
 fn scenarios_at(path: &Path) -> Result<Vec<PathBuf>> {
-    let is_configuration = |entry: std::fs::DirEntry| {
-        file_path(Path::new(&entry.file_name())).is_ok_and(|name| name.is_configuration())
-    };
-    if !path.is_dir() || path.read_dir()?.flatten().any(is_configuration) {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let configuration = path.read_dir()?.flatten().map(|entry| entry.file_name());
+    let configuration = configuration
+        .filter(|name| file_path(Path::new(name)).is_ok_and(|name| name.is_configuration()))
+        .min();
+    if configuration.is_some() && !path.canonicalize()?.ends_with("scenarios") {
         return Ok(vec![path.to_owned()]);
     }
     let mut found = Vec::new();
@@ -108,10 +112,16 @@ fn scenarios_at(path: &Path) -> Result<Vec<PathBuf>> {
             found.push(entry);
         }
     }
-    if found.is_empty() {
-        return Err(bad_input!("{} holds no scenario and no .tf file", path.display()));
+    match (configuration, found.is_empty()) {
+        (None, false) => Ok(found),
+        (None, true) => Err(bad_input!("{} holds no scenario and no .tf file", path.display())),
+        (Some(_), true) => Ok(vec![path.to_owned()]),
+        (Some(stray), false) => Err(bad_input!(
+            "{} would make its folder one configuration, and {} would not run; move it",
+            path.join(stray).display(),
+            found[0].display()
+        )),
     }
-    Ok(found)
 }
 
 fn file_path(relative: &Path) -> Result<FilePath> {
@@ -126,9 +136,11 @@ pub fn folder_files(folder: &Path) -> Result<Files> {
     let mut files = Files::default();
     let mut total = 0;
     let entries = walkdir::WalkDir::new(&top).follow_links(true).sort_by_file_name().into_iter();
-    let skipped = [".git", ".terraform", "snapshots"];
     let wanted = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !skipped.iter().any(|name| entry.file_name() == *name)
+        let name = entry.file_name().to_string_lossy();
+        let is_snapshot = entry.path().parent().is_some_and(|folder| folder.ends_with("snapshots"))
+            && (name.ends_with(".snap") || name.ends_with(".snap.new"));
+        entry.depth() == 0 || !(is_snapshot || matches!(&*name, ".git" | ".terraform"))
     };
     for entry in entries.filter_entry(wanted) {
         let entry = entry.map_err(|error| bad_input!("cannot read {}: {error}", folder.display()))?;

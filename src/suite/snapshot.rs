@@ -36,9 +36,8 @@ const CELL: &str = "in ";
 const FACT: &str = " |";
 
 impl Snapshot {
-    fn read(path: &Path) -> Result<Self> {
+    fn parse(text: &str, path: &Path) -> Result<Self> {
         let name = path.display();
-        let text = disk::read_text(path)?;
         let body = text.lines().zip(1..).skip(1).skip_while(|(line, _)| line.trim_end() != "---").skip(1);
         let mut blocks: Vec<(Vec<Axes>, Vec<String>)> = Vec::new();
         for (line, number) in body.map(|(line, number)| (line.trim_end(), number)) {
@@ -55,7 +54,11 @@ impl Snapshot {
                 _ if line.starts_with("format: ") => {
                     return Err(fault(&format!("this tfrepro reads format {FORMAT} only")));
                 }
-                _ => return Err(fault("this line is no part of a snapshot; is it left from a merge?")),
+                _ => {
+                    return Err(fault(
+                        "this line is no part of a snapshot; if it is left from a merge, `run --update` mends it",
+                    ));
+                }
             }
         }
         let cells = blocks
@@ -79,6 +82,22 @@ impl Snapshot {
         });
         format!("format: {FORMAT}\nprofile: {profile}\n\n{}\n", blocks.format("\n\n"))
     }
+}
+
+/// The scenario that the snapshot `text` in `folder` was written for, if that is still there.
+fn source(text: &str, folder: &Path) -> Option<PathBuf> {
+    #[derive(serde::Deserialize)]
+    struct Header {
+        source: PathBuf,
+    }
+    let header = text.lines().skip(1).take_while(|line| line.trim_end() != "---").join("\n");
+    let (Header { source }, _) = crate::yaml::parse(&header, "the header").ok()?;
+    folder.parent()?.join(source).canonicalize().ok()
+}
+
+/// A path or a commit on this machine means nothing in a shared file.
+fn is_released(cell: &CellResult) -> bool {
+    cell.axes.iter().all(|(axis, value)| axis.component().is_none() || value.release().is_some())
 }
 
 /// Finds and checks the snapshots of scenarios.
@@ -138,17 +157,26 @@ impl<'a> Snapshots<'a> {
         // Two runs that update different cells must both land.
         let gate = File::open(&folder)?;
         gate.lock()?;
-        let old = if path.exists() { Snapshot::read(&path)? } else { Snapshot::default() };
+        let text = if path.exists() { disk::read_text(&path)? } else { String::new() };
+        let own = scenario.path.canonicalize().ok();
+        if let Some(other) =
+            source(&text, &folder).filter(|other| own.as_ref().is_some_and(|own| own != other))
+        {
+            if self.mode != SnapshotMode::Update {
+                return Ok(SnapshotState::Absent);
+            }
+            let (other, own) = (other.display(), scenario.path.display());
+            return Err(bad_input!("{shown} is the snapshot of {other}; give {own} another name"));
+        }
         // Only a run of the whole matrix can know that a cell is no longer in it.
-        let whole = complete && !scenario.narrowed;
-        let mut new =
-            if whole && self.mode == SnapshotMode::Update { Snapshot::default() } else { old.clone() };
+        let whole = complete && !scenario.narrowed && cells.iter().all(|cell| is_released(cell));
+        let afresh = whole && self.mode == SnapshotMode::Update;
+        let mended = afresh && text.contains("\n<<<<<<<");
+        let old = Snapshot::parse(if mended { "" } else { &text }, &path)?;
+        let mut new = if afresh { Snapshot::default() } else { old.clone() };
         let (mut compared, mut differs) = (false, false);
-        for cell in cells.iter_mut().filter(|cell| cell.status != Status::Unavailable) {
-            // A path or a commit on this machine means nothing in a shared file.
-            let released =
-                cell.axes.iter().all(|(axis, value)| axis.component().is_none() || value.release().is_some());
-            let Some(outcome) = outcomes.get(&cell.outcome).filter(|_| released) else { continue };
+        for cell in cells.iter_mut().filter(|cell| cell.status != Status::Unavailable && is_released(cell)) {
+            let Some(outcome) = outcomes.get(&cell.outcome) else { continue };
             let block = Snapshot::block(cell, outcome);
             let mismatch = match old.0.get(&cell.axes) {
                 _ if self.mode == SnapshotMode::Update => None,
@@ -161,7 +189,7 @@ impl<'a> Snapshots<'a> {
             new.0.insert(cell.axes.clone(), block);
         }
         let write = |path: &Path| {
-            let source = scenario.path.canonicalize().unwrap_or_default();
+            let source = own.clone().unwrap_or_default();
             let source = source.strip_prefix(folder.parent().unwrap_or(&folder)).unwrap_or(&scenario.path);
             let header = crate::yaml::render(&BTreeMap::from([("source", source)]))?;
             disk::replace(path, format!("---\n{header}---\n{}", new.body(profile)))

@@ -39,11 +39,20 @@ pub struct Change {
     /// The other attributes that change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<String>,
+    /// Whether a replacement makes the new object before it destroys the old. Only a saved plan says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub create_first: bool,
 }
 
 impl Change {
     fn new(address: &str, action: ChangeAction) -> Self {
-        Self { address: address.to_owned(), action, forced_by: Vec::new(), attributes: Vec::new() }
+        Self {
+            address: address.to_owned(),
+            action,
+            forced_by: Vec::new(),
+            attributes: Vec::new(),
+            create_first: false,
+        }
     }
 }
 

@@ -98,6 +98,7 @@ fn change(resource: &Value) -> Option<Change> {
         _ => ChangeAction::Replace,
     };
     let mut change = Change::new(resource["address"].as_str()?, action);
+    change.create_first = action == ChangeAction::Replace && json["actions"][0] == "create";
     if matches!(action, ChangeAction::Update | ChangeAction::Replace) {
         let forcing = items(&json["replace_paths"]).filter_map(|path| path[0].as_str());
         change.forced_by = forcing.sorted().dedup().map(str::to_owned).collect();

@@ -137,3 +137,19 @@ proptest! {
         }
     }
 }
+
+#[rstest]
+fn a_replacement_seen_in_an_apply_is_reproduced(#[values(1, 2)] applies: usize) {
+    let folder = Folder::new();
+    let text = format!(
+        "Always replaced\n\n### Terraform Version\n\nTerraform v1.9.8\n\n### Terraform Configuration Files\n\n\
+         ```hcl\nresource \"terraform_data\" \"a\" {{\n  triggers_replace = timestamp()\n}}\n```\n\n\
+         ### Actual Behavior\n\n```\n  ~ triggers_replace = \"a\" -> (known after apply) # forces replacement\n```\n\n\
+         ### Steps to Reproduce\n\n{}",
+        "1. `terraform apply`\n".repeat(applies)
+    );
+    folder.write("issue.md", text);
+    folder.run("import issue.md -o bug.yaml").exits(0);
+    let outcomes = folder.json("run bug.yaml", 0)["outcomes"].take();
+    assert_eq!(outcomes.as_object().unwrap().values().next().unwrap()["symptom"], "present");
+}

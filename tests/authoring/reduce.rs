@@ -121,3 +121,12 @@ fn nothing_is_written_where_there_is_no_bug() {
     folder.run("reduce s.yaml -o s.yaml").exits(2).says("s.yaml exists");
     assert!(!folder.path("small.yaml").exists());
 }
+
+#[test]
+fn the_same_error_is_kept_even_if_errors_are_not_watched() {
+    let main = "locals {\n  l = [1]\n}\noutput \"a\" {\n  value = local.l[5]\n}\n";
+    let original =
+        json!({ "matrix": { "terraform": "1.9.8" }, "watch": ["outputs"], "files": { "main.tf": main } });
+    let cells = reduce(original, "").0.json("run small.yaml", 0)["cells"].take();
+    assert_eq!(each(&cells[0]["steps"][0]["diagnostics"], "summary"), ["Invalid index"]);
+}

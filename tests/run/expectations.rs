@@ -56,3 +56,14 @@ fn git_bisect_gets_its_own_codes(
 ) {
     one_cell(&format!("{files}{rest}")).run(&format!("run s.yaml --git-bisect {flags}")).exits(code);
 }
+
+#[rstest]
+#[case::gone("null", "x")]
+#[case::rounded("9007199254740993", "9007199254740992")]
+fn an_output_is_held_to_its_last_and_exact_value(#[case] last: &str, #[case] want: &str) {
+    let output = |value| format!("{{ main.tf: 'output \"a\" {{ value = {value} }}' }}");
+    let (first, last) = (output("\"x\""), output(last));
+    let steps = format!("steps: [apply, {{ run: apply, files: {last} }}]");
+    let folder = one_cell(&format!("files: {first}\n{steps}\nexpect: [outputs: {{ a: {want} }}]"));
+    folder.run("run s.yaml").exits(1).says("expected output a to be");
+}

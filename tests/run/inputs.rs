@@ -90,3 +90,31 @@ fn every_scenario_fits_the_schema_and_is_written_back_whole() {
         assert_eq!(Scenario::parse(&file.scenario.to_yaml().unwrap(), "again").unwrap(), *file.scenario);
     }
 }
+
+#[test]
+fn a_stray_configuration_file_does_not_turn_the_scenarios_off() {
+    let folder = Folder::new();
+    folder.write("scenarios/a.yaml", "files: {}");
+    folder.write("scenarios/bare.tf", "");
+    folder.run("run").exits(2).says("scenarios/bare.tf would make its folder one configuration");
+}
+
+#[test]
+fn of_a_folder_called_snapshots_only_the_snapshots_are_left_out() {
+    let folder = Folder::new();
+    for name in ["main.tf", "modules/snapshots/main.tf", "snapshots/bug@upstream.snap"] {
+        folder.write(name, "");
+    }
+    let files = &ScenarioFile::load(folder.0.path()).unwrap().scenario.files;
+    assert_eq!(
+        files.0.keys().map(|path| path.as_str()).collect::<Vec<_>>(),
+        ["main.tf", "modules/snapshots/main.tf"]
+    );
+}
+
+#[test]
+fn a_block_with_endless_labels_is_passed_through() {
+    let folder = Folder::new();
+    folder.write("main.tf", format!("module {}{{}}\n", "a ".repeat(100_000)));
+    folder.run("list main.tf --set terraform=1.9.8").exits(0).says("terraform=1.9.8");
+}

@@ -203,3 +203,33 @@ fn one_behaviour_is_one_outcome_on_every_core(#[case] scenario: &str) {
     assert_eq!(distinct(&result), 1, "{:#}", result["outcomes"]);
     assert_eq!(result["cells"][0]["steps"][0]["diagnostics"].as_array().unwrap().len(), 1);
 }
+
+#[rstest]
+#[case::id_is_empty("output \"v\" { value = var.b ? \"\" : uuid() }", "steps: [apply]")]
+#[case::path_with_digits("output \"v\" { value = \"/tmp/backup-20240101/${var.b}\" }", "")]
+#[case::masked_exit_code("", "mask: ['[0-9]+']\nsteps: [shell: 'exit ${#TF_VAR_b}']")]
+#[case::order_of_a_replacement(
+    "resource \"terraform_data\" \"a\" {}",
+    r#"steps: [apply, {shell: 'echo "resource \"terraform_data\" \"a\" {" >a_override.tf;
+        echo "lifecycle { create_before_destroy = $TF_VAR_b }" >>a_override.tf; echo "}" >>a_override.tf'},
+        plan -replace=terraform_data.a]"#
+)]
+fn a_small_difference_is_another_outcome(#[case] configuration: &str, #[case] rest: &str) {
+    let files = serde_json::json!({ "main.tf": configuration, "b.tf": "variable \"b\" { type = bool }" });
+    let variants = "variants: { on: { env: { TF_VAR_b: true } }, off: { env: { TF_VAR_b: false } } }";
+    let result = one_cell(&format!("files: {files}\n{variants}\n{rest}")).json("run s.yaml", 0);
+    assert_eq!(distinct(&result), 2, "{:#}", result["outcomes"]);
+}
+
+#[test]
+fn an_apply_is_one_outcome_as_text_and_as_json() {
+    let scenario = r#"
+files: { main.tf: 'resource "terraform_data" "a" { triggers_replace = timestamp() }' }
+variants: { json: { steps: [apply, apply] }, text: { steps: [apply, apply -json=false] } }
+"#;
+    let result = one_cell(scenario).json("run s.yaml", 0);
+    assert_eq!(
+        (distinct(&result), &result["cells"][1]["steps"][1]["changes"][0]["action"]),
+        (1, &"replace".into())
+    );
+}

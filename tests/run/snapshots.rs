@@ -46,4 +46,40 @@ fn insta_reads_it_and_line_ends_do_not_matter() {
     folder.run("run").exits(0).says("As expected");
     folder.write(&name, folder.read(&name) + "<<<<<<< HEAD\n");
     folder.run("run").exits(2).says("left from a merge");
+    folder.run("run --update").exits(0).says("Wrote");
+    folder.run("run").exits(0).says("As expected");
+}
+
+#[test]
+fn a_local_build_in_the_matrix_erases_nothing() {
+    let (folder, name) = recorded();
+    let before = folder.read(&name);
+    folder.write("scenarios/s.yaml", GREETING);
+    let core = folder.json("run --set terraform=1.9.8", 0)["cells"][0]["digests"]["terraform 1.9.8"].take();
+    let blobs = tfrepro::store::Store::default_root().unwrap().join("blobs");
+    let core = blobs.join(core.as_str().unwrap().trim_start_matches("sha256:"));
+    std::os::unix::fs::symlink(core, folder.path("terraform")).unwrap();
+    folder.write("matrix.yaml", "matrix: { terraform: ./terraform }");
+    folder.run("run --update").exits(0);
+    assert_eq!(folder.read(&name), before);
+}
+
+#[test]
+fn a_scenario_neither_uses_nor_overwrites_the_snapshot_of_a_namesake() {
+    let folder = Folder::new();
+    folder.write("matrix.yaml", crate::ONE_CELL);
+    folder.write("a/bug.yaml", GREETING);
+    folder.write("b/bug.yaml", GREETING.replace("hello", "bye"));
+    folder.run("run a/bug.yaml --update").exits(0);
+    folder.run("run b/bug.yaml").exits(0);
+    folder.run("run b/bug.yaml --update").exits(2).says("a/bug.yaml; give b/bug.yaml another name");
+    folder.run("run a/bug.yaml").exits(0).says("As expected");
+}
+
+#[test]
+fn a_fast_run_writes_none_even_through_report() {
+    let folder = crate::one_cell(GREETING);
+    folder.write("1.json", folder.json("run s.yaml --fast --shard 1/1", 0).to_string());
+    folder.run("report 1.json --update").exits(2).says("--fast");
+    assert!(!folder.path("snapshots").exists());
 }
