@@ -7,6 +7,7 @@
 //! ```
 
 mod baselines;
+mod interfaces;
 mod measure;
 
 use std::path::Path;
@@ -131,9 +132,12 @@ type Bench<'a> = (&'a str, bool, &'a dyn Fn() -> Result<()>);
 
 fn main() -> Result<()> {
     use Baseline::{Floor, Recipe, Script};
+    if let Some(scenarios) = std::env::var_os(interfaces::CHECK) {
+        return tfrepro::check(scenarios);
+    }
     let named = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect_vec();
     let one_cell = scenario("image: ubuntu, terraform: 1.9.8", OUTPUT, "plan", 1);
-    let benches: [Bench; 8] = [
+    let benches: [Bench; 9] = [
         ("core", true, &|| sweep("Core sweep", &core_sweep(1), &[Floor, Script, Recipe], &[""], 3)),
         ("provider", true, &|| {
             sweep("Provider sweep", &provider_sweep(1), &[Floor, Script, Recipe], &["", "--fast"], 3)
@@ -142,6 +146,7 @@ fn main() -> Result<()> {
         ("provider10", true, &|| sweep("Provider sweep", &provider_sweep(10), &[Floor], &[""], 1)),
         ("cell", true, &|| sweep("One warm cell", &one_cell, &[Floor, Script], &[""], 15)),
         ("commands", true, &commands),
+        ("interfaces", true, &interfaces::race_all),
         ("aws", false, &aws_bisect),
         ("scale", false, &scale),
     ];
