@@ -37,6 +37,11 @@ use crate::matrix::{Limits, Lock};
 use crate::store::{Blob, Store};
 
 const HOSTNAME: &str = "tfrepro";
+/// How a worker looks names up, where no runtime writes these.
+const NAME_FILES: [(&str, &str); 2] = [
+    ("/etc/resolv.conf", "nameserver 127.0.0.1\noptions ndots:1\n"),
+    ("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"),
+];
 /// What the agent of a container needs to run steps as another user, to clean up after them, and
 /// to serve DNS. Steps have none.
 const AGENT_CAPABILITIES: [&str; 7] =
@@ -62,6 +67,13 @@ pub struct Image {
     pub env: Vec<(String, String)>,
     /// The registry's digest of the base, if one was pulled.
     pub base_digest: Option<String>,
+}
+
+/// How much of an image to check for changes. One may have thousands of files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    Quick,
+    Thorough,
 }
 
 /// The agent's standard input and output, and the way to remove its worker.
@@ -96,7 +108,7 @@ pub trait Engine: Send + Sync {
     async fn start(&self, image: &Image, blobs: &[Blob], unwanted: &CancellationToken) -> Result<Pipe>;
 
     /// Whether `image` is still as it was built. A daemon or a cluster answers for its own.
-    async fn is_intact(&self, _image: &Image) -> bool {
+    async fn is_intact(&self, _image: &Image, _scrutiny: Scrutiny) -> bool {
         true
     }
 

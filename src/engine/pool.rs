@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Engine, Image, Worker};
+use super::{Engine, Image, Scrutiny, Worker};
 use crate::store::Blob;
 
 /// A cell that only waits gives up its processor. This many cells for each job may be under way.
@@ -144,13 +144,12 @@ impl Pool {
 }
 
 impl Seat {
-    /// Makes `blobs` present. Success also shows that the worker answers and that its image is
-    /// whole, so a cell asks again before it trusts what it saw.
-    pub async fn provide(&self, blobs: &[Blob]) -> Result<()> {
+    /// Fails unless the worker answers and its image is whole. A cell asks before it trusts what it saw.
+    pub async fn vouch(&self, scrutiny: Scrutiny) -> Result<()> {
         let (image, worker) = self.worker.as_ref().context("the seat has no worker")?;
-        let intact = self.pool.engine.is_intact(image).await;
+        let intact = self.pool.engine.is_intact(image, scrutiny).await;
         ensure!(intact, "a file of the image changed in the store; the next run builds it anew");
-        worker.provide(blobs).await
+        worker.provide(&[]).await
     }
 
     /// Lets another cell have the processor.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,7 @@ use crate::matrix::Cell;
 use crate::network::Tape;
 use crate::outcome::StepResult;
 use crate::scenario::Status;
-use crate::store::Blob;
+use crate::store::ensure_intact;
 
 /// The waits before each try, the last long enough for a daemon to restart.
 const TRIES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(3)];
@@ -112,7 +112,7 @@ impl Session {
         };
         let vanished = bench.vanished.take().filter(|_| !live);
         let mut attempt = bench.close(steps).await?;
-        ensure!(prepared.blobs().iter().all(Blob::is_intact), "a stored binary changed while the cell ran");
+        ensure_intact(&prepared.blobs())?;
 
         // A program that failed to start is already deleted. Run again, and keep it this time.
         if let Some(step) = vanished.filter(|_| tweaks.keep_files_in.is_none()) {

@@ -14,13 +14,13 @@ use super::reach::Reach;
 use super::services::Running;
 use super::{Attempt, Course, Interrupted, Prepared, Session, Tweaks};
 use crate::axis::{StepId, Version};
-use crate::engine::Seat;
 use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
+use crate::engine::{Scrutiny, Seat};
 use crate::image::OWN_CORE;
 use crate::matrix::PlannedStep;
 use crate::network::Network;
 use crate::outcome::StepResult;
-use crate::scenario::Watch;
+use crate::scenario::{Status, Watch};
 use crate::secrets::Redactor;
 use crate::terraform::{Core, Layout};
 use crate::text::regex;
@@ -217,7 +217,8 @@ impl<'a> Bench<'a> {
         let unrecorded = self.network.unrecorded();
         // A worker that held credentials or shared its namespaces serves no other cell.
         let reusable = self.reach.account.is_none() && self.reach.services.is_empty();
-        Box::pin(self.wind_up()).await;
+        // A step that meets a limit takes the services with it.
+        let lost = Box::pin(self.wind_up()).await.filter(|_| steps.iter().all(|step| step.limit.is_none()));
         let mut debug = Ok(None);
         if self.session.options.debug {
             debug = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await;
@@ -225,7 +226,8 @@ impl<'a> Bench<'a> {
         drop(self.network);
         // A worker that is being killed can report its steps' deaths before its own. Only one that
         // still answers vouches for them.
-        let alive = self.seat.provide(&[]).await;
+        let failed = steps.iter().any(|step| step.status != Status::Ok);
+        let alive = self.seat.vouch(if failed { Scrutiny::Thorough } else { Scrutiny::Quick }).await;
         if let Some(seat) = Arc::into_inner(self.seat).filter(|_| reusable && alive.is_ok()) {
             seat.release().await;
         }
@@ -247,6 +249,7 @@ impl<'a> Bench<'a> {
                 "the recording has no reply to {request}; `tfrepro record` at these versions would add it"
             )
         });
+        let unavailable = unavailable.or(lost.map(|reason| self.redactor.text(&reason).into_owned()));
         Attempt { unavailable, steps, findings, digests: self.prepared.digests(), log }
             .without_id(self.reach.id())
     }

@@ -17,6 +17,8 @@ const GRACE: Duration = Duration::from_secs(8);
 /// How long Go programs have to print their stacks.
 const DUMP: Duration = Duration::from_secs(1);
 const KILL: Duration = Duration::from_secs(30);
+/// A whole cell may print this many times what one step may.
+const STEPS_OF_OUTPUT: u64 = 16;
 const SIGINT: i32 = 2;
 const SIGQUIT: i32 = 3;
 const SIGKILL: i32 = 9;
@@ -54,7 +56,9 @@ impl Bench<'_> {
         let allowed = asked.map_or(DEFAULT_TIMEOUT, |asked| asked.0).min(left);
         let command = run.argv.join(" ");
         let (started, mut printed) = (Instant::now(), Printed::default());
-        let mut process = self.seat.spawn(run).await?;
+        let of_cell = self.session.project.settings.limits.output.as_u64().saturating_mul(STEPS_OF_OUTPUT);
+        let max_output = run.max_output.min(of_cell.saturating_sub(self.log.len() as u64));
+        let mut process = self.seat.spawn(Run { max_output, ..run }).await?;
 
         let in_time = timeout(allowed, self.follow(&mut process, &mut printed));
         let (ended, timed_out) = match self.session.interrupt.run_until_cancelled(in_time).await {

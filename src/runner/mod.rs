@@ -17,6 +17,7 @@ mod result;
 mod services;
 mod session;
 mod settle;
+mod shelf;
 mod step;
 mod study;
 mod terminal;

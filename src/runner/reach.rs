@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::account::{Account, PLAIN_ID};
-use super::services::Running;
+use super::services::{Running, last_words};
 use super::{Attempt, Bench, Session};
 use crate::error::bad_input;
 use crate::matrix::{Cell, Grants};
@@ -65,8 +65,9 @@ impl Session {
 }
 
 impl Bench<'_> {
-    /// Destroys what the cell created, and removes its services.
-    pub(super) async fn wind_up(&mut self) {
+    /// Destroys what the cell created, and removes its services. If one of those had stopped, this
+    /// says so: what the cell saw of it is then no evidence.
+    pub(super) async fn wind_up(&mut self) -> Option<String> {
         if let Some(follower) = self.reach.follower.take() {
             follower.abort();
             follower.await.ok();
@@ -76,14 +77,17 @@ impl Bench<'_> {
             Some(account) => self.clean_up(&account).await,
             None => {}
         }
+        let mut lost = None;
         for service in std::mem::take(&mut self.reach.services) {
-            let name = service.name().clone();
-            if !service.is_running().await {
-                self.findings
-                    .push(format!("The service {name} had stopped by the end of the cell; see the raw log."));
+            let (name, running) = (service.name().clone(), service.is_running().await);
+            let said = service.stop().await;
+            if !running {
+                lost =
+                    Some(format!("the service {name} stopped before the cell ended\n{}", last_words(&said)));
             }
-            self.log += &format!("[the service {name}]\n{}\n", service.stop().await);
+            self.log += &format!("[the service {name}]\n{said}\n");
         }
+        lost
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bollard::models::HostConfig;
+use bollard::models::{HostConfig, HostConfigLogConfig};
 use itertools::Itertools;
 use testcontainers::core::logs::LogFrame;
 use testcontainers::runners::AsyncRunner;
@@ -68,6 +68,10 @@ impl Session {
     }
 }
 
+pub(super) fn last_words(printed: &str) -> String {
+    crate::text::shorten(&printed.lines().tail(5).join("\n"), 1000)
+}
+
 async fn read(seat: &Seat, path: &str) -> Result<String> {
     let read = seat.tool(Tool::Read { path: path.to_owned(), limit: 1 << 20 }).await?;
     Ok(String::from_utf8_lossy(&read.stdout).into_owned())
@@ -106,6 +110,10 @@ impl Running {
                     memory,
                     memory_swap: memory,
                     pids_limit: Some(limits.processes.into()),
+                    log_config: Some(HostConfigLogConfig {
+                        typ: Some("json-file".to_owned()),
+                        config: Some([("max-size".to_owned(), "4m".to_owned())].into()),
+                    }),
                     ..HostConfig::default()
                 };
             });
@@ -122,7 +130,7 @@ impl Running {
         }) {
             Ok(()) => Ok(running),
             Err(error) => {
-                let said = crate::text::shorten(&running.stop().await.lines().tail(5).join("\n"), 1000);
+                let said = last_words(&running.stop().await);
                 Err(anyhow!("the service {name} did not start: {error:#}\n{said}"))
             }
         }

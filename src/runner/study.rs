@@ -5,9 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 
 use super::cost::Cost;
+use super::shelf::{Kept, Shelf};
 use super::{Attempt, CellResult, Session, Tweaks};
 use crate::axis::Axes;
 use crate::event::Event;
@@ -21,7 +24,7 @@ struct Seen {
     /// Before learned noise is taken out. Cells that showed the same share it.
     raw: Arc<Outcome>,
     has_symptom: bool,
-    first: Attempt,
+    first: Kept,
     count: u32,
 }
 
@@ -39,6 +42,7 @@ struct Knowledge {
     raw: HashMap<OutcomeId, Arc<Outcome>>,
     noise: Noise,
     cheapest: Option<Cost>,
+    shelf: Shelf,
 }
 
 /// Cells are told apart by their axes, so all have to be of the same scenario.
@@ -106,8 +110,12 @@ impl<'a> Study<'a> {
             Ok(())
         };
         // Cells come image by image. Dealt out as one stretch for each job, they need the fewest workers.
-        let stretch = cells.len().div_ceil(self.session.jobs());
-        let dealt = (0..stretch).flat_map(|turn| cells[turn..].iter().step_by(stretch));
+        let stretch = cells.len().div_ceil(self.session.jobs()).max(1);
+        let dealt = (0..stretch).flat_map(|turn| cells.iter().skip(turn).step_by(stretch));
+        // Else the image that is ready first would take every job.
+        let first_images =
+            join_all(cells.iter().step_by(stretch).map(|cell| self.session.image(cell)).collect_vec());
+        self.session.interrupt.run_until_cancelled(first_images).await;
         stream::iter(dealt).map(observe).buffer_unordered(self.session.lookahead()).try_collect().await
     }
 
@@ -149,7 +157,9 @@ impl<'a> Study<'a> {
             attempt.steps.iter_mut().for_each(|step| step.log = String::new());
         }
         let raw = knowledge.raw.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
-        history.seen.push(Seen { raw, has_symptom, first: attempt, count: 1 });
+        let first = knowledge.shelf.put(attempt, &self.session.store);
+        history.seen.reserve_exact(1);
+        history.seen.push(Seen { raw, has_symptom, first, count: 1 });
     }
 
     /// What one run showed, and whether the symptom is anywhere in it.
@@ -241,7 +251,12 @@ impl<'a> Study<'a> {
         let severity =
             |seen: &&Seen| (seen.has_symptom, seen.raw.status, knowledge.noise.apply(&seen.raw.facts));
         let worst = seen.iter().rev().max_by_key(severity);
-        let mut attempt = worst.map(|seen| seen.first.clone()).unwrap_or_default();
+        let (mut attempt, outcome) = match worst.map(|seen| knowledge.shelf.get(&seen.first)).transpose() {
+            Ok(attempt) => (attempt.unwrap_or_default(), outcome),
+            Err(error) => {
+                (Attempt::default(), Outcome::unavailable(&format!("its result was lost: {error:#}")))
+            }
+        };
         attempt.findings.extend(worst.into_iter().flat_map(|seen| knowledge.noise.findings(&seen.raw.facts)));
         attempt.findings.extend(history.and_then(|history| history.unavailable.clone()));
         let alike = seen.iter().filter(|own| Some(severity(own)) == worst.as_ref().map(severity));

@@ -4,6 +4,7 @@ mod result;
 mod shard;
 mod snapshot;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,8 +17,8 @@ pub use snapshot::{SnapshotMode, Snapshots};
 use crate::axis::{Axes, Selections};
 use crate::error::BadInput;
 use crate::matrix::Cell;
-use crate::outcome::Outcome;
-use crate::runner::{CellResult, Session, Study};
+use crate::outcome::{Noise, Outcome, OutcomeId};
+use crate::runner::{Attempt, CellResult, Session, Study};
 use crate::scenario::ScenarioFile;
 
 /// The cells of one scenario, or why they cannot be listed.
@@ -67,12 +68,12 @@ pub async fn run(
     let runs =
         stream::iter(&planned).map(|scenario| run_scenario(session, scenario)).buffered(session.lookahead());
     let runs: Vec<_> = runs.try_collect().await?;
-    for (described, (cells, noise)) in result.scenarios.iter_mut().zip(runs) {
+    for (described, Ran { mut cells, outcomes, noise }) in result.scenarios.iter_mut().zip(runs) {
         described.noise = noise;
-        for (cell, outcome) in cells {
-            result.outcomes.entry(outcome.id.clone()).or_insert(outcome);
-            result.cells.push(cell);
+        for (id, outcome) in outcomes {
+            result.outcomes.entry(id).or_insert(outcome);
         }
+        result.cells.append(&mut cells);
     }
     let snapshots = Snapshots::new(&session.project, mode);
     if shard.is_none() {
@@ -87,24 +88,34 @@ pub async fn run(
     Ok(result)
 }
 
-type Ran = (Vec<(CellResult, Outcome)>, crate::outcome::Noise);
+#[derive(Default)]
+struct Ran {
+    cells: Vec<CellResult>,
+    outcomes: BTreeMap<OutcomeId, Outcome>,
+    noise: Noise,
+}
 
 async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
     let study = Study::new(session, planned.file.scenario.clone());
-    let results = match &planned.cells {
+    // With no matrix there are no cells, so one without axes stands for them.
+    let whole = [Cell { file: planned.file.clone(), axes: Axes::default() }];
+    let cells = match &planned.cells {
         Ok(cells) => {
             study.observe_all(cells).await?;
             study.settle(cells).await?;
-            cells.iter().map(|cell| study.result(cell)).collect()
+            &cells[..]
         }
         Err(reason) => {
-            // With no matrix there are no cells, so one without axes stands for them.
-            let whole = Cell { file: planned.file.clone(), axes: Axes::default() };
-            study.record(&whole.axes, crate::runner::Attempt::unavailable(reason));
-            vec![study.result(&whole)]
+            study.record(&whole[0].axes, Attempt::unavailable(reason));
+            &whole
         }
     };
-    Ok((results, study.noise()))
+    let mut ran = Ran { noise: study.noise(), cells: Vec::with_capacity(cells.len()), ..Ran::default() };
+    for (result, outcome) in cells.iter().map(|cell| study.result(cell)) {
+        ran.outcomes.entry(outcome.id.clone()).or_insert(outcome);
+        ran.cells.push(result);
+    }
+    Ok(ran)
 }
 
 /// A sentence for each rule that fits no cell of the scenario's whole matrix.

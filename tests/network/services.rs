@@ -62,3 +62,11 @@ fn an_engine_without_containers_names_the_remedy() {
     let folder = Folder::with_scenario(&shell(&service("a.test", "true"), "true"));
     folder.run("run s.yaml --engine embedded --allow-service alpine").exits(3).says("use --engine docker");
 }
+
+#[test]
+fn a_service_that_stops_under_a_cell_gives_no_outcome() {
+    let name = own_name();
+    let rest = service(&name, "echo serving; nc -l -p 7000 -e true; echo gone");
+    let folder = Folder::with_scenario(&shell(&rest, &format!("nc {name} 7000; sleep 2; nc {name} 7000")));
+    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says("stopped before the cell ended");
+}

@@ -31,18 +31,33 @@ fn many_cells_show_one_outcome_and_leak_nothing() {
     ));
     folder.run("build s.yaml").exits(0);
     let result = std::fs::File::create(folder.path("result")).unwrap();
-    let mut run =
-        folder.command("run s.yaml --jobs 2").stdout(result).stderr(Stdio::piped()).spawn().unwrap();
+    let mut run = folder
+        .command("run s.yaml --jobs 2 --format json")
+        .stdout(result)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let progress = BufReader::new(run.stderr.take().unwrap()).lines();
     let samples = progress.step_by(10).filter_map(|_| usage(run.id())).collect_vec();
     assert!(run.wait().unwrap().success());
-    assert!(folder.read("result").contains("cells, 1 outcome"), "{}", folder.read("result"));
+    let result: serde_json::Value = serde_json::from_str(&folder.read("result")).unwrap();
+    assert_eq!(result["outcomes"].as_object().unwrap().len(), 1, "{:#}", result["outcomes"]);
+    // Each has its own run back from the disk.
+    for cell in result["cells"].as_array().unwrap() {
+        assert_eq!(cell["steps"][0]["changes"][0]["address"], "terraform_data.a");
+        assert!(
+            cell["log"]
+                .as_str()
+                .unwrap()
+                .ends_with(&format!("-{}.log", cell["axes"]["variant"].as_str().unwrap()))
+        );
+    }
 
     let (early, late) = samples.split_at(samples.len() / 3);
     let [early, late] = [early, late]
         .map(|part| part.iter().fold((0, 0), |most, own| (most.0.max(own.0), most.1.max(own.1))));
     println!("{cells} cells: descriptors {} then {}, KiB {} then {}", early.0, late.0, early.1, late.1);
     assert!(late.0 <= early.0 + 24, "descriptors grew from {} to {}", early.0, late.0);
-    // Each cell's result is kept for the report.
-    assert!(late.1 <= early.1 + 8192 + 8 * cells, "memory grew from {} to {} KiB", early.1, late.1);
+    // Results wait on disk. What stays is each cell's axes, and which outcome it had.
+    assert!(late.1 <= early.1 + 4096 + cells / 2, "memory grew from {} to {} KiB", early.1, late.1);
 }

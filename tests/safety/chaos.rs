@@ -131,6 +131,16 @@ fn an_image_that_is_corrupted_under_a_cell_gives_no_result() {
     assert_eq!(rig.cells("")[0]["status"], "ok");
 }
 
+#[test]
+fn a_small_file_of_an_image_that_is_corrupted_is_made_anew() {
+    let rig = Rig::new(On::Embedded, "files: {}\nsteps: [shell: cat /etc/hostname]");
+    rig.cells("");
+    for root in fs::read_dir(rig.store().join("roots")).unwrap() {
+        fs::write(root.unwrap().path().join("files/etc/hostname"), "damaged\n").unwrap();
+    }
+    assert_eq!(crate::rig::printed(&rig.cells("")[0]), "tfrepro");
+}
+
 /// A small filesystem on a rig's store.
 struct Mounted(PathBuf);
 

@@ -2,26 +2,18 @@
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
-use std::process::Command;
 use std::sync::LazyLock;
 
-use base64::Engine;
 use serde_json::json;
 
-use crate::rig::{On, Rig, cells, output, printed};
-use crate::support::{Folder, Ran, repository};
+use crate::rig::{On, Rig, cells, printed};
+use crate::support::Ran;
 
-static PROBE: LazyLock<String> = LazyLock::new(|| {
-    let folder = Folder::new();
-    let mut rustc = Command::new("rustc");
-    rustc.arg(repository("tests/safety/probe.rs")).args(["--edition=2024", "-o"]).arg(folder.path("probe"));
-    output(rustc.args(include_str!("../../agent/flags").split_whitespace()));
-    base64::engine::general_purpose::STANDARD.encode(std::fs::read(folder.path("probe")).unwrap())
-});
+static PROBE: LazyLock<serde_json::Value> = LazyLock::new(|| crate::compiled("probe"));
 
 /// A scenario that runs `script`, with `./probe` at hand, once for each of `variants`.
 fn scenario(script: &str, variants: &serde_json::Value) -> String {
-    let files = json!({ "main.tf": "", "probe": { "base64": *PROBE, "executable": true } });
+    let files = json!({ "main.tf": "", "probe": *PROBE });
     json!({ "files": files, "variants": variants, "steps": [{ "shell": script }] }).to_string()
 }
 
@@ -105,4 +97,17 @@ fn a_cell_leaves_nothing_for_the_next(on: On) {
     let cells = rig.cells("--jobs 1");
     assert_eq!(cells.iter().map(printed).collect::<Vec<_>>(), ["files 0 processes 0 objects 0\n0"; 3]);
     rig.assert_no_workers();
+}
+
+on_engines!(a_link_leads_the_harness_nowhere_that_a_step_cannot_go: docker Docker, embedded Embedded, rootless Rootless);
+fn a_link_leads_the_harness_nowhere_that_a_step_cannot_go(on: On) {
+    // The agent's own folder is the stage, which only it can write to.
+    let steps = json!([
+        { "shell": "ls -ld main.tf | cut -c 1-10; stat -c %u:%g main.tf; ln -s /proc/self/cwd here" },
+        { "shell": "ls /tfrepro/cell/planted", "files": { "here/planted": "x" } },
+    ]);
+    let rig = Rig::new(on, &json!({ "files": { "main.tf": "" }, "steps": steps }).to_string());
+    rig.run("run s.yaml").exits(3).says("cannot write here/planted");
+    rig.folder.write("s.yaml", json!({ "files": { "main.tf": "" }, "steps": [steps[0]] }).to_string());
+    assert_eq!(printed(&rig.cells("")[0]), "-rw-r--r--\n65534:65534");
 }

@@ -1,5 +1,7 @@
 //! A cell that passes a limit ends with an outcome that names it, and the others finish.
 
+use serde_json::json;
+
 use crate::rig::{On, PROJECT, Rig};
 
 const SCENARIO: &str = r#"
@@ -14,16 +16,22 @@ variants:
   within: { steps: [shell: 'head -c 8000000 /dev/zero >big; for n in $(seq 20); do sleep 0.1 & done; wait'] }
 "#;
 
-on_engines!(a_limit_is_named_and_the_other_cells_finish);
-fn a_limit_is_named_and_the_other_cells_finish(on: On) {
-    let rig = Rig::new(on, SCENARIO);
+/// Each cell's variant, status and limit, under small limits.
+fn endings(on: On, scenario: &str) -> Vec<String> {
+    let rig = Rig::new(on, scenario);
     let limits = "limits: { memory: 256 MiB, processes: 200, disk: 16 MiB, output: 64 KiB }\n";
     rig.folder.write("matrix.yaml", format!("{PROJECT}{limits}"));
-    let cells = rig.cells("--jobs 1");
     let ending = |cell: &serde_json::Value| {
         let limit = &cell["steps"].as_array().unwrap().last().unwrap()["limit"];
         [&cell["axes"]["variant"], &cell["status"], limit].map(|word| word.as_str().unwrap_or("-")).join(" ")
     };
+    let endings = rig.cells("--jobs 1").iter().map(ending).collect();
+    rig.assert_no_workers();
+    endings
+}
+
+on_engines!(a_limit_is_named_and_the_other_cells_finish);
+fn a_limit_is_named_and_the_other_cells_finish(on: On) {
     let want = [
         "memory error memory",
         "processes error processes",
@@ -33,6 +41,25 @@ fn a_limit_is_named_and_the_other_cells_finish(on: On) {
         "time timeout time",
         "within ok -",
     ];
-    assert_eq!(cells.iter().map(ending).collect::<Vec<_>>(), want);
-    rig.assert_no_workers();
+    assert_eq!(endings(on, SCENARIO), want);
+}
+
+on_engines!(memory_counts_wherever_it_is_kept: docker Docker, embedded Embedded, rootless Rootless);
+fn memory_counts_wherever_it_is_kept(on: On) {
+    let ways = ["shared", "tables", "thread", "sockets", "pipes", "forks"];
+    let variants: serde_json::Map<_, _> = ways
+        .iter()
+        .map(|way| (way.to_string(), json!({ "steps": [{ "shell": format!("./hoard {way}") }] })))
+        .collect();
+    let scenario = json!({ "files": { "hoard": crate::compiled("hoard") }, "variants": variants });
+    let want = ways.map(|way| format!("{way} {}", if way == "forks" { "ok -" } else { "error memory" }));
+    assert_eq!(endings(on, &scenario.to_string()), want);
+}
+
+#[test]
+fn the_output_of_all_steps_together_is_bounded() {
+    let steps = vec![json!({ "shell": "head -c 60000 /dev/zero" }); 20];
+    let scenario =
+        json!({ "files": {}, "variants": { "many": { "steps": steps }, "few": { "steps": steps[..16] } } });
+    assert_eq!(endings(On::Embedded, &scenario.to_string()), ["many error output", "few ok -"]);
 }

@@ -1,5 +1,10 @@
 //! A step that is stopped gets to write its state, and no worker is left however a run ends.
 
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::rig::{On, Rig, cells, eventually, outcomes, processes_with, signal};
@@ -87,4 +92,38 @@ fn two_runs_at_once_do_not_disturb_each_other(on: On) {
     // This run also compares the snapshot that both wrote.
     assert_eq!(first, outcomes(&rig.cells("--locked")));
     rig.assert_no_workers();
+}
+
+#[test]
+fn a_container_that_was_made_and_never_started_is_removed() {
+    let rig = Rig::new(On::Docker, "files: { main.tf: '' }");
+    rig.cells("");
+    // A socket in front of the daemon's, which holds back the request to start.
+    let (front, (stall, stalled)) = (rig.folder.path("front.sock"), std::sync::mpsc::channel());
+    let listener = UnixListener::bind(&front).unwrap();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (mut daemon, stall) = (UnixStream::connect("/var/run/docker.sock").unwrap(), stall.clone());
+            let (mut replies, mut back) = (daemon.try_clone().unwrap(), client.try_clone().unwrap());
+            std::thread::spawn(move || {
+                (std::io::copy(&mut replies, &mut back), back.shutdown(Shutdown::Both))
+            });
+            std::thread::spawn(move || {
+                let mut buffer = [0; 1 << 16];
+                while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    if String::from_utf8_lossy(&buffer[..length]).contains("/start") {
+                        return stall.send(()).unwrap();
+                    }
+                    daemon.write_all(&buffer[..length]).unwrap();
+                }
+            });
+        }
+    });
+    let mut run = rig.command("run s.yaml");
+    let mut run = run.env("DOCKER_HOST", format!("unix://{}", front.display())).spawn().unwrap();
+    stalled.recv_timeout(Duration::from_secs(90)).unwrap();
+    assert_eq!(rig.containers("--all --filter status=created").len(), 1);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    eventually("the container to go", || rig.workers().is_empty());
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use anyhow::{Context, Result, anyhow};
 use bollard::models::ImageInspect;
-use bollard::query_parameters::BuildImageOptionsBuilder;
+use bollard::query_parameters::{BuildImageOptionsBuilder, RemoveImageOptions};
 use futures::StreamExt;
 use itertools::Itertools;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
@@ -12,6 +12,7 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 use super::Docker;
 use crate::engine::Image;
 use crate::image::{Base, Recipe};
+use crate::store::ensure_intact;
 
 /// How much of a failed build's output is shown.
 const LAST_LINES: usize = 12;
@@ -38,6 +39,10 @@ impl Docker {
             if self.inspect(&name).await?.is_none() {
                 let built = self.run_build(recipe, &name, base).await;
                 built.with_context(|| format!("cannot build the image {}", recipe.name))?;
+                if let Err(damage) = ensure_intact(recipe.context.values()) {
+                    self.remove_image(&name).await;
+                    return Err(damage);
+                }
             }
             found = self.inspect(&name).await?;
         }
@@ -55,6 +60,10 @@ impl Docker {
             Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
             found => Ok(Some(found.context("the Docker engine does not answer")?)),
         }
+    }
+
+    pub(super) async fn remove_image(&self, name: &str) {
+        self.client.remove_image(name, None::<RemoveImageOptions>, None).await.ok();
     }
 
     async fn run_build(&self, recipe: &Recipe, name: &str, base: Option<String>) -> Result<()> {

@@ -21,7 +21,7 @@ use tokio_util::io::StreamReader;
 use super::{Docker, LABEL};
 use crate::axis::Platform;
 use crate::engine::protocol::{MOUNTED, RECEIVED, STAGE, WORK};
-use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image, Pipe};
+use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image, NAME_FILES, Pipe};
 use crate::image::tar_header;
 use crate::store::Blob;
 
@@ -44,11 +44,19 @@ impl Docker {
     }
 
     async fn launch(&self, image: &Image, agent: &Blob, mount_store: bool) -> Result<Pipe> {
+        // Even for no network, Docker's own set-up is half of a start. All that it gives is these.
+        let own_files = NAME_FILES.iter().filter(|_| mount_store && !self.is_podman);
+        let own_files =
+            own_files.map(|(path, text)| Ok((*path, self.surroundings.store.put(text.as_bytes())?)));
+        let own_files: Vec<_> = own_files.collect::<Result<_>>()?;
         let name = format!("tfrepro-{:016x}", rand::random::<u64>());
         let _until_started = (image.platform == Platform::HOST).then(|| self.guard(agent, &name));
         let options = CreateContainerOptionsBuilder::new().name(&name).build();
-        let id =
-            self.client.create_container(Some(options), self.settings(image, agent, mount_store)).await?.id;
+        let id = self
+            .client
+            .create_container(Some(options), self.settings(image, agent, mount_store, &own_files))
+            .await?
+            .id;
         let attach = async {
             if !mount_store {
                 let mut archive = tar::Builder::new(Vec::new());
@@ -71,7 +79,7 @@ impl Docker {
         let attached = attach.await;
         let (client, agent) = (self.client.clone(), agent.clone());
         let remove = async move {
-            let _in_use = agent;
+            let _in_use = (agent, own_files);
             remove(&client, &id).await;
         };
         let attached = match attached {
@@ -104,18 +112,30 @@ impl Docker {
         guard.process_group(0).kill_on_drop(true).spawn().ok()
     }
 
-    fn settings(&self, image: &Image, agent: &Blob, mount_store: bool) -> ContainerCreateBody {
+    fn settings(
+        &self,
+        image: &Image,
+        agent: &Blob,
+        mount_store: bool,
+        own_files: &[(&str, Blob)],
+    ) -> ContainerCreateBody {
         let limits = self.surroundings.limits;
         let strings = |items: &[&str]| Some(items.iter().map(ToString::to_string).collect::<Vec<_>>());
-        let (folder, kind) =
-            if mount_store { (MOUNTED, MountType::BIND) } else { (RECEIVED, MountType::VOLUME) };
-        let blobs = Mount {
-            target: Some(folder.to_owned()),
-            typ: Some(kind),
-            source: mount_store.then(|| self.surroundings.store.blobs().display().to_string()),
-            read_only: Some(mount_store),
+        let bind = |target: &str, source: &Path| Mount {
+            target: Some(target.to_owned()),
+            typ: Some(MountType::BIND),
+            source: Some(source.display().to_string()),
+            read_only: Some(true),
             ..Mount::default()
         };
+        let volume =
+            Mount { target: Some(RECEIVED.to_owned()), typ: Some(MountType::VOLUME), ..Mount::default() };
+        let (folder, blobs) = if mount_store {
+            (MOUNTED, bind(MOUNTED, &self.surroundings.store.blobs()))
+        } else {
+            (RECEIVED, volume)
+        };
+        let mounts = own_files.iter().map(|(path, file)| bind(path, &file.path)).chain([blobs]);
         // Without `exec`, a helper that a provider unpacks would fail with another error.
         let tmpfs = format!("rw,exec,nosuid,nodev,size={}", limits.disk.as_u64());
         let memory = i64::try_from(limits.memory.as_u64()).ok();
@@ -130,7 +150,7 @@ impl Docker {
             cap_add: strings(&AGENT_CAPABILITIES),
             security_opt: strings(&["no-new-privileges"]),
             init: Some(false),
-            mounts: Some(vec![blobs]),
+            mounts: Some(mounts.collect()),
             tmpfs: Some(
                 [WORK, STAGE, "/tmp"].into_iter().map(|folder| (folder.to_owned(), tmpfs.clone())).collect(),
             ),
@@ -147,6 +167,7 @@ impl Docker {
             entrypoint: Some(vec![format!("{folder}/{}", agent.digest)]),
             user: Some("0:0".to_owned()),
             hostname: Some(HOSTNAME.to_owned()),
+            network_disabled: (!own_files.is_empty()).then_some(true),
             working_dir: Some("/".to_owned()),
             labels: Some(
                 [(LABEL, self.surroundings.store.root()), (OWNER, self.presence.path())]

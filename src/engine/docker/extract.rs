@@ -52,10 +52,7 @@ impl Docker {
         let id = self.client.create_container(None, body).await?.id;
         let copied = self.copy_out(&id, inside, target).await;
         container::remove(&self.client, &id).await;
-        self.client
-            .remove_image(&image.name, None::<bollard::query_parameters::RemoveImageOptions>, None)
-            .await
-            .ok();
+        self.remove_image(&image.name).await;
         copied
     }
 

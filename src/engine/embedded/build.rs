@@ -15,7 +15,7 @@ use super::root::{Root, make_mount_points};
 use super::tree::{self, Archive, Tree};
 use super::{Embedded, sandbox};
 use crate::image::{Base, Recipe};
-use crate::store::Blob;
+use crate::store::{Blob, ensure_intact};
 
 /// The value of `BASE` that stands for the recipe's own base.
 const OWN_BASE: &str = "localhost/tfrepro/base";
@@ -58,6 +58,7 @@ impl Embedded {
                 actions.iter().try_for_each(|action| apply(action, &tree, &context, &agent, offline))
             };
             spawn_blocking(build).await??;
+            ensure_intact(recipe.context.values())?;
             Ok(settings.clone())
         };
         let key = format!("root {}", recipe.digest(&made_of));

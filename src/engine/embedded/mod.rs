@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::root::Root;
-use super::{Engine, EngineKind, Image, Pipe, Surroundings, Worker, agent};
+use super::{Engine, EngineKind, Image, Pipe, Scrutiny, Surroundings, Worker, agent};
 use crate::axis::Platform;
 use crate::image::{Base, Recipe};
 use crate::store::Blob;
@@ -107,7 +107,7 @@ impl Engine for Embedded {
         sandbox::start(root, &self.agent, blobs, self.surroundings.limits).await
     }
 
-    async fn is_intact(&self, image: &Image) -> bool {
-        self.roots.lock().await.get(&image.name).is_some_and(|root| root.is_intact())
+    async fn is_intact(&self, image: &Image, scrutiny: Scrutiny) -> bool {
+        self.roots.lock().await.get(&image.name).is_some_and(|root| root.is_intact(scrutiny))
     }
 }

@@ -4,7 +4,7 @@
 //! roots/KEY/           locked while in use
 //!           files/     the image
 //!           frames/N/  the folders that one sandbox mounts things on
-//!           index      its settings, and the sizes of its large files
+//!           index      its settings, and the size and date of each file
 //!           size       its size in bytes, for `prune`; the date is the last use
 //! ```
 
@@ -13,7 +13,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -22,20 +22,21 @@ use walkdir::WalkDir;
 
 use super::dockerfile::Settings;
 use super::tree::{self, Tree};
-use crate::engine::HOSTNAME;
+use crate::engine::{HOSTNAME, NAME_FILES, Scrutiny};
 use crate::store::{Digest, Store};
 
 /// Part of every key: raise it when what goes into a root changes.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 /// The top-level folders that a sandbox covers with its own.
 pub const MOUNT_POINTS: [&str; 5] = ["dev", "proc", "tfrepro", "tmp", "work"];
-/// Files of this size, such as an image's own core, are checked for changes around each cell.
+/// Files of this size, such as an image's own core, are checked even for [`Scrutiny::Quick`].
 const LARGE: u64 = 1 << 20;
+const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 struct Index {
     settings: Settings,
-    large: Vec<(PathBuf, u64)>,
+    files: Vec<(PathBuf, u64, i64)>,
 }
 
 pub struct Root {
@@ -59,7 +60,9 @@ impl Root {
         lease.lock_shared().ok()?;
         let index = serde_json::from_slice(&fs::read(folder.join("index")).ok()?).ok()?;
         File::open(folder.join("size")).ok()?.set_modified(SystemTime::now()).ok();
-        Some(Self { name, folder, index, _lease: lease }).filter(Self::is_intact).map(Arc::new)
+        Some(Self { name, folder, index, _lease: lease })
+            .filter(|root| root.is_intact(Scrutiny::Thorough))
+            .map(Arc::new)
     }
 
     /// The root called `key`. If need be `fill` makes it, while others that want it wait.
@@ -102,11 +105,14 @@ impl Root {
     }
 
     /// Any write gives a file a new date.
-    pub fn is_intact(&self) -> bool {
-        let unchanged = |(path, size): &(PathBuf, u64)| {
-            self.files().join(path).metadata().is_ok_and(|now| (now.len(), now.mtime()) == (*size, 0))
-        };
-        self.files().is_dir() && self.index.large.iter().all(unchanged)
+    pub fn is_intact(&self, scrutiny: Scrutiny) -> bool {
+        let top = self.files();
+        let mut files =
+            self.index.files.iter().filter(|(_, size, _)| scrutiny == Scrutiny::Thorough || *size >= LARGE);
+        top.is_dir()
+            && files.all(|(path, size, date)| {
+                top.join(path).metadata().is_ok_and(|now| (now.len(), now.mtime()) == (*size, *date))
+            })
     }
 
     /// A frame that no sandbox is using. They are kept, so that a cell makes and removes no files.
@@ -174,10 +180,9 @@ pub fn make_mount_points(tree: &Tree) -> Result<()> {
 /// Adds the files that a container runtime would, and writes the index.
 fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
     make_mount_points(tree)?;
-    tree.write("/etc/resolv.conf", "nameserver 127.0.0.1\noptions ndots:1\n")?;
-    tree.write("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n")?;
+    NAME_FILES.into_iter().try_for_each(|(path, text)| tree.write(path, text))?;
     tree.write("/etc/hostname", format!("{HOSTNAME}\n"))?;
-    let (mut size, mut large) = (0, Vec::new());
+    let (mut size, mut files) = (0, Vec::new());
     for entry in WalkDir::new(tree.path()) {
         let entry = entry?;
         let metadata = entry.path().symlink_metadata()?;
@@ -186,11 +191,16 @@ fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
         }
         size += metadata.len() / if metadata.is_file() { metadata.nlink() } else { 1 };
         let name = entry.path().strip_prefix(tree.path())?;
-        if metadata.is_file() && metadata.len() >= LARGE && name.to_str().is_some() {
-            File::open(entry.path())?.set_modified(SystemTime::UNIX_EPOCH)?;
-            large.push((name.to_owned(), metadata.len()));
+        if metadata.is_file() && name.to_str().is_some() {
+            // A date counts seconds, so a write in the second of the build would not show.
+            let is_new = metadata.modified()?.elapsed().is_ok_and(|age| age < SECOND);
+            let date = metadata.mtime() - i64::from(is_new);
+            if is_new {
+                File::open(entry.path())?.set_modified(metadata.modified()? - SECOND)?;
+            }
+            files.push((name.to_owned(), metadata.len(), date));
         }
     }
-    fs::write(folder.join("index"), serde_json::to_vec(&Index { settings, large })?)?;
+    fs::write(folder.join("index"), serde_json::to_vec(&Index { settings, files })?)?;
     Ok(fs::write(folder.join("size"), size.to_string())?)
 }
