@@ -107,6 +107,11 @@ pub trait Engine: Send + Sync {
     /// start that can take long gives up, and cleans up, once it is `unwanted`.
     async fn start(&self, image: &Image, blobs: &[Blob], unwanted: &CancellationToken) -> Result<Pipe>;
 
+    /// How many processes have been killed because the memory that workers share with tfrepro ran out.
+    fn memory_shortages(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether `image` is still as it was built. A daemon or a cluster answers for its own.
     async fn is_intact(&self, _image: &Image, _scrutiny: Scrutiny) -> bool {
         true

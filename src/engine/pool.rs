@@ -33,6 +33,7 @@ pub struct Seat {
     pool: Arc<Pool>,
     worker: Option<(Image, Worker)>,
     processor: Mutex<Option<OwnedSemaphorePermit>>,
+    shortages: Option<u64>,
     _cell: OwnedSemaphorePermit,
 }
 
@@ -58,7 +59,13 @@ impl Pool {
     pub async fn seat(self: &Arc<Self>, image: &Image, blobs: &[Blob], alone: bool) -> Result<Seat> {
         let places = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
         let cell = self.cells.clone().acquire_many_owned(places.try_into()?).await?;
-        let mut seat = Seat { pool: self.clone(), worker: None, processor: None.into(), _cell: cell };
+        let mut seat = Seat {
+            pool: self.clone(),
+            worker: None,
+            processor: None.into(),
+            shortages: self.engine.memory_shortages(),
+            _cell: cell,
+        };
         // A worker that serves one cell is started while that cell waits for its turn.
         if self.engine.reuses_workers() {
             seat.worker = self.take_turn(&seat, image).await?;
@@ -144,11 +151,15 @@ impl Pool {
 }
 
 impl Seat {
-    /// Fails unless the worker answers and its image is whole. A cell asks before it trusts what it saw.
+    /// Fails if anything but the cell may have caused what it saw.
     pub async fn vouch(&self, scrutiny: Scrutiny) -> Result<()> {
         let (image, worker) = self.worker.as_ref().context("the seat has no worker")?;
         let intact = self.pool.engine.is_intact(image, scrutiny).await;
         ensure!(intact, "a file of the image changed in the store; the next run builds it anew");
+        ensure!(
+            self.pool.engine.memory_shortages() == self.shortages,
+            "the machine ran out of memory during the cell; use fewer --jobs, or lower `limits.memory`"
+        );
         worker.provide(&[]).await
     }
 

@@ -1,8 +1,10 @@
 //! Faults at seeded random points of a run.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -199,4 +201,25 @@ fn a_killed_run_leaves_everything_whole(on: On) {
     }
     println!("{rounds} rounds");
     trial.assert_recovers();
+}
+
+#[test]
+fn a_machine_that_runs_out_of_memory_gives_no_result() {
+    let rig =
+        Rig::new(On::Embedded, "files: {}\nsteps: [shell: 'text=x; while :; do text=$text$text; done']");
+    rig.run("build s.yaml").exits(0);
+    // A small machine is a cgroup, of version 1 or 2.
+    let (top, limits) = match Path::new("/sys/fs/cgroup/memory").exists() {
+        true => ("/sys/fs/cgroup/memory", ["memory.limit_in_bytes", "memory.swappiness"]),
+        false => ("/sys/fs/cgroup", ["memory.max", "memory.swap.max"]),
+    };
+    let machine = tempfile::tempdir_in(top).unwrap().keep();
+    fs::write(machine.join(limits[0]), "400M").unwrap();
+    fs::write(machine.join(limits[1]), "0").ok();
+    let members = File::options().write(true).open(machine.join("cgroup.procs")).unwrap();
+    let mut run = rig.command("run s.yaml");
+    // SAFETY: it makes one system call.
+    let ran = Ran::of(unsafe { run.pre_exec(move || (&members).write_all(b"0")) });
+    eventually("the cgroup to empty", || fs::remove_dir(&machine).is_ok());
+    ran.exits(3).says("ran out of memory");
 }

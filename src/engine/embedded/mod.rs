@@ -5,6 +5,7 @@ mod dockerfile;
 mod pull;
 mod root;
 mod sandbox;
+mod shortage;
 mod tree;
 mod words;
 
@@ -17,6 +18,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::root::Root;
+use self::shortage::Shortages;
 use super::{Engine, EngineKind, Image, Pipe, Scrutiny, Surroundings, Worker, agent};
 use crate::axis::Platform;
 use crate::image::{Base, Recipe};
@@ -29,6 +31,7 @@ pub struct Embedded {
     surroundings: Surroundings,
     agent: Blob,
     kernel: String,
+    shortages: Shortages,
     /// By image name. While a root is here, `prune` leaves it alone.
     roots: Mutex<HashMap<String, Arc<Root>>>,
 }
@@ -43,8 +46,13 @@ impl Embedded {
             "the embedded engine needs Linux {major}.{minor} or later, not {kernel}; use --engine docker"
         );
         let agent = agent::embedded(Platform::HOST).context("this build has no agent")?;
-        let engine =
-            Self { agent: surroundings.store.put(agent)?, surroundings, kernel, roots: Mutex::default() };
+        let engine = Self {
+            agent: surroundings.store.put(agent)?,
+            surroundings,
+            kernel,
+            shortages: Shortages::find(),
+            roots: Mutex::default(),
+        };
         engine.try_sandbox().await?;
         Ok(engine)
     }
@@ -105,6 +113,10 @@ impl Engine for Embedded {
     async fn start(&self, image: &Image, blobs: &[Blob], _: &CancellationToken) -> Result<Pipe> {
         let root = self.roots.lock().await.get(&image.name).cloned().context("the image was not built")?;
         sandbox::start(root, &self.agent, blobs, self.surroundings.limits).await
+    }
+
+    fn memory_shortages(&self) -> Option<u64> {
+        self.shortages.count()
     }
 
     async fn is_intact(&self, image: &Image, scrutiny: Scrutiny) -> bool {
