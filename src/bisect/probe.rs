@@ -1,20 +1,20 @@
 //! Drives the search: runs the versions that it asks for, and doubts each boundary that it finds.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt, TryFutureExt};
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::Rate;
 use super::line::Line;
-use super::search::{Probe, Search, runs_to_see, stretches};
+use super::search::{Probe, Search, runs_to_see, sides, stretches};
 use crate::event::Event;
 use crate::matrix::Cell;
 use crate::outcome::{OutcomeId, Symptom};
@@ -73,6 +73,11 @@ impl<'a> Prober<'a> {
     /// Returns when every boundary lies between neighbours that have each shown their outcome again.
     pub async fn run(&mut self) -> Result<()> {
         let mut measured = false;
+        // The reported version is the likeliest to fail slowly, so it is fetched and started first.
+        if let Some(at) = self.line.anchor {
+            let session = self.study.session();
+            session.interrupt.run_until_cancelled(session.prepare(&self.line.cells[at])).await;
+        }
         loop {
             self.search().await?;
             self.weigh_cost().await;
@@ -96,6 +101,7 @@ impl<'a> Prober<'a> {
         // Each running probe, with when it began its wait, once it has.
         let mut running: HashMap<usize, Rc<OnceCell<Instant>>> = HashMap::new();
         let (mut probes, mut quickest) = (FuturesUnordered::new(), Duration::MAX);
+        let mut confirming = HashSet::new();
         loop {
             let mut line = self.known();
             self.give_up_if_hopeless(&line)?;
@@ -110,12 +116,22 @@ impl<'a> Prober<'a> {
             for at in self.search.next(&line, session.jobs()).into_iter().take(room) {
                 let since = running.entry(at).or_default().clone();
                 session.events.emit(Event::CellsPlanned(1));
-                probes.push(async move { self.probe(at, &since).await.map(|()| at) });
+                probes.push(async move { self.probe(at, &since).await.map(|()| Some(at)) }.boxed_local());
+            }
+            // With nothing to do but wait, the sides that those waits will leave to confirm are run.
+            if !running.is_empty() && running.keys().all(|at| line[*at] == Probe::Shows(Class::Stalled)) {
+                for at in sides(&line).into_iter().filter(|at| !running.contains_key(at)) {
+                    let cell = &self.line.cells[at];
+                    if self.study.may_rerun(cell) && confirming.insert(at) {
+                        probes.push(self.study.observe(cell, 2).map_ok(|()| None).boxed_local());
+                    }
+                }
             }
             let Ok(finished) = tokio::time::timeout(Duration::from_secs(1), probes.next()).await else {
                 continue;
             };
             let Some(at) = finished.transpose()? else { return Ok(()) };
+            let Some(at) = at else { continue };
             running.remove(&at);
             self.study.announce(&self.line.cells[at]);
             let (result, _) = self.study.result(&self.line.cells[at]);
@@ -195,11 +211,10 @@ impl<'a> Prober<'a> {
 
     /// Runs both sides of each boundary again. Where the bug did not show, it gets more chances.
     async fn confirm(&self) -> Result<()> {
-        let stretches = stretches(&self.known());
-        let sides =
-            stretches.iter().tuple_windows().flat_map(|(before, after)| [*before.end(), *after.start()]);
+        let known = self.known();
+        let stretches = stretches(&known);
         let again = self.times.max(if self.quick { 4 } else { 2 });
-        let mut wanted = sides.dedup().map(|at| (at, again)).collect_vec();
+        let mut wanted = sides(&known).into_iter().map(|at| (at, again)).collect_vec();
         if stretches.len() == 1 {
             let at = self.line.reported.unwrap_or(*stretches[0].end());
             wanted.push((at, self.times.max(if self.quick { 20 } else { 2 })));

@@ -91,6 +91,12 @@ pub fn stretches<T: PartialEq>(line: &[Probe<T>]) -> Vec<RangeInclusive<usize>> 
     known.chunk_by(|a, b| line[*a] == line[*b]).map(|run| run[0]..=run[run.len() - 1]).collect()
 }
 
+/// The versions on either side of each boundary.
+pub fn sides<T: PartialEq>(line: &[Probe<T>]) -> Vec<usize> {
+    let pairs = stretches(line).into_iter().tuple_windows();
+    pairs.flat_map(|(before, after)| [*before.end(), *after.start()]).dedup().collect()
+}
+
 /// How many runs it takes for a failure with the chance `rate` to be missed less than once in 500.
 pub fn runs_to_see(rate: f64) -> u32 {
     (0.002_f64.ln() / (1.0 - rate).ln()).ceil().clamp(12.0, 200.0) as u32

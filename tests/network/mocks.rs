@@ -97,8 +97,11 @@ fn many_echoes_of_a_large_request_are_answered() {
 fn replies_that_nobody_reads_are_bounded() {
     let body = "x".repeat(15 << 20);
     let hosts = format!("watch: [errors]\nhosts: {{ a.test: {{ routes: [response: {{ body: {body} }}] }} }}");
-    let script =
-        "for n in $(seq 12); do wget -qO - http://a.test/ | { head -c 1 >>seen; sleep 600; } & done 2>>seen
-        until [ $(grep -o -e x -e wget seen | wc -l) -ge 12 ]; do sleep 0.1; done";
-    crate::assert_finding(&cell(&shell(&hosts, script), ""), "beside those that the cell had not read");
+    let script = "touch begun
+        for n in $(seq 12); do wget -qO - http://a.test/ | { head -c 1; echo >>begun; sleep 600; } & done
+        until [ $(wc -l <begun) = 12 ]; do sleep 0.1; done";
+    let cell = cell(&shell(&hosts, script), "");
+    // Eight replies of 15 MiB fit in 128.
+    assert_eq!((&cell["status"], printed(&cell)), (&"ok".into(), vec!["xxxxxxxx"]));
+    crate::assert_finding(&cell, "beside those that the cell had not read");
 }
