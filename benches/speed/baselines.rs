@@ -1,11 +1,12 @@
 //! The same cells, run as a maintainer would run them without tfrepro. None reads any result.
 
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tempfile::TempDir;
 use tfrepro::Options;
@@ -33,6 +34,7 @@ pub struct Work {
     folder: TempDir,
     cells: Vec<Cell>,
     step: String,
+    blobs: PathBuf,
 }
 
 struct Cell {
@@ -74,7 +76,7 @@ impl Work {
             "apply" => "apply -auto-approve",
             other => other,
         };
-        Ok(Self { folder, cells, step: step.to_owned() })
+        Ok(Self { folder, cells, step: step.to_owned(), blobs: session.store.blobs() })
     }
 
     pub fn folder(&self) -> &Path {
@@ -92,18 +94,25 @@ impl Work {
             )
         };
         let plain = commands("/set", &["init".to_owned(), self.step.clone()]);
+        let blobs = self.blobs.display();
         let line = |Cell { image, set, exact }: &Cell| match baseline {
             Baseline::Floor => {
                 format!("cd $(mktemp -d -p /dev/shm) && {} && rm -r $PWD", commands(set, exact))
             }
             Baseline::Script => {
-                format!("docker run --rm --network none -v {set}:/set:ro -w /tmp {image} sh -c '{plain}'")
+                format!(
+                    "docker run --rm --network none -v {set}:/set:ro -v {blobs}:{blobs}:ro -w /tmp {image} sh -c '{plain}'"
+                )
             }
             Baseline::Recipe => format!(
                 "id=$(printf 'FROM {image}\\nCOPY . /set\\nWORKDIR /tmp\\nRUN {plain}\\n' \
-                 | DOCKER_BUILDKIT=0 docker build -q --no-cache --network none -f - {set}) && docker rmi $id"
+                 | DOCKER_BUILDKIT=0 docker build -q --no-cache --network none -f - {set}-copy) && docker rmi $id"
             ),
         };
+        for set in self.cells.iter().map(|cell| &cell.set).unique().filter(|_| baseline == Baseline::Recipe) {
+            let copied = Command::new("cp").args(["-RL", set, &format!("{set}-copy")]).status()?;
+            ensure!(copied.success(), "cannot copy {set}");
+        }
         let name = format!("{baseline:?}").to_lowercase();
         fs::write(self.folder().join(&name), self.cells.iter().map(line).join("\n"))?;
         let jobs = std::thread::available_parallelism()?;
@@ -118,7 +127,8 @@ impl Work {
     }
 }
 
-/// Copies the core, the provider and the configuration of a cell into a folder, once.
+/// Puts the core, the provider and the configuration of a cell into a folder, once. The programs are
+/// links to the store's: how a file lies in the page cache changes its start by up to a sixth.
 fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
     let (core, providers) = &prepared.programs[0];
     let core = &core.as_ref().context("the image brings its own core")?.program;
@@ -127,7 +137,7 @@ fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
     );
     if !set.exists() {
         fs::create_dir_all(set.join("mirror"))?;
-        fs::copy(&core.package.main.path, set.join("terraform"))?;
+        symlink(&core.package.main.path, set.join("terraform"))?;
         for provider in providers.iter().map(|own| &own.program) {
             let target = format!("linux_{}", prepared.image.platform.arch());
             let folder = set.join(format!(
@@ -135,7 +145,7 @@ fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
                 provider.component, provider.revision
             ));
             fs::create_dir_all(&folder)?;
-            fs::copy(&provider.package.main.path, folder.join(provider.file_name()))?;
+            symlink(&provider.package.main.path, folder.join(provider.file_name()))?;
         }
         for (path, file) in &prepared.steps[0].files.0 {
             fs::write(set.join(path.as_str()), &file.content)?;

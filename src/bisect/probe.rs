@@ -112,7 +112,12 @@ impl<'a> Prober<'a> {
                     since.get().is_some_and(|since| since.elapsed() > quickest.saturating_add(LONG_WAIT));
                 line[*at] = if stalled { Probe::Shows(Class::Stalled) } else { Probe::Running };
             }
-            let room = session.lookahead().max(5).saturating_sub(running.len());
+            let mut room = session.lookahead().max(5).saturating_sub(running.len());
+            if !self.search.sweep {
+                // Versions come most telling first, and the rest would only hold those up.
+                let working = running.values().filter(|since| since.get().is_none()).count();
+                room = room.min((session.jobs() + 1).max(3).saturating_sub(working));
+            }
             for at in self.search.next(&line, session.jobs()).into_iter().take(room) {
                 let since = running.entry(at).or_default().clone();
                 session.events.emit(Event::CellsPlanned(1));
