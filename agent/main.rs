@@ -65,6 +65,7 @@ fn settle(mode: &[&str]) -> io::Result<()> {
         filter::restrict(Backing::Runtime)?;
     }
     sys::harden()?;
+    sys::stay_small();
     interfaces::ensure_cut_off()?;
     children::start_reaper();
     budget.into_iter().for_each(Budget::watch);

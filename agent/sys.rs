@@ -109,6 +109,21 @@ pub fn harden() -> io::Result<()> {
     limit(RLIMIT_CORE, 0)
 }
 
+/// Keeps the agent's threads in one heap and on small stacks, so that each step's fork has few page
+/// tables to copy. Call it before there is a second thread.
+pub fn stay_small() {
+    // SAFETY: no other thread reads the environment.
+    unsafe { std::env::set_var("RUST_MIN_STACK", "131072") };
+    #[cfg(target_env = "gnu")]
+    {
+        const M_ARENA_MAX: c_int = -8;
+        unsafe extern "C" {
+            safe fn mallopt(setting: c_int, value: c_int) -> c_int;
+        }
+        mallopt(M_ARENA_MAX, 1);
+    }
+}
+
 pub fn become_nobody() -> io::Result<()> {
     // SAFETY: an empty list is not read.
     checked(unsafe { setgroups(0, ptr::null()) })?;

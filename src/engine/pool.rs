@@ -66,7 +66,7 @@ impl Pool {
             shortages: self.engine.memory_shortages(),
             _cell: cell,
         };
-        // A worker that serves one cell is started while that cell waits for its turn.
+        // A worker that serves one cell is started and laid out while that cell waits for its turn.
         if self.engine.reuses_workers() {
             seat.worker = self.take_turn(&seat, image).await?;
         }
@@ -81,7 +81,6 @@ impl Pool {
             };
             seat = self.chores.spawn(start).await??;
         }
-        seat.take_processor().await?;
         seat.provide(blobs).await?;
         Ok(seat)
     }
@@ -166,6 +165,13 @@ impl Seat {
     /// Lets another cell have the processor.
     pub fn yield_processor(&self) {
         self.processor().take();
+    }
+
+    /// The cell has run its last program. Its processor waits for its worker, if that is used again.
+    pub fn finish(&self) {
+        if !self.pool.engine.reuses_workers() {
+            self.yield_processor();
+        }
     }
 
     /// Waits for a processor, unless the cell has one.

@@ -38,7 +38,8 @@ pub struct Bench<'a> {
     pub(super) seat: Arc<Seat>,
     pub(super) network: Network,
     pub(super) redactor: Redactor,
-    pub(super) opened: Instant,
+    /// When it first had a processor.
+    pub(super) began: Option<Instant>,
 
     /// The step that the worker is laid out for.
     pub(super) current: usize,
@@ -90,7 +91,7 @@ impl<'a> Bench<'a> {
             prepared,
             tweaks,
             seat,
-            opened: Instant::now(),
+            began: None,
             current: 0,
             core: None,
             env: BTreeMap::new(),
@@ -219,6 +220,7 @@ impl<'a> Bench<'a> {
         let reusable = self.reach.account.is_none() && self.reach.services.is_empty();
         // A step that meets a limit takes the services with it.
         let lost = Box::pin(self.wind_up()).await.filter(|_| steps.iter().all(|step| step.limit.is_none()));
+        self.seat.finish();
         let mut debug = Ok(None);
         if self.session.options.debug {
             debug = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await;

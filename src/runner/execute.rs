@@ -52,7 +52,14 @@ impl Bench<'_> {
     pub(super) async fn execute(&mut self, run: Run) -> Result<Executed> {
         self.seat.take_processor().await?;
         let asked = self.step().step.timeout.or(self.prepared.cell.scenario().timeout);
-        let left = self.session.project.settings.limits.time.0.saturating_sub(self.opened.elapsed());
+        let left = self
+            .session
+            .project
+            .settings
+            .limits
+            .time
+            .0
+            .saturating_sub(self.began.get_or_insert_with(Instant::now).elapsed());
         let allowed = asked.map_or(DEFAULT_TIMEOUT, |asked| asked.0).min(left);
         let command = run.argv.join(" ");
         let (started, mut printed) = (Instant::now(), Printed::default());

@@ -83,7 +83,7 @@ pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits
     let ((input, to_agent), (from_agent, output)) = (io::pipe()?, io::pipe()?);
     let (report, ended) = oneshot::channel();
     // A sandbox is killed when the thread that started it ends, so each has a thread of its own.
-    std::thread::Builder::new().name("sandbox".to_owned()).spawn(move || {
+    std::thread::Builder::new().name("sandbox".to_owned()).stack_size(256 << 10).spawn(move || {
         let _in_use = (root, frame);
         let mut command = container.command(&program);
         command.arg("sandbox").args([limits.memory.as_u64().to_string(), limits.processes.to_string()]);
