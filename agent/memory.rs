@@ -113,6 +113,8 @@ pub fn is_over(processes: &[Process], start: Totals, limit: u64) -> bool {
     for process in processes {
         let mappings = proc::read(process.thread.join("maps"));
         maps_shared |= mappings.contains("/dev/zero (deleted)") || mappings.contains("[anon_shmem:");
+        // In a pod, the agent may not read them.
+        maps_shared |= mappings.is_empty() && field(&process.status, "RssShmem:") > Some(0);
         means += process.for_descriptors() + beyond(mappings.lines().count() as u64, MAPPINGS);
         own += process.share();
     }
