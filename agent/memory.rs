@@ -33,7 +33,10 @@ impl Totals {
         let table = proc::read("/proc/meminfo");
         let [total, available, private, shared] = ["MemTotal:", "MemAvailable:", "AnonPages:", "Shmem:"]
             .map(|key| field(&table, key).unwrap_or(0) * KIB);
-        Self { shared, kernel: total.saturating_sub(available + private + shared) }
+        // Each processor keeps free pages of its own, up to hundreds of megabytes, which that leaves out.
+        let pages: u64 =
+            proc::read("/proc/zoneinfo").lines().filter_map(|line| field(line.trim(), "count:")).sum();
+        Self { shared, kernel: total.saturating_sub(available + pages * sys::page_size() + private + shared) }
     }
 }
 

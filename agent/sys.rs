@@ -38,6 +38,7 @@ unsafe extern "C" {
     safe fn setuid(uid: u32) -> c_int;
     safe fn setfsuid(uid: u32) -> u32;
     safe fn setfsgid(gid: u32) -> u32;
+    safe fn getpagesize() -> c_int;
     safe fn umask(mask: u32) -> u32;
     safe fn shutdown(fd: c_int, how: c_int) -> c_int;
     safe fn close(fd: c_int) -> c_int;
@@ -80,6 +81,10 @@ pub fn prctl(option: c_int, value: c_ulong) -> io::Result<()> {
 pub fn limit(resource: c_int, most: u64) -> io::Result<()> {
     // SAFETY: a limit is a pair of 64-bit numbers.
     checked(unsafe { setrlimit(resource, &[most, most]) })
+}
+
+pub fn page_size() -> u64 {
+    getpagesize() as u64
 }
 
 pub fn reset_umask() {

@@ -1,4 +1,4 @@
-//! A program for steps to run: it takes a gigabyte where a process's own size does not show it.
+//! A program for steps to run: it takes a gigabyte or two where a process's own size does not show it.
 //! `limits` compiles it.
 
 use std::ffi::{c_int, c_long};
@@ -57,7 +57,7 @@ fn main() {
                 receiver
             }))),
             "pipes" => {
-                (0..3).for_each(|_| drop(fork()));
+                (0..4).for_each(|_| drop(fork()));
                 keep(Vec::from_iter((0..16_000).map(|_| {
                     let (reader, mut writer) = std::io::pipe().unwrap();
                     writer.write_all(&[1; 8192]).unwrap();
