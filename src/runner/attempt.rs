@@ -18,6 +18,7 @@ use crate::network::Tape;
 use crate::outcome::StepResult;
 use crate::scenario::Status;
 use crate::store::ensure_intact;
+use crate::terraform::Diagnostic;
 
 /// The waits before each try, the last long enough for a daemon to restart.
 const TRIES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(3)];
@@ -57,6 +58,12 @@ impl Attempt {
         worst.filter(|_| self.unavailable.is_none()).unwrap_or(Status::Unavailable)
     }
 
+    /// Whether a provider died, and its core did not say why.
+    fn lacks_trace(&self) -> bool {
+        let failed = self.steps.iter().filter(|step| step.status == Status::Error && step.limit.is_none());
+        failed.flat_map(|step| &step.diagnostics).any(Diagnostic::is_crash_echo)
+    }
+
     pub fn unavailable(reason: &anyhow::Error) -> Self {
         Self { unavailable: Some(format!("{reason:#}")), ..Self::default() }
     }
@@ -93,6 +100,11 @@ impl Session {
             };
             match Box::pin(self.run_prepared(&prepared, tweaks)).await {
                 _ if self.interrupt.is_cancelled() => return Err(Interrupted.into()),
+                // On a busy machine, a core may exit before it has read its provider's panic.
+                Ok(attempt) if attempt.lacks_trace() && !self.is_live(cell) => {
+                    let again = Box::pin(self.run_prepared(&prepared, tweaks)).await.ok();
+                    return Ok(again.filter(|again| again.status() == Status::Crash).unwrap_or(attempt));
+                }
                 Ok(attempt) => return Ok(attempt),
                 Err(reason) => last = Attempt::unavailable(&reason),
             }

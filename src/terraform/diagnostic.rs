@@ -44,7 +44,7 @@ impl Diagnostic {
     }
 
     /// One of the ways, picked by a race, in which a core says that a provider has died.
-    pub(super) fn is_crash_echo(&self) -> bool {
+    pub fn is_crash_echo(&self) -> bool {
         regex!(
             r"^(?:Plugin did not respond|Request cancelled|Plugin error|The terraform-provider-\S+ plugin crashed)|rpc error: code = (?:Unavailable|Canceled)"
         )

@@ -233,3 +233,23 @@ variants: { json: { steps: [apply, apply] }, text: { steps: [apply, apply -json=
         (1, &"replace".into())
     );
 }
+
+/// A script stands in for a core that loses its provider's trace in half of its runs.
+#[test]
+fn a_provider_that_dies_with_no_trace_is_run_again() {
+    let script = "echo 'Error: Plugin did not respond' >&2
+        grep -q '^[0-7]' /proc/sys/kernel/random/uuid && printf 'Stack trace from the p:\\npanic: boom\\n' >&2; exit 1";
+    let variants = (0..48).map(|number| format!("v{number}: {{}}")).join(", ");
+    let scenario =
+        format!("files: {{}}\nvariants: {{ {variants} }}\nsteps: [shell: {}]", Value::from(script));
+    let result = one_cell(&scenario).json("run s.yaml", 0);
+    let lost_it_once = |cell: &Value| {
+        let ending = format!("-{}.log", cell["axes"]["variant"].as_str().unwrap());
+        let folder = std::path::Path::new(cell["log"].as_str().unwrap()).parent().unwrap();
+        let logs = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let mut logs = logs.filter(|path| path.to_str().unwrap().ends_with(&ending));
+        logs.any(|path| !std::fs::read_to_string(path).unwrap().contains("\npanic: boom"))
+    };
+    let mut crashes = result["cells"].as_array().unwrap().iter().filter(|cell| cell["status"] == "crash");
+    assert!(crashes.any(lost_it_once), "{:#}", result["outcomes"]);
+}
