@@ -63,7 +63,14 @@ impl Trial {
 fn a_cut_download_gives_the_whole_file_or_none() {
     let (trial, (rounds, mut dice)) = (Trial::new(), chaos());
     let server = &trial.world.server;
-    let paths = server.requests().into_iter().map(|request| request.path).sorted().dedup().collect_vec();
+    let paths = server
+        .requests()
+        .into_iter()
+        .map(|request| request.path)
+        .filter(|path| server.serves(path))
+        .sorted()
+        .dedup()
+        .collect_vec();
     let mut whole = 0;
     for _ in 0..rounds {
         let path = paths.choose(&mut dice).unwrap();
