@@ -1,7 +1,7 @@
 //! Times tfrepro beside its baselines, in one run and at one parallelism.
 //!
 //! ```text
-//! cargo bench --bench speed                  the usual set, about five minutes
+//! cargo bench --bench speed                  the usual set, about twenty minutes
 //! cargo bench --bench speed -- core cell     just these
 //! cargo bench --bench speed -- aws scale     the two long ones, which run only when named
 //! ```
@@ -143,7 +143,7 @@ fn main() -> Result<()> {
             sweep("Provider sweep", &provider_sweep(1), &[Floor, Script, Recipe], &["", "--fast"], 3)
         }),
         ("core10", true, &|| sweep("Core sweep", &core_sweep(10), &[Floor], &[""], 3)),
-        ("provider10", true, &|| sweep("Provider sweep", &provider_sweep(10), &[Floor], &[""], 1)),
+        ("provider10", true, &|| sweep("Provider sweep", &provider_sweep(10), &[Floor], &[""], 3)),
         ("cell", true, &|| sweep("One warm cell", &one_cell, &[Floor, Script], &[""], 15)),
         ("commands", true, &commands),
         ("interfaces", true, &interfaces::race_all),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 /// A contender that takes longer runs once.
-const LONG: Duration = Duration::from_secs(20);
+const LONG: Duration = Duration::from_secs(48);
 
 pub struct Contender {
     name: String,
