@@ -114,7 +114,8 @@ impl Requirements {
 impl Pin {
     /// Whether it replaces the other pins of its folder.
     fn overrides(&self) -> bool {
-        self.file.name().split('.').any(|stem| stem == "override" || stem.ends_with("_override"))
+        let stem = self.file.name().trim_end_matches(".json").rsplit_once('.').map_or("", |(stem, _)| stem);
+        stem == "override" || stem.ends_with("_override")
     }
 
     pub fn binds(&self, component: &Component) -> bool {

@@ -47,6 +47,7 @@ fn a_provider_with_no_axis_gets_the_locked_version_else_the_newest_allowed() {
 #[case::its_lock_file("examples/x/.terraform.lock.hcl", LOCK.into(), "3.5.1")]
 #[case::a_called_module("m/main.tf", RANDOM.replace("PIN", "3.5.0").into(), "3.5.0")]
 #[case::an_override("a_override.tf", RANDOM.replace("PIN", "3.6.0").into(), "3.6.0")]
+#[case::no_override("override.prod.tf", RANDOM.replace("PIN", ">= 3.0.0").into(), "3.5.1")]
 #[case::latin_1("b.tf", b"# caf\xe9\nresource \"time_static\" \"a\" {}".to_vec(), "3.5.1 hashicorp/time=")]
 fn only_the_files_that_a_core_reads_decide_versions(
     #[case] name: &str,
