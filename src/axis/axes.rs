@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -119,8 +120,8 @@ impl fmt::Display for Value {
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "BTreeMap<Axis, String>")]
 pub struct Axes(
-    /// Sorted by axis. A list takes a quarter of a map's memory, and a run can have 100,000.
-    Vec<(Axis, Value)>,
+    /// Sorted by axis. A run can have a million, which share their pairs.
+    Arc<[Arc<(Axis, Value)>]>,
 );
 
 impl Axes {
@@ -129,23 +130,30 @@ impl Axes {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Axis, &Value)> {
-        self.0.iter().map(|(axis, value)| (axis, value))
+        self.0.iter().map(|pair| (&pair.0, &pair.1))
     }
 
     /// These coordinates with `axis` at `value`. A core line takes the place of the other.
     pub fn with(&self, axis: &Axis, value: Value) -> Self {
-        let mut axes = self.without(axis);
-        let at = axes.0.partition_point(|(own, _)| own < axis);
-        axes.0.insert(at, (axis.clone(), value));
-        axes
+        self.apart_from(axis).chain([Arc::new((axis.clone(), value))]).collect()
     }
 
     /// These coordinates with no value on `axis`.
     pub fn without(&self, axis: &Axis) -> Self {
-        let replaced = |own: &Axis| own == axis || (own.is_core() && axis.is_core());
-        let mut rest = Vec::with_capacity(self.0.len() + 1);
-        rest.extend(self.0.iter().filter(|(own, _)| !replaced(own)).cloned());
-        Self(rest)
+        self.apart_from(axis).collect()
+    }
+
+    /// These coordinates, and those of `other` on the axes that these lack.
+    pub fn or(self, other: &Self) -> Self {
+        let lacking = other.0.iter().filter(|pair| !self.iter().any(|(own, _)| is_same_axis(own, &pair.0)));
+        match lacking.collect_vec() {
+            lacking if lacking.is_empty() => self,
+            lacking => self.0.iter().chain(lacking).cloned().collect(),
+        }
+    }
+
+    fn apart_from(&self, axis: &Axis) -> impl Iterator<Item = Arc<(Axis, Value)>> {
+        self.0.iter().filter(|pair| !is_same_axis(&pair.0, axis)).cloned()
     }
 
     pub fn image(&self) -> Option<&Name> {
@@ -164,9 +172,13 @@ impl Axes {
     }
 }
 
-impl FromIterator<(Axis, Value)> for Axes {
-    fn from_iter<I: IntoIterator<Item = (Axis, Value)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).collect())
+fn is_same_axis(one: &Axis, other: &Axis) -> bool {
+    one == other || (one.is_core() && other.is_core())
+}
+
+impl<Pair: Into<Arc<(Axis, Value)>>> FromIterator<Pair> for Axes {
+    fn from_iter<I: IntoIterator<Item = Pair>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(Into::into).sorted_by(|a, b| a.0.cmp(&b.0)).collect())
     }
 }
 

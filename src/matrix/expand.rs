@@ -229,11 +229,7 @@ impl Matrix {
         let cells = dimensions
             .iter()
             .multi_cartesian_product()
-            .map(|pairs| {
-                self.cell(
-                    pairs.into_iter().map(|(axis, value)| ((*axis).clone(), (*value).clone())).collect(),
-                )
-            })
+            .map(|pairs| self.cell(pairs.into_iter().cloned().collect()))
             .filter(|cell| self.includes(&cell.axes))
             .collect_vec();
         if cells.is_empty() {
@@ -246,12 +242,8 @@ impl Matrix {
     }
 
     /// The cell at `axes`, completed with the versions of what has no axis.
-    pub fn cell(&self, mut axes: Axes) -> Cell {
-        for (axis, value) in self.implied.get(&axes.variant().cloned()).into_iter().flat_map(Axes::iter) {
-            if axes.get(axis).is_none() && !(axis.is_core() && axes.core().is_some()) {
-                axes = axes.with(axis, value.clone());
-            }
-        }
+    pub fn cell(&self, axes: Axes) -> Cell {
+        let axes = self.implied.get(&axes.variant().cloned()).into_iter().fold(axes, Axes::or);
         Cell { file: self.file.clone(), axes }
     }
 
@@ -265,10 +257,11 @@ impl Matrix {
     }
 
     /// The axes as lists of positions, the two core lines joined into one.
-    fn dimensions(&self) -> Vec<Vec<(&Axis, &Value)>> {
+    fn dimensions(&self) -> Vec<Vec<Arc<(Axis, Value)>>> {
         let positions =
             self.values.iter().flat_map(|(axis, values)| values.iter().map(move |value| (axis, value)));
         let grouped = positions.chunk_by(|(axis, _)| (!axis.is_core()).then_some(*axis));
-        grouped.into_iter().map(|(_, positions)| positions.collect()).collect()
+        let shared = |(axis, value): (&Axis, &Value)| Arc::new((axis.clone(), value.clone()));
+        grouped.into_iter().map(|(_, positions)| positions.map(shared).collect()).collect()
     }
 }

@@ -81,7 +81,7 @@ pub fn findings(cells: &[&CellResult]) -> Vec<String> {
 pub fn digests(cells: &[CellResult]) -> BTreeSet<(&str, &str)> {
     cells
         .iter()
-        .flat_map(|cell| &cell.digests)
+        .flat_map(|cell| &*cell.digests)
         .map(|(name, digest)| (name.as_str(), digest.as_str()))
         .collect()
 }

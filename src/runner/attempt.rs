@@ -1,6 +1,5 @@
 //! One run of one cell. A fault of the harness is retried or reported, and never becomes an outcome.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::account::{self, Account};
-use super::{Bench, Prepared, Session};
+use super::{Bench, Digests, Prepared, Session};
 use crate::axis::StepId;
 use crate::matrix::Cell;
 use crate::network::Tape;
@@ -48,7 +47,7 @@ pub struct Attempt {
     pub unavailable: Option<String>,
     pub steps: Vec<StepResult>,
     pub findings: Vec<String>,
-    pub digests: BTreeMap<String, String>,
+    pub digests: Digests,
     pub log: Option<PathBuf>,
 }
 

@@ -28,9 +28,10 @@ pub use bench::Bench;
 pub use course::Course;
 pub use options::Options;
 pub(crate) use options::parse_set;
-pub use prepare::Prepared;
+pub use prepare::{Digests, Prepared};
 pub use result::CellResult;
 pub use session::Session;
+pub use shelf::Steps;
 pub use study::Study;
 
 /// Runs `future` to its end on a runtime of its own, for callers that have none.

@@ -25,6 +25,9 @@ pub(super) struct BuiltImages(Mutex<HashMap<String, Arc<OnceCell<Built>>>>);
 
 type Built = Result<Image, String>;
 
+/// The digest of each executable and of the image's base, by name.
+pub type Digests = Arc<BTreeMap<String, String>>;
+
 /// A cell with everything at hand.
 pub struct Prepared {
     pub cell: Cell,
@@ -48,8 +51,7 @@ impl Prepared {
         self.entries().flat_map(needed).unique_by(|blob| blob.digest.clone()).collect()
     }
 
-    /// The digest of each executable and of the image's base, by name.
-    pub fn digests(&self) -> BTreeMap<String, String> {
+    pub fn digests(&self) -> Digests {
         let programs = self.entries().map(|entry| &entry.program).map(|program| {
             (
                 format!("{} {}", program.component, program.revision),
@@ -57,7 +59,7 @@ impl Prepared {
             )
         });
         let image = self.cell.axes.image().zip(self.image.base_digest.clone());
-        programs.chain(image.map(|(name, digest)| (format!("image {name}"), digest))).collect()
+        Arc::new(programs.chain(image.map(|(name, digest)| (format!("image {name}"), digest))).collect())
     }
 }
 

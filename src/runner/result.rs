@@ -1,12 +1,12 @@
 //! What is known about a cell once it has run.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Digests, Steps};
 use crate::axis::Axes;
-use crate::outcome::{OutcomeId, StepResult, Verdict};
+use crate::outcome::{OutcomeId, Verdict};
 use crate::scenario::{ScenarioName, Status};
 use crate::yaml::is_default;
 
@@ -19,7 +19,7 @@ pub struct CellResult {
     /// What the harness noticed, such as a missing loader, or why the cell could not run.
     pub findings: Vec<String>,
     /// Of a flaky cell, the steps of the run that failed worst.
-    pub steps: Vec<StepResult>,
+    pub steps: Steps,
     #[serde(default)]
     pub runs: u32,
     /// Of a flaky cell, how many runs went as `steps` did.
@@ -28,9 +28,8 @@ pub struct CellResult {
     /// How it differs from its `expect` rule or its snapshot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mismatches: Verdict,
-    /// The digest of each executable and base image.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub digests: BTreeMap<String, String>,
+    pub digests: Digests,
     /// The raw log.
     #[serde(default, skip_serializing_if = "is_default")]
     pub log: Option<PathBuf>,
@@ -39,6 +38,11 @@ pub struct CellResult {
 impl CellResult {
     /// The time that its steps took, with the harness's own commands.
     pub fn millis(&self) -> u64 {
-        self.steps.iter().map(|step| step.usage.millis + step.usage.harness_millis).sum()
+        self.steps
+            .peek()
+            .unwrap_or_default()
+            .iter()
+            .map(|step| step.usage.millis + step.usage.harness_millis)
+            .sum()
     }
 }

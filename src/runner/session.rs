@@ -1,8 +1,8 @@
 //! Everything that the cells of one command share.
 
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::Options;
 use super::logs::Logs;
 use super::prepare::BuiltImages;
+use super::shelf::Shelf;
 use crate::axis::Profile;
 use crate::engine::{self, Pool, Surroundings};
 use crate::event::Events;
@@ -35,6 +36,7 @@ pub struct Session {
     pub(super) left_behind: AtomicBool,
     pub(super) built: BuiltImages,
     pub(super) logs: Logs,
+    shelf: Mutex<Shelf>,
     pool: OnceCell<Arc<Pool>>,
 }
 
@@ -81,6 +83,7 @@ impl Session {
             left_behind: AtomicBool::new(false),
             built: BuiltImages::default(),
             interrupt: CancellationToken::new(),
+            shelf: Mutex::default(),
             pool: OnceCell::new(),
             options,
             project,
@@ -99,6 +102,10 @@ impl Session {
     /// How many cells to have in hand at once: enough to fetch ahead of the running ones.
     pub fn lookahead(&self) -> usize {
         self.jobs() * 4
+    }
+
+    pub(super) fn shelf(&self) -> MutexGuard<'_, Shelf> {
+        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn surroundings(&self) -> Surroundings {

@@ -1,11 +1,18 @@
-//! Keeps the runs of a large study on disk until the report needs them.
+//! Keeps runs on disk, so that a command's memory does not grow with what its cells print.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
 use std::fs::File;
+use std::ops::Deref;
 use std::os::unix::fs::FileExt;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
-use super::Attempt;
+use super::{Attempt, Digests};
+use crate::outcome::StepResult;
 use crate::store::Store;
 
 /// So many runs stay in memory. A bisect seldom has more, and looks at each again and again.
@@ -14,44 +21,122 @@ const IN_MEMORY: usize = 64;
 #[derive(Default)]
 pub(super) struct Shelf {
     /// It has no name, so nothing of it outlives the process.
-    file: Option<File>,
+    file: Option<Arc<File>>,
     end: u64,
     count: usize,
+    digests: HashSet<Digests>,
 }
 
 pub(super) enum Kept {
     Here(Box<Attempt>),
-    Shelved { start: u64, length: usize },
+    Shelved(Place),
+}
+
+#[derive(Clone)]
+pub(super) struct Place {
+    file: Arc<File>,
+    start: u64,
+    length: usize,
+}
+
+impl Place {
+    fn read(&self) -> Result<Attempt> {
+        let mut json = vec![0; self.length];
+        self.file.read_exact_at(&mut json, self.start)?;
+        Ok(serde_json::from_slice(&json)?)
+    }
+}
+
+impl Kept {
+    /// `steps`, which came from this run, as they are held for a report.
+    pub fn hold(&self, steps: Vec<StepResult>) -> Steps {
+        match self {
+            Self::Here(_) => steps.into(),
+            Self::Shelved(place) => Steps { place: Some(place.clone()), read: OnceLock::new() },
+        }
+    }
 }
 
 impl Shelf {
     /// A run that cannot be written stays in memory.
     pub fn put(&mut self, attempt: Attempt, store: &Store) -> Kept {
         self.count += 1;
-        let shelved = (self.count > IN_MEMORY).then(|| self.write(&attempt, store).ok());
-        shelved.flatten().unwrap_or_else(|| Kept::Here(attempt.into()))
+        let place = (self.count > IN_MEMORY).then(|| self.write(&attempt, store).ok());
+        place.flatten().map_or_else(|| Kept::Here(attempt.into()), Kept::Shelved)
     }
 
-    fn write(&mut self, attempt: &Attempt, store: &Store) -> Result<Kept> {
+    fn write(&mut self, attempt: &Attempt, store: &Store) -> Result<Place> {
         let (json, start) = (serde_json::to_vec(attempt)?, self.end);
         // A value may be nested too deeply to be read again, or be a number that is rounded.
         ensure!(serde_json::from_slice::<Attempt>(&json)?.steps == attempt.steps);
-        let file = self.file.take().map_or_else(|| tempfile::tempfile_in(store.runs()), Ok)?;
-        self.file.insert(file).write_all_at(&json, start)?;
+        let file = self.file.clone().map_or_else(|| tempfile::tempfile_in(store.runs()).map(Arc::new), Ok)?;
+        self.file.insert(file.clone()).write_all_at(&json, start)?;
         self.end += json.len() as u64;
-        Ok(Kept::Shelved { start, length: json.len() })
+        Ok(Place { file, start, length: json.len() })
     }
 
-    pub fn get(&self, kept: &Kept) -> Result<Attempt> {
-        match *kept {
-            Kept::Here(ref attempt) => Ok((**attempt).clone()),
-            Kept::Shelved { start, length } => {
-                let mut json = vec![0; length];
-                self.file.as_ref().context("nothing was shelved")?.read_exact_at(&mut json, start)?;
-                let mut attempt: Attempt = serde_json::from_slice(&json)?;
-                attempt.steps.shrink_to_fit();
-                Ok(attempt)
-            }
-        }
+    /// Runs of the same programs come back with one table of digests.
+    pub fn get(&mut self, kept: &Kept) -> Result<Attempt> {
+        let attempt = match kept {
+            Kept::Here(attempt) => (**attempt).clone(),
+            Kept::Shelved(place) => place.read()?,
+        };
+        let digests = self.digests.get(&attempt.digests).unwrap_or(&attempt.digests).clone();
+        self.digests.insert(digests.clone());
+        Ok(Attempt { digests, ..attempt })
+    }
+}
+
+/// A cell's steps, to use as a slice. Those of a large run stay on disk until they are looked at.
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "Vec<StepResult>")]
+pub struct Steps {
+    place: Option<Place>,
+    read: OnceLock<Box<[StepResult]>>,
+}
+
+impl Steps {
+    /// For one look, after which they leave memory again.
+    pub fn peek(&self) -> Result<Cow<'_, [StepResult]>> {
+        Ok(match (self.read.get(), &self.place) {
+            (None, Some(place)) => place.read()?.steps.into(),
+            (read, _) => read.map_or(&[][..], |steps| steps).into(),
+        })
+    }
+}
+
+impl From<Vec<StepResult>> for Steps {
+    fn from(steps: Vec<StepResult>) -> Self {
+        Self { place: None, read: steps.into_boxed_slice().into() }
+    }
+}
+
+impl Deref for Steps {
+    type Target = [StepResult];
+
+    fn deref(&self) -> &[StepResult] {
+        let read = || self.peek().expect("an open file that was read once can be read again").into();
+        self.read.get_or_init(read)
+    }
+}
+
+impl<'a> IntoIterator for &'a Steps {
+    type Item = &'a StepResult;
+    type IntoIter = std::slice::Iter<'a, StepResult>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl Serialize for Steps {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.peek().map_err(serde::ser::Error::custom)?.serialize(out)
+    }
+}
+
+impl fmt::Debug for Steps {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (**self).fmt(f)
     }
 }

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::cost::Cost;
-use super::shelf::{Kept, Shelf};
+use super::shelf::Kept;
 use super::{Attempt, CellResult, Session, Tweaks};
 use crate::axis::Axes;
 use crate::event::Event;
@@ -42,7 +42,6 @@ struct Knowledge {
     raw: HashMap<OutcomeId, Arc<Outcome>>,
     noise: Noise,
     cheapest: Option<Cost>,
-    shelf: Shelf,
 }
 
 /// Cells are told apart by their axes, so all have to be of the same scenario.
@@ -104,6 +103,7 @@ impl<'a> Study<'a> {
     /// Observes each of `cells` as often as asked, in parallel, and reports progress.
     pub async fn observe_all(&self, cells: &[Cell]) -> Result<()> {
         self.session.events.emit(Event::CellsPlanned(cells.len()));
+        self.knowledge().cells.reserve(cells.len());
         let observe = async |cell: &Cell| {
             self.observe(cell, self.repeat()).await?;
             self.announce(cell);
@@ -157,7 +157,7 @@ impl<'a> Study<'a> {
             attempt.steps.iter_mut().for_each(|step| step.log = String::new());
         }
         let raw = knowledge.raw.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
-        let first = knowledge.shelf.put(attempt, &self.session.store);
+        let first = self.session.shelf().put(attempt, &self.session.store);
         history.seen.reserve_exact(1);
         history.seen.push(Seen { raw, has_symptom, first, count: 1 });
     }
@@ -251,7 +251,8 @@ impl<'a> Study<'a> {
         let severity =
             |seen: &&Seen| (seen.has_symptom, seen.raw.status, knowledge.noise.apply(&seen.raw.facts));
         let worst = seen.iter().rev().max_by_key(severity);
-        let (mut attempt, outcome) = match worst.map(|seen| knowledge.shelf.get(&seen.first)).transpose() {
+        let (mut attempt, outcome) = match worst.map(|seen| self.session.shelf().get(&seen.first)).transpose()
+        {
             Ok(attempt) => (attempt.unwrap_or_default(), outcome),
             Err(error) => {
                 (Attempt::default(), Outcome::unavailable(&format!("its result was lost: {error:#}")))
@@ -275,7 +276,7 @@ impl<'a> Study<'a> {
             ),
             failing_runs: (outcome.status == Status::Flaky).then(|| alike.map(|seen| seen.count).sum()),
             findings,
-            steps,
+            steps: worst.filter(|_| !steps.is_empty()).map(|seen| seen.first.hold(steps)).unwrap_or_default(),
             runs,
             digests,
             log,

@@ -73,7 +73,10 @@ pub async fn run(
         for (id, outcome) in outcomes {
             result.outcomes.entry(id).or_insert(outcome);
         }
-        result.cells.append(&mut cells);
+        match result.cells.is_empty() {
+            true => result.cells = cells,
+            false => result.cells.append(&mut cells),
+        }
     }
     let snapshots = Snapshots::new(&session.project, mode);
     if shard.is_none() {

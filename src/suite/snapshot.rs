@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -29,7 +30,10 @@ pub enum SnapshotMode {
 
 /// For each cell, its outcome as the file shows it: a heading, then the facts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-struct Snapshot(BTreeMap<Axes, Vec<String>>);
+struct Snapshot(BTreeMap<Axes, Block>);
+
+/// Shared by the cells of one outcome.
+type Block = Rc<[String]>;
 
 const HEADING: &str = "== ";
 const CELL: &str = "in ";
@@ -63,14 +67,14 @@ impl Snapshot {
         }
         let cells = blocks
             .into_iter()
-            .flat_map(|(cells, lines)| cells.into_iter().map(move |axes| (axes, lines.clone())));
+            .flat_map(|(cells, lines)| cells.into_iter().zip(std::iter::repeat(Block::from(lines))));
         Ok(Self(cells.collect()))
     }
 
-    fn block(cell: &CellResult, outcome: &Outcome) -> Vec<String> {
+    fn block(outcome: &Outcome) -> Block {
         let facts = inert(&outcome.lines());
         let facts = facts.lines().map(|line| format!("{FACT} {line}").trim_end().to_owned());
-        [format!("{HEADING}{} {}", cell.status, outcome.id)].into_iter().chain(facts).collect()
+        [format!("{HEADING}{} {}", outcome.status, outcome.id)].into_iter().chain(facts).collect()
     }
 
     fn body(&self, profile: Profile) -> String {
@@ -174,10 +178,10 @@ impl<'a> Snapshots<'a> {
         let mended = afresh && text.contains("\n<<<<<<<");
         let old = Snapshot::parse(if mended { "" } else { &text }, &path)?;
         let mut new = if afresh { Snapshot::default() } else { old.clone() };
-        let (mut compared, mut differs) = (false, false);
+        let (mut compared, mut differs, mut blocks) = (false, false, BTreeMap::new());
         for cell in cells.iter_mut().filter(|cell| cell.status != Status::Unavailable && is_released(cell)) {
             let Some(outcome) = outcomes.get(&cell.outcome) else { continue };
-            let block = Snapshot::block(cell, outcome);
+            let block = blocks.entry(&outcome.id).or_insert_with(|| Snapshot::block(outcome)).clone();
             let mismatch = match old.0.get(&cell.axes) {
                 _ if self.mode == SnapshotMode::Update => None,
                 None if scenario.narrowed => continue,

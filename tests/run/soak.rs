@@ -1,4 +1,4 @@
-//! Many cells in one process: one outcome, flat descriptors and little memory.
+//! Many cells in one process: one outcome, flat descriptors and flat memory.
 //! `TFREPRO_SOAK_CELLS=5000` is the full form.
 #![cfg(target_os = "linux")]
 
@@ -30,17 +30,20 @@ fn many_cells_show_one_outcome_and_leak_nothing() {
         "matrix: {{ image: {IMAGES}, terraform: {CORES} }}\nvariants: {{ {variants} }}\n{files}"
     ));
     folder.run("build s.yaml").exits(0);
-    let result = std::fs::File::create(folder.path("result")).unwrap();
     let mut run = folder
         .command("run s.yaml --jobs 2 --format json")
-        .stdout(result)
+        .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let progress = BufReader::new(run.stderr.take().unwrap()).lines();
-    let samples = progress.step_by(10).filter_map(|_| usage(run.id())).collect_vec();
+    let mut progress = BufReader::new(run.stderr.take().unwrap()).lines();
+    let samples = progress.by_ref().take(cells).step_by(10).filter_map(|_| usage(run.id())).collect_vec();
+    // The report does not fit in its pipe, so tfrepro waits here with every result in hand.
+    let mut report = BufReader::new(run.stdout.take().unwrap());
+    report.fill_buf().unwrap();
+    let (_, reporting) = usage(run.id()).unwrap();
+    let result: serde_json::Value = serde_json::from_reader(report).unwrap();
     assert!(run.wait().unwrap().success());
-    let result: serde_json::Value = serde_json::from_str(&folder.read("result")).unwrap();
     assert_eq!(result["outcomes"].as_object().unwrap().len(), 1, "{:#}", result["outcomes"]);
     // Each has its own run back from the disk.
     for cell in result["cells"].as_array().unwrap() {
@@ -56,8 +59,11 @@ fn many_cells_show_one_outcome_and_leak_nothing() {
     let (early, late) = samples.split_at(samples.len() / 3);
     let [early, late] = [early, late]
         .map(|part| part.iter().fold((0, 0), |most, own| (most.0.max(own.0), most.1.max(own.1))));
-    println!("{cells} cells: descriptors {} then {}, KiB {} then {}", early.0, late.0, early.1, late.1);
-    assert!(late.0 <= early.0 + 24, "descriptors grew from {} to {}", early.0, late.0);
-    // Results wait on disk. What stays is each cell's axes, and which outcome it had.
-    assert!(late.1 <= early.1 + 4096 + cells / 2, "memory grew from {} to {} KiB", early.1, late.1);
+    let descriptors = format!("descriptors {} then {}", early.0, late.0);
+    let memory = format!("KiB {} then {}, and {reporting} for the report", early.1, late.1);
+    println!("{cells} cells: {descriptors}, {memory}");
+    assert!(late.0 <= early.0 + 24, "{descriptors}");
+    assert!(late.1 <= early.1 + 1536, "{memory}");
+    // Steps stay on disk. The report needs each cell's axes, outcome and log name.
+    assert!(reporting <= late.1 + 1536 + cells / 2, "{memory}");
 }
