@@ -1,6 +1,5 @@
 //! Notices when a run sits idle, and which limit it ran into.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
 use crate::protocol::{Resource, WORK};
@@ -9,24 +8,38 @@ use crate::{budget, proc, sys};
 const IDLE_WINDOW: Duration = Duration::from_millis(400);
 
 /// The kernel's counters of refusals, under cgroup v2 and v1.
-const COUNTERS: [(Resource, &str, [&str; 2]); 2] = [
-    (
-        Resource::Memory,
-        "oom_kill ",
-        ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"],
-    ),
-    (Resource::Processes, "max ", ["/sys/fs/cgroup/pids.events", "/sys/fs/cgroup/pids/pids.events"]),
+const KILLS: Counter = &[
+    ("/sys/fs/cgroup/memory.events", "oom_kill "),
+    ("/sys/fs/cgroup/memory/memory.oom_control", "oom_kill "),
 ];
+const FORKS: Counter = &[("/sys/fs/cgroup/pids.events", "max "), ("/sys/fs/cgroup/pids/pids.events", "max ")];
+const REFUSALS: [(Resource, Counter); 2] = [(Resource::Memory, KILLS), (Resource::Processes, FORKS)];
+/// Grows when a cgroup is at its own memory limit. A kill without that is for the machine's lack.
+const AT_LIMIT: Counter = &[
+    ("/sys/fs/cgroup/memory.events", "max "),
+    ("/sys/fs/cgroup/memory/memory.failcnt", ""),
+    ("/sys/fs/cgroup/memory/memory.memsw.failcnt", ""),
+];
+
+/// Files, each with the key of its number.
+type Counter = &'static [(&'static str, &'static str)];
 
 pub struct Meter {
     refusals: [u64; 2],
+    kills: u64,
+    at_limit: u64,
     /// When processor time was last read, and what it was; `None` once idleness was reported.
     sample: Option<(Instant, Option<u64>)>,
 }
 
 impl Meter {
     pub fn start() -> Self {
-        Self { refusals: refusals(), sample: Some((Instant::now(), None)) }
+        Self {
+            refusals: refusals(),
+            kills: count(KILLS),
+            at_limit: count(AT_LIMIT),
+            sample: Some((Instant::now(), None)),
+        }
     }
 
     /// True once: the first time that the cell uses next to no processor time for a while.
@@ -40,19 +53,25 @@ impl Meter {
         idle
     }
 
+    /// Whether a process was killed although its container was within its limit.
+    pub fn was_starved(&self) -> bool {
+        count(KILLS) > self.kills && count(AT_LIMIT) == self.at_limit
+    }
+
     pub fn exceeded(&self) -> Option<Resource> {
         budget::enforce();
         let grown = refusals().into_iter().zip(self.refusals).position(|(now, before)| now > before);
         let full = || (sys::space(WORK).full || sys::space("/tmp").full).then_some(Resource::Disk);
-        grown.map(|index| COUNTERS[index].0).or_else(full)
+        grown.map(|index| REFUSALS[index].0).or_else(full)
     }
 }
 
 fn refusals() -> [u64; 2] {
-    COUNTERS.map(|(resource, key, files)| {
-        let text = files.iter().find_map(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-        budget::stops(resource) + proc::field(&text, key).unwrap_or(0)
-    })
+    REFUSALS.map(|(resource, counter)| budget::stops(resource) + count(counter))
+}
+
+fn count(counter: Counter) -> u64 {
+    counter.iter().filter_map(|(file, key)| proc::field(&proc::read(file), key)).sum()
 }
 
 fn processor_ticks() -> u64 {

@@ -162,6 +162,13 @@ impl Pump {
         // A process left in the background may hold the pipes, so their end is not waited for.
         (0..FINAL_READS).all(|_| self.pump(-1, 0).0);
         let Ok(Reaped { code, cpu_millis, peak_memory, .. }) = reaped.recv() else { return };
+        if meter.was_starved() {
+            // As a lost worker, it gives no result.
+            eprintln!(
+                "the machine ran out of memory during the cell; use fewer --jobs, or lower `limits.memory`"
+            );
+            std::process::exit(1);
+        }
         let exceeded = self.overflowed.then_some(Resource::Output).or_else(|| meter.exceeded());
         send(&Reply::Exited { id: self.id, exit: Exit { code, cpu_millis, peak_memory, exceeded } });
         // Closing the pipes would kill that process when it next prints.

@@ -32,6 +32,11 @@ impl Daemon {
         format!("unix://{}/socket", self.folder.path().display())
     }
 
+    /// The parent of its containers' cgroups.
+    pub fn cgroup(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("cgroup")).unwrap().trim().to_owned()
+    }
+
     /// Kills it and its containers, and starts it again with the same images.
     pub fn restart(&mut self) {
         self.process.wait().unwrap();

@@ -13,6 +13,8 @@ use rand::rngs::StdRng;
 use rustix::process::Signal;
 use tfrepro::store::Digest;
 
+use rstest::rstest;
+
 use crate::rig::{On, Rig, cells, eventually, outcomes, output, processes_with, signal};
 use crate::support::{Ran, chaos, profile};
 
@@ -203,23 +205,31 @@ fn a_killed_run_leaves_everything_whole(on: On) {
     trial.assert_recovers();
 }
 
-#[test]
-fn a_machine_that_runs_out_of_memory_gives_no_result() {
-    let rig =
-        Rig::new(On::Embedded, "files: {}\nsteps: [shell: 'text=x; while :; do text=$text$text; done']");
+#[rstest]
+#[case::embedded(On::Embedded)]
+#[case::docker(On::RemoteDocker)]
+fn a_machine_that_runs_out_of_memory_gives_no_result(#[case] on: On) {
+    let rig = Rig::new(on, "files: {}\nsteps: [shell: 'text=x; while :; do text=$text$text; done']");
     rig.run("build s.yaml").exits(0);
     // A small machine is a cgroup, of version 1 or 2.
     let (top, limits) = match Path::new("/sys/fs/cgroup/memory").exists() {
         true => ("/sys/fs/cgroup/memory", ["memory.limit_in_bytes", "memory.swappiness"]),
         false => ("/sys/fs/cgroup", ["memory.max", "memory.swap.max"]),
     };
-    let machine = tempfile::tempdir_in(top).unwrap().keep();
+    let machine = match &rig.daemon {
+        Some(daemon) => Path::new(top).join(daemon.cgroup()),
+        None => tempfile::tempdir_in(top).unwrap().keep(),
+    };
+    fs::create_dir_all(&machine).unwrap();
     fs::write(machine.join(limits[0]), "400M").unwrap();
     fs::write(machine.join(limits[1]), "0").ok();
-    let members = File::options().write(true).open(machine.join("cgroup.procs")).unwrap();
     let mut run = rig.command("run s.yaml");
-    // SAFETY: it makes one system call.
-    let ran = Ran::of(unsafe { run.pre_exec(move || (&members).write_all(b"0")) });
+    if rig.daemon.is_none() {
+        let members = File::options().write(true).open(machine.join("cgroup.procs")).unwrap();
+        // SAFETY: it makes one system call.
+        unsafe { run.pre_exec(move || (&members).write_all(b"0")) };
+    }
+    let ran = Ran::of(&mut run);
     eventually("the cgroup to empty", || fs::remove_dir(&machine).is_ok());
     ran.exits(3).says("ran out of memory");
 }
