@@ -8,7 +8,6 @@ mod blobs;
 mod budget;
 mod children;
 mod filter;
-mod guard;
 mod interfaces;
 mod limits;
 mod memory;
@@ -16,6 +15,7 @@ mod pod;
 mod proc;
 mod protocol;
 mod relay;
+mod remove;
 mod reset;
 mod run;
 mod sandbox;
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["tool"] => tool::main(),
-        ["guard", socket, container] => guard::main(socket, container),
+        ["remove", socket, container] => remove::main(socket, container),
         ["unplug"] => interfaces::unplug(),
         // A reset kills every process that it can see, and a sandbox covers system folders.
         _ if std::process::id() != 1 => {

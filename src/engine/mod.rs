@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-pub use docker::Docker;
+pub use docker::{Docker, Gauge};
 use futures::future::BoxFuture;
 pub use kubernetes::KubernetesOptions;
 pub use link::{Connection, Link, LinkEvent, LinkHandle};
@@ -87,6 +87,11 @@ pub struct Pipe {
 #[async_trait]
 pub trait Engine: Send + Sync {
     fn kind(&self) -> EngineKind;
+
+    /// The daemon that runs the workers, where services can run beside them.
+    fn docker(&self) -> Option<&Docker> {
+        None
+    }
 
     /// The engine and its version, for `doctor`.
     fn describe(&self) -> String;

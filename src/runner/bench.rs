@@ -11,7 +11,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::account::{Account, ID_VARIABLES};
 use super::reach::Reach;
-use super::services::Running;
 use super::{Attempt, Course, Interrupted, Prepared, Session, Tweaks};
 use crate::axis::{StepId, Version};
 use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
@@ -76,9 +75,8 @@ impl<'a> Bench<'a> {
                 reach.account = Some(account);
             }
             let network = Network::start(seat.link().await?, directory, tweaks.tape.clone()).await?;
-            for ((name, service), image) in scenario.services.iter().zip(&images) {
-                let limits = session.project.settings.limits;
-                reach.services.push(Box::pin(Running::start(&seat, name, service, image, limits)).await?);
+            for (service, image) in scenario.services.iter().zip(&images) {
+                Box::pin(reach.services.start(session, &seat, service, image)).await?;
             }
             anyhow::Ok((seat, network))
         };
@@ -218,8 +216,7 @@ impl<'a> Bench<'a> {
         let unrecorded = self.network.unrecorded();
         // A worker that held credentials or shared its namespaces serves no other cell.
         let reusable = self.reach.account.is_none() && self.reach.services.is_empty();
-        // A step that meets a limit takes the services with it.
-        let lost = Box::pin(self.wind_up()).await.filter(|_| steps.iter().all(|step| step.limit.is_none()));
+        let lost = Box::pin(self.wind_up()).await;
         self.seat.finish();
         let mut debug = Ok(None);
         if self.session.options.debug {

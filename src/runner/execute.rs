@@ -67,10 +67,16 @@ impl Bench<'_> {
         let max_output = run.max_output.min(of_cell.saturating_sub(self.log.len() as u64));
         let mut process = self.seat.spawn(Run { max_output, ..run }).await?;
 
-        let in_time = timeout(allowed, self.follow(&mut process, &mut printed));
+        let in_time = async {
+            tokio::select! {
+                ended = timeout(allowed, self.follow(&mut process, &mut printed)) => ended.ok(),
+                () = self.reach.services.failure() => None,
+            }
+        };
         let (ended, timed_out) = match self.session.interrupt.run_until_cancelled(in_time).await {
-            Some(Ok(ended)) => (ended?, false),
-            Some(Err(_)) => {
+            Some(Some(ended)) => (ended?, false),
+            Some(None) => {
+                self.reach.services.conclude().await;
                 self.note_hang().await?;
                 (self.stop(&mut process, &mut printed).await?, true)
             }
@@ -98,6 +104,7 @@ impl Bench<'_> {
         let ending = ended.as_ref().map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
         writeln!(self.log, "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n", usage.millis)?;
         if exceeded.is_some() {
+            self.reach.services.conclude().await;
             // Whatever used it up would starve the next step and the harness's own programs.
             self.seat.signal_all(SIGKILL).await?;
         }

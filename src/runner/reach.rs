@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::account::{Account, PLAIN_ID};
-use super::services::{Running, last_words};
+use super::services::Services;
 use super::{Attempt, Bench, Session};
 use crate::error::bad_input;
 use crate::matrix::{Cell, Grants};
@@ -18,7 +18,7 @@ use crate::scenario::EnvName;
 pub(super) struct Reach {
     /// The host's variables that the cell was granted.
     pub passed_env: Vec<(EnvName, String)>,
-    pub services: Vec<Running>,
+    pub services: Services,
     /// Only for a cell that reaches a real host.
     pub account: Option<Arc<Account>>,
     pub follower: Option<AbortOnDropHandle<()>>,
@@ -65,7 +65,7 @@ impl Session {
 }
 
 impl Bench<'_> {
-    /// Destroys what the cell created, and removes its services. If one of those had stopped, this
+    /// Destroys what the cell created, and removes its services. If one of those had failed, this
     /// says so: what the cell saw of it is then no evidence.
     pub(super) async fn wind_up(&mut self) -> Option<String> {
         if let Some(follower) = self.reach.follower.take() {
@@ -77,17 +77,7 @@ impl Bench<'_> {
             Some(account) => self.clean_up(&account).await,
             None => {}
         }
-        let mut lost = None;
-        for service in std::mem::take(&mut self.reach.services) {
-            let (name, running) = (service.name().clone(), service.is_running().await);
-            let said = service.stop().await;
-            if !running {
-                lost =
-                    Some(format!("the service {name} stopped before the cell ended\n{}", last_words(&said)));
-            }
-            self.log += &format!("[the service {name}]\n{said}\n");
-        }
-        lost
+        std::mem::take(&mut self.reach.services).stop(&mut self.log).await
     }
 }
 

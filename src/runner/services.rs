@@ -6,31 +6,45 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use bollard::models::{HostConfig, HostConfigLogConfig};
+use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
 use testcontainers::core::logs::LogFrame;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
+use tokio::sync::SetOnce;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Prepared, Session};
 use crate::engine::protocol::Tool;
-use crate::engine::{EngineKind, Image, Seat};
-use crate::matrix::Limits;
+use crate::engine::{Docker, Engine, Gauge, Image, Seat};
 use crate::scenario::{HostPattern, Service};
 use crate::text::regex;
 
 const LABEL: &str = "tfrepro.service";
 const READY_WITHIN: Duration = Duration::from_mins(1);
-/// What entry points use to drop their rights. Without KILL, the agent is out of their reach.
-const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID", "NET_BIND_SERVICE"];
 const MAX_LOG: usize = 1 << 20;
 
-/// A service that was ready.
-pub(super) struct Running {
+/// The services of one cell. Once one has failed, what the cell sees is no evidence.
+#[derive(Default)]
+pub(super) struct Services {
+    running: Vec<Running>,
+    first_failure: Arc<SetOnce<Failure>>,
+    /// Set when the harness is about to end them itself: whether one had failed before.
+    verdict: Option<Option<Failure>>,
+}
+
+#[derive(Clone)]
+struct Failure {
+    service: HostPattern,
+    reason: String,
+}
+
+struct Running {
     name: HostPattern,
     container: ContainerAsync<GenericImage>,
     printed: Printed,
+    gauge: Gauge,
+    watch: AbortOnDropHandle<()>,
 }
 
 /// The start of what a service printed.
@@ -50,26 +64,27 @@ impl Printed {
 }
 
 impl Session {
+    async fn daemon_for(&self, service: &HostPattern) -> Result<&Docker> {
+        let engine = self.pool().await?.engine();
+        engine.docker().with_context(|| {
+            format!(
+                "the service {service} needs a container, which the {} engine cannot start; use --engine docker, \
+                 or replace the service with a mock under `hosts`",
+                engine.kind()
+            )
+        })
+    }
+
     /// The image of each of the cell's services, in order.
     pub(super) async fn service_images(&self, prepared: &Prepared) -> Result<Vec<Image>> {
         let mut images = Vec::new();
         for (name, service) in &prepared.cell.scenario().services {
-            let engine = self.pool().await?.engine();
-            ensure!(
-                engine.kind() == EngineKind::Docker,
-                "the service {name} needs a container, which the {} engine cannot start; use --engine docker, \
-                 or replace the service with a mock under `hosts`",
-                engine.kind()
-            );
+            let docker = self.daemon_for(name).await?;
             let recipe = self.images.service(&service.image, prepared.image.platform, &self.catalog).await?;
-            images.push(engine.image(&recipe).await?);
+            images.push(docker.image(&recipe).await?);
         }
         Ok(images)
     }
-}
-
-pub(super) fn last_words(printed: &str) -> String {
-    crate::text::shorten(&printed.lines().tail(5).join("\n"), 1000)
 }
 
 async fn read(seat: &Seat, path: &str) -> Result<String> {
@@ -77,68 +92,124 @@ async fn read(seat: &Seat, path: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&read.stdout).into_owned())
 }
 
-impl Running {
-    /// Starts `service` beside the worker of `seat`, in which nothing has run yet.
+impl Services {
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Starts `service` beside the worker of `seat`, in which nothing has run yet, and waits for it.
     pub async fn start(
+        &mut self,
+        session: &Session,
         seat: &Seat,
-        name: &HostPattern,
-        service: &Service,
+        (name, service): (&HostPattern, &Service),
         image: &Image,
-        limits: Limits,
-    ) -> Result<Self> {
-        let mounts = read(seat, "/proc/self/mountinfo").await?;
-        let worker = regex!(r"containers/([0-9a-f]{64})/")
-            .captures(&mounts)
-            .context("cannot tell the worker's container")?;
-        let shared = format!("container:{}", &worker[1]);
-        let (repository, tag) = image.name.rsplit_once(':').context("the service's image has no tag")?;
-        let (printed, memory) = (Printed::default(), i64::try_from(limits.memory.as_u64()).ok());
-        let log = printed.clone();
-        let request = GenericImage::new(repository, tag)
-            .with_network(shared.clone())
-            .with_label(LABEL, name.as_str())
-            .with_cmd(service.command.iter().map(ToString::to_string))
-            .with_log_consumer(move |frame: &LogFrame| log.add(frame))
-            .with_host_config_modifier(move |host| {
-                *host = HostConfig {
-                    network_mode: Some(shared.clone()),
-                    pid_mode: Some(shared.clone()),
-                    auto_remove: Some(true),
-                    cap_drop: Some(vec!["ALL".to_owned()]),
-                    cap_add: Some(CAPABILITIES.map(str::to_owned).into()),
-                    security_opt: Some(vec!["no-new-privileges".to_owned()]),
-                    memory,
-                    memory_swap: memory,
-                    pids_limit: Some(limits.processes.into()),
-                    log_config: Some(HostConfigLogConfig {
-                        typ: Some("json-file".to_owned()),
-                        config: Some([("max-size".to_owned(), "4m".to_owned())].into()),
-                    }),
-                    ..HostConfig::default()
-                };
-            });
-        let request = service
-            .env
-            .iter()
-            .fold(request, |request, (name, value)| request.with_env_var(name.as_str(), value.as_str()));
-        let container = request.start().await.with_context(|| format!("cannot start the service {name}"))?;
-        let running = Self { name: name.clone(), container, printed };
-        let within = service.timeout.map_or(READY_WITHIN, |own| own.0).min(limits.time.0);
-        let ready = tokio::time::timeout(within, running.ready(seat, service)).await;
-        match ready.unwrap_or_else(|_| {
-            Err(anyhow!("it was not ready within {}", humantime::format_duration(within)))
-        }) {
-            Ok(()) => Ok(running),
-            Err(error) => {
-                let said = last_words(&running.stop().await);
-                Err(anyhow!("the service {name} did not start: {error:#}\n{said}"))
+    ) -> Result<()> {
+        let launched = self.launch(session.daemon_for(name).await?, seat, name, service, image).await;
+        let running = launched.with_context(|| format!("cannot start the service {name}"))?;
+        let within = service.timeout.map_or(READY_WITHIN, |own| own.0);
+        let within = within.min(session.project.settings.limits.time.0);
+        let ready = tokio::select! {
+            ready = running.ready(seat, service) => ready,
+            () = self.failure() => Ok(()),
+            () = tokio::time::sleep(within) => {
+                Err(anyhow!("it was not ready within {}", humantime::format_duration(within)))
+            }
+        };
+        self.running.push(running);
+        match (self.first_failure.get().cloned(), ready) {
+            (None, Ok(())) => Ok(()),
+            (Some(Failure { service, reason }), _) => {
+                bail!("the service {service} did not start: it {reason}\n{}", self.last_words(&service))
+            }
+            (None, Err(error)) => {
+                bail!("the service {name} did not start: {error:#}\n{}", self.last_words(name))
             }
         }
     }
 
+    async fn launch(
+        &self,
+        docker: &Docker,
+        seat: &Seat,
+        name: &HostPattern,
+        service: &Service,
+        image: &Image,
+    ) -> Result<Running> {
+        let mounts = read(seat, "/proc/self/mountinfo").await?;
+        let worker = regex!(r"containers/([0-9a-f]{64})/")
+            .captures(&mounts)
+            .context("cannot tell the worker's container")?;
+        let settings = docker.service_settings(image, &worker[1]).await?;
+        let (repository, tag) = image.name.rsplit_once(':').context("the service's image has no tag")?;
+        let (printed, until_started) = (Printed::default(), docker.guard()?);
+        let log = printed.clone();
+        let request = GenericImage::new(repository, tag)
+            .with_container_name(&until_started.name)
+            .with_network(format!("container:{}", &worker[1]))
+            .with_labels(docker.labels())
+            .with_label(LABEL, name.as_str())
+            .with_cmd(service.command.iter().map(ToString::to_string))
+            .with_log_consumer(move |frame: &LogFrame| log.add(frame))
+            .with_host_config_modifier(move |host| *host = settings.clone());
+        let request = service
+            .env
+            .iter()
+            .fold(request, |request, (name, value)| request.with_env_var(name.as_str(), value.as_str()));
+        let container = request.start().await?;
+        until_started.dismiss();
+        let gauge = docker.gauge(container.id());
+        let watch = AbortOnDropHandle::new(tokio::spawn(gauge.clone().watch(self.blame(name))));
+        Ok(Running { name: name.clone(), container, printed, gauge, watch })
+    }
+
+    fn blame(&self, service: &HostPattern) -> impl FnOnce(anyhow::Error) + use<> {
+        let (first, service) = (self.first_failure.clone(), service.clone());
+        move |reason| drop(first.set(Failure { service, reason: reason.to_string() }))
+    }
+
+    fn last_words(&self, name: &HostPattern) -> String {
+        let printed =
+            self.running.iter().filter(|own| own.name == *name).map(|own| own.printed.text()).join("");
+        crate::text::shorten(&printed.lines().tail(5).join("\n"), 1000)
+    }
+
+    /// Ends when a service fails. After [`Self::conclude`] it never does.
+    pub async fn failure(&self) {
+        match self.verdict {
+            None => drop(self.first_failure.wait().await),
+            Some(_) => std::future::pending().await,
+        }
+    }
+
+    /// Takes a last look. Whatever happens to them from now on is the harness's doing.
+    pub async fn conclude(&mut self) {
+        if self.verdict.is_none() {
+            for service in &self.running {
+                service.gauge.check().await.unwrap_or_else(self.blame(&service.name));
+            }
+            self.verdict = Some(self.first_failure.get().cloned());
+        }
+    }
+
+    /// Removes them and adds what they printed to `log`. If one had failed, this says how.
+    pub async fn stop(mut self, log: &mut String) -> Option<String> {
+        self.conclude().await;
+        let failure = self.verdict.take().flatten().map(|Failure { service, reason }| {
+            format!("before the cell ended, the service {service} {reason}\n{}", self.last_words(&service))
+        });
+        for Running { name, container, printed, watch, .. } in self.running {
+            drop(watch);
+            container.rm().await.ok();
+            *log += &format!("[the service {name}]\n{}\n", printed.text());
+        }
+        failure
+    }
+}
+
+impl Running {
     async fn ready(&self, seat: &Seat, service: &Service) -> Result<()> {
         loop {
-            ensure!(self.is_running().await, "it exited");
             let sockets = read(seat, "/proc/net/tcp").await? + &read(seat, "/proc/net/tcp6").await?;
             let listening = regex!(r":([0-9A-F]{4}) \S+ 0A ").captures_iter(&sockets);
             let listening =
@@ -150,19 +221,5 @@ impl Running {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-    }
-
-    pub fn name(&self) -> &HostPattern {
-        &self.name
-    }
-
-    pub async fn is_running(&self) -> bool {
-        self.container.is_running().await.unwrap_or(false)
-    }
-
-    /// Removes it, and returns what it printed.
-    pub async fn stop(self) -> String {
-        self.container.rm().await.ok();
-        self.printed.text()
     }
 }

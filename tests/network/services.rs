@@ -2,6 +2,8 @@
 
 use std::process::{Command, Stdio};
 
+use rstest::rstest;
+
 use crate::support::{Folder, Ran};
 use crate::{cell, printed, shell};
 
@@ -39,7 +41,7 @@ fn a_service_is_clean_for_each_cell_has_only_loopback_and_is_removed() {
 #[test]
 fn a_service_that_exits_makes_the_cell_unavailable_and_is_quoted() {
     let folder = Folder::with_scenario(&shell(&service(&own_name(), "echo no licence; sleep 1"), "true"));
-    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says("did not start: it exited").says("no licence");
+    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says("did not start: it stopped").says("no licence");
 }
 
 #[test]
@@ -63,10 +65,62 @@ fn an_engine_without_containers_names_the_remedy() {
     folder.run("run s.yaml --engine embedded --allow-service alpine").exits(3).says("use --engine docker");
 }
 
-#[test]
-fn a_service_that_stops_under_a_cell_gives_no_outcome() {
+#[rstest]
+#[case::the_step_ends("sleep 2; nc {name} 7000")]
+#[case::the_step_would_time_out("sleep 600")]
+fn a_service_that_stops_under_a_cell_gives_no_outcome(#[case] then: &str) {
     let name = own_name();
-    let rest = service(&name, "echo serving; nc -l -p 7000 -e true; echo gone");
-    let folder = Folder::with_scenario(&shell(&rest, &format!("nc {name} 7000; sleep 2; nc {name} 7000")));
-    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says("stopped before the cell ended");
+    let rest = service(&name, "echo serving; nc -l -p 7000 -e true; echo gone") + "timeout: 20s";
+    let script = format!("nc {name} 7000; {}", then.replace("{name}", &name));
+    let folder = Folder::with_scenario(&shell(&rest, &script));
+    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says(&format!("{name} stopped")).says("gone");
+}
+
+#[test]
+fn a_step_that_times_out_beside_a_sound_service_is_a_timeout() {
+    let rest = service(&own_name(), "echo serving; nc -l -p 7000") + "timeout: 1s";
+    assert_eq!(cell(&shell(&rest, "sleep 600"), DOCKER)["status"], "timeout");
+}
+
+#[rstest]
+#[case::many_files(
+    "i=0; while :; do i=$((i+1)); head -c 1000000 /dev/zero >/f$i; done",
+    "disk limit of 32.0 MiB"
+)]
+#[case::one_file("cat /dev/zero >/f; sleep 600", "disk limit of 32.0 MiB")]
+#[case::memory("(x=x; while :; do x=$x$x; done); sleep 600", "memory limit of 256.0 MiB")]
+fn a_service_that_passes_a_limit_is_ended_and_the_limit_is_named(#[case] hoard: &str, #[case] limit: &str) {
+    let name = own_name();
+    let rest = service(&name, &format!("echo serving; nc -l -p 7000 -e true; {hoard}"));
+    let folder = Folder::with_scenario(&shell(&rest, &format!("nc {name} 7000; sleep 600")));
+    folder.write("matrix.yaml", "limits: { disk: 32 MiB, memory: 256 MiB }");
+    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says(limit);
+    assert_eq!(containers(&name), 0);
+}
+
+#[test]
+fn a_volume_of_a_services_image_is_not_on_the_hosts_disk() {
+    use bollard::models::{ContainerCreateBody, HostConfig};
+    use tfrepro::engine::{Docker, Engine};
+    use tfrepro::image::{Base, Recipe};
+    let session = tfrepro::runner::Session::new(Default::default(), Default::default()).unwrap();
+    let mounts = tfrepro::runner::block_on(async {
+        let docker = Docker::connect(session.surroundings()).await?;
+        let dockerfile = "FROM scratch\nVOLUME /data\nCMD [\"/none\"]\n";
+        let image =
+            docker.image(&Recipe::new("volume", dockerfile, Base::Unmanaged, docker.platform())).await?;
+        let settings = docker.service_settings(&image, "worker").await?;
+        let body = ContainerCreateBody {
+            host_config: Some(HostConfig { network_mode: None, pid_mode: None, ..settings }),
+            image: Some(image.name),
+            ..Default::default()
+        };
+        let client = bollard::Docker::connect_with_defaults()?.negotiate_version().await?;
+        let id = client.create_container(None, body).await?.id;
+        let format = "{{ len .Mounts }} {{ .HostConfig.Tmpfs }}";
+        let seen = Ran::of(Command::new("docker").args(["inspect", "--format", format, &id]));
+        Ran::of(Command::new("docker").args(["rm", "--volumes", &id])).exits(0);
+        anyhow::Ok(seen)
+    });
+    mounts.unwrap().unwrap().says("0 map[/data:");
 }

@@ -1,10 +1,14 @@
 //! A step that is stopped gets to write its state, and no worker is left however a run ends.
 
 use std::io::{Read, Write};
-use std::net::Shutdown;
+use std::net::{Shutdown, TcpListener};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
+use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::rig::{On, Rig, cells, eventually, outcomes, processes_with, signal};
@@ -94,33 +98,73 @@ fn two_runs_at_once_do_not_disturb_each_other(on: On) {
     rig.assert_no_workers();
 }
 
-#[test]
-fn a_container_that_was_made_and_never_started_is_removed() {
-    let rig = Rig::new(On::Docker, "files: { main.tf: '' }");
-    rig.cells("");
-    // A socket in front of the daemon's, which holds back the request to start.
-    let (front, (stall, stalled)) = (rig.folder.path("front.sock"), std::sync::mpsc::channel());
-    let listener = UnixListener::bind(&front).unwrap();
+/// Stands in front of the daemon, and holds back the request to start that comes after `passed` others.
+fn stall<S: Read + Write + Send + 'static>(
+    clients: impl Iterator<Item = [S; 2]> + Send + 'static,
+    hang_up: fn(&S),
+    socket: String,
+    passed: usize,
+) -> Receiver<()> {
+    let ((stall, stalled), starts) = (mpsc::channel(), Arc::new(AtomicUsize::new(0)));
     std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let (mut daemon, stall) = (UnixStream::connect("/var/run/docker.sock").unwrap(), stall.clone());
-            let (mut replies, mut back) = (daemon.try_clone().unwrap(), client.try_clone().unwrap());
+        for [mut client, mut back] in clients {
+            let mut daemon = UnixStream::connect(&socket).unwrap();
+            let (mut replies, stall, starts) = (daemon.try_clone().unwrap(), stall.clone(), starts.clone());
             std::thread::spawn(move || {
-                (std::io::copy(&mut replies, &mut back), back.shutdown(Shutdown::Both))
+                std::io::copy(&mut replies, &mut back).ok();
+                hang_up(&back);
             });
             std::thread::spawn(move || {
                 let mut buffer = [0; 1 << 16];
                 while let Ok(length @ 1..) = client.read(&mut buffer) {
-                    if String::from_utf8_lossy(&buffer[..length]).contains("/start") {
+                    let request = String::from_utf8_lossy(&buffer[..length]);
+                    let is_start =
+                        request.starts_with("POST ") && request.lines().next().unwrap().contains("/start");
+                    if is_start && starts.fetch_add(1, Ordering::Relaxed) == passed {
                         return stall.send(()).unwrap();
                     }
                     daemon.write_all(&buffer[..length]).unwrap();
                 }
+                daemon.shutdown(Shutdown::Write).ok();
             });
         }
     });
-    let mut run = rig.command("run s.yaml");
-    let mut run = run.env("DOCKER_HOST", format!("unix://{}", front.display())).spawn().unwrap();
+    stalled
+}
+
+#[rstest]
+#[case::worker("", 0)]
+#[case::service("services: { a.test: { image: 'alpine:3.20', command: [sleep, '600'], ports: [7000] } }", 1)]
+fn a_container_that_was_made_and_never_started_is_removed(
+    #[case] services: &str,
+    #[case] passed: usize,
+    #[values("unix", "tcp")] scheme: &str,
+) {
+    // Any user can reach a port, so it leads to a throw-away daemon.
+    let on = if scheme == "unix" { On::Docker } else { On::RemoteDocker };
+    let rig = Rig::new(on, &format!("files: {{ main.tf: '' }}\n{services}"));
+    let socket = rig
+        .daemon
+        .as_ref()
+        .map_or("/var/run/docker.sock".to_owned(), |own| own.host().replace("unix://", ""));
+    let (host, stalled) = if scheme == "unix" {
+        let front = rig.folder.path("front.sock");
+        let listener = UnixListener::bind(&front).unwrap();
+        let clients = std::iter::from_fn(move || listener.accept().ok());
+        let clients = clients.map(|(client, _)| [client.try_clone().unwrap(), client]);
+        (
+            front.display().to_string(),
+            stall(clients, |client| drop(client.shutdown(Shutdown::Both)), socket, passed),
+        )
+    } else {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let clients = std::iter::from_fn(move || listener.accept().ok());
+        let clients = clients.map(|(client, _)| [client.try_clone().unwrap(), client]);
+        (address, stall(clients, |client| drop(client.shutdown(Shutdown::Both)), socket, passed))
+    };
+    let mut run = rig.command("run s.yaml --allow-service alpine");
+    let mut run = run.env("DOCKER_HOST", format!("{scheme}://{host}")).spawn().unwrap();
     stalled.recv_timeout(Duration::from_secs(90)).unwrap();
     assert_eq!(rig.containers("--all --filter status=created").len(), 1);
     run.kill().unwrap();

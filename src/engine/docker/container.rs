@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -11,15 +10,13 @@ use anyhow::{Context, Result};
 use bollard::container::LogOutput;
 use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType};
 use bollard::query_parameters::{
-    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, ListContainersOptionsBuilder,
-    RemoveContainerOptionsBuilder, UploadToContainerOptionsBuilder, WaitContainerOptionsBuilder,
+    AttachContainerOptionsBuilder, ListContainersOptionsBuilder, RemoveContainerOptionsBuilder,
+    UploadToContainerOptionsBuilder, WaitContainerOptionsBuilder,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use tokio::process::{Child, Command};
 use tokio_util::io::StreamReader;
 
 use super::{Docker, LABEL};
-use crate::axis::Platform;
 use crate::engine::protocol::{MOUNTED, RECEIVED, STAGE, WORK};
 use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image, NAME_FILES, Pipe};
 use crate::image::tar_header;
@@ -49,14 +46,8 @@ impl Docker {
         let own_files =
             own_files.map(|(path, text)| Ok((*path, self.surroundings.store.put(text.as_bytes())?)));
         let own_files: Vec<_> = own_files.collect::<Result<_>>()?;
-        let name = format!("tfrepro-{:016x}", rand::random::<u64>());
-        let _until_started = (image.platform == Platform::HOST).then(|| self.guard(agent, &name));
-        let options = CreateContainerOptionsBuilder::new().name(&name).build();
-        let id = self
-            .client
-            .create_container(Some(options), self.settings(image, agent, mount_store, &own_files))
-            .await?
-            .id;
+        let until_started = self.create(self.settings(image, agent, mount_store, &own_files)).await?;
+        let id = until_started.name.clone();
         let attach = async {
             if !mount_store {
                 let mut archive = tar::Builder::new(Vec::new());
@@ -86,9 +77,11 @@ impl Docker {
             Ok(attached) => attached,
             Err(error) => {
                 remove.await;
+                until_started.dismiss();
                 return Err(error);
             }
         };
+        until_started.dismiss();
         let frames = attached.output.map_err(std::io::Error::other).and_then(async |output| match output {
             // The agent writes there only as it dies.
             LogOutput::StdErr { message } => {
@@ -101,15 +94,6 @@ impl Docker {
             to_agent: attached.input,
             remove: remove.boxed(),
         })
-    }
-
-    /// A process that removes the container `name` if tfrepro is killed before this is dropped.
-    /// Where the agent cannot run on the host or reach the daemon, that is left to [`Self::sweep`].
-    fn guard(&self, agent: &Blob, name: &str) -> Option<Child> {
-        let mut guard = Command::new(&agent.path);
-        guard.arg("guard").arg(self.socket.as_ref().filter(|_| cfg!(target_os = "linux"))?).arg(name);
-        guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        guard.process_group(0).kill_on_drop(true).spawn().ok()
     }
 
     fn settings(
@@ -169,11 +153,7 @@ impl Docker {
             hostname: Some(HOSTNAME.to_owned()),
             network_disabled: (!own_files.is_empty()).then_some(true),
             working_dir: Some("/".to_owned()),
-            labels: Some(
-                [(LABEL, self.surroundings.store.root()), (OWNER, self.presence.path())]
-                    .map(|(label, path)| (label.to_owned(), path.display().to_string()))
-                    .into(),
-            ),
+            labels: Some(self.labels()),
             healthcheck: Some(HealthConfig { test: strings(&["NONE"]), ..HealthConfig::default() }),
             attach_stdin: Some(true),
             attach_stdout: Some(true),
@@ -186,7 +166,13 @@ impl Docker {
         }
     }
 
-    /// Removes the containers of a tfrepro that was killed between making and starting them.
+    /// By these, [`Self::sweep`] knows a container.
+    pub fn labels(&self) -> HashMap<String, String> {
+        let labels = [(LABEL, self.surroundings.store.root()), (OWNER, self.presence.path())];
+        labels.map(|(label, path)| (label.to_owned(), path.display().to_string())).into()
+    }
+
+    /// Removes the containers that a tfrepro did not live to start, nor its guard to remove.
     pub(super) async fn sweep(&self) {
         let filters = HashMap::from([("label", vec![LABEL]), ("status", vec!["created", "exited"])]);
         let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();

@@ -49,9 +49,10 @@ impl Docker {
             labels: Some([(LABEL.to_owned(), String::new())].into()),
             ..ContainerCreateBody::default()
         };
-        let id = self.client.create_container(None, body).await?.id;
-        let copied = self.copy_out(&id, inside, target).await;
-        container::remove(&self.client, &id).await;
+        let guard = self.create(body).await?;
+        let copied = self.copy_out(&guard.name, inside, target).await;
+        container::remove(&self.client, &guard.name).await;
+        guard.dismiss();
         self.remove_image(&image.name).await;
         copied
     }

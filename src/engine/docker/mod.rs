@@ -3,14 +3,17 @@
 mod build;
 mod container;
 mod extract;
+mod guard;
 pub(super) mod pull;
 mod push;
+mod service;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+pub use service::Gauge;
 use tokio_util::sync::CancellationToken;
 
 use super::{Engine, EngineKind, Image, Pipe, Surroundings};
@@ -80,16 +83,16 @@ impl Docker {
     pub(super) fn is_named() -> bool {
         ["DOCKER_HOST", "DOCKER_CONTEXT"].iter().filter_map(std::env::var_os).any(|value| !value.is_empty())
     }
-
-    pub fn client(&self) -> &bollard::Docker {
-        &self.client
-    }
 }
 
 #[async_trait]
 impl Engine for Docker {
     fn kind(&self) -> EngineKind {
         EngineKind::Docker
+    }
+
+    fn docker(&self) -> Option<&Docker> {
+        Some(self)
     }
 
     fn describe(&self) -> String {

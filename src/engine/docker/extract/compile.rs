@@ -67,9 +67,10 @@ impl Docker {
             host_config: Some(host),
             ..ContainerCreateBody::default()
         };
-        let id = self.client.create_container(None, body).await?.id;
-        let ended = tokio::time::timeout(PATIENCE, self.run_compiler(&id, source, target)).await;
-        container::remove(&self.client, &id).await;
+        let guard = self.create(body).await?;
+        let ended = tokio::time::timeout(PATIENCE, self.run_compiler(&guard.name, source, target)).await;
+        container::remove(&self.client, &guard.name).await;
+        guard.dismiss();
         ended.ok().context("the build did not end within an hour")?
     }
 
