@@ -76,6 +76,10 @@ fn in_plain_words(message: &str, line: &str) -> String {
             format!("{message} (this line has a no-break space; retype its spaces)")
         }
         _ if short_regex!("^invalid [iu][0-9]+$").is_match(message) => "expected a whole number".to_owned(),
+        "unexpected end of file" if line.is_empty() => "the file is empty, or ends too early".to_owned(),
+        _ if message.starts_with("tabs disallowed") => {
+            "this line is indented with a tab; use spaces".to_owned()
+        }
         "expected mapping start" => "expected keys with values, as in `key: value`".to_owned(),
         "expected sequence start" => "expected a list, as in `[one, two]`".to_owned(),
         _ => message.replace("invalid type: unit value", "this has no value"),

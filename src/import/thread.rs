@@ -135,7 +135,9 @@ fn tidy_title(title: &str) -> String {
 /// Without what an editor, a browser or a terminal added.
 fn clean(text: &str) -> String {
     let text = regex!(r"\r\n?").replace_all(text, "\n").replace(['\u{a0}', '\u{202f}'], " ");
-    regex!(r"\x1b\[[0-9;]*m|[\x00\u{feff}\u{200b}]").replace_all(&text, "").into_owned()
+    let text = regex!(r"\x1b\[[0-9;]*m|[\x00\u{feff}\u{200b}]").replace_all(&text, "");
+    // A terminal pads what is copied from it, and a heredoc's marker then no longer parses.
+    text.split('\n').map(|line| line.trim_end_matches([' ', '\t'])).join("\n")
 }
 
 /// The fence that is open, if any: its character and length.

@@ -1,6 +1,7 @@
 //! Resolves selections to values, and values to cells.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -67,6 +68,7 @@ pub async fn expand(
     let product = core.unwrap_or(Product::Terraform);
     let own_cores = versions.images();
     let images = own_cores.iter().map(|(name, _)| name).collect_vec();
+    check_conditions(file, project, &images)?;
     let resolved = selections.0.iter().map(async |(axis, selection)| {
         let values = match axis.component() {
             Some(component) => {
@@ -76,8 +78,8 @@ pub async fn expand(
                 builds.sort_by_key(|build| (build.release().is_none(), build.release().cloned()));
                 builds.into_iter().unique().map(Value::Revision).collect()
             }
-            None if *axis == Axis::Image => names(file, axis, selection, &images)?,
-            None => names(file, axis, selection, &scenario.variants.keys().collect_vec())?,
+            None if *axis == Axis::Image => names(&file.path, axis, selection, &images)?,
+            None => names(&file.path, axis, selection, &scenario.variants.keys().collect_vec())?,
         };
         anyhow::Ok((axis.clone(), values))
     });
@@ -159,12 +161,26 @@ fn requirements(scenario: &Scenario, variant: Option<&Name>) -> Vec<Requirements
     all
 }
 
-fn names(file: &ScenarioFile, axis: &Axis, selection: &Selection, known: &[&Name]) -> Result<Vec<Value>> {
+/// A condition on a misspelt image would silently fit no cell. A scenario may come from a project
+/// with other images, so of its names only those that are nearly a known one are refused.
+fn check_conditions(file: &ScenarioFile, project: &Project, images: &[&Name]) -> Result<()> {
+    let of_images = |condition: &Selections| condition.get(&Axis::Image).cloned();
+    for selection in project.settings.exclude.iter().filter_map(of_images) {
+        names(project.file.as_ref().unwrap_or(&file.path), &Axis::Image, &selection, images)?;
+    }
+    let letters = |name: String| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+    let is_near =
+        |pick: &Pick| images.iter().any(|own| letters(own.to_string()) == letters(pick.to_string()));
+    let scenario = &file.scenario;
+    let conditions = scenario.exclude.iter().chain(scenario.by_version.iter().map(|overlay| &overlay.when));
+    let near = conditions.filter_map(of_images).flat_map(|selection| selection.0).filter(is_near);
+    names(&file.path, &Axis::Image, &Selection(near.collect()), images).map(drop)
+}
+
+fn names(file: &Path, axis: &Axis, selection: &Selection, known: &[&Name]) -> Result<Vec<Value>> {
     let value = |pick: &Pick| match pick {
         Pick::Exact(value) if value.name().is_some_and(|name| known.contains(&name)) => Ok(value.clone()),
-        _ => {
-            Err(bad_input!("{}: there is no {axis} `{pick}`; use {}", file.path.display(), list(known, "or")))
-        }
+        _ => Err(bad_input!("{}: there is no {axis} `{pick}`; use {}", file.display(), list(known, "or"))),
     };
     selection.0.iter().unique_by(ToString::to_string).map(value).collect()
 }

@@ -40,7 +40,9 @@ fn each_template_is_read_however_its_lines_end(
         Some(format!("/{symptom}/"))
     );
     assert!(draft.notes.join("\n").contains(note), "{:#?}", draft.notes);
-    assert_eq!(parse(&text.replace('\n', "\r\n")).unwrap().scenario, draft.scenario);
+    for end in ["\r\n", "  \n"] {
+        assert_eq!(parse(&text.replace('\n', end)).unwrap().scenario, draft.scenario);
+    }
 }
 
 #[test]
