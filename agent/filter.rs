@@ -18,6 +18,8 @@ const ENOSYS: u32 = 38;
 const EAFNOSUPPORT: u32 = 97;
 
 const ARCHITECTURE: u32 = native(0xc000_003e, 0xc000_00b7);
+/// The 32-bit calls of the same processor, which any program can make.
+const COMPATIBLE: u32 = native(0x4000_0003, 0x4000_0028);
 const X32_CALLS: u32 = 0x4000_0000;
 const CLONE: u32 = native(56, 220);
 const UNSHARE: u32 = native(272, 97);
@@ -66,7 +68,8 @@ pub enum Backing {
 pub fn restrict(backing: Backing) -> io::Result<()> {
     let alone = backing == Backing::Nothing;
     let foreign = if alone { fail(ENOSYS) } else { ALLOW };
-    let mut program = vec![LOAD_ARCHITECTURE, Instruction(IF_EQUAL, 1, 0, ARCHITECTURE), foreign];
+    let mut program = vec![LOAD_ARCHITECTURE, Instruction(IF_EQUAL, 0, 1, COMPATIBLE), fail(ENOSYS)];
+    program.extend([Instruction(IF_EQUAL, 1, 0, ARCHITECTURE), foreign]);
     program.extend([LOAD_CALL, Instruction(IF_AT_LEAST, 0, 1, X32_CALLS), fail(ENOSYS)]);
     let mut on = |call: u32, body: &[Instruction]| {
         program.push(Instruction(IF_EQUAL, 0, body.len() as u8, call));

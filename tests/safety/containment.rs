@@ -59,7 +59,8 @@ fn a_cell_cannot_change_the_harness_or_disturb_the_agent(on: On) {
         kill -9 -1
         ./probe";
     let rig = Rig::new(on, &scenario(script, &json!({})));
-    let refused = ["signal", "trace", "renice", "limit", "renice", "limit", "keyring", "user namespace"];
+    let refused =
+        ["signal", "trace", "renice", "limit", "renice", "limit", "keyring", "user namespace", "32-bit call"];
     let refused = refused.map(|call| format!("\n{call} refused")).concat();
     assert_eq!(printed(&rig.cells("")[0]), format!("own limit allowed{refused}"));
 }

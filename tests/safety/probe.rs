@@ -24,6 +24,17 @@ fn report(name: &str, result: impl Into<c_long>) {
     println!("{name} {}", if refused { "refused" } else { "allowed" });
 }
 
+/// Whether `getpid` works through the 32-bit door, which other processors' programs do not have.
+fn makes_32_bit_calls() -> bool {
+    let mut result = -1_i32;
+    // SAFETY: it touches no memory.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("int 0x80", inout("eax") 20 => result, clobber_abi("C"));
+    }
+    result > 0
+}
+
 fn main() {
     // SAFETY: each pointer is null or valid, and each string ends in NUL.
     unsafe {
@@ -42,5 +53,6 @@ fn main() {
         }
         report("keyring", syscall(KEYCTL, 0 as c_long, -2 as c_long, 1 as c_long));
         report("user namespace", unshare(0x1000_0000));
+        println!("32-bit call {}", if makes_32_bit_calls() { "allowed" } else { "refused" });
     }
 }
