@@ -7,6 +7,7 @@ mod guard;
 pub(super) mod pull;
 mod push;
 mod service;
+mod volumes;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;

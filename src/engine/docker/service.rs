@@ -5,12 +5,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use bollard::errors::Error::DockerResponseServerError;
 use bollard::models::{HostConfig, HostConfigLogConfig, ResourcesUlimits};
-use bollard::query_parameters::{EventsOptionsBuilder, InspectContainerOptionsBuilder, InspectImageOptions};
+use bollard::query_parameters::{EventsOptionsBuilder, InspectContainerOptionsBuilder};
 use futures::StreamExt;
 
-use super::{Docker, container};
+use super::{Docker, container, volumes};
 use crate::engine::Image;
 use crate::matrix::Limits;
 
@@ -33,15 +34,6 @@ impl Docker {
     pub async fn service_settings(&self, image: &Image, worker: &str) -> Result<HostConfig> {
         let limits = self.surroundings.limits;
         let [memory, disk] = [limits.memory, limits.disk].map(|size| i64::try_from(size.as_u64()).ok());
-        // A volume would be on the host's disk, where nothing measures it. One in memory is never
-        // full before the memory is.
-        let volumes = self
-            .client
-            .inspect_image(&image.name, None::<InspectImageOptions>)
-            .await?
-            .config
-            .and_then(|config| config.volumes);
-        let tmpfs = format!("rw,exec,nosuid,nodev,mode=1777,size={}", limits.memory.as_u64());
         Ok(HostConfig {
             network_mode: Some(format!("container:{worker}")),
             pid_mode: Some(format!("container:{worker}")),
@@ -52,13 +44,13 @@ impl Docker {
             memory,
             memory_swap: memory,
             pids_limit: Some(limits.processes.into()),
-            tmpfs: Some(volumes.into_iter().flatten().map(|folder| (folder, tmpfs.clone())).collect()),
             // This also holds for what no measure sees, such as /etc/hostname.
             ulimits: Some(vec![ResourcesUlimits { name: Some("fsize".to_owned()), soft: disk, hard: disk }]),
             log_config: Some(HostConfigLogConfig {
                 typ: Some("json-file".to_owned()),
                 config: Some([("max-size".to_owned(), "4m".to_owned())].into()),
             }),
+            tmpfs: Some(self.volumes_in_memory(image).await.context("cannot look at the image's volumes")?),
             ..HostConfig::default()
         })
     }
@@ -76,9 +68,18 @@ impl Gauge {
     /// Fails, with the words that follow "the service", if it has stopped or passed a limit.
     pub async fn check(&self) -> Result<()> {
         let options = InspectContainerOptionsBuilder::new().size(true).build();
-        let seen = self.client.inspect_container(&self.container, Some(options)).await.unwrap_or_default();
-        let (written, disk) = (seen.size_rw.and_then(|size| u64::try_from(size).ok()), self.limits.disk);
-        ensure!(written < Some(disk.as_u64()), "exceeded the disk limit of {disk}");
+        let seen = match self.client.inspect_container(&self.container, Some(options)).await {
+            Err(DockerResponseServerError { status_code: 404, .. }) => Default::default(),
+            // The next look will tell. A daemon that is gone takes the worker with it.
+            Err(_) => return Ok(()),
+            Ok(seen) => seen,
+        };
+        let (mut written, disk) = (seen.size_rw.unwrap_or(0).max(0).unsigned_abs(), self.limits.disk);
+        let real = seen.mounts.into_iter().flatten().filter(|mount| mount.name.is_some());
+        for folder in real.filter_map(|volume| volume.destination) {
+            written += volumes::size(&self.client, &self.container, &folder, disk.as_u64()).await;
+        }
+        ensure!(written < disk.as_u64(), "exceeded the disk limit of {disk}");
         if seen.state.and_then(|state| state.running) == Some(true) {
             return Ok(());
         }
