@@ -68,6 +68,8 @@ wire! {
         9 => Connected { connection: u32, to: SocketAddrV4 },
         /// Empty data is the end of the client's stream.
         10 => Received { connection: u32, data: Vec<u8> },
+        /// The agent no longer holds one `Send`.
+        11 => Sent { connection: u32 },
     }
 }
 

@@ -110,7 +110,7 @@ fn accept(stream: TcpStream, to: SocketAddrV4, connections: &Connections) -> io:
     let connection = NEXT_CONNECTION.fetch_add(1, Ordering::Relaxed);
     let ((outgoing, to_write), (more, may_read)) = (mpsc::channel(), mpsc::channel());
     let mut reader = stream.try_clone()?;
-    thread::Builder::new().spawn(move || write(stream, &to_write))?;
+    thread::Builder::new().spawn(move || write(connection, stream, &to_write))?;
     connections.lock().insert(connection, Connection { outgoing, more });
     send(&Reply::Connected { connection, to });
     thread::Builder::new().spawn(move || {
@@ -126,10 +126,13 @@ fn accept(stream: TcpStream, to: SocketAddrV4, connections: &Connections) -> io:
     Ok(())
 }
 
-fn write(mut stream: TcpStream, outgoing: &Receiver<Outgoing>) {
+fn write(connection: u32, mut stream: TcpStream, outgoing: &Receiver<Outgoing>) {
     for next in outgoing {
         match next {
-            Outgoing::Data(data) => drop(stream.write_all(&data)),
+            Outgoing::Data(data) => {
+                stream.write_all(&data).ok();
+                send(&Reply::Sent { connection });
+            }
             Outgoing::Close { reset: true } => sys::reset_on_close(&stream),
             Outgoing::Close { reset: false } => drop(stream.shutdown(Shutdown::Write)),
         }

@@ -16,20 +16,21 @@ pub const MAX_INPUT: ByteSize = ByteSize::mib(16);
 
 /// Reads a file that the person named.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let name = path.display().to_string();
-    let file = File::open(path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
-    read_from(file, &name)
+    read_up_to(path, MAX_INPUT)
 }
 
-/// Reads up to [`MAX_INPUT`] bytes, and refuses more.
-pub fn read_from(source: impl Read, name: &str) -> Result<Vec<u8>> {
+pub fn read_up_to(path: &Path, limit: ByteSize) -> Result<Vec<u8>> {
+    let name = path.display().to_string();
+    let file = File::open(path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
+    read_from(file, &name, limit)
+}
+
+/// Reads up to `limit`, and refuses more.
+pub fn read_from(source: impl Read, name: &str, limit: ByteSize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source
-        .take(MAX_INPUT.as_u64() + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| bad_input!("cannot read {name}: {error}"))?;
-    if bytes.len() as u64 > MAX_INPUT.as_u64() {
-        return Err(bad_input!("{name} is larger than the limit of {MAX_INPUT}"));
+    let read = source.take(limit.as_u64() + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| bad_input!("cannot read {name}: {error}"))? as u64 > limit.as_u64() {
+        return Err(bad_input!("{name} is larger than the limit of {limit}"));
     }
     Ok(bytes)
 }
@@ -50,8 +51,12 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(&read(path)?, &path.display().to_string())
 }
 
-/// Replaces `path` atomically, making its folder if need be.
+/// Replaces `path` atomically and keeps its mode, making its folder if need be.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    // /dev/stdout is a link, which can lead to a regular file.
+    if path.metadata().is_ok_and(|old| !old.is_file()) || (path.starts_with("/dev") && path.is_symlink()) {
+        return Err(bad_input!("{} is not a regular file, so it cannot be written", path.display()));
+    }
     staged(path, content.as_ref())
         .and_then(|file| Ok(file.persist(path).map(drop)?))
         .with_context(|| format!("cannot write {}", path.display()))
@@ -82,6 +87,9 @@ fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     std::fs::create_dir_all(folder)?;
     let mut file =
         tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    if let Some(old) = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
     file.write_all(content)?;
     Ok(file)
 }

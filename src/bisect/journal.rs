@@ -17,6 +17,8 @@ const LIFE: Duration = Duration::from_hours(24);
 pub struct Journal {
     file: File,
     folder: PathBuf,
+    /// On the folder, which also keeps it from being pruned.
+    _lock: File,
 }
 
 impl Journal {
@@ -46,16 +48,16 @@ impl Journal {
         );
         let folder = session.store.runs().join(format!("journal-{}", Digest::of(key).short(24)));
         fs::create_dir_all(&folder).ok()?;
+        let lock = File::open(&folder).ok().filter(|folder| folder.try_lock().is_ok())?;
         let mut file =
             File::options().read(true).append(true).create(true).open(folder.join("runs.jsonl")).ok()?;
-        file.try_lock().ok()?;
         if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > LIFE) {
             file.set_len(0).ok()?;
         }
         let lines = BufReader::new(&file).split(b'\n').map_while(Result::ok);
         let runs = lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect();
         writeln!(file).ok()?;
-        Some((Self { file, folder }, runs))
+        Some((Self { file, folder, _lock: lock }, runs))
     }
 
     /// A run that cannot be written is only made again.

@@ -39,8 +39,10 @@ impl Import {
         self.output.check()?;
         let thread = match self.source.to_str() {
             Some("-") => {
-                let bytes =
-                    tokio::task::spawn_blocking(|| disk::read_from(std::io::stdin(), "stdin")).await??;
+                let bytes = tokio::task::spawn_blocking(|| {
+                    disk::read_from(std::io::stdin(), "stdin", disk::MAX_INPUT)
+                })
+                .await??;
                 Thread::from_text(&disk::decode(&bytes, "stdin")?)
             }
             Some(url) if url.starts_with("https://") || url.starts_with("http://") => {

@@ -64,6 +64,11 @@ fn collect(value: &Expression, text: &str, found: &mut Vec<Literal>) {
             let name = name.filter(|name| !name.contains(['.', '[']));
             return found.extend(name.map(|name| Literal::Reference(name.to_owned())));
         }
+        Expression::StringTemplate(template)
+            if template.len() == 1 && template.iter().all(Element::is_interpolation) =>
+        {
+            template.iter().filter_map(Element::as_interpolation).map(|only| &only.expr).collect()
+        }
         Expression::StringTemplate(template) => {
             // The words around an interpolation are seldom the secret.
             let own = template.iter().filter(|element| element.is_literal()).filter_map(Element::span);

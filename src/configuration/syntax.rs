@@ -158,7 +158,9 @@ fn json(value: &serde_json::Value) -> NodeKind {
     let objects = match value {
         Value::String(text) => return NodeKind::Text(text.clone(), None),
         // A list of objects is a repeated block.
-        Value::Array(items) => items.iter().filter_map(Value::as_object).collect(),
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            items.iter().filter_map(Value::as_object).collect()
+        }
         Value::Object(object) => vec![object],
         other => return NodeKind::Expression(other.to_string()),
     };

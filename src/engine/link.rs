@@ -12,6 +12,8 @@ use tokio::task::JoinSet;
 use super::protocol::{Reply, Request};
 
 const BUFFER: usize = 64 << 10;
+/// How many pieces of a reply the agent may hold for a step that does not read.
+const WINDOW: usize = 4;
 /// Past this many unanswered events, more are dropped, as a busy server drops them.
 const BACKLOG: usize = 1024;
 
@@ -59,8 +61,14 @@ impl LinkHandle {
 pub(super) struct Switchboard {
     requests: mpsc::Sender<Request>,
     events: mpsc::Sender<LinkEvent>,
-    connections: HashMap<u32, mpsc::Sender<Vec<u8>>>,
+    connections: HashMap<u32, Open>,
     relays: JoinSet<()>,
+}
+
+struct Open {
+    incoming: mpsc::Sender<Vec<u8>>,
+    /// One item for each piece that the agent holds.
+    held: mpsc::Receiver<()>,
 }
 
 impl Switchboard {
@@ -77,17 +85,28 @@ impl Switchboard {
             }
             Reply::Connected { connection, to } => {
                 while self.relays.try_join_next().is_some() {}
-                self.connections.retain(|_, open| !open.is_closed());
+                self.connections.retain(|_, open| !open.incoming.is_closed());
                 let (stream, ours) = tokio::io::duplex(BUFFER);
                 // The agent sends one piece, then waits to be asked for more.
                 let (sender, incoming) = mpsc::channel(2);
                 let reset = Arc::new(AtomicBool::new(false));
-                self.connections.insert(connection, sender);
-                self.relays.spawn(relay(connection, ours, incoming, self.requests.clone(), reset.clone()));
+                let (window, held) = mpsc::channel(WINDOW);
+                self.connections.insert(connection, Open { incoming: sender, held });
+                self.relays.spawn(relay(
+                    connection,
+                    ours,
+                    incoming,
+                    window,
+                    self.requests.clone(),
+                    reset.clone(),
+                ));
                 drop(self.events.try_send(LinkEvent::Connection(Connection { to, stream, reset })));
             }
             Reply::Received { connection, data } => {
-                self.connections.get(&connection).map(|open| open.try_send(data));
+                self.connections.get(&connection).map(|open| open.incoming.try_send(data));
+            }
+            Reply::Sent { connection } => {
+                self.connections.get_mut(&connection).map(|open| open.held.try_recv());
             }
             _ => {}
         }
@@ -98,6 +117,7 @@ async fn relay(
     connection: u32,
     stream: DuplexStream,
     mut incoming: mpsc::Receiver<Vec<u8>>,
+    window: mpsc::Sender<()>,
     requests: mpsc::Sender<Request>,
     reset: Arc<AtomicBool>,
 ) {
@@ -113,6 +133,7 @@ async fn relay(
     let to_step = async {
         let mut buffer = vec![0; BUFFER];
         while let Ok(length @ 1..) = reader.read(&mut buffer).await {
+            window.send(()).await.ok();
             requests.send(Request::Send { connection, data: buffer[..length].to_vec() }).await.ok();
         }
     };

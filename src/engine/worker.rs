@@ -16,12 +16,15 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Pipe;
 use super::link::{Link, Switchboard};
-use super::protocol::{Exit, Reply, Request, Run, Staged, Stream, Tool};
+use super::protocol::{Exit, NewFile, Reply, Request, Run, Staged, Stream, Tool};
 use super::wire::{MAX_FRAME, Wire};
+use crate::scenario::FileChanges;
 use crate::store::Blob;
 
 /// How long the agent may take over anything but a step.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// A frame holds this much, and then the largest file that a scenario or a module can have.
+const BATCH: usize = MAX_FRAME - (33 << 20);
 const BLOB_PIECE: u64 = 1 << 20;
 
 /// Where the agent's frames go.
@@ -149,6 +152,24 @@ impl Worker {
         tokio::time::timeout(PATIENCE, finish).await.context("the worker does not answer")?
     }
 
+    /// Writes and deletes files in the working folder, in as many frames as that takes.
+    pub async fn write(&self, changes: &FileChanges) -> Result<()> {
+        let mut changes = changes.iter().peekable();
+        while changes.peek().is_some() {
+            let (mut files, mut size) = (Vec::new(), 0);
+            while let Some((path, file)) = changes.next_if(|_| size < BATCH) {
+                let file = file
+                    .as_ref()
+                    .map(|file| NewFile { data: file.content.to_vec(), executable: file.executable });
+                size += path.as_str().len() + file.as_ref().map_or(0, |file| file.data.len());
+                files.push((path.to_string(), file));
+            }
+            let wrote = self.tool(Tool::Write { files }).await?;
+            ensure!(wrote.exit.code == 0, "cannot write {}", String::from_utf8_lossy(&wrote.stderr).trim());
+        }
+        Ok(())
+    }
+
     pub async fn signal_all(&self, signal: i32) -> Result<()> {
         self.send(Request::SignalAll { signal }).await
     }
@@ -206,7 +227,7 @@ async fn dispatch(from_agent: impl AsyncRead + Unpin, routes: SharedRoutes, answ
         let receiver = match &reply {
             Reply::Output { id, .. } | Reply::Idle { id } => routes.lock().processes.get(id).cloned(),
             Reply::Exited { id, .. } | Reply::NotStarted { id, .. } => routes.lock().processes.remove(id),
-            Reply::Query { .. } | Reply::Connected { .. } | Reply::Received { .. } => {
+            Reply::Query { .. } | Reply::Connected { .. } | Reply::Received { .. } | Reply::Sent { .. } => {
                 if let Some(network) = &mut routes.lock().network {
                     network.deliver(reply);
                 }

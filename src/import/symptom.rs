@@ -46,7 +46,7 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
         Reported::Error(..) => Rule { error: wanted, ..Rule::default() },
         Reported::Warning(_) => Rule { warning: wanted, ..Rule::default() },
         Reported::Plan(_) => Rule {
-            stdout: Some(TextMatch::Regex(RegexMatch { regex: Pattern(regex!("[Rr]eplace").clone()) })),
+            stdout: "[Rr]eplace".parse().ok().map(|regex| TextMatch::Regex(RegexMatch { regex })),
             ..Rule::default()
         },
     });

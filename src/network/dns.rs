@@ -8,12 +8,10 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use super::directory::Destination;
 use super::{Lookup, World};
 use crate::engine::LinkHandle;
-use crate::scenario::HostPattern;
+use crate::scenario::{HostPattern, MAX_LISTENERS};
 use crate::text::inert;
 
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 1);
-/// Each is a thread of the agent's, and counts against the cell's limit of processes.
-const MAX_LISTENERS: usize = 512;
 
 impl World {
     pub(super) async fn answer(&self, link: &LinkHandle, client: SocketAddrV4, packet: &[u8]) {

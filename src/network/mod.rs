@@ -65,6 +65,8 @@ struct World {
 struct Memory {
     log: NetworkLog,
     names: HashMap<Ipv4Addr, String>,
+    /// `localhost` and `127.0.0.1` are two hosts at one address.
+    addressed: HashMap<SocketAddrV4, String>,
     listeners: usize,
     mocks: mock::State,
     replays: HashMap<String, replay::Replay>,
@@ -92,9 +94,13 @@ impl Network {
         for (name, address) in world.directory.addressed() {
             world.memory().names.entry(address).or_insert_with(|| name.clone());
             for port in world.directory.ports(&name) {
-                link.handle.listen(SocketAddrV4::new(address, port)).await;
+                let to = SocketAddrV4::new(address, port);
+                world.memory().addressed.entry(to).or_insert_with(|| name.clone());
+                link.handle.listen(to).await;
             }
         }
+        let listeners = world.memory().addressed.len();
+        world.memory().listeners = listeners;
         let shared = world.clone();
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();

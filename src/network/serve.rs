@@ -57,7 +57,8 @@ impl Drop for Logged<'_> {
 
 impl World {
     pub(super) async fn serve(self: Arc<Self>, Connection { to, mut stream, reset }: Connection) {
-        let Some(name) = self.memory().names.get(to.ip()).cloned() else { return };
+        let addressed = self.memory().addressed.get(&to).cloned();
+        let Some(name) = addressed.or_else(|| self.memory().names.get(to.ip()).cloned()) else { return };
         if self.converse(&name, to.port(), &mut stream).await.is_err() {
             reset.store(true, Ordering::Relaxed);
         }

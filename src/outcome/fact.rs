@@ -1,6 +1,7 @@
 //! Facts: the lines of an outcome.
 
 use std::fmt;
+use std::ops::Range;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,11 @@ use crate::text::{collapse, list, shorten};
 use crate::yaml::is_default;
 
 const MASKED: &str = "<masked>";
-/// Longer text is cut, and its digest stands for the rest.
 const MAX_TEXT: usize = 16_000;
+/// Each part of a value repeats its path.
+const MAX_PATH: usize = 1000;
+/// A collection that would give a step more facts than this is one fact.
+const MAX_LEAVES: usize = 100_000;
 
 /// In the order in which a step's facts are listed.
 #[derive(
@@ -136,11 +140,8 @@ pub fn facts(steps: &[StepResult], scenario: &Scenario, watched: impl Fn(Watch) 
     let of_step = |step: &StepResult| {
         let fact = |(kind, subject, text): (Kind, String, String)| {
             let always_counts = matches!(kind, Kind::Exit | Kind::Limit);
-            let mut text = if always_counts { text } else { masked(text, scenario) };
+            let text = cut(if always_counts { text } else { masked(text, scenario) }, MAX_TEXT);
             let subject = masked(subject, scenario);
-            if text.len() > MAX_TEXT {
-                text = format!("{} (sha256 {})", shorten(&text, MAX_TEXT / 4), Digest::of(&text).short(12));
-            }
             Fact { step: Some(step.id.clone()), kind, subject, text, sometimes: false }
         };
         shown(step, scenario, &watched).into_iter().map(fact).sorted().dedup()
@@ -148,11 +149,30 @@ pub fn facts(steps: &[StepResult], scenario: &Scenario, watched: impl Fn(Watch) 
     steps.iter().flat_map(of_step).collect()
 }
 
+/// Each mask sees the text as it was, so none can match, and multiply, what another left.
 fn masked(text: String, scenario: &Scenario) -> String {
-    scenario.mask.iter().fold(text, |text, mask| match mask {
-        Mask::Text(pattern) if pattern.0.is_match(&text) => pattern.0.replace_all(&text, MASKED).into_owned(),
-        _ => text,
-    })
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    for mask in &scenario.mask {
+        let Mask::Text(pattern) = mask else { continue };
+        let all = spans.into_iter().merge_by(pattern.spans(&text), |one, other| one.start <= other.start);
+        let joined = all.coalesce(|one, next| match next.start < one.end {
+            true => Ok(one.start..one.end.max(next.end)),
+            false => Err((one, next)),
+        });
+        spans = joined.collect();
+    }
+    let Some(last) = spans.last() else { return text };
+    let starts = [0].into_iter().chain(spans.iter().map(|span| span.end));
+    let between = starts.zip(&spans).map(|(start, next)| &text[start..next.start]);
+    between.chain([&text[last.end..]]).join(MASKED)
+}
+
+/// Cuts a text of more than `limit` bytes. Its digest stands for the rest.
+fn cut(text: String, limit: usize) -> String {
+    if text.len() <= limit {
+        return text;
+    }
+    format!("{} (sha256 {})", shorten(&text, limit / 4), Digest::of(&text).short(12))
 }
 
 fn shown(
@@ -233,17 +253,50 @@ fn describe(change: &Change) -> String {
 
 /// One fact for each scalar, so that one random part does not hide the rest of a value.
 fn leaves(kind: Kind, path: String, value: &Value, facts: &mut Vec<(Kind, String, String)>) {
+    let (path, parts) = (cut(path, MAX_PATH), 1..=MAX_LEAVES.saturating_sub(facts.len()));
     match value {
-        Value::Array(items) if !items.is_empty() => {
+        Value::Array(items) if parts.contains(&items.len()) => {
             items
                 .iter()
                 .enumerate()
                 .for_each(|(index, item)| leaves(kind, format!("{path}[{index}]"), item, facts));
         }
-        Value::Object(map) if !map.is_empty() => {
+        Value::Object(map) if parts.contains(&map.len()) => {
             map.iter()
                 .for_each(|(key, item)| leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts));
         }
         scalar => facts.push((kind, path, normalise::value(&scalar.to_string()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::apart(&["a+", "[0-9]"], "aa-12-b", "<masked>-<masked><masked>-b")]
+    #[case::overlapping(&["bc", "ab"], "abcd", "<masked>d")]
+    #[case::not_each_others_marks(&["x", "[a-f]+"], "x fe", "<masked> <masked>")]
+    #[case::repeated(&["."; 40], "é", "<masked>")]
+    #[case::empty_matches(&["[0-9]*"], "a1b", "a<masked>b")]
+    fn masks_replace_what_they_match(#[case] masks: &[&str], #[case] text: &str, #[case] want: &str) {
+        let mask = masks.iter().map(|mask| Mask::Text(mask.parse().unwrap())).collect();
+        assert_eq!(masked(text.to_owned(), &Scenario { mask, ..Scenario::default() }), want);
+    }
+
+    #[rstest]
+    #[case::long_key(100_000, 1000)]
+    #[case::many_items(1, 200_000)]
+    fn a_large_value_gives_few_bytes_and_still_counts_whole(#[case] key: usize, #[case] items: usize) {
+        let [one, other] = [0, 1].map(|last| {
+            let list = std::iter::repeat_n(0, items).chain([last]).collect_vec();
+            let mut step = StepResult::blank("plan".parse().unwrap(), "plan");
+            step.outputs.insert("o".into(), serde_json::json!({ "k".repeat(key): list }));
+            facts(&[step], &Scenario::default(), |_| true)
+        });
+        assert!(one.iter().join("").len() < 1_000_000);
+        assert!(one != other);
     }
 }

@@ -48,6 +48,22 @@ impl Noise {
         }
     }
 
+    /// The templates that `shown`, the lines of an outcome, has in the places of `facts`.
+    pub fn shown_in(shown: &str, facts: &[Fact]) -> Self {
+        let shown = shown.replace("\n    ", "\0");
+        let templates =
+            shown.lines().filter(|line| [WORD, LINE, TEXT].iter().any(|mark| line.contains(mark)));
+        let templates: BTreeSet<_> = templates.map(|line| line.replace('\0', "\n")).collect();
+        let places = facts.iter().map(|fact| Fact { text: String::new(), ..fact.clone() }).unique();
+        let at = |place: Fact| {
+            let label = place.to_string();
+            let texts = templates.range(label.clone()..).map_while(|line| line.strip_prefix(&label));
+            let own = texts.map(|text| Fact { text: text.to_owned(), ..place.clone() });
+            own.chain(containers(&place).filter(|whole| templates.contains(&whole.to_string()))).collect_vec()
+        };
+        Self(places.flat_map(at).collect())
+    }
+
     /// Adds what was learned elsewhere.
     pub fn merge(&mut self, other: &Self) {
         other.0.iter().for_each(|template| self.add(template.clone()));

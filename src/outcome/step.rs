@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::axis::StepId;
 use crate::network::NetworkLog;
 use crate::scenario::Status;
-use crate::terraform::{Change, Diagnostic, Values};
+use crate::terraform::{Change, Diagnostic, Severity, Values};
 use crate::yaml::is_default;
 
 /// A limit that a step ran into.
@@ -19,6 +19,12 @@ pub enum Limit {
     Processes,
     Disk,
     Output,
+}
+
+impl Limit {
+    pub fn status(self) -> Status {
+        if self == Self::Time { Status::Timeout } else { Status::Error }
+    }
 }
 
 /// What a step cost.
@@ -67,6 +73,13 @@ pub struct StepResult {
 }
 
 impl StepResult {
+    /// Whether a core did what it was asked, whatever exit codes the scenario accepts.
+    pub fn worked(&self) -> bool {
+        matches!(self.exit, Some(0 | 2))
+            && self.crash.is_none()
+            && self.diagnostics.iter().all(|found| found.severity != Severity::Error)
+    }
+
     /// A step that has shown nothing yet.
     pub fn blank(id: StepId, command: &str) -> Self {
         Self {

@@ -76,7 +76,7 @@ fn decode(body: &[u8], encoding: &[u8]) -> Result<Vec<u8>> {
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
         other => anyhow::bail!("it is encoded as {}", other.escape_ascii()),
     };
-    crate::disk::read_from(reader, &format!("a reply, which may take {MAX_INPUT} unpacked,"))
+    crate::disk::read_from(reader, &format!("a reply, which may take {MAX_INPUT} unpacked,"), MAX_INPUT)
 }
 
 /// Not what varies, nor checksums of a body that may be rewritten.

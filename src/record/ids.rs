@@ -134,6 +134,12 @@ impl Pseudonyms {
         }
     }
 
+    /// `text` rewritten, unless all of it is replaced as one.
+    pub fn remains_of(&self, text: &str) -> Option<String> {
+        let whole = self.ids.contains_key(text) || self.texts.iter().any(|Replacement(real, _)| real == text);
+        (!whole).then(|| self.rewrite(text))
+    }
+
     pub fn rewrite(&self, text: &str) -> String {
         let text = self
             .texts

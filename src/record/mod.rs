@@ -122,6 +122,10 @@ pub async fn record(
     let added = extend::add(&mut scenario, exchanges, &mut ids)?;
     add_unknown_names(&mut scenario.hosts, &real);
     ids.rewrite_all(&mut scenario)?;
+    // A secret that holds an id is still one with that id replaced.
+    let remains = secret.iter().filter_map(|(name, value)| Some((name.clone(), ids.remains_of(value)?)));
+    let secret = secret.iter().copied().cloned().chain(remains).collect_vec();
+    secret.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
     scrubber.scenario(&mut scenario)?;
     scrub_binary_replies(&mut scenario.hosts, &mut scrubber);
 

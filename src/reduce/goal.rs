@@ -231,7 +231,7 @@ impl<'a> Goal<'a> {
                 .into_iter()
                 .filter(|fact| fact.kind == Kind::Change);
             facts.extend(
-                changes.filter(|fact| pattern.0.is_match(&fact.to_string())).map(|fact| blurred(&fact)),
+                changes.filter(|fact| pattern.is_match(&fact.to_string())).map(|fact| blurred(&fact)),
             );
         }
         (outcome.status, facts)

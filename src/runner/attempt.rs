@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -69,6 +69,11 @@ impl Attempt {
 }
 
 impl Session {
+    /// What stops a run. One that cleans a real account up goes on.
+    pub(super) fn interrupt_of(&self, tweaks: &Tweaks) -> CancellationToken {
+        if tweaks.cleans.is_some() { CancellationToken::new() } else { self.interrupt.clone() }
+    }
+
     /// Runs `cell` once. It fails only if there is no engine, or on [`Interrupted`].
     pub async fn attempt(&self, cell: &Cell, tweaks: &Tweaks) -> Result<Attempt> {
         self.pool().await?;
@@ -101,8 +106,13 @@ impl Session {
                 _ if self.interrupt.is_cancelled() => return Err(Interrupted.into()),
                 // On a busy machine, a core may exit before it has read its provider's panic.
                 Ok(attempt) if attempt.lacks_trace() && !self.is_live(cell) => {
-                    let again = Box::pin(self.run_prepared(&prepared, tweaks)).await.ok();
-                    return Ok(again.filter(|again| again.status() == Status::Crash).unwrap_or(attempt));
+                    match Box::pin(self.run_prepared(&prepared, tweaks)).await {
+                        _ if self.interrupt.is_cancelled() => return Err(Interrupted.into()),
+                        Ok(again) => {
+                            return Ok(if again.status() == Status::Crash { again } else { attempt });
+                        }
+                        Err(reason) => last = Attempt::unavailable(&reason),
+                    }
                 }
                 Ok(attempt) => return Ok(attempt),
                 Err(reason) => last = Attempt::unavailable(&reason),
@@ -115,11 +125,13 @@ impl Session {
         let mut bench = Bench::open(self, prepared, tweaks.clone()).await?;
         let live = bench.reach.account.is_some();
         let steps = match bench.run_steps().await {
-            Err(reason) if live => {
+            Ok(steps) => steps,
+            Err(reason) => {
+                let reason = bench.redactor.text(&format!("{reason:#}")).into_owned();
+                ensure!(live, reason);
                 let closed = bench.close(Vec::new()).await.unwrap_or_default();
-                return Ok(Attempt { unavailable: Some(format!("{reason:#}")), ..closed });
+                return Ok(Attempt { unavailable: Some(reason), ..closed });
             }
-            steps => steps?,
         };
         let vanished = bench.vanished.take().filter(|_| !live);
         let mut attempt = bench.close(steps).await?;

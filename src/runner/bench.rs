@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-
+use anyhow::{Context, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::account::{Account, ID_VARIABLES};
 use super::reach::Reach;
 use super::{Attempt, Course, Interrupted, Prepared, Session, Tweaks};
 use crate::axis::{StepId, Version};
-use crate::engine::protocol::{NewFile, Run, SCRATCH, STAGE, Tool};
+use crate::engine::protocol::{Run, SCRATCH, STAGE, Tool};
 use crate::engine::{Scrutiny, Seat};
 use crate::image::OWN_CORE;
 use crate::matrix::PlannedStep;
@@ -62,6 +61,7 @@ impl<'a> Bench<'a> {
         grants.check(scenario)?;
         let directory = Session::directory(&prepared.cell, &grants);
         let mut reach = Reach { passed_env: grants.passed_env()?, ..Reach::default() };
+        let redactor = Redactor::new(scenario, &reach.passed_env)?;
         let start = async {
             let (images, blobs) = (session.service_images(prepared).await?, prepared.blobs());
             let alone = scenario.watches(Watch::Time) || directory.reaches_out();
@@ -73,6 +73,7 @@ impl<'a> Bench<'a> {
                     Some(AbortOnDropHandle::new(tokio::spawn(account.clone().follow(seat.clone()))));
                 tweaks.tape.iter().for_each(|tape| tape.set_id(&account.id));
                 reach.account = Some(account);
+                reach.unsettled = Some(session.unsettled.token());
             }
             let network = Network::start(seat.link().await?, directory, tweaks.tape.clone()).await?;
             for (service, image) in scenario.services.iter().zip(&images) {
@@ -80,9 +81,10 @@ impl<'a> Bench<'a> {
             }
             anyhow::Ok((seat, network))
         };
-        let (seat, network) = session.interrupt.run_until_cancelled(start).await.ok_or(Interrupted)??;
+        let (seat, network) =
+            session.interrupt_of(&tweaks).run_until_cancelled(start).await.ok_or(Interrupted)??;
         Ok(Self {
-            redactor: Redactor::new(scenario, &reach.passed_env),
+            redactor,
             network,
             reach,
             session,
@@ -107,6 +109,9 @@ impl<'a> Bench<'a> {
 
     /// Lays the worker out for the step at `index`: its programs, its variables and its files.
     pub async fn enter(&mut self, index: usize) -> Result<()> {
+        if let Some(account) = self.account() {
+            account.enter(index, &self.seat).await;
+        }
         self.current = index;
         let step = self.step();
         self.network.enter(&step.id);
@@ -119,12 +124,12 @@ impl<'a> Bench<'a> {
                 self.stage(version).await?;
             }
         }
-        self.write_files().await?;
-        if let Some(account) = self.reach.account.clone().filter(|_| self.tweaks.cleans.is_none()) {
-            account.enter(index);
-            Box::pin(self.guard(&account)).await?;
-        }
-        Ok(())
+        self.write_files().await
+    }
+
+    /// The real account that the scenario's own steps act on.
+    pub(super) fn account(&self) -> Option<Arc<Account>> {
+        self.reach.account.clone().filter(|_| self.tweaks.cleans.is_none())
     }
 
     async fn stage(&mut self, version: Version) -> Result<()> {
@@ -168,17 +173,7 @@ impl<'a> Bench<'a> {
         let (step, core) = (self.step(), self.core.as_ref().context("no step was entered")?);
         let (changes, notes) = self.course.files(step, core, self.prepared.cell.scenario().pins);
         self.findings.extend(notes);
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let new = |file: crate::scenario::File| NewFile {
-            data: file.content.to_vec(),
-            executable: file.executable,
-        };
-        let files = changes.into_iter().map(|(path, file)| (path.to_string(), file.map(new))).collect();
-        let wrote = self.seat.tool(Tool::Write { files }).await?;
-        ensure!(wrote.exit.code == 0, "cannot write {}", String::from_utf8_lossy(&wrote.stderr).trim());
-        Ok(())
+        self.seat.write(&changes).await
     }
 
     /// The current step's core with `arguments`.
@@ -200,7 +195,9 @@ impl<'a> Bench<'a> {
 
     /// Hears what a step prints, as it prints it.
     pub(super) fn overhear(&self, stdout: &[u8]) {
-        self.reach.account.iter().for_each(|account| account.hear(stdout));
+        if self.reach.account.as_ref().is_some_and(|account| account.hear(stdout)) {
+            self.account().iter().for_each(|account| account.vouch());
+        }
     }
 
     /// The start of a file in the worker, if there is such a file.

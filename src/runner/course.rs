@@ -69,11 +69,6 @@ impl Course {
             .then(|| CommandLine::of(folder.into_iter().chain(["init".to_owned()])))
     }
 
-    /// Has `init` run before the next step, whatever has run already.
-    pub fn init_again(&mut self) {
-        self.initialised.clear();
-    }
-
     /// `line` as `core` has to be given it now.
     pub fn invocation(&self, core: &Core, line: &CommandLine) -> Invocation {
         let mut invocation = core.invocation(line);

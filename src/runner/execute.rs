@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::time::timeout;
 
 use super::{Bench, Interrupted};
@@ -16,12 +16,26 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 const GRACE: Duration = Duration::from_secs(8);
 /// How long Go programs have to print their stacks.
 const DUMP: Duration = Duration::from_secs(1);
+const EXTENSION: Duration = Duration::from_millis(250);
 const KILL: Duration = Duration::from_secs(30);
 /// A whole cell may print this many times what one step may.
 const STEPS_OF_OUTPUT: u64 = 16;
 const SIGINT: i32 = 2;
 const SIGQUIT: i32 = 3;
 const SIGKILL: i32 = 9;
+
+/// The kernel's reasons for not starting a program that lie in the program or its image: ENOENT,
+/// ENOEXEC, EACCES, ENOTDIR, EISDIR, ELOOP and ELIBBAD. Others lie in the machine.
+const UNSTARTABLE: [i32; 7] = [2, 8, 13, 20, 21, 40, 80];
+const E2BIG: i32 = 7;
+
+/// Whose command it is. A `timeout` is chosen for a step, so the harness's own commands around it
+/// are held to that only once they wait for something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Step,
+    Harness,
+}
 
 /// How a program ended, and what it printed.
 pub(super) struct Executed {
@@ -49,42 +63,55 @@ struct Printed {
 
 impl Bench<'_> {
     /// Runs `run` within the current step's time limit.
-    pub(super) async fn execute(&mut self, run: Run) -> Result<Executed> {
+    pub(super) async fn execute(&mut self, run: Run, purpose: Purpose) -> Result<Executed> {
+        let queued = Instant::now();
         self.seat.take_processor().await?;
+        // The wait for other cells is not this one's time.
+        let began = self.began.map_or_else(Instant::now, |began| began + queued.elapsed());
+        let left =
+            self.session.project.settings.limits.time.0.saturating_sub(self.began.insert(began).elapsed());
         let asked = self.step().step.timeout.or(self.prepared.cell.scenario().timeout);
-        let left = self
-            .session
-            .project
-            .settings
-            .limits
-            .time
-            .0
-            .saturating_sub(self.began.get_or_insert_with(Instant::now).elapsed());
         let allowed = asked.map_or(DEFAULT_TIMEOUT, |asked| asked.0).min(left);
+        let while_busy = if purpose == Purpose::Harness { DEFAULT_TIMEOUT.min(left) } else { allowed };
         let command = run.argv.join(" ");
         let (started, mut printed) = (Instant::now(), Printed::default());
         let of_cell = self.session.project.settings.limits.output.as_u64().saturating_mul(STEPS_OF_OUTPUT);
         let max_output = run.max_output.min(of_cell.saturating_sub(self.log.len() as u64));
+        let had_services = !self.reach.services.is_concluded();
         let mut process = self.seat.spawn(Run { max_output, ..run }).await?;
 
+        let until_timeout = async {
+            let mut ended = timeout(allowed, self.follow(&mut process, &mut printed)).await;
+            while ended.is_err() && !printed.waited && started.elapsed() < while_busy {
+                ended = timeout(EXTENSION, self.follow(&mut process, &mut printed)).await;
+            }
+            ended.ok()
+        };
         let in_time = async {
-            tokio::select! {
-                ended = timeout(allowed, self.follow(&mut process, &mut printed)) => ended.ok(),
-                () = self.reach.services.failure() => None,
-            }
+            tokio::select! { ended = until_timeout => ended, () = self.reach.services.failure() => None }
         };
-        let (ended, timed_out) = match self.session.interrupt.run_until_cancelled(in_time).await {
-            Some(Some(ended)) => (ended?, false),
-            Some(None) => {
-                self.reach.services.conclude().await;
-                self.note_hang().await?;
-                (self.stop(&mut process, &mut printed).await?, true)
+        let (ended, timed_out) =
+            match self.session.interrupt_of(&self.tweaks).run_until_cancelled(in_time).await {
+                Some(Some(ended)) => (ended?, false),
+                Some(None) => {
+                    self.reach.services.conclude().await;
+                    self.note_hang().await?;
+                    (self.stop(&mut process, &mut printed).await?, true)
+                }
+                None => {
+                    self.stop(&mut process, &mut printed).await?.ok();
+                    return Err(Interrupted.into());
+                }
+            };
+        match ended.as_ref().err().and_then(|reason| Some((reason.raw_os_error()?, reason))) {
+            Some((E2BIG, _)) => {
+                bail!("step {}: Linux allows 128 KiB for a script, argument or variable", self.step().id)
             }
-            None => {
-                self.stop(&mut process, &mut printed).await?.ok();
-                return Err(Interrupted.into());
+            Some((number, reason)) if !UNSTARTABLE.contains(&number) => {
+                bail!("cannot start a process: {reason}")
             }
-        };
+            _ => {}
+        }
         let [stdout, stderr] =
             [printed.stdout, printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let exit = ended.as_ref().ok();
@@ -103,6 +130,9 @@ impl Bench<'_> {
         };
         let ending = ended.as_ref().map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
         writeln!(self.log, "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n", usage.millis)?;
+        if had_services && exceeded == Some(Limit::Output) {
+            self.reach.services.excuse();
+        }
         if exceeded.is_some() {
             self.reach.services.conclude().await;
             // Whatever used it up would starve the next step and the harness's own programs.

@@ -27,6 +27,10 @@ impl Bench<'_> {
             ));
         }
         let errors = collapse(&result.diagnostics.iter().join(" "));
+        if result.limit.is_none() && errors.to_lowercase().contains("no space left on device") {
+            let limit = self.session.project.settings.limits.disk;
+            self.findings.push(format!("Step {} found no space left; the disk limit is {limit}.", result.id));
+        }
         let not_found = regex!(
             r"fork/exec (\S+): no such file or directory|sh: (?:line )?(?:[0-9]+: )?(\S+): (?:not found|No such file)"
         );

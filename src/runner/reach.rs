@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::account::{Account, PLAIN_ID};
 use super::services::Services;
@@ -21,6 +22,8 @@ pub(super) struct Reach {
     pub services: Services,
     /// Only for a cell that reaches a real host.
     pub account: Option<Arc<Account>>,
+    /// Keeps the command from ending before the account is cleaned up.
+    pub unsettled: Option<TaskTrackerToken>,
     pub follower: Option<AbortOnDropHandle<()>>,
 }
 

@@ -192,6 +192,15 @@ impl Services {
         }
     }
 
+    pub fn is_concluded(&self) -> bool {
+        self.verdict.is_some()
+    }
+
+    /// The agent has ended them by itself, as it does when a step prints too much.
+    pub fn excuse(&mut self) {
+        self.verdict = Some(None);
+    }
+
     /// Removes them and adds what they printed to `log`. If one had failed, this says how.
     pub async fn stop(mut self, log: &mut String) -> Option<String> {
         self.conclude().await;

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::Options;
 use super::logs::Logs;
@@ -34,6 +36,8 @@ pub struct Session {
     pub interrupt: CancellationToken,
     /// Whether a cell has left something in a real account.
     pub(super) left_behind: AtomicBool,
+    /// The cells that have yet to clean a real account up.
+    pub(super) unsettled: TaskTracker,
     pub(super) built: BuiltImages,
     pub(super) logs: Logs,
     shelf: Mutex<Shelf>,
@@ -69,6 +73,11 @@ impl Session {
         let source = source::for_profile(profile, &project, &options.grants, &store)?;
         options.grants.passed_env()?;
         super::account::notices().into_iter().for_each(|notice| events.note(notice));
+        let unsettled = TaskTracker::new();
+        // Closed, it can be waited for.
+        unsettled.close();
+        // For one command's logs, and again for its results.
+        let room = ByteSize(project.settings.limits.store.as_u64() / 4).max(ByteSize::mib(16));
         Ok(Self {
             catalog: Catalog::new(
                 source,
@@ -79,11 +88,12 @@ impl Session {
                 events.clone(),
             ),
             images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
-            logs: Logs::new(&store),
+            logs: Logs::new(&store, room),
             left_behind: AtomicBool::new(false),
+            unsettled,
             built: BuiltImages::default(),
             interrupt: CancellationToken::new(),
-            shelf: Mutex::default(),
+            shelf: Shelf::new(store.runs(), room).into(),
             pool: OnceCell::new(),
             options,
             project,
@@ -139,8 +149,9 @@ impl Session {
         self.left_behind.load(Ordering::Relaxed)
     }
 
-    /// Ends when no cell holds a worker.
+    /// Ends when no cell holds a worker, or has a real account to clean up.
     pub async fn drained(&self) {
+        self.unsettled.wait().await;
         if let Some(pool) = self.pool.get() {
             pool.drained().await;
         }

@@ -6,24 +6,28 @@ use std::fmt;
 use std::fs::File;
 use std::ops::Deref;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Digests};
 use crate::outcome::StepResult;
-use crate::store::Store;
 
-/// So many runs stay in memory. A bisect seldom has more, and looks at each again and again.
-const IN_MEMORY: usize = 64;
+/// The first runs stay in memory, so that a small command writes nothing.
+const AT_HAND: u64 = 256 << 10;
+/// The most that stays in memory: distinct outcomes, and runs that cannot be written.
+const MAX_MEMORY: ByteSize = ByteSize::gib(1);
 
-#[derive(Default)]
 pub(super) struct Shelf {
+    folder: PathBuf,
     /// It has no name, so nothing of it outlives the process.
     file: Option<Arc<File>>,
     end: u64,
-    count: usize,
+    room: ByteSize,
+    in_memory: u64,
     digests: HashSet<Digests>,
 }
 
@@ -58,19 +62,38 @@ impl Kept {
 }
 
 impl Shelf {
-    /// A run that cannot be written stays in memory.
-    pub fn put(&mut self, attempt: Attempt, store: &Store) -> Kept {
-        self.count += 1;
-        let place = (self.count > IN_MEMORY).then(|| self.write(&attempt, store).ok());
-        place.flatten().map_or_else(|| Kept::Here(attempt.into()), Kept::Shelved)
+    pub fn new(folder: PathBuf, room: ByteSize) -> Self {
+        Self { folder, file: None, end: 0, room, in_memory: 0, digests: HashSet::new() }
     }
 
-    fn write(&mut self, attempt: &Attempt, store: &Store) -> Result<Place> {
-        let (json, start) = (serde_json::to_vec(attempt)?, self.end);
+    /// A run that cannot be written stays in memory.
+    pub fn put(&mut self, attempt: Attempt) -> Result<Kept> {
+        let json = serde_json::to_vec(&attempt)?;
+        let size = json.len() as u64;
+        if self.in_memory + size > AT_HAND {
+            let fits = self.end + size <= self.room.as_u64();
+            ensure!(fits, "the results of this command exceed {}; raise `limits.store`", self.room);
+            if let Ok(place) = self.write(&attempt, &json) {
+                return Ok(Kept::Shelved(place));
+            }
+        }
+        self.charge(size).map(|()| Kept::Here(attempt.into()))
+    }
+
+    /// Counts `size` more bytes as kept in memory.
+    pub fn charge(&mut self, size: u64) -> Result<()> {
+        let fits = self.in_memory + size <= MAX_MEMORY.as_u64();
+        ensure!(fits, "the outcomes of this command exceed {MAX_MEMORY}; run fewer cells, or watch less");
+        self.in_memory += size;
+        Ok(())
+    }
+
+    fn write(&mut self, attempt: &Attempt, json: &[u8]) -> Result<Place> {
         // A value may be nested too deeply to be read again, or be a number that is rounded.
-        ensure!(serde_json::from_slice::<Attempt>(&json)?.steps == attempt.steps);
-        let file = self.file.clone().map_or_else(|| tempfile::tempfile_in(store.runs()).map(Arc::new), Ok)?;
-        self.file.insert(file.clone()).write_all_at(&json, start)?;
+        ensure!(serde_json::from_slice::<Attempt>(json)?.steps == attempt.steps);
+        let file = self.file.clone().map_or_else(|| tempfile::tempfile_in(&self.folder).map(Arc::new), Ok)?;
+        let start = self.end;
+        self.file.insert(file.clone()).write_all_at(json, start)?;
         self.end += json.len() as u64;
         Ok(Place { file, start, length: json.len() })
     }

@@ -1,13 +1,13 @@
 //! Runs a cell's steps, with the `init` before and the `show` after that each one needs.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::Bench;
-use super::execute::Executed;
+use super::execute::{Executed, Purpose};
+use super::{Bench, account};
 use crate::axis::StepId;
 use crate::engine::protocol::Run;
-use crate::outcome::{Limit, StepResult};
+use crate::outcome::StepResult;
 use crate::scenario::{Action, ChangeAction, CommandLine, Status, Watch};
 use crate::terraform::{self, Core, Diagnostic, Invocation, Reading, Said, Severity};
 use crate::text::shorten;
@@ -54,7 +54,8 @@ impl Bench<'_> {
         let id = if taken { format!("init-before-{}", self.step().id) } else { "init".to_owned() };
         let id = id.parse().map_err(anyhow::Error::msg)?;
         let invocation = self.invocation(&line)?;
-        let executed = self.execute(self.command(self.core_argv(invocation.arguments))).await?;
+        let executed =
+            self.execute(self.command(self.core_argv(invocation.arguments)), Purpose::Harness).await?;
         let (mut result, _) = self.read(id, "init", invocation.reading, &executed, &[]);
         // 0.12 prints errors and exits 0. The step itself will report them.
         if result.exit == Some(0) {
@@ -72,11 +73,15 @@ impl Bench<'_> {
     }
 
     async fn run_step(&mut self) -> Result<StepResult> {
-        let planned = self.step();
+        let (planned, account) = (self.step(), self.account());
+        let rehearsal = match &account {
+            Some(account) => Box::pin(self.guard(account)).await?,
+            None => None,
+        };
         let (argv, invocation) = match &planned.step.action {
             Action::Shell(script) => (vec!["/bin/sh".to_owned(), "-c".to_owned(), script.clone()], None),
             Action::Core(line) => {
-                let invocation = self.invocation(line)?;
+                let invocation = self.invocation(rehearsal.as_ref().unwrap_or(line))?;
                 (self.core_argv(invocation.arguments.clone()), Some((line, invocation)))
             }
         };
@@ -85,7 +90,7 @@ impl Bench<'_> {
             keep_files: self.tweaks.keep_files_in.as_ref() == Some(&planned.id),
             ..self.command(argv)
         };
-        let executed = self.execute(run).await?;
+        let executed = self.execute(run, Purpose::Step).await?;
         let reading = invocation.as_ref().map_or(Reading::Data, |(_, invocation)| invocation.reading);
         let (mut result, outputs_known) = self.read(
             planned.id.clone(),
@@ -94,6 +99,11 @@ impl Bench<'_> {
             &executed,
             &planned.step.ok_exit.0,
         );
+        if result.worked() {
+            ensure!(rehearsal.is_none(), account::unchecked(&planned.id));
+            let reads_all = matches!(planned.step.action.name(), "plan" | "apply" | "refresh");
+            account.iter().filter(|_| reads_all).for_each(|account| account.vouch());
+        }
         if let Some((line, invocation)) = invocation {
             self.read_back(&mut result, line, &invocation, outputs_known).await?;
         }
@@ -132,10 +142,10 @@ impl Bench<'_> {
         // A script that exits 0 has dealt with whatever the cores that it ran had to say.
         let failed = bad_exit || (has_error && command != "shell" && !ok_exit.contains(&code));
         result.status = match executed.limit {
-            Some(Limit::Time) => Status::Timeout,
+            Some(limit) => limit.status(),
             None if crash.is_some() => Status::Crash,
             None if !failed => Status::Ok,
-            _ => Status::Error,
+            None => Status::Error,
         };
         result.exit = executed.limit.is_none().then_some(code);
         result.crash = crash.filter(|_| executed.limit.is_none());
@@ -169,9 +179,7 @@ impl Bench<'_> {
         let in_place = |action| matches!(action, ChangeAction::Update | ChangeAction::Replace);
         let attributes =
             matters(Watch::Changes) && result.changes.iter().any(|change| in_place(change.action));
-        let succeeded = matches!(result.exit, Some(0 | 2))
-            && result.crash.is_none()
-            && result.diagnostics.iter().all(|found| found.severity != Severity::Error);
+        let succeeded = result.worked();
 
         // Where the stream has told the changes, the file alone may tell the rest.
         let plan_file = invocation.plan_file.as_ref().filter(|_| succeeded && core.shows_json());
@@ -235,11 +243,15 @@ impl Bench<'_> {
             self.core_argv(line.parts().0.iter().cloned().chain(arguments.iter().map(ToString::to_string)));
         // A document is many times the size of what the step printed.
         let run = self.command(argv);
-        let executed = self.execute(Run { max_output: run.max_output * 8, ..run }).await?;
+        let executed = self.execute(Run { max_output: run.max_output * 8, ..run }, Purpose::Harness).await?;
         result.usage.harness_millis += executed.usage.millis;
-        let parsed = executed.success().and_then(parse);
+        let (parsed, command) = (executed.success().and_then(parse), arguments[..2].join(" "));
+        // Without its values, the step would pass for one that has none.
+        match executed.limit {
+            Some(limit) => (result.limit, result.status, result.exit) = (Some(limit), limit.status(), None),
+            None => ensure!(!matches!(executed.exit, Ok(129..)), "`{command}` was killed"),
+        }
         if parsed.is_none() {
-            let command = arguments[..2].join(" ");
             self.findings.push(format!(
                 "`{command}` failed after step {}, so its values are missing; see the raw log.",
                 result.id

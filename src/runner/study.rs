@@ -156,10 +156,17 @@ impl<'a> Study<'a> {
         {
             attempt.steps.iter_mut().for_each(|step| step.log = String::new());
         }
-        let raw = knowledge.raw.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
-        let first = self.session.shelf().put(attempt, &self.session.store);
-        history.seen.reserve_exact(1);
-        history.seen.push(Seen { raw, has_symptom, first, count: 1 });
+        let size = raw.facts.iter().map(|fact| size_of_val(fact) + fact.subject.len() + fact.text.len());
+        let size = if knowledge.raw.contains_key(&raw.id) { 0 } else { size.sum::<usize>() as u64 };
+        let mut shelf = self.session.shelf();
+        match shelf.charge(size).and_then(|()| shelf.put(attempt)) {
+            Ok(first) => {
+                let raw = knowledge.raw.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
+                history.seen.reserve_exact(1);
+                history.seen.push(Seen { raw, has_symptom, first, count: 1 });
+            }
+            Err(reason) => history.unavailable = Some(reason.to_string()),
+        }
     }
 
     /// What one run showed, and whether the symptom is anywhere in it.
@@ -176,7 +183,7 @@ impl<'a> Study<'a> {
                 let crash = step.crash.iter().map(|message| format!("panic: {message}"));
                 step.diagnostics.iter().map(ToString::to_string).chain(crash).chain([step.stdout.clone()])
             });
-            facts.chain(said).any(|text| pattern.0.is_match(&text) || pattern.0.is_match(&collapse(&text)))
+            facts.chain(said).any(|text| pattern.is_match(&text) || pattern.is_match(&collapse(&text)))
         });
         (raw, has_symptom)
     }
@@ -200,7 +207,7 @@ impl<'a> Study<'a> {
         );
         let outcome = if facts == raw.facts { raw.clone() } else { Outcome::new(raw.status, facts) };
         match &self.scenario.symptom {
-            Some(pattern) => outcome.following(pattern.0.as_str(), has_symptom),
+            Some(pattern) => outcome.following(pattern.as_str(), has_symptom),
             None => outcome,
         }
     }

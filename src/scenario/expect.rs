@@ -59,7 +59,7 @@ impl TextMatch {
     pub fn finds(&self, text: &str) -> bool {
         match self {
             Self::Contains(part) => collapse(text).contains(&collapse(part.as_str())),
-            Self::Regex(RegexMatch { regex }) => regex.0.is_match(text) || regex.0.is_match(&collapse(text)),
+            Self::Regex(RegexMatch { regex }) => regex.is_match(text) || regex.is_match(&collapse(text)),
         }
     }
 }

@@ -32,7 +32,7 @@ impl Scenario {
     /// Parses and checks the text of a scenario file, which errors call `name`.
     pub fn parse(text: &str, name: &str) -> Result<Self> {
         validate::format_of(text, name)?;
-        let (scenario, places) = yaml::parse(text, name)?;
+        let (scenario, places) = super::Pattern::of_one_file(|| yaml::parse(text, name))?;
         validate::check(&scenario, &places)?;
         Ok(scenario)
     }
@@ -149,13 +149,14 @@ pub fn folder_files(folder: &Path) -> Result<Files> {
             let link = folder.join(relative);
             return Err(bad_input!("{} is a link that leaves the folder", link.display()));
         }
-        if entry.file_type().is_file() {
-            let metadata = entry.path().metadata()?;
-            total += metadata.len() + 256;
-            if total > disk::MAX_INPUT.as_u64() {
-                let limit = disk::MAX_INPUT;
-                return Err(bad_input!("{} holds more than the limit of {limit}", folder.display()));
-            }
+        // Folders count too: links can make a few of them into billions.
+        let file = entry.file_type().is_file().then(|| entry.path().metadata()).transpose()?;
+        total += file.as_ref().map_or(0, std::fs::Metadata::len) + 256;
+        if total > disk::MAX_INPUT.as_u64() {
+            let limit = disk::MAX_INPUT;
+            return Err(bad_input!("{} holds more than the limit of {limit}", folder.display()));
+        }
+        if let Some(metadata) = file {
             let executable = metadata.permissions().mode() & 0o100 != 0;
             let content = disk::read(entry.path())?.into();
             files.0.insert(file_path(relative)?, File { content, executable });

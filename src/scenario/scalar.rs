@@ -5,7 +5,6 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use regex::Regex;
 
 use crate::yaml::{as_text, checked_text};
 
@@ -30,34 +29,6 @@ checked_text!(
 
 pub type Env = IndexMap<EnvName, Text>;
 
-/// A regular expression.
-#[derive(Debug, Clone)]
-pub struct Pattern(pub Regex);
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
-}
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Regex::new(text).map(Self).map_err(|error| {
-            let error = error.to_string();
-            let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("`{text}` is not a regex: {reason}")
-        })
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// A length of time such as `90s` or `5m`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(pub Duration);
@@ -77,4 +48,4 @@ impl fmt::Display for Period {
     }
 }
 
-as_text!(Pattern, Period);
+as_text!(Period);

@@ -11,6 +11,10 @@ use crate::yaml::{KeyPath, Places};
 const MAX_PORTS: usize = 16;
 const MAX_ROUTES: usize = 1000;
 const MAX_SERVICES: usize = 8;
+/// Of all of a cell's hosts. Each is a thread of the agent's, and counts against the limit of processes.
+pub const MAX_LISTENERS: usize = 512;
+const MAX_PATH: usize = 2048;
+const MAX_HOLES: usize = 32;
 
 pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     hosts(&scenario.hosts, &"hosts".into(), places)?;
@@ -39,8 +43,15 @@ pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
 }
 
 fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
+    let mut listeners = 0;
     for (name, host) in hosts {
         let at = at.clone().join_key(name.as_str());
+        listeners += name.address().map_or(0, |_| host.open_ports().len());
+        if listeners > MAX_LISTENERS {
+            return Err(
+                places.error(&at, format!("the mocked addresses have more than {MAX_LISTENERS} ports"))
+            );
+        }
         if name.address().is_some_and(|address| !address.is_loopback()) {
             let message = format!("a cell has no route to {name}; mock a name, or an address in 127.0.0.0/8");
             return Err(places.error(&at, message));
@@ -62,6 +73,10 @@ fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
 }
 
 fn fault(route: &Route) -> Option<String> {
+    let path = route.request.path.as_ref().map_or("", |path| path.as_str());
+    if path.len() > MAX_PATH || path.matches(['{', '*']).count() > MAX_HOLES {
+        return Some(format!("a path has at most {MAX_PATH} bytes, and {MAX_HOLES} of `{{NAME}}` and `*`"));
+    }
     if route.response.is_some() && !route.responses.is_empty() {
         return Some("a route has either `response` or `responses`".to_owned());
     }

@@ -1,15 +1,19 @@
 //! Secrets that only the structure of a scenario shows: sensitive variables wherever they are set,
 //! the defaults and files behind secret attributes, and what a state marks as sensitive.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::forms::Escape;
+use super::places::Places;
 use super::{Found, Kind, each_string, names};
 use crate::configuration::{Literal, Node, NodeKind, literals, parse_leniently};
 use crate::scenario::{FilePath, Files};
+use crate::text::regex;
 
 /// What the configuration says is secret.
 #[derive(Debug, Default)]
@@ -68,6 +72,20 @@ impl Declared {
         spans.map(|span| Found { span, kind: Kind::Named(name.to_owned()) }).collect()
     }
 
+    /// The values that a script gives to secret variables.
+    pub fn in_script(&self, text: &str) -> impl Iterator<Item = Found> {
+        let setting = regex!(
+            r#"(?x) -var[\s=]+'([\w-]+)=([^']+)' | -var[\s=]+"([\w-]+)=([^"$]+)"
+            | (?:TF_VAR_|-var[\s=]+) (?: ([\w-]+)='([^']+)' | ([\w-]+)="([^"$]+)" | ([\w-]+)=([^\s'"$;&|`)]+) )"#
+        );
+        let settings = (!self.names.is_empty()).then(|| setting.captures_iter(text)).into_iter().flatten();
+        let settings = settings.filter_map(|found| found.iter().skip(1).flatten().collect_tuple());
+        settings.filter(|(name, _)| self.has(name.as_str())).flat_map(|(name, value)| {
+            let kind = Kind::Named(format!("var.{}", name.as_str()));
+            parts(text, value.range()).into_iter().map(move |span| Found { span, kind: kind.clone() })
+        })
+    }
+
     fn has(&self, name: &str) -> bool {
         self.names.contains(name)
     }
@@ -119,18 +137,20 @@ impl Declared {
         if self.files.contains(path.name()) {
             return parts(text, 0..text.len()).into_iter().map(|span| named(span, path.name())).collect();
         }
-        let wanted = has_clue(text) || self.names.iter().any(|name| text.contains(name));
+        // `-var-file` takes a file of any name.
+        let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
+        let names_one = !self.names.is_empty() && words.any(|word| self.has(word));
         let readable = is_hcl(path) || path.is_configuration() || path.as_str().ends_with(".tfvars.json");
-        let Some(root) = (wanted && readable).then(|| parse_leniently(path, text)).flatten() else {
-            return Vec::new();
-        };
+        let mut found = self.in_script(text).collect_vec();
+        let wanted = names_one || (readable && has_clue(text));
+        let Some(root) = wanted.then(|| parse_leniently(path, text)).flatten() else { return found };
         let mut holders = Vec::new();
         self.holders(&root, &mut Vec::new(), &mut holders);
-        let mut found = Vec::new();
+        let places = LazyCell::new(|| Places::of(text, Escape::Json));
         for (node, name, certain) in holders {
             let spans: Vec<_> = match node.span.clone() {
                 Some(span) => literals(text, span).into_iter().filter_map(Literal::value).collect(),
-                None => texts(node).iter().filter_map(|value| place_of(value, text)).collect(),
+                None => texts(node).iter().filter_map(|value| places.find(value)).collect(),
             };
             let secret = spans.into_iter().flat_map(|span| parts(text, span));
             found.extend(
@@ -169,20 +189,22 @@ fn holds_secret(kind: &str, attribute: &str) -> bool {
         .contains(&attribute)
 }
 
-fn texts(node: &Node) -> Vec<&str> {
-    node.text().into_iter().chain(node.children().iter().flat_map(texts)).collect()
-}
-
-/// Where a JSON document has the string `value`.
-fn place_of(value: &str, document: &str) -> Option<Range<usize>> {
-    Escape::ALL[1..4].iter().find_map(|escape| {
-        let written = escape.apply(value);
-        let start = document
-            .find(&format!("\"{written}\""))
-            .or_else(|| document.find(&format!("\"{written}\\\"")))?
-            + 1;
-        Some(start..start + written.len())
-    })
+/// The strings below a node of the JSON syntax, and the numbers that are long enough to be a secret.
+fn texts(node: &Node) -> Vec<String> {
+    fn scalars(value: &Value) -> Vec<String> {
+        match value {
+            Value::String(text) => vec![text.clone()],
+            Value::Number(number) => Vec::from_iter(Some(number.to_string()).filter(|own| own.len() >= 4)),
+            Value::Array(items) => items.iter().flat_map(scalars).collect(),
+            Value::Object(map) => map.values().flat_map(scalars).collect(),
+            Value::Null | Value::Bool(_) => Vec::new(),
+        }
+    }
+    match &node.kind {
+        NodeKind::Text(text, _) => vec![text.clone()],
+        NodeKind::Children(children) => children.iter().flat_map(texts).collect(),
+        NodeKind::Expression(json) => scalars(&serde_json::from_str(json).unwrap_or_default()),
+    }
 }
 
 /// The pieces of a secret text to replace, so that its structure stays: the values of a JSON
@@ -190,12 +212,15 @@ fn place_of(value: &str, document: &str) -> Option<Range<usize>> {
 pub(super) fn parts(text: &str, span: Range<usize>) -> Vec<Range<usize>> {
     let written = &text[span.clone()];
     let within = |part: Range<usize>| span.start + part.start..span.start + part.end;
-    let document = serde_json::from_str(written).or_else(|_| serde_json::from_str(&Escape::undo(written).0));
+    let document = serde_json::from_str(written).map(|document| (document, Escape::Json)).or_else(|_| {
+        serde_json::from_str(&Escape::undo(written).0).map(|document| (document, Escape::JsonTwice))
+    });
     let mut parts = Vec::new();
-    if let Ok(mut document @ (Value::Object(_) | Value::Array(_))) = document {
+    if let Ok((mut document @ (Value::Object(_) | Value::Array(_)), escape)) = document {
+        let places = Places::of(written, escape);
         each_string(&mut document, "", &mut |key, value| {
             let public = key == "type" || value.starts_with("https://") || value.contains("-----BEGIN");
-            parts.extend(place_of(value, written).filter(|_| !public).map(within));
+            parts.extend(places.find(value).filter(|_| !public).map(within));
         });
     } else if !written.contains("-----BEGIN") {
         let mut start = 0;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use indexmap::IndexMap;
 
 /// A shorter value could be part of an innocent word, so it counts only where it stands alone.
@@ -28,8 +28,11 @@ impl<T> Known<T> {
             by_letters.entry(needle.replace(is_gap, "")).or_insert((needle.trim().to_owned(), tag));
         }
         let automaton = (!by_letters.is_empty()).then(|| {
-            let built =
-                AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(by_letters.keys());
+            // Left to choose, it takes 500 bytes for each byte of a few long needles.
+            let built = AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(by_letters.keys());
             built.expect("inputs are far smaller than the automaton's limit")
         });
         Self { needles: by_letters.into_values().collect(), automaton }

@@ -10,6 +10,7 @@ mod declared;
 mod forms;
 mod known;
 mod names;
+mod places;
 mod redact;
 mod scrub;
 mod shaped;

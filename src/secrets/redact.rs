@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::declared::{Declared, state_secrets};
@@ -14,6 +16,9 @@ use super::{Kind, Reading, each_string, find, names};
 use crate::scenario::{Action, EnvName, Scenario};
 use crate::store::Digest;
 use crate::text::{list, splice};
+
+/// The search for each of their forms takes a few hundred times as much memory.
+const MAX_OWN: ByteSize = ByteSize::mib(1);
 
 /// Replaces secrets in what one cell prints.
 #[derive(Debug)]
@@ -29,7 +34,7 @@ pub struct Redactor {
 
 impl Redactor {
     /// `passed` are the host's variables that the cell was granted.
-    pub fn new(scenario: &Scenario, passed: &[(EnvName, String)]) -> Self {
+    pub fn new(scenario: &Scenario, passed: &[(EnvName, String)]) -> Result<Self> {
         let rules = serde_json::to_string(&(&scenario.expect, &scenario.symptom)).unwrap_or_default();
         let expected = rules.replace('\\', "");
         let passed = passed
@@ -47,13 +52,17 @@ impl Redactor {
                 .collect_vec();
             [value].into_iter().chain(inner).map(move |value| (name.to_string(), value))
         });
-        let own = own_secrets(scenario)
-            .into_iter()
-            .filter(|(_, value)| !names::is_common_word(value) && !expected.contains(value));
+        let own = own_secrets(scenario);
+        ensure!(
+            own.iter().map(|(_, value)| value.len() as u64).sum::<u64>() <= MAX_OWN.as_u64(),
+            "the scenario's secret values take more than the limit of {MAX_OWN}; shorten them"
+        );
+        let own =
+            own.into_iter().filter(|(_, value)| !names::is_common_word(value) && !expected.contains(value));
         let needles = passed
             .chain(own)
             .flat_map(|(name, value)| traces(&value).into_iter().map(move |trace| (trace, name.clone())));
-        Self { known: Known::new(needles), slight, expected, replaced: Mutex::default() }
+        Ok(Self { known: Known::new(needles), slight, expected, replaced: Mutex::default() })
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -149,6 +158,10 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
         .into_iter()
         .chain(variants.map(|variant| &variant.env))
         .chain(steps.clone().map(|step| &step.env));
+    for step in steps.clone() {
+        let Action::Shell(script) = &step.action else { continue };
+        secrets.extend(declared.in_script(script).map(|found| value(script, found)));
+    }
     let arguments = steps.flat_map(|step| match &step.action {
         Action::Core(line) => line.parts().2,
         Action::Shell(_) => &[],

@@ -113,7 +113,7 @@ impl Scrubber {
                 self.declared.find(path, text)
             }
             Role::Setting(name) => self.declared.in_setting(name, text),
-            Role::Other => Vec::new(),
+            Role::Other => self.declared.in_script(text).collect(),
         };
         let starts: BTreeSet<_> = found.iter().map(|found| (found.span.start, found.span.end)).collect();
         found.extend(declared.into_iter().filter(|own| !starts.contains(&(own.span.start, own.span.end))));

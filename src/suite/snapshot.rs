@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::{ScenarioResult, SnapshotState};
@@ -13,7 +14,7 @@ use crate::axis::{Axes, Profile};
 use crate::disk;
 use crate::error::bad_input;
 use crate::matrix::Project;
-use crate::outcome::{Outcome, OutcomeId};
+use crate::outcome::{Noise, Outcome, OutcomeId};
 use crate::runner::CellResult;
 use crate::scenario::{FORMAT, ScenarioFile, Status};
 use crate::text::inert;
@@ -35,6 +36,7 @@ struct Snapshot(BTreeMap<Axes, Block>);
 /// Shared by the cells of one outcome.
 type Block = Rc<[String]>;
 
+const MAX_SIZE: ByteSize = ByteSize::mib(256);
 const HEADING: &str = "== ";
 const CELL: &str = "in ";
 const FACT: &str = " |";
@@ -75,6 +77,14 @@ impl Snapshot {
         let facts = inert(&outcome.lines());
         let facts = facts.lines().map(|line| format!("{FACT} {line}").trim_end().to_owned());
         [format!("{HEADING}{} {}", outcome.status, outcome.id)].into_iter().chain(facts).collect()
+    }
+
+    /// Whether `recorded` is `outcome` without values that were seen to vary in other cells.
+    fn differs_by_noise(outcome: &Outcome, recorded: &Block) -> bool {
+        let lines = recorded.iter().filter_map(|line| line.strip_prefix(FACT));
+        let shown = lines.map(|line| line.strip_prefix(' ').unwrap_or(line)).join("\n");
+        let facts = Noise::shown_in(&shown, &outcome.facts).apply(&outcome.facts);
+        Self::block(&Outcome::new(outcome.status, facts)) == *recorded
     }
 
     fn body(&self, profile: Profile) -> String {
@@ -161,7 +171,8 @@ impl<'a> Snapshots<'a> {
         // Two runs that update different cells must both land.
         let gate = File::open(&folder)?;
         gate.lock()?;
-        let text = if path.exists() { disk::read_text(&path)? } else { String::new() };
+        let bytes = if path.exists() { disk::read_up_to(&path, MAX_SIZE)? } else { Vec::new() };
+        let text = disk::decode(&bytes, &shown.to_string())?;
         let own = scenario.path.canonicalize().ok();
         if let Some(other) =
             source(&text, &folder).filter(|other| own.as_ref().is_some_and(|own| own != other))
@@ -178,10 +189,16 @@ impl<'a> Snapshots<'a> {
         let mended = afresh && text.contains("\n<<<<<<<");
         let old = Snapshot::parse(if mended { "" } else { &text }, &path)?;
         let mut new = if afresh { Snapshot::default() } else { old.clone() };
+        let skips_cells = scenario.narrowed
+            && cells.iter().filter(|cell| old.0.contains_key(&cell.axes)).count() < old.0.len();
         let (mut compared, mut differs, mut blocks) = (false, false, BTreeMap::new());
         for cell in cells.iter_mut().filter(|cell| cell.status != Status::Unavailable && is_released(cell)) {
             let Some(outcome) = outcomes.get(&cell.outcome) else { continue };
-            let block = blocks.entry(&outcome.id).or_insert_with(|| Snapshot::block(outcome)).clone();
+            let block = &*blocks.entry(&outcome.id).or_insert_with(|| Snapshot::block(outcome));
+            let same = |recorded: &&Block| {
+                skips_cells && *recorded != block && Snapshot::differs_by_noise(outcome, recorded)
+            };
+            let block = old.0.get(&cell.axes).filter(same).unwrap_or(block).clone();
             let mismatch = match old.0.get(&cell.axes) {
                 _ if self.mode == SnapshotMode::Update => None,
                 None if scenario.narrowed => continue,
@@ -196,7 +213,12 @@ impl<'a> Snapshots<'a> {
             let source = own.clone().unwrap_or_default();
             let source = source.strip_prefix(folder.parent().unwrap_or(&folder)).unwrap_or(&scenario.path);
             let header = crate::yaml::render(&BTreeMap::from([("source", source)]))?;
-            disk::replace(path, format!("---\n{header}---\n{}", new.body(profile)))
+            let text = format!("---\n{header}---\n{}", new.body(profile));
+            ensure!(
+                text.len() as u64 <= MAX_SIZE.as_u64(),
+                "{shown} would be larger than the limit of {MAX_SIZE}"
+            );
+            disk::replace(path, text)
         };
         if self.mode == SnapshotMode::Update && new != old {
             write(&path)?;

@@ -12,7 +12,7 @@ use crate::scenario;
 use crate::support::Folder;
 
 fn passing(value: &str) -> Redactor {
-    Redactor::new(&Scenario::default(), &[("KEY".parse().unwrap(), value.to_owned())])
+    Redactor::new(&Scenario::default(), &[("KEY".parse().unwrap(), value.to_owned())]).unwrap()
 }
 
 #[rstest]
@@ -45,7 +45,7 @@ fn ordinary_output_is_left_alone(#[case] text: &str) {
 #[case("- name: DB_PASSWORD\n  value: {}")]
 #[case(r#""password": "[${%{}""#)]
 fn secrets_in_output_go_and_stay_distinct(#[case] template: &str) {
-    let redactor = Redactor::new(&Scenario::default(), &[]);
+    let redactor = Redactor::new(&Scenario::default(), &[]).unwrap();
     let [one, two] = ["k9Tq2xLm77", "Zr4wYb8Nc1"].map(|secret| {
         let shown = redactor.text(&template.replace("{}", secret)).into_owned();
         assert!(!shown.contains(secret), "{shown}");
@@ -82,9 +82,9 @@ proptest! {
 fn a_sensitive_variable_is_hidden_unless_a_rule_spells_it_out() {
     let files =
         "files:\n  main.tf: |\n    variable \"pin\" { sensitive = true }\nenv: { TF_VAR_pin: tangerine }\n";
-    assert_eq!(Redactor::new(&scenario(files), &[]).text("got tangerine."), "got <TF_VAR_pin>.");
+    assert_eq!(Redactor::new(&scenario(files), &[]).unwrap().text("got tangerine."), "got <TF_VAR_pin>.");
     let expecting = scenario(&format!("{files}match: tangerine\n"));
-    assert_eq!(Redactor::new(&expecting, &[]).text("got tangerine."), "got tangerine.");
+    assert_eq!(Redactor::new(&expecting, &[]).unwrap().text("got tangerine."), "got tangerine.");
 }
 
 #[test]
@@ -144,6 +144,41 @@ fn a_granted_value_reaches_no_result_and_no_log() {
         .says("Secrets were replaced");
     let log = std::fs::read_to_string(ran.json()["cells"][0]["log"].as_str().unwrap()).unwrap();
     for text in [&ran.stdout, &log] {
-        assert!(text.contains("<KEY>") && !text.contains("tr0ub") && !text.contains("HViNGRvciYz"), "{text}");
+        assert!(
+            text.contains("<KEY>") && !text.contains("tr0ub") && !text.contains("cjB1YjRkb3Im"),
+            "{text}"
+        );
     }
+}
+
+#[rstest]
+#[case::a_variables_file_of_any_name("prod.vars: conn = \"hunter2x\"", "plan")]
+#[case::json_of_any_name("prod.json: '{\"conn\": \"hunter2x\"}'", "plan")]
+#[case::in_a_json_list("a.tfvars.json: '{\"conn\": [\"hunter2x\", {\"a\": 1}]}'", "plan")]
+#[case::a_json_number("a.tfvars.json: '{\"conn\": 48151623}'", "plan")]
+#[case::escaped_json("a.tfvars.json: '{\"conn\": \"\\u0068unter2x\"}'", "plan")]
+#[case::interpolated("b.tf: 'db \"a\" { password = \"${var.db}\" }'\n  a.tfvars: db = \"hunter2x\"", "plan")]
+#[case::interpolated_file("b.tf: 'db \"a\" { password = \"${file(\"f\")}\" }'\n  f: hunter2x", "plan")]
+#[case::a_scripts_argument("", "shell: terraform plan -var conn=hunter2x")]
+#[case::a_scripts_quoted_argument("", "shell: terraform plan -var='conn=a hunter2x'")]
+#[case::a_scripts_variable("run.sh: export TF_VAR_conn=\"hunter2x\"", "plan")]
+fn a_declared_secret_goes_wherever_it_gets_its_value(#[case] files: &str, #[case] step: &str) {
+    let mut scenario = scenario(&format!(
+        "files:\n  main.tf: variable \"conn\" {{ sensitive = true }}\n  {files}\nsteps:\n  - {step}"
+    ));
+    Scrubber::default().scenario(&mut scenario).unwrap();
+    let yaml = scenario.to_yaml().unwrap();
+    assert!(!yaml.contains("unter2x") && !yaml.contains("48151623"), "{yaml}");
+    for (_, text) in scenario.files.texts().filter(|(path, _)| path.as_str().ends_with(".json")) {
+        serde_json::from_str::<serde_json::Value>(text).unwrap();
+    }
+}
+
+#[test]
+fn more_secrets_than_the_limit_are_refused() {
+    let entries = (0..100_000)
+        .map(|at| (format!("k{at}"), serde_json::json!({ "password": format!("p{at:x}Zq81-{at}x") })));
+    let values = serde_json::Value::from_iter(entries).to_string();
+    let many = scenario(&serde_json::json!({ "files": { "a.tfvars.json": values } }).to_string());
+    assert!(Redactor::new(&many, &[]).unwrap_err().to_string().contains("limit of 1.0 MiB"));
 }

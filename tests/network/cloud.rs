@@ -19,6 +19,8 @@ pub struct Contents {
     pub requests: Vec<String>,
     /// Requests that start with this get 500.
     pub refuses: Option<&'static str>,
+    /// How many more of them do, if not all.
+    pub refusals_left: Option<usize>,
 }
 
 pub struct Cloud {
@@ -73,7 +75,9 @@ async fn answer(
     let (path, body) = (head.uri.path().to_owned(), body.collect().await.unwrap().to_bytes());
     let line = format!("{} {} {path}", head.method, head.headers["host"].to_str().unwrap());
     let contents = &mut *contents.lock().unwrap();
-    let refused = contents.refuses.is_some_and(|start| line.starts_with(start));
+    let refused =
+        contents.refuses.is_some_and(|start| line.starts_with(start)) && contents.refusals_left != Some(0);
+    contents.refusals_left = contents.refusals_left.map(|left| left - usize::from(refused));
     contents.requests.push(line);
     let found = match head.method {
         _ if refused => None,

@@ -98,10 +98,20 @@ fn replies_that_nobody_reads_are_bounded() {
     let body = "x".repeat(15 << 20);
     let hosts = format!("watch: [errors]\nhosts: {{ a.test: {{ routes: [response: {{ body: {body} }}] }} }}");
     let script = "touch begun
-        for n in $(seq 12); do wget -qO - http://a.test/ | { head -c 1; echo >>begun; sleep 600; } & done
-        until [ $(wc -l <begun) = 12 ]; do sleep 0.1; done";
+        for n in $(seq 12); do
+          wget -qO - http://a.test/ | { head -c 1; sleep 0.3; echo >>begun; sleep 600; } &
+          until [ $(wc -l <begun) = $n ]; do sleep 0.1; done
+        done";
     let cell = cell(&shell(&hosts, script), "");
     // Eight replies of 15 MiB fit in 128.
     assert_eq!((&cell["status"], printed(&cell)), (&"ok".into(), vec!["xxxxxxxx"]));
     crate::assert_finding(&cell, "beside those that the cell had not read");
+}
+
+#[test]
+fn two_names_of_one_address_each_answer_on_their_own_ports() {
+    let host = |port| format!("{{ ports: [{port}], routes: [response: {{ body: at {port} }}] }}");
+    let hosts = format!("hosts: {{ localhost: {}, 127.0.0.1: {} }}", host(8080), host(9090));
+    let script = "get http://localhost:8080/; get http://127.0.0.1:9090/";
+    assert_eq!(printed(&cell(&shell(&hosts, script), "")), ["at 8080 200", "at 9090 200"]);
 }

@@ -76,10 +76,18 @@ fn a_service_that_stops_under_a_cell_gives_no_outcome(#[case] then: &str) {
     folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says(&format!("{name} stopped")).says("gone");
 }
 
-#[test]
-fn a_step_that_times_out_beside_a_sound_service_is_a_timeout() {
-    let rest = service(&own_name(), "echo serving; nc -l -p 7000") + "timeout: 1s";
-    assert_eq!(cell(&shell(&rest, "sleep 600"), DOCKER)["status"], "timeout");
+#[rstest]
+#[case("timeout: 1s", "sleep 600", "time")]
+#[case("", "yes", "output")]
+fn a_steps_limit_is_not_blamed_on_a_sound_service(
+    #[case] keys: &str,
+    #[case] script: &str,
+    #[case] limit: &str,
+) {
+    let folder =
+        Folder::with_scenario(&shell(&(service(&own_name(), "echo serving; nc -l -p 7000") + keys), script));
+    folder.write("matrix.yaml", "limits: { output: 64 KiB }");
+    assert_eq!(folder.json(&format!("run s.yaml {DOCKER}"), 0)["cells"][0]["steps"][0]["limit"], limit);
 }
 
 #[rstest]
@@ -99,28 +107,48 @@ fn a_service_that_passes_a_limit_is_ended_and_the_limit_is_named(#[case] hoard: 
 }
 
 #[test]
-fn a_volume_of_a_services_image_is_not_on_the_hosts_disk() {
+fn the_volumes_of_a_services_image_work_and_are_bounded() {
     use bollard::models::{ContainerCreateBody, HostConfig};
     use tfrepro::engine::{Docker, Engine};
     use tfrepro::image::{Base, Recipe};
-    let session = tfrepro::runner::Session::new(Default::default(), Default::default()).unwrap();
-    let mounts = tfrepro::runner::block_on(async {
+    let dockerfile = "ARG BASE\nFROM ${BASE}\n\
+        RUN mkdir -m 700 /data /seeded && echo seed >/seeded/a && chown -R 1000:1000 /data /seeded\n\
+        USER 1000\nVOLUME /data /seeded\n";
+    let script = "touch /data/a && grep -q '^tmpfs /data ' /proc/mounts && grep -q seed /seeded/a || exit
+        for n in 1 2 3; do head -c 4000000 /dev/zero >/seeded/$n; done; sleep 60";
+    let folder = Folder::new();
+    let matrix = Some(folder.write("matrix.yaml", "profile: stand-in\nlimits: { disk: 8 MiB }"));
+    let options = tfrepro::Options { matrix, ..Default::default() };
+    let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
+    let failure = tfrepro::runner::block_on(async {
         let docker = Docker::connect(session.surroundings()).await?;
-        let dockerfile = "FROM scratch\nVOLUME /data\nCMD [\"/none\"]\n";
-        let image =
-            docker.image(&Recipe::new("volume", dockerfile, Base::Unmanaged, docker.platform())).await?;
+        let base =
+            session.images.stand_in(&"alpine".parse().unwrap(), docker.platform(), &session.catalog).await?;
+        let recipe = Recipe::new("volume", dockerfile, Base::Built(base.into()), docker.platform());
+        let image = docker.image(&recipe).await?;
         let settings = docker.service_settings(&image, "worker").await?;
         let body = ContainerCreateBody {
-            host_config: Some(HostConfig { network_mode: None, pid_mode: None, ..settings }),
+            host_config: Some(HostConfig { network_mode: Some("none".into()), pid_mode: None, ..settings }),
+            cmd: Some(["sh", "-c", script].map(Into::into).into()),
             image: Some(image.name),
             ..Default::default()
         };
         let client = bollard::Docker::connect_with_defaults()?.negotiate_version().await?;
-        let id = client.create_container(None, body).await?.id;
-        let format = "{{ len .Mounts }} {{ .HostConfig.Tmpfs }}";
-        let seen = Ran::of(Command::new("docker").args(["inspect", "--format", format, &id]));
-        Ran::of(Command::new("docker").args(["rm", "--volumes", &id])).exits(0);
-        anyhow::Ok(seen)
+        let (id, mut failure) = (client.create_container(None, body).await?.id, String::new());
+        client.start_container(&id, None).await?;
+        docker.gauge(&id).watch(|reason| failure = reason.to_string()).await;
+        anyhow::Ok(failure)
     });
-    mounts.unwrap().unwrap().says("0 map[/data:");
+    assert_eq!(failure.unwrap().unwrap(), "exceeded the disk limit of 8.0 MiB");
+}
+
+#[test]
+fn little_is_kept_of_what_a_service_prints() {
+    let name = own_name();
+    let rest = service(
+        &name,
+        "echo serving; yes $(seq -s ' ' 200) | head -c 20000000; while :; do nc -l -p 7000 -e true; done",
+    );
+    let log = std::fs::read_to_string(cell(&shell(&rest, "true"), DOCKER)["log"].as_str().unwrap()).unwrap();
+    assert!(log.contains("199 200") && log.len() < 2 << 20, "{}", log.len());
 }

@@ -14,6 +14,9 @@ const IMPORT_BLOCK: &str = "import {\nto = workload_object.old\nid = \"http://st
 const HANG: &str = "resource \"terraform_data\" \"hang\" {\ninput = workload_object.made.id\n\
                     provisioner \"local-exec\" { command = \"wget -q http://store.example/hanging; sleep 900\" }\n}";
 
+const FAILS_ON_OLD_CORE: &str = "resource \"terraform_data\" \"stubborn\" {\ninput = workload_object.made.id\n\
+    provisioner \"local-exec\" {\nwhen = destroy\ncommand = \"terraform version | grep -q v1.9\"\n}\n}";
+
 /// A cloud that has `old`, and a scenario with `old`, `made` and `more`.
 fn account(more: &str, rest: &str) -> (Cloud, Folder) {
     let main = format!(
@@ -62,6 +65,9 @@ fn follow_advice(folder: &Folder, notice: &str) -> Ran {
 #[case::command("", format!("steps: [{IMPORT}, apply]"), "1 ok")]
 #[case::block(IMPORT_BLOCK, "steps: [apply]".into(), "1 ok")]
 #[case::script(IMPORT_BLOCK, "steps: [{ shell: terraform apply -auto-approve }]".into(), "1 ok")]
+#[case::workspace(IMPORT_BLOCK, "env: { TF_WORKSPACE: dev }\nsteps: [apply]".into(), "1 ok")]
+#[case::workspace_left(IMPORT_BLOCK, "steps: [apply, workspace new other]".into(), "1 ok")]
+#[case::broken_afterwards(IMPORT_BLOCK, "steps: [apply, { run: plan, files: { main.tf: '}' } }]".into(), "1 error")]
 #[case::timeout(HANG, format!("steps: [{IMPORT}, {{ run: apply, timeout: 10s }}]"), "1 timeout")]
 fn what_was_imported_stays_and_what_was_created_goes(
     #[case] more: &str,
@@ -81,13 +87,16 @@ fn an_imported_object_stays_even_if_it_depends_on_a_created_one() {
         "s.yaml",
         reversed.replace("name = var.old", r"name = var.old\ndepends_on = [workload_object.made]"),
     );
-    run(&cloud, &folder, "").exits(0).says("1 ok");
+    let ran = run(&cloud, &folder, "--format json").exits(0);
+    assert_eq!(ran.json()["cells"][0]["status"], "ok");
+    assert!(!ran.stdout.contains("resource_changes"), "the guard's plan is in the report");
     assert_cleaned(&cloud, &folder);
 }
 
 #[rstest]
 #[case::destroy("destroy")]
 #[case::replace("apply -var old=new")]
+#[case::by_a_variable("{ run: apply, env: { TF_CLI_ARGS_apply: -destroy } }")]
 #[case::saved_plan("plan -destroy -out saved, apply saved")]
 fn a_step_does_not_destroy_what_was_there_before(#[case] steps: &str) {
     let (cloud, folder) = account("", &format!("steps: [{IMPORT}, apply, {steps}]"));
@@ -95,18 +104,28 @@ fn a_step_does_not_destroy_what_was_there_before(#[case] steps: &str) {
     assert_cleaned(&cloud, &folder);
 }
 
-#[test]
-fn planted_state_is_not_destroyed_unless_that_is_allowed() {
-    let (cloud, folder) = account("", "");
-    let state = serde_json::json!({ "version": 4, "terraform_version": "1.9.8", "serial": 1, "lineage": "a", "resources": [{
+fn planted_state() -> serde_json::Value {
+    serde_json::json!({ "version": 4, "terraform_version": "1.9.8", "serial": 1, "lineage": "a", "resources": [{
         "mode": "managed", "type": "workload_object", "name": "old",
         "provider": "provider[\"registry.terraform.io/tfrepro/workload\"]",
         "instances": [{ "attributes": { "id": "http://store.example/old", "url": "http://store.example", "name": "old" } }],
-    }] });
-    let state = serde_json::Value::from(state.to_string());
-    let scenario =
-        folder.read("s.yaml").replace("files: {", &format!("files: {{ terraform.tfstate: {state},"));
-    folder.write("s.yaml", scenario + "steps: [apply, destroy]");
+    }] })
+}
+
+/// As [`account`], with `old` in the state.
+fn with_planted_state(rest: &str) -> (Cloud, Folder) {
+    let (cloud, folder) = account("", rest);
+    let state = serde_json::Value::from(planted_state().to_string());
+    folder.write(
+        "s.yaml",
+        folder.read("s.yaml").replace("files: {", &format!("files: {{ terraform.tfstate: {state},")),
+    );
+    (cloud, folder)
+}
+
+#[test]
+fn planted_state_is_not_destroyed_unless_that_is_allowed() {
+    let (cloud, folder) = with_planted_state("steps: [apply, destroy]");
     run(&cloud, &folder, "").exits(3).says("it would destroy workload_object.old");
     assert_cleaned(&cloud, &folder);
     run(&cloud, &folder, "--allow-destroy").exits(0);
@@ -115,30 +134,96 @@ fn planted_state_is_not_destroyed_unless_that_is_allowed() {
 
 #[test]
 fn another_version_destroys_what_the_cells_own_cannot() {
-    let fails_on_old_core = "resource \"terraform_data\" \"stubborn\" {\ninput = workload_object.made.id\n\
-        provisioner \"local-exec\" {\nwhen = destroy\ncommand = \"terraform version | grep -q v1.9\"\n}\n}";
     let steps = format!("steps: [{IMPORT}, {{ run: apply, with: {{ terraform: 1.5.7 }} }}]");
-    let (cloud, folder) = account(fails_on_old_core, &steps);
+    let (cloud, folder) = account(FAILS_ON_OLD_CORE, &steps);
     let result = run(&cloud, &folder, "--format json").exits(0).json();
     assert!(result["cells"][0]["findings"].to_string().contains("terraform=1.9.8"), "{result:#}");
     assert_cleaned(&cloud, &folder);
 }
 
-#[test]
-fn after_a_failed_destroy_the_person_is_told_how_to_finish_it() {
-    let (cloud, folder) = account(IMPORT_BLOCK, "steps: [apply]");
+#[rstest]
+#[case::plain("steps: [apply]")]
+#[case::workspace("env: { TF_WORKSPACE: dev }\nsteps: [apply]")]
+#[case::broken_afterwards("steps: [apply, { run: plan, ok_exit: 1, files: { main.tf: 'x = 1' } }]")]
+fn after_a_failed_destroy_the_person_is_told_how_to_finish_it(#[case] rest: &str) {
+    let (cloud, folder) = account(IMPORT_BLOCK, rest);
     cloud.contents().refuses = Some("DELETE");
-    let ran = run(&cloud, &folder, "").says("left these in a real account").says("workload_object.made [id=");
+    let ran = run(&cloud, &folder, "")
+        .exits(3)
+        .says("left these in a real account")
+        .says("workload_object.made [id=");
     cloud.contents().refuses = None;
     follow_advice(&folder, &ran.stderr).exits(0);
     assert_cleaned(&cloud, &folder);
 }
 
+#[test]
+fn what_is_left_is_named_without_a_granted_value() {
+    let more = "variable \"key\" {}\nresource \"workload_object\" \"keyed\" {\nurl = \"http://store.example\"\nname = var.key\n}";
+    let (cloud, folder) = account(more, &format!("steps: [{IMPORT}, apply]"));
+    cloud.contents().refuses = Some("DELETE");
+    let mut command =
+        tfrepro(&folder, &format!("run s.yaml --profile stand-in {} --pass-env TF_VAR_key", cloud.grant()));
+    let ran = Ran::of(command.env("TF_VAR_key", "tr0ub4dor-3")).exits(3);
+    assert!(
+        ran.stderr.contains("/<TF_VAR_key>]") && !(ran.stdout + &ran.stderr).contains("tr0ub"),
+        "{}",
+        ran.stderr
+    );
+}
+
 #[rstest]
-#[case::interrupted(rustix::process::Signal::INT)]
-#[case::killed(rustix::process::Signal::KILL)]
-fn an_interrupted_run_cleans_up_and_a_killed_one_is_reported(#[case] signal: rustix::process::Signal) {
-    let (cloud, folder) = account(HANG, &format!("steps: [{IMPORT}, apply]"));
+#[case::expected(usize::MAX, "ok_exit: 1", 0, "1 ok")]
+#[case::once(1, "", 3, "its plan could not be checked")]
+#[case::always(usize::MAX, "", 0, "1 error")]
+fn a_step_whose_plan_failed_is_not_applied(
+    #[case] failures: usize,
+    #[case] keys: &str,
+    #[case] code: i32,
+    #[case] want: &str,
+) {
+    let (cloud, folder) = with_planted_state(&format!("steps: [{{ run: apply -var old=new, {keys} }}]"));
+    (cloud.contents().refuses, cloud.contents().refusals_left) = (Some("GET"), Some(failures));
+    run(&cloud, &folder, "").exits(code).says(want);
+    assert_eq!(cloud.paths(), ["/old"]);
+}
+
+#[test]
+fn what_new_left_out_of_the_state_is_not_destroyed_for_being_written_again() {
+    let (cloud, folder) = with_planted_state("");
+    let scenario = tfrepro::scenario::Scenario::parse(&folder.read("s.yaml"), "s.yaml").unwrap();
+    let other = "resource \"terraform_data\" \"kept\" {}";
+    let kept = serde_json::json!({
+        "mode": "managed", "type": "terraform_data", "name": "kept",
+        "provider": "provider[\"terraform.io/builtin/terraform\"]", "instances": [{ "attributes": { "id": "1" } }],
+    });
+    let mut state = planted_state();
+    state["resources"].as_array_mut().unwrap().push(kept);
+    folder.write("own/terraform.tfstate", state.to_string());
+    folder.write("own/main.tf", format!("{}{other}", scenario.files.texts().last().unwrap().1));
+    let versions = "--set terraform=1.9.8 --set tfrepro/workload=1.0.0 --set image=alpine --profile stand-in";
+    let new = format!("new own -o s.yaml --force --state terraform_data.kept {versions} -- terraform apply");
+    folder.run(&new).exits(0);
+    run(&cloud, &folder, "").exits(3).says("/old], which may be from before the cell");
+    assert_eq!(cloud.paths(), ["/old"]);
+}
+
+#[rstest]
+#[case::interrupted(rustix::process::Signal::INT, "")]
+#[case::interrupted_and_another_version_has_to(rustix::process::Signal::INT, FAILS_ON_OLD_CORE)]
+#[case::killed(rustix::process::Signal::KILL, "")]
+fn an_interrupted_run_cleans_up_and_a_killed_one_is_reported(
+    #[case] signal: rustix::process::Signal,
+    #[case] more: &str,
+) {
+    let (more, core) = match more {
+        "" => (HANG.to_owned(), "1.9.8"),
+        _ => {
+            (format!("{more}\n{}", HANG.replace("workload_object.made", "terraform_data.stubborn")), "1.5.7")
+        }
+    };
+    let (cloud, folder) =
+        account(&more, &format!("steps: [{IMPORT}, {{ run: apply, with: {{ terraform: {core} }} }}]"));
     let mut command = tfrepro(&folder, &format!("run s.yaml --profile stand-in {}", cloud.grant()));
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let journal = || {

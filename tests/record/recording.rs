@@ -106,3 +106,18 @@ fn a_run_that_cannot_be_replayed_is_not_called_a_success() {
         .says("no reply to");
     Ran::of(&mut tfrepro(&folder, "record s.yaml -o other.yaml")).exits(2).says("--allow-host");
 }
+
+#[test]
+fn a_granted_value_is_replaced_also_when_a_part_of_it_already_was() {
+    let (cloud, folder) = (Cloud::start(), Folder::with_scenario(SCENARIO));
+    cloud.put("/about", "arn:aws:iam::210987654321:role/acme-corp");
+    let arguments = format!(
+        "record s.yaml -o r.yaml {} --pass-env STORE_TOKEN --pass-env DSN --pass-env ORG",
+        cloud.grant()
+    );
+    let mut command = tfrepro(&folder, &format!("{arguments} --replace acme-corp=example"));
+    Ran::of(command.env("STORE_TOKEN", TOKEN).env("ORG", "acme-corp").env("DSN", "app/S3cr3tPw(acme-corp)"))
+        .exits(0);
+    let text = folder.read("r.yaml");
+    assert!(!text.contains("S3cr3tPw") && text.contains("ORG: example"), "{text}");
+}

@@ -61,6 +61,9 @@ fn too_many_cells() -> String {
 #[case::nesting(format!("files: {{}}\nexpect: [{{ outputs: {{ x: {} }} }}]", "[".repeat(100_000)), "s.yaml:2:")]
 #[case::aliases(alias_bomb(), "s.yaml:")]
 #[case::one_large_alias(repeated_large_file(), "s.yaml:")]
+#[case::regexes(format!("files: {{}}\nmask: [{}]", r"'\w{100}', ".repeat(2000)), "s.yaml:2: the regexes so far")]
+#[case::holes(format!("files: {{}}\nhosts: {{ a.test: {{ routes: [request: {{ path: '{}' }}] }} }}", "/{a}".repeat(500)), "s.yaml:2: a path has at most")]
+#[case::addresses(format!("files: {{}}\nhosts: {{ {} }}", (0..1000).map(|at| format!("127.0.{}.{}: {{}},", at / 200, at % 200)).collect::<String>()), "more than 512 ports")]
 #[case::cells(too_many_cells(), "8000000 cells are more than the limit of 1000000")]
 fn input_past_a_limit_is_refused(#[case] scenario: String, #[case] message: &str) {
     let folder = Folder::with_scenario(&scenario);
@@ -117,4 +120,49 @@ fn a_block_with_endless_labels_is_passed_through() {
     let folder = Folder::new();
     folder.write("main.tf", format!("module {}{{}}\n", "a ".repeat(100_000)));
     folder.run("list main.tf --set terraform=1.9.8").exits(0).says("terraform=1.9.8");
+}
+
+#[test]
+fn a_few_folders_of_links_to_each_other_are_refused() {
+    let folder = Folder::new();
+    folder.write("main.tf", "");
+    (0..=12).for_each(|depth| std::fs::create_dir(folder.path(&format!("d{depth}"))).unwrap());
+    for (depth, link) in itertools::iproduct!(0..12, 0..10) {
+        std::os::unix::fs::symlink(format!("../d{}", depth + 1), folder.path(&format!("d{depth}/{link}")))
+            .unwrap();
+    }
+    folder.run("list .").exits(2).says("holds more than the limit");
+}
+
+#[test]
+fn a_file_that_is_overwritten_keeps_its_mode_and_a_device_is_refused() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = Folder::new();
+    let path = folder.write("private", "old");
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+    tfrepro::disk::create(&path, "new", true).unwrap();
+    assert_eq!(
+        (&*folder.read("private"), path.metadata().unwrap().permissions().mode() & 0o777),
+        ("new", 0o600)
+    );
+    std::os::unix::fs::symlink("/dev/null", folder.path("device")).unwrap();
+    assert!(
+        tfrepro::disk::create(&folder.path("device"), "new", true).is_err()
+            && folder.path("device").is_symlink()
+    );
+}
+
+#[rstest]
+#[case::in_the_project("exclude: [image: alpin]", "", 2, "matrix.yaml: there is no image `alpin`")]
+#[case::in_a_scenario("", "exclude: [image: Alpine]", 2, "s.yaml: there is no image `Alpine`")]
+#[case::of_another_project("", "exclude: [image: rocky]", 0, "image=ubuntu")]
+fn a_misspelt_image_in_a_condition_is_named(
+    #[case] project: &str,
+    #[case] keys: &str,
+    #[case] code: i32,
+    #[case] want: &str,
+) {
+    let folder = Folder::with_scenario(&format!("files: {{}}\n{keys}"));
+    folder.write("matrix.yaml", format!("matrix: {{ terraform: 1.9.8 }}\n{project}"));
+    folder.run("list s.yaml").exits(code).says(want);
 }

@@ -83,3 +83,19 @@ fn a_fast_run_writes_none_even_through_report() {
     folder.run("report 1.json --update").exits(2).says("--fast");
     assert!(!folder.path("snapshots").exists());
 }
+
+#[test]
+fn a_partial_run_accepts_what_varies_in_a_cell_that_it_skips() {
+    let folder = Folder::new();
+    let scenario = r#"
+matrix: { terraform: 1.9.8 }
+files: {}
+variants: { fixed: { env: { ID: a1 } }, random: {} }
+steps: [shell: 'echo id ${ID:-$(cat /proc/sys/kernel/random/uuid)} is up; echo ready']
+"#;
+    folder.write("scenarios/s.yaml", scenario);
+    folder.run("run --update").exits(0).says("id <varies> is up");
+    folder.run("run --set variant=fixed").exits(0).says("As expected");
+    folder.write("scenarios/s.yaml", scenario.replace("is up", "is down"));
+    folder.run("run --set variant=fixed").exits(1);
+}

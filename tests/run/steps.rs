@@ -1,6 +1,7 @@
 //! Steps: their own versions, files, variables and input, over one state.
 
 use crate::one_cell;
+use crate::support::Folder;
 use crate::support::each;
 
 #[test]
@@ -61,4 +62,31 @@ fn debug_keeps_the_cores_own_log() {
     let result = one_cell(crate::GREETING).json("run s.yaml --debug", 0);
     let log = std::path::Path::new(result["cells"][0]["log"].as_str().unwrap());
     assert!(std::fs::read_to_string(log.with_extension("debug.log")).unwrap().contains("[TRACE]"));
+}
+
+#[test]
+fn the_init_before_a_step_is_not_held_to_a_timeout_while_it_works() {
+    let folder = Folder::with_scenario(
+        "matrix: { terraform: 1.9.8 }\nfiles: { main.tf: '' }\nsteps: [{ shell: sleep 600, timeout: 1ms }]",
+    );
+    let steps = &folder.json("run s.yaml", 0)["cells"][0]["steps"];
+    assert_eq!((&steps[0]["id"], &steps[0]["status"]), (&"shell".into(), &"timeout".into()));
+}
+
+#[test]
+fn a_process_that_the_machine_cannot_start_gives_no_outcome() {
+    let folder = Folder::with_scenario(&format!(
+        "matrix: {{ terraform: 1.9.8 }}\nfiles: {{}}\nenv: {{ A: {} }}",
+        "x".repeat(200_000)
+    ));
+    folder.run("run s.yaml").exits(3).says("128 KiB for a script, argument or variable");
+}
+
+#[test]
+fn space_that_ran_out_and_was_freed_is_named() {
+    let folder = Folder::with_scenario(
+        "matrix: { terraform: 1.9.8 }\nfiles: {}\nsteps: [shell: 'cat /dev/zero >big || { rm big; false; }']",
+    );
+    folder.write("matrix.yaml", "limits: { disk: 8 MiB }");
+    folder.run("run s.yaml").exits(0).says("found no space left; the disk limit is 8.0 MiB");
 }

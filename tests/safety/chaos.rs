@@ -233,3 +233,25 @@ fn a_machine_that_runs_out_of_memory_gives_no_result(#[case] on: On) {
     eventually("the cgroup to empty", || fs::remove_dir(&machine).is_ok());
     ran.exits(3).says("ran out of memory");
 }
+
+#[rstest]
+fn no_image_is_kept_that_was_built_from_a_damaged_file(#[values("docker", "embedded")] engine: &str) {
+    use tfrepro::image::{Base, Recipe};
+    let folder = crate::support::Folder::new();
+    let mut options = tfrepro::Options { cache: Some(folder.path("store")), ..Default::default() };
+    options.engine.engine = Some(clap::ValueEnum::from_str(engine, false).unwrap());
+    let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
+    let build = async {
+        let engine = session.pool().await.unwrap().engine();
+        let mut recipe =
+            Recipe::new("damaged", "FROM scratch\nCOPY f /f\n", Base::Unmanaged, engine.platform());
+        let blob = session.store.put(&rand::random::<[u8; 16]>()).unwrap();
+        fs::write(&blob.path, [0; 16]).unwrap();
+        recipe.context.insert("f".into(), blob);
+        // The second would find the first one's image.
+        [engine.image(&recipe).await, engine.image(&recipe).await]
+    };
+    for built in tfrepro::runner::block_on(build).unwrap() {
+        assert!(built.is_err(), "{built:?}");
+    }
+}

@@ -63,3 +63,40 @@ fn the_output_of_all_steps_together_is_bounded() {
         json!({ "files": {}, "variants": { "many": { "steps": steps }, "few": { "steps": steps[..16] } } });
     assert_eq!(endings(On::Embedded, &scenario.to_string()), ["many error output", "few ok -"]);
 }
+
+#[test]
+fn a_limit_that_the_harness_meets_in_reading_a_steps_values_is_the_steps() {
+    let scenario = r#"
+files: { main.tf: 'resource "terraform_data" "a" { input = [for n in range(900) : format("%01000d", n)] }' }
+variants: { large: {} }
+watch: [values]
+"#;
+    assert_eq!(endings(On::Embedded, scenario), ["large error output"]);
+}
+
+#[test]
+fn waiting_for_another_cell_is_not_a_cells_time() {
+    let scenario = r#"
+files: {}
+variants:
+  patient: { steps: [shell: sleep 2, shell: 'true'] }
+  greedy: { steps: [shell: sleep 1, { shell: 'while :; do :; done', timeout: 1h }] }
+"#;
+    let rig = Rig::new(On::Embedded, scenario);
+    rig.folder.write("matrix.yaml", format!("{PROJECT}limits: {{ time: 8s }}"));
+    let cells = json!(rig.cells("--jobs 1"));
+    assert_eq!(crate::support::each(&cells, "status"), ["ok", "timeout"]);
+}
+
+#[test]
+fn the_logs_and_results_of_one_command_are_bounded() {
+    let variants: serde_json::Map<_, _> = (0..12).map(|at| (format!("v{at}"), json!({}))).collect();
+    let step = json!({ "shell": "yes $(seq -s ' ' 200) | head -c 2000000" });
+    let rig =
+        Rig::new(On::Embedded, &json!({ "files": {}, "variants": variants, "steps": [step] }).to_string());
+    rig.folder.write("matrix.yaml", format!("{PROJECT}limits: {{ store: 64 MiB }}"));
+    rig.run("run s.yaml").exits(3).says("raise `limits.store`");
+    let logs = walkdir::WalkDir::new(rig.store().join("runs")).into_iter().flatten();
+    let size: u64 = logs.map(|log| log.metadata().unwrap().len()).sum();
+    assert!((8 << 20..17 << 20).contains(&size), "{size}");
+}

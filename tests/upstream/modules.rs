@@ -175,3 +175,18 @@ fn a_remote_module_is_reduced_too() {
     let small = world.folder.read("small.yaml");
     assert!(small.contains("missing") && !small.contains("unused") && !small.contains("git::"), "{small}");
 }
+
+#[rstest::rstest]
+#[case::larger_than_a_frame(2, 0, "1 ok")]
+#[case::too_many_copies(9, 3, "256")]
+fn large_modules_run_up_to_their_limit(#[case] calls: usize, #[case] code: i32, #[case] want: &str) {
+    let (world, _) = world();
+    let data: Vec<u8> = (0..30 << 20).map(|at: u32| (at >> 20) as u8).collect();
+    let digest = tfrepro::store::Digest::of(&data);
+    let check =
+        format!("output \"o\" {{ value = regex(\"{digest}\", filesha256(\"${{path.module}}/data\")) }}");
+    world.server.serve("/big.zip", Reply::ok(zip(&[("main.tf", check.as_bytes()), ("data", &data)])));
+    let call = |at| format!("module \"m{at}\" {{ source = \"{}\" }}\n", world.server.url("/big.zip"));
+    world.folder.write("main.tf", (0..calls).map(call).collect::<String>());
+    world.run("run main.tf").exits(code).says(want);
+}

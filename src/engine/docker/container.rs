@@ -24,8 +24,8 @@ use crate::store::Blob;
 
 /// The label that names [`Docker::presence`].
 const OWNER: &str = "tfrepro.owner";
-/// A container that is still not started after this long has lost its owner.
-const ABANDONED: Duration = Duration::from_secs(60);
+/// A container of this age that is not running has lost its owner. A commit's build may take an hour.
+const ABANDONED: Duration = Duration::from_hours(2);
 
 impl Docker {
     pub(super) async fn start_worker(&self, image: &Image) -> Result<Pipe> {

@@ -10,7 +10,7 @@ use bollard::query_parameters::DownloadFromContainerOptionsBuilder;
 use futures::TryStreamExt;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::{Docker, LABEL, container};
+use super::{Docker, container};
 use crate::axis::Platform;
 use crate::engine::agent;
 use crate::image::{Base, Recipe};
@@ -46,7 +46,7 @@ impl Docker {
         let body = ContainerCreateBody {
             image: Some(image.name.clone()),
             entrypoint: Some(vec![inside.to_owned()]),
-            labels: Some([(LABEL.to_owned(), String::new())].into()),
+            labels: Some(self.labels()),
             ..ContainerCreateBody::default()
         };
         let guard = self.create(body).await?;

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::{Account, Folder, Object, state, versions};
+use super::site::{Site, WORKSPACE};
+use super::{Account, Object, state, versions};
 use crate::axis::Axis;
 use crate::engine::protocol::{Run, SCRATCH};
 use crate::matrix::Cell;
@@ -24,41 +25,40 @@ impl Bench<'_> {
     pub(in crate::runner) async fn clean_up(&mut self, account: &Account) {
         self.network.pause_tape(true);
         account.catch_up(&self.seat).await;
-        for (folder, objects) in account.owned() {
+        for (site, objects) in account.owned() {
             let _task = self
                 .session
                 .events
                 .task(format!("Destroying the {} that the cell created", count(objects.len(), "resource")));
-            if let Err(error) = self.destroy(account, &folder, &objects).await {
+            if let Err(error) = self.destroy(account, &site, &objects).await {
                 writeln!(self.log, "[clean-up: {error:#}]\n").ok();
             }
             account.catch_up(&self.seat).await;
         }
     }
 
-    async fn destroy(&mut self, account: &Account, folder: &Folder, objects: &[Object]) -> Result<()> {
+    async fn destroy(&mut self, account: &Account, site: &Site, objects: &[Object]) -> Result<()> {
         let file = format!("{SCRATCH}/clean-up");
         let targets = objects.iter().map(|object| format!("-target={}", object.address)).unique();
         let plan = ["plan", "-destroy", "-no-color", &format!("-out={file}")].map(str::to_owned);
-        self.run_core(folder, plan.into_iter().chain(account.variables(folder)).chain(targets)).await?;
+        let step = account.books().step;
+        self.run_core(site, plan.into_iter().chain(account.variables(&site.folder, step)).chain(targets))
+            .await?;
         // A target takes whatever depends on it along.
-        let shown = self.run_core(folder, ["show", "-json", &file].map(str::to_owned)).await?;
+        let shown = self.run_core(site, ["show", "-json", &file].map(str::to_owned)).await?;
         let doomed = state::doomed(&shown).context("cannot read the plan")?;
         ensure!(
             doomed.iter().all(|object| objects.contains(object)),
             "the plan would destroy more than the cell created"
         );
-        let applied = self.run_core(folder, ["apply", "-no-color", &file].map(str::to_owned)).await;
+        let applied = self.run_core(site, ["apply", "-no-color", &file].map(str::to_owned)).await;
         applied.map(drop)
     }
 
-    async fn run_core(
-        &mut self,
-        folder: &Folder,
-        words: impl IntoIterator<Item = String>,
-    ) -> Result<Vec<u8>> {
+    async fn run_core(&mut self, site: &Site, words: impl IntoIterator<Item = String>) -> Result<Vec<u8>> {
         let words = words.into_iter().collect_vec();
-        let run = self.command(self.core_argv([&folder[..], &words].concat()));
+        let mut run = self.command(self.core_argv([&site.folder[..], &words].concat()));
+        run.env.push((WORKSPACE.to_owned(), site.workspace.clone()));
         writeln!(self.log, "$ {}", run.argv.join(" "))?;
         let process = self.seat.spawn(Run { max_output: run.max_output * 8, ..run }).await?;
         let Ok(finished) = tokio::time::timeout(PATIENCE, process.finish()).await else {

@@ -8,6 +8,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::store::Digest;
 use crate::text::regex;
 
 /// A longer line is no progress message.
@@ -27,6 +28,10 @@ impl Object {
         Self { address, id: attributes["id"].as_str().map(str::to_owned) }
     }
 
+    pub fn mark(&self) -> Option<String> {
+        Some(Digest::of(format!("{} {}", self.kind()?, self.id.as_ref()?)).short(12).to_string())
+    }
+
     fn kind(&self) -> Option<&str> {
         regex!(r"([\w-]+)\.[\w-]+(?:\[[^\]]*\])?$").captures(&self.address)?.get(1).map(|kind| kind.as_str())
     }
@@ -41,6 +46,9 @@ impl fmt::Display for Object {
 
 #[derive(Debug, Default)]
 pub struct Ledger {
+    /// The marks of the person's objects that are in no planted state. To "create" one, as with a
+    /// bucket's policy, only overwrites it.
+    pub existing: BTreeSet<String>,
     line: Vec<u8>,
     /// Created, and not yet destroyed.
     made: Vec<Object>,
@@ -48,6 +56,8 @@ pub struct Ledger {
     begun: BTreeSet<String>,
     /// Those of them for which the core has not reported a failure either.
     unfinished: BTreeSet<String>,
+    /// Addresses at which a second creation began, while a part of the first may have existed.
+    retried: BTreeSet<String>,
     /// The object that an update or a destruction in progress began with.
     changing: Vec<Object>,
     /// Addresses that were planted or imported. Only its id can show that an object there is the cell's.
@@ -85,8 +95,14 @@ impl Ledger {
             (?:.*?\ \[id=(.*)\]$)?"#
         );
         let Some(found) = progress.captures(message) else { return false };
-        let sizes =
-            [self.made.len(), self.begun.len(), self.changing.len(), self.replaced.len(), self.brought.len()];
+        let sizes = [
+            self.made.len(),
+            self.begun.len(),
+            self.changing.len(),
+            self.replaced.len(),
+            self.brought.len(),
+            self.retried.len(),
+        ];
         if sizes.iter().any(|size| *size >= MAX_RESOURCES) {
             // With no room for more evidence, none of it can be trusted to destroy by.
             self.replaced.extend(self.made.iter().map(|object| object.address.clone()));
@@ -99,12 +115,15 @@ impl Ledger {
         match &found[2] {
             "Creating" => {
                 self.unfinished.insert(address.clone());
-                self.begun.insert(address);
+                self.retried.extend(self.begun.replace(address));
             }
             "Creation errored" => drop(self.unfinished.remove(&address)),
             "Creation complete" => {
                 self.unfinished.remove(&address);
                 self.begun.remove(&address);
+                if self.existed(&object) {
+                    self.replaced.insert(address.clone());
+                }
                 self.made.extend((!self.replaced.contains(&address)).then_some(object));
             }
             "Modifying" | "Destroying" => {
@@ -118,6 +137,9 @@ impl Ledger {
                     Some(at) if ended == "Destruction complete" => drop(self.made.remove(at)),
                     Some(at) => self.made[at] = object,
                     None if self.owns(&before) => self.begun.retain(|own| *own != address),
+                    None if ended == "Destruction complete"
+                        && !self.brought.contains(&address)
+                        && self.retried.remove(&address) => {}
                     None if ended == "Destruction complete" => {
                         self.made.retain(|own| own.address != address);
                         self.replaced.insert(address);
@@ -125,7 +147,11 @@ impl Ledger {
                     None => {}
                 }
             }
-            _ => self.plant(address),
+            importing => {
+                self.plant(address);
+                // A plan says the others, and may yet fail.
+                return importing == "Importing";
+            }
         }
         true
     }
@@ -149,7 +175,13 @@ impl Ledger {
 
     /// Whether `object` is known to be from before the cell.
     pub fn is_foreign(&self, object: &Object) -> bool {
-        self.replaced.contains(&object.address) || self.brought.contains(&object.address)
+        self.replaced.contains(&object.address)
+            || self.brought.contains(&object.address)
+            || self.existed(object)
+    }
+
+    fn existed(&self, object: &Object) -> bool {
+        !self.existing.is_empty() && object.mark().is_some_and(|mark| self.existing.contains(&mark))
     }
 
     /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.
@@ -159,8 +191,9 @@ impl Ledger {
         let missing = self.made.iter().enumerate().filter(|(at, _)| !known.contains(at));
         let cut_off =
             self.unfinished.iter().filter(|address| own.iter().all(|object| object.address != **address));
-        let doubtful =
-            others.iter().filter(|object| !self.is_foreign(object) || self.begun.contains(&object.address));
+        let doubtful = others
+            .iter()
+            .filter(|object| !self.brought.contains(&object.address) || self.begun.contains(&object.address));
         (own.iter().map(ToString::to_string))
             .chain(
                 missing
@@ -172,7 +205,7 @@ impl Ledger {
             )
             .chain(
                 doubtful
-                    .map(|object| format!("{object}, which no step reported creating: check it yourself")),
+                    .map(|object| format!("{object}, which may be from before the cell: check it yourself")),
             )
             .collect()
     }
@@ -223,6 +256,13 @@ mod tests {
         "1",
         false
     )]
+    #[case::replaces_its_own_tainted_object(
+        "t.a: Creating...\n",
+        "t.a: Creating...\nt.a: Creation complete [id=2]\nt.a: Destroying... [id=1]\nt.a: Destruction complete\n",
+        "t.a",
+        "2",
+        true
+    )]
     #[case::said_by_a_script(
         "t.b (local-exec): t.a: Creation complete after 0s [id=1]\n",
         "",
@@ -250,6 +290,14 @@ mod tests {
         assert!(!ledger.owns(&object("1")));
         ledger.hear(MADE.as_bytes());
         assert!(ledger.owns(&object("1")) && !ledger.owns(&object("0")));
+    }
+
+    #[test]
+    fn the_successor_of_an_unknown_object_is_listed() {
+        let mut ledger = Ledger::default();
+        ledger.hear(format!("t.a: Destroying... [id=0]\nt.a: Destruction complete\n{MADE}").as_bytes());
+        let left = ledger.left(&[Object { address: "t.a".into(), id: Some("1".into()) }]);
+        assert_eq!(left, ["t.a [id=1], which may be from before the cell: check it yourself"]);
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! Cells that reach a real account: what they created, and its removal.
 
 mod clean_up;
+mod destroyer;
 mod guard;
 mod journal;
 mod ledger;
+mod site;
 mod state;
 
 use std::collections::BTreeMap;
@@ -11,32 +13,32 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+pub(super) use guard::unchecked;
 use itertools::Itertools;
 pub use journal::{notices, settle};
 use serde_json::Value;
+pub use state::{EXISTING, marks};
 use tokio::sync::Notify;
 
 use self::journal::Journal;
 use self::ledger::{Ledger, Object};
+use self::site::{Folder, Site, WORKSPACE};
 use super::{Prepared, Session};
 use crate::axis::{Axes, Axis, Component, Selection, Selections};
 use crate::engine::Seat;
 use crate::engine::protocol::Tool;
 use crate::event::Events;
 use crate::matrix::{Cell, Grants, PlannedStep};
-use crate::scenario::{Action, CommandLine, File, FilePath, Scenario, Step};
+use crate::scenario::{Action, CommandLine};
+use crate::secrets::Redactor;
 
 /// The id of every cell that reaches no real host, and what a real id becomes in results.
 pub const PLAIN_ID: &str = "tfrepro00000000";
 /// The variables that hold the id.
 pub const ID_VARIABLES: [&str; 2] = ["TFREPRO_ID", "TF_VAR_tfrepro_id"];
-const STATE: &str = "terraform.tfstate";
 /// How soon after a core reports a change its state is read, and how often otherwise.
 const SOON: Duration = Duration::from_millis(50);
 const OFTEN: Duration = Duration::from_secs(2);
-
-/// The options that choose a core's folder, such as `-chdir=app`.
-type Folder = Vec<String>;
 
 /// One cell's dealings with real hosts. If anything is left when it is dropped, the person is told.
 pub struct Account {
@@ -47,6 +49,10 @@ pub struct Account {
     grants: Grants,
     /// The flags that choose the same project and profile.
     flags: Vec<String>,
+    /// The workspace that a granted variable chooses.
+    workspace: Option<String>,
+    /// An id or a key can hold a secret.
+    redactor: Redactor,
     journal: Journal,
     events: Events,
     changed: Notify,
@@ -56,21 +62,18 @@ pub struct Account {
 #[derive(Default)]
 struct Books {
     ledger: Ledger,
-    /// The last whole state of each folder.
-    states: BTreeMap<Folder, Value>,
+    /// The last whole state of each.
+    states: BTreeMap<Site, Value>,
     /// The last step that the cell entered.
     step: usize,
+    /// The last step whose configuration is known to work.
+    sound: usize,
 }
 
 impl std::fmt::Debug for Account {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.id)
     }
-}
-
-fn path_in(folder: &Folder, name: &str) -> String {
-    let inner = folder.iter().find_map(|option| option.strip_prefix("-chdir="));
-    format!("{}/{name}", inner.unwrap_or("."))
 }
 
 /// The versions of `step`, as axes.
@@ -85,9 +88,11 @@ impl Account {
         let id = format!("tfrepro{:08x}", rand::random::<u32>());
         let mut books = Books::default();
         for (_, text) in prepared.steps.iter().flat_map(|step| step.files.texts()).unique() {
-            let planted = state::objects(&serde_json::from_str(text).unwrap_or_default());
-            planted.into_iter().for_each(|object| books.ledger.plant(object.address));
+            let planted: Value = serde_json::from_str(text).unwrap_or_default();
+            state::objects(&planted).into_iter().for_each(|object| books.ledger.plant(object.address));
+            books.ledger.existing.extend(state::existing(&planted));
         }
+        let passed = grants.passed_env()?;
         let project = session.project.file.iter().map(|file| format!("--matrix={}", file.display()));
         Ok(Arc::new(Self {
             journal: Journal::open(&id)?,
@@ -95,6 +100,11 @@ impl Account {
             cell: prepared.cell.clone(),
             steps: prepared.steps.clone(),
             grants: grants.clone(),
+            redactor: Redactor::new(prepared.cell.scenario(), &passed)?,
+            workspace: passed
+                .into_iter()
+                .find(|(name, _)| name.as_str() == WORKSPACE)
+                .map(|(_, value)| value),
             flags: project.chain([format!("--profile={}", session.profile)]).collect(),
             events: session.events.clone(),
             changed: Notify::new(),
@@ -102,14 +112,22 @@ impl Account {
         }))
     }
 
-    pub fn hear(&self, output: &[u8]) {
-        if self.books().ledger.hear(output) {
-            self.changed.notify_one();
-        }
+    /// Says whether `output` told of a change.
+    pub fn hear(&self, output: &[u8]) -> bool {
+        let news = self.books().ledger.hear(output);
+        news.then(|| self.changed.notify_one()).is_some()
     }
 
-    pub fn enter(&self, step: usize) {
+    /// Looks at what the last step left, before the next can choose another workspace.
+    pub async fn enter(&self, step: usize, seat: &Seat) {
+        self.catch_up(seat).await;
         self.books().step = step;
+    }
+
+    /// The current step's configuration has worked.
+    pub fn vouch(&self) {
+        let books = &mut *self.books();
+        books.sound = books.step;
     }
 
     /// Keeps the journal up to date with the worker, until it is dropped.
@@ -129,14 +147,18 @@ impl Account {
             let read = seat.tool(Tool::Read { path, limit: crate::disk::MAX_INPUT.as_u64() }).await.ok()?;
             String::from_utf8(read.stdout).ok()
         };
+        let known = self.books().states.keys().cloned().collect_vec();
+        let named =
+            self.steps.iter().flat_map(|step| &step.env).filter(|(name, _)| name.as_str() == WORKSPACE);
+        let named = named.map(|(_, value)| value.to_string()).chain(self.workspace.clone()).collect_vec();
+        let mut sites = Vec::new();
         for folder in self.folders() {
-            let workspace = read(path_in(&folder, ".terraform/environment")).await.unwrap_or_default();
-            let name = match workspace.trim() {
-                "" | "default" => STATE.to_owned(),
-                own => format!("{STATE}.d/{own}/{STATE}"),
-            };
-            let state = read(path_in(&folder, &name)).await.and_then(|text| serde_json::from_str(&text).ok());
-            self.books().states.extend(state.map(|state| (folder, state)));
+            let selected = read(Site::new(&folder, "").selection()).await.unwrap_or_default();
+            sites.extend(named.iter().chain([&selected]).map(|workspace| Site::new(&folder, workspace)));
+        }
+        for site in sites.into_iter().chain(known).unique().collect_vec() {
+            let state = read(site.state()).await.and_then(|text| serde_json::from_str(&text).ok());
+            self.books().states.extend(state.map(|state| (site, state)));
         }
         if let Err(error) = self.write_journal() {
             self.events.note(format!("What the cell creates cannot be kept track of: {error:#}"));
@@ -165,6 +187,7 @@ impl Account {
             return None;
         }
         let (name, axes, lines) = (&self.cell.file.name, &self.cell.axes, left.join("\n  "));
+        let lines = self.redactor.text(&lines);
         let mut notice = format!("{name} ({axes}) left these in a real account:\n  {lines}\n");
         if !self.owned().is_empty() {
             let start = ["tfrepro", "run", &self.journal.scenario().to_string_lossy(), "--allow-destroy"]
@@ -185,75 +208,15 @@ impl Account {
         self.steps.iter().rev().map(of).unique().collect()
     }
 
-    /// The cell's own objects in each folder that has any.
-    fn owned(&self) -> Vec<(Folder, Vec<Object>)> {
-        let books = self.books();
-        let own = |folder: Folder| {
-            let mut objects = state::objects(books.states.get(&folder)?);
+    /// The cell's own objects in each state that has any, the last used folder first.
+    fn owned(&self) -> Vec<(Site, Vec<Object>)> {
+        let (books, folders) = (self.books(), self.folders());
+        let own = books.states.iter().filter_map(|(site, state)| {
+            let mut objects = state::objects(state);
             objects.retain(|object| books.ledger.owns(object));
-            (!objects.is_empty()).then_some((folder, objects))
-        };
-        self.folders().into_iter().filter_map(own).collect()
-    }
-
-    /// The `-var` and `-var-file` arguments that `folder` was last given.
-    fn variables(&self, folder: &Folder) -> Vec<String> {
-        let of = |step: &PlannedStep| {
-            let Action::Core(line) = &step.step.action else { return None };
-            let (own, _, arguments) = line.parts();
-            let is_flag = |word: &str| {
-                word.trim_start_matches('-')
-                    .split('=')
-                    .next()
-                    .is_some_and(|name| matches!(name, "var" | "var-file"))
-                    && word.starts_with('-')
-            };
-            let before = [""].into_iter().chain(arguments.iter().map(String::as_str));
-            let given = arguments
-                .iter()
-                .zip(before)
-                .filter(|(word, before)| is_flag(word) || (is_flag(before) && !before.contains('=')));
-            Some(given.map(|(word, _)| word.clone()).collect_vec())
-                .filter(|given| own == folder && !given.is_empty())
-        };
-        let step = self.books().step;
-        self.steps[..=step].iter().rev().find_map(of).unwrap_or_default()
-    }
-
-    /// A cell that destroys this one's objects, from states that hold nothing else.
-    fn destroyer(&self) -> Cell {
-        let step = &self.steps[self.books().step];
-        let mut files = step.files.clone();
-        files.0.retain(|path, _| !path.as_str().contains(STATE));
-        let mut steps = Vec::new();
-        for (folder, objects) in self.owned() {
-            let Ok(path) = path_in(&folder, STATE).parse::<FilePath>() else { continue };
-            let state = state::only(&self.books().states[&folder], |object| objects.contains(object));
-            files.0.insert(path, File::plain(format!("{state:#}\n")));
-            // With a refresh, some versions first carry out `import` blocks.
-            let words =
-                [folder.clone(), vec!["destroy".into(), "-refresh=false".into()], self.variables(&folder)];
-            steps.push(Step::core(CommandLine::of(words.concat())));
-        }
-        let id = ID_VARIABLES.iter().filter_map(|name| name.parse().ok().zip(self.id.parse().ok()));
-        let image = self.cell.axes.get(&Axis::Image).map(|image| (Axis::Image, image.clone()));
-        let axes =
-            versions(step).chain(image).fold(Axes::default(), |axes, (axis, value)| axes.with(&axis, value));
-        let original = self.cell.scenario();
-        let scenario = Scenario {
-            title: Some(format!("Destroy what {} left", self.cell.file.name)),
-            matrix: Selections::released(&axes),
-            files,
-            env: id.chain(step.env.clone()).collect(),
-            hosts: original.hosts_of(self.cell.axes.variant()),
-            services: original.services.clone(),
-            needs: original.needs.clone(),
-            tags: original.tags.clone(),
-            timeout: Some(crate::scenario::Period(clean_up::PATIENCE)),
-            steps,
-            ..Scenario::default()
-        };
-        Cell { file: Arc::new(self.cell.file.with(scenario)), axes }
+            (!objects.is_empty()).then(|| (site.clone(), objects))
+        });
+        own.sorted_by_key(|(site, _)| folders.iter().position(|folder| *folder == site.folder)).collect()
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {

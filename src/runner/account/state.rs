@@ -5,6 +5,19 @@ use serde_json::Value;
 
 use super::ledger::Object;
 
+/// The key of a planted state under which `new` marks the objects of the whole state that it left
+/// out. Cores pass over it.
+pub const EXISTING: &str = "tfrepro_existing";
+
+/// Something by which each object of `state` is known again, and which does not name it.
+pub fn marks(state: &Value) -> Vec<String> {
+    objects(state).iter().filter_map(Object::mark).collect()
+}
+
+pub fn existing(state: &Value) -> impl Iterator<Item = String> {
+    items(&state[EXISTING]).iter().filter_map(|mark| Some(mark.as_str()?.to_owned()))
+}
+
 fn items(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }

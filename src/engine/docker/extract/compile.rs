@@ -16,7 +16,7 @@ use itertools::Itertools;
 use tokio_util::io::ReaderStream;
 
 use crate::axis::Platform;
-use crate::engine::docker::{Docker, LABEL, container};
+use crate::engine::docker::{Docker, container};
 use crate::image::{Base, Recipe, Reference};
 use crate::source::Commit;
 
@@ -60,7 +60,7 @@ impl Docker {
             env: Some(env.into_iter().chain(own).collect()),
             user: Some("0:0".to_owned()),
             working_dir: Some("/src".to_owned()),
-            labels: Some([(LABEL.to_owned(), String::new())].into()),
+            labels: Some(self.labels()),
             attach_stdin: Some(true),
             open_stdin: Some(true),
             stdin_once: Some(true),
