@@ -8,6 +8,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use super::cost::Cost;
 use super::shelf::Kept;
@@ -30,7 +31,8 @@ struct Seen {
 
 #[derive(Default)]
 struct History {
-    seen: Vec<Seen>,
+    /// The first is in place, so that a cell that runs takes no new memory.
+    seen: SmallVec<[Seen; 1]>,
     cost: Option<Cost>,
     last_run: Option<Instant>,
     unavailable: Option<String>,
@@ -162,7 +164,6 @@ impl<'a> Study<'a> {
         match shelf.charge(size).and_then(|()| shelf.put(attempt)) {
             Ok(first) => {
                 let raw = knowledge.raw.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
-                history.seen.reserve_exact(1);
                 history.seen.push(Seen { raw, has_symptom, first, count: 1 });
             }
             Err(reason) => history.unavailable = Some(reason.to_string()),

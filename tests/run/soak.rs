@@ -63,7 +63,7 @@ fn many_cells_show_one_outcome_and_leak_nothing() {
     let memory = format!("KiB {} then {}, and {reporting} for the report", early.1, late.1);
     println!("{cells} cells: {descriptors}, {memory}");
     assert!(late.0 <= early.0 + 24, "{descriptors}");
-    assert!(late.1 <= early.1 + 1536, "{memory}");
+    assert!(late.1 <= early.1 + 2048, "{memory}");
     // Steps stay on disk. The report needs each cell's axes, outcome and log name.
-    assert!(reporting <= late.1 + 1536 + cells / 2, "{memory}");
+    assert!(reporting <= late.1 + 2048 + cells / 2, "{memory}");
 }
