@@ -142,6 +142,7 @@ impl RunResult {
 
     /// Does what needs all of a scenario's cells: its conditions, and its snapshot.
     pub(super) fn conclude(&mut self, snapshots: &Snapshots) -> Result<()> {
+        let complete = !self.is_incomplete();
         let mut by_scenario = self.cells.iter_mut().into_group_map_by(|cell| cell.scenario.clone());
         for scenario in &mut self.scenarios {
             let mut cells = by_scenario.remove(&scenario.name).unwrap_or_default();
@@ -150,7 +151,7 @@ impl RunResult {
             scenario.conditions =
                 explain::conditions(&grid, |id| self.outcomes.get(id).is_some_and(Outcome::is_fine));
             scenario.snapshot =
-                snapshots.check(scenario, self.provenance.profile, &mut cells, &self.outcomes)?;
+                snapshots.check(scenario, self.provenance.profile, &mut cells, &self.outcomes, complete)?;
         }
         Ok(())
     }

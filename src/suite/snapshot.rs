@@ -146,13 +146,15 @@ impl<'a> Snapshots<'a> {
         files.any(|file| file.file_name().to_string_lossy().ends_with(&format!("@{profile}.snap")))
     }
 
-    /// Compares `cells` with the scenario's snapshot, or writes them into it.
+    /// Compares `cells` with the scenario's snapshot, or writes them into it. Nothing is written
+    /// unless the run is `complete`, in every scenario.
     pub(super) fn check(
         &self,
         scenario: &ScenarioResult,
         profile: Profile,
         cells: &mut [&mut CellResult],
         outcomes: &BTreeMap<OutcomeId, Outcome>,
+        complete: bool,
     ) -> Result<SnapshotState> {
         let folder = self.folder(&scenario.path);
         let path = self.path(scenario, profile);
@@ -161,7 +163,6 @@ impl<'a> Snapshots<'a> {
             scenario.snapshot != SnapshotState::Deferred || path.exists(),
             "{shown} is not here; merge in a checkout"
         );
-        let complete = cells.iter().all(|cell| cell.status != Status::Unavailable);
         match self.mode {
             SnapshotMode::Update if !complete => return Ok(SnapshotState::Withheld),
             SnapshotMode::Update => std::fs::create_dir_all(&folder)?,

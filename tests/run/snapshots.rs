@@ -99,3 +99,15 @@ steps: [shell: 'echo id ${ID:-$(cat /proc/sys/kernel/random/uuid)} is up; echo r
     folder.write("scenarios/s.yaml", scenario.replace("is up", "is down"));
     folder.run("run --set variant=fixed").exits(1);
 }
+
+#[test]
+fn one_scenario_that_cannot_run_keeps_every_snapshot_from_being_written() {
+    let folder = Folder::new();
+    folder.write("scenarios/fine.yaml", format!("matrix: {{ terraform: 1.9.8 }}\n{GREETING}"));
+    folder.write(
+        "scenarios/needy.yaml",
+        format!("matrix: {{ terraform: 1.9.8 }}\nneeds: {{ env: [A] }}\n{GREETING}"),
+    );
+    folder.run("run --update").exits(3).says("was not written");
+    assert!(!folder.path("snapshots").exists());
+}
