@@ -149,7 +149,8 @@ pub fn facts(steps: &[StepResult], scenario: &Scenario, watched: impl Fn(Watch) 
     steps.iter().flat_map(of_step).collect()
 }
 
-/// Each mask sees the text as it was, so none can match, and multiply, what another left.
+/// Each mask sees the text as it was, so none can match, and multiply, what another left. Spans are
+/// joined mask by mask: `splice` would hold every match of every mask at once.
 fn masked(text: String, scenario: &Scenario) -> String {
     let mut spans: Vec<Range<usize>> = Vec::new();
     for mask in &scenario.mask {

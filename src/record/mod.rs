@@ -124,8 +124,9 @@ pub async fn record(
     ids.rewrite_all(&mut scenario)?;
     // A secret that holds an id is still one with that id replaced.
     let remains = secret.iter().filter_map(|(name, value)| Some((name.clone(), ids.remains_of(value)?)));
-    let secret = secret.iter().copied().cloned().chain(remains).collect_vec();
-    secret.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
+    let remains = remains.collect_vec();
+    remains.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
+    let secret = secret.into_iter().chain(&remains).collect_vec();
     scrubber.scenario(&mut scenario)?;
     scrub_binary_replies(&mut scenario.hosts, &mut scrubber);
 

@@ -153,7 +153,6 @@ impl Docker {
             hostname: Some(HOSTNAME.to_owned()),
             network_disabled: (!own_files.is_empty()).then_some(true),
             working_dir: Some("/".to_owned()),
-            labels: Some(self.labels()),
             healthcheck: Some(HealthConfig { test: strings(&["NONE"]), ..HealthConfig::default() }),
             attach_stdin: Some(true),
             attach_stdout: Some(true),

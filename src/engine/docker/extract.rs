@@ -5,12 +5,11 @@ mod compile;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::DownloadFromContainerOptionsBuilder;
 use futures::TryStreamExt;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::{Docker, container};
+use super::Docker;
 use crate::axis::Platform;
 use crate::engine::agent;
 use crate::image::{Base, Recipe};
@@ -43,16 +42,9 @@ impl Docker {
     /// Builds `recipe`, copies its file `inside` to `target`, and removes the image.
     pub async fn extract(&self, recipe: &Recipe, inside: &str, target: &Path) -> Result<()> {
         let image = self.build(recipe).await?;
-        let body = ContainerCreateBody {
-            image: Some(image.name.clone()),
-            entrypoint: Some(vec![inside.to_owned()]),
-            labels: Some(self.labels()),
-            ..ContainerCreateBody::default()
-        };
-        let guard = self.create(body).await?;
-        let copied = self.copy_out(&guard.name, inside, target).await;
-        container::remove(&self.client, &guard.name).await;
-        guard.dismiss();
+        let sample = self.create_sample(&image).await?;
+        let copied = self.copy_out(&sample.name, inside, target).await;
+        self.discard(sample).await;
         self.remove_image(&image.name).await;
         copied
     }

@@ -9,9 +9,9 @@ use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::CreateContainerOptionsBuilder;
 use tokio::process::{Child, Command};
 
-use super::Docker;
+use super::{Docker, container};
 use crate::axis::Platform;
-use crate::engine::agent;
+use crate::engine::{Image, agent};
 use crate::store::Blob;
 
 /// Runs its arguments once its input ends. The daemon may still be making the container, so it is
@@ -49,11 +49,24 @@ impl Docker {
         Ok(Guard { process: process.process_group(0).spawn().ok(), _agent: agent, name })
     }
 
-    /// Makes a container under a guard.
+    /// Makes a labelled container under a guard.
     pub(super) async fn create(&self, body: ContainerCreateBody) -> Result<Guard> {
         let guard = self.guard()?;
         let options = CreateContainerOptionsBuilder::new().name(&guard.name);
+        let body = ContainerCreateBody { labels: Some(self.labels()), ..body };
         self.client.create_container(Some(options.build()), body).await?;
         Ok(guard)
+    }
+
+    /// Makes a container only to read the files of `image`.
+    pub(super) async fn create_sample(&self, image: &Image) -> Result<Guard> {
+        let (image, entrypoint) = (Some(image.name.clone()), Some(vec!["/never-started".to_owned()]));
+        self.create(ContainerCreateBody { image, entrypoint, ..ContainerCreateBody::default() }).await
+    }
+
+    /// Returns when the container of `guard` is gone.
+    pub(super) async fn discard(&self, guard: Guard) {
+        container::remove(&self.client, &guard.name).await;
+        guard.dismiss();
     }
 }

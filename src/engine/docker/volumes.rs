@@ -4,11 +4,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use bollard::models::ContainerCreateBody;
-use bollard::query_parameters::{DownloadFromContainerOptionsBuilder, InspectImageOptions};
+use bollard::query_parameters::DownloadFromContainerOptionsBuilder;
 use futures::{Stream, TryStreamExt};
 
-use super::{Docker, container};
+use super::Docker;
 use crate::engine::Image;
 
 /// Enough of an archive to hold its first two headers.
@@ -18,23 +17,16 @@ impl Docker {
     /// A tmpfs for each that is empty. Only a real volume gets the image's files, so the others stay
     /// real, and are measured.
     pub(super) async fn volumes_in_memory(&self, image: &Image) -> Result<HashMap<String, String>> {
-        let config = self.client.inspect_image(&image.name, None::<InspectImageOptions>).await?.config;
+        let config = self.inspect(&image.name).await?.context("the image is gone")?.config;
         let mut mounts = HashMap::new();
         let Some(folders) = config.and_then(|config| config.volumes).filter(|all| !all.is_empty()) else {
             return Ok(mounts);
         };
-        let body = ContainerCreateBody {
-            image: Some(image.name.clone()),
-            entrypoint: Some(vec!["/never-started".to_owned()]),
-            labels: Some(self.labels()),
-            ..ContainerCreateBody::default()
-        };
-        let sample = self.create(body).await?;
+        let sample = self.create_sample(image).await?;
         for folder in folders {
             mounts.extend(self.tmpfs_like(&sample.name, &folder).await?.map(|options| (folder, options)));
         }
-        container::remove(&self.client, &sample.name).await;
-        sample.dismiss();
+        self.discard(sample).await;
         Ok(mounts)
     }
 

@@ -85,8 +85,10 @@ impl Bench<'_> {
         let words = [folder, &["show".into(), "-json".into(), file]].concat();
         let logged = self.log.len();
         let shown = self.execute(command(self, words), Purpose::Harness).await?;
-        // The document has the person's state in clear, and a step's log goes into reports.
-        self.log.truncate(if shown.success().is_some() { logged } else { self.log.len() });
+        if shown.success().is_some() {
+            // The document has the person's state in clear, and a step's log goes into reports.
+            self.log.truncate(logged);
+        }
         shown.success().and_then(state::doomed).map(Some).context("`show -json` failed")
     }
 }

@@ -115,7 +115,10 @@ impl Account {
     /// Says whether `output` told of a change.
     pub fn hear(&self, output: &[u8]) -> bool {
         let news = self.books().ledger.hear(output);
-        news.then(|| self.changed.notify_one()).is_some()
+        if news {
+            self.changed.notify_one();
+        }
+        news
     }
 
     /// Looks at what the last step left, before the next can choose another workspace.

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use tokio_util::io::ReaderStream;
 
 use crate::axis::Platform;
-use crate::engine::docker::{Docker, container};
+use crate::engine::docker::Docker;
 use crate::image::{Base, Recipe, Reference};
 use crate::source::Commit;
 
@@ -60,7 +60,6 @@ impl Docker {
             env: Some(env.into_iter().chain(own).collect()),
             user: Some("0:0".to_owned()),
             working_dir: Some("/src".to_owned()),
-            labels: Some(self.labels()),
             attach_stdin: Some(true),
             open_stdin: Some(true),
             stdin_once: Some(true),
@@ -69,8 +68,7 @@ impl Docker {
         };
         let guard = self.create(body).await?;
         let ended = tokio::time::timeout(PATIENCE, self.run_compiler(&guard.name, source, target)).await;
-        container::remove(&self.client, &guard.name).await;
-        guard.dismiss();
+        self.discard(guard).await;
         ended.ok().context("the build did not end within an hour")?
     }
 
