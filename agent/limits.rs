@@ -21,6 +21,12 @@ const AT_LIMIT: Counter = &[
     ("/sys/fs/cgroup/memory/memory.memsw.failcnt", ""),
 ];
 
+/// Under cgroup v1: the most memory that the container has ever used, and its limit.
+const PEAK_V1: &str = "/sys/fs/cgroup/memory/memory.max_usage_in_bytes";
+const LIMIT_V1: &str = "/sys/fs/cgroup/memory/memory.limit_in_bytes";
+/// The kernel charges memory in pieces as large as a huge page, so a peak can stop this short of the limit.
+const LARGEST_CHARGE: u64 = 4 << 20;
+
 /// Files, each with the key of its number.
 type Counter = &'static [(&'static str, &'static str)];
 
@@ -55,7 +61,7 @@ impl Meter {
 
     /// Whether a process was killed although its container was within its limit.
     pub fn was_starved(&self) -> bool {
-        count(KILLS) > self.kills && count(AT_LIMIT) == self.at_limit
+        count(KILLS) > self.kills && count(AT_LIMIT) == self.at_limit && !has_peaked_at_limit()
     }
 
     pub fn exceeded(&self) -> Option<Resource> {
@@ -63,6 +69,16 @@ impl Meter {
         let grown = refusals().into_iter().zip(self.refusals).position(|(now, before)| now > before);
         let full = || (sys::space(WORK).full || sys::space("/tmp").full).then_some(Resource::Disk);
         grown.map(|index| REFUSALS[index].0).or_else(full)
+    }
+}
+
+/// Whether the container has ever reached its memory limit under cgroup v1, where newer kernels do
+/// not count refusals. The peak cannot be reset, so such a worker must not serve another cell.
+pub fn has_peaked_at_limit() -> bool {
+    let number = |file: &str| proc::field(&proc::read(file), "");
+    match (number(PEAK_V1), number(LIMIT_V1)) {
+        (Some(peak), Some(limit)) => peak + LARGEST_CHARGE >= limit,
+        _ => false,
     }
 }
 

@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         ["unplug"] => interfaces::unplug(),
         // A reset kills every process that it can see, and a sandbox covers system folders.
         _ if std::process::id() != 1 => {
-            Err(io::Error::other("the agent has to be a container's first process"))
+            Err(std::io::Error::other("the agent has to be a container's first process"))
         }
         ["build", folder, program, ..] => sandbox::build(folder, program, &arguments[3..]),
         mode => settle(mode).inspect_err(|error| send(&failure(error))).and_then(|()| serve()),
@@ -93,6 +93,9 @@ fn serve() -> io::Result<()> {
             Request::Input { id, data } => runs.input(id, data),
             Request::Signal { id, signal } => runs.signal(id, signal),
             Request::SignalAll { signal } => sys::signal(sys::EVERYONE, signal),
+            Request::Reset if limits::has_peaked_at_limit() => {
+                answer(Err(io::Error::other("this worker has reached its memory limit before")));
+            }
             Request::Reset => {
                 children::kill_all();
                 runs = run::Runs::default();
