@@ -50,6 +50,10 @@ pub enum Cut {
     Bytes(Pointer, Range<usize>),
     /// An entry of one of its texts that is JSON.
     Inner(Pointer, Pointer),
+    /// As `Bytes`, with a placeholder in their place.
+    Replace(Pointer, Range<usize>, String),
+    /// As `Inner`, with a placeholder in its place.
+    ReplaceInner(Pointer, Pointer, String),
 }
 
 /// Cuts that are made together.
@@ -117,7 +121,9 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
         match cut {
             Cut::Entry(at) => entries.push(at),
             Cut::Bytes(at, span) => bytes.push((at, (span.clone(), String::new()))),
-            Cut::Inner(at, entry) => inner.push((at, entry)),
+            Cut::Replace(at, span, text) => bytes.push((at, (span.clone(), text.clone()))),
+            Cut::Inner(at, entry) => inner.push((at, (entry, None))),
+            Cut::ReplaceInner(at, entry, text) => inner.push((at, (entry, Some(text)))),
         }
     }
     let mut result = document.clone();
@@ -128,9 +134,17 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
         rewrite(at, splice(at.get(document).as_str().unwrap_or_default(), edits).into_owned());
     }
     for (at, entries) in inner.into_iter().into_group_map() {
-        let mut own = serde_json::from_str(at.get(document).as_str().unwrap_or_default()).unwrap_or_default();
-        remove(&mut own, &Pointer::default(), &entries.into_iter().collect());
-        rewrite(at, format!("{own:#}\n"));
+        let mut json: Value =
+            serde_json::from_str(at.get(document).as_str().unwrap_or_default()).unwrap_or_default();
+        let mut removed = std::collections::HashSet::new();
+        for (entry, placeholder) in entries {
+            match (placeholder, json.pointer_mut(&entry.0)) {
+                (Some(text), Some(value)) => *value = text.as_str().into(),
+                _ => _ = removed.insert(entry),
+            }
+        }
+        remove(&mut json, &Pointer::default(), &removed);
+        rewrite(at, format!("{json:#}\n"));
     }
     remove(&mut result, &Pointer::default(), &entries.into_iter().collect());
     result

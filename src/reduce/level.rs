@@ -5,9 +5,9 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::blocks;
 use super::cut::{Cut, Part, Pointer, Source, everywhere, files, sources, without};
-use crate::configuration::{Node, list_items, parse};
+use super::{blocks, placeholders};
+use crate::configuration::{LOCK_FILE, Node, list_items, parse};
 use crate::scenario::FilePath;
 use crate::text::regex;
 
@@ -27,6 +27,12 @@ pub enum Level {
     Items,
     /// Of a file that does not parse.
     Lines,
+    /// The whole text of a script or a data file, for a placeholder.
+    FileTexts,
+    /// The lines of a script or a short data file that cannot go whole.
+    ScriptLines,
+    /// Each string, for a placeholder.
+    Strings,
     Comments,
     Blanks,
 }
@@ -35,7 +41,11 @@ pub enum Level {
 pub fn levels() -> Vec<Level> {
     use Level::*;
     let large = [Unrelated, Providers, Files, Blocks, Steps, State, Settings];
-    large.into_iter().chain((0..8).map(Nested)).chain([Items, Lines]).collect()
+    large
+        .into_iter()
+        .chain((0..8).map(Nested))
+        .chain([Items, Lines, FileTexts, ScriptLines, Strings])
+        .collect()
 }
 
 /// What can be removed from one scenario at one level.
@@ -46,7 +56,11 @@ pub struct Offer<'a> {
     offered: Vec<usize>,
 }
 
-impl Offer<'_> {
+impl<'a> Offer<'a> {
+    fn all(document: &'a Value, parts: Vec<Part>) -> Self {
+        Self { document, offered: (0..parts.len()).collect(), parts }
+    }
+
     pub fn size(&self) -> usize {
         self.offered.len()
     }
@@ -78,6 +92,9 @@ impl Level {
                 };
                 return Offer { document, parts: blocks.parts, offered: offered.collect() };
             }
+            Self::FileTexts => return Offer::all(document, placeholders::of_files(document)),
+            Self::Strings => return Offer::all(document, placeholders::of_strings(document)),
+            Self::ScriptLines => script_lines(document),
             Self::Files => entries(files(document)),
             Self::Steps => entries(everywhere(document, &["steps/*", "by_version/*"])),
             Self::Settings => {
@@ -104,7 +121,7 @@ impl Level {
             }
             _ => cuts.into_iter().map_into().collect_vec(),
         };
-        Offer { document, offered: (0..parts.len()).collect(), parts }
+        Offer::all(document, parts)
     }
 
     fn within(self, source: &Source) -> Vec<Cut> {
@@ -153,13 +170,36 @@ impl Level {
                     .chain(matches(regex!(r"(.*\n|.+)")))
                     .collect()
             }
-            Self::Comments => matches(regex!(r"(?m)^([ \t]*(?:#|//).*\n|[ \t]*/\*(?s:.*?)\*/[ \t]*\r?\n)")),
+            Self::Comments => matches(regex!(
+                r#"(?m)^([ \t]*(?:#|//).*\n|[ \t]*/\*(?s:.*?)\*/[ \t]*\r?\n)|([ \t]+(?:#|//)[^"\r\n]*)\r?$"#
+            )),
             Self::Blanks => matches(regex!(
                 r"\A((?:\r?\n)+)|\{\r?\n((?:\r?\n)+)|\n((?:\r?\n)+)(?:[ \t]*\}|\z)|\n\r?\n((?:\r?\n)+)"
             )),
             _ => Vec::new(),
         }
     }
+}
+
+/// The lines of `shell` steps, and of files that are neither HCL nor JSON.
+fn script_lines(document: &Value) -> Vec<Cut> {
+    /// Most lines of a long file that is needed are needed too, and each would cost a run.
+    const MAX_LINES: usize = 200;
+    let mut texts = everywhere(document, &["steps/*/shell"]).into_iter().map(|(at, _)| at).collect_vec();
+    for source in sources(document) {
+        let is_json = serde_json::from_str::<Value>(source.text).is_ok();
+        if !is_native(&source.path) && !is_json && source.path.name() != LOCK_FILE {
+            texts.push(source.at);
+        }
+    }
+    let mut cuts = Vec::new();
+    for at in texts {
+        let lines = regex!(r".*\n|.+").find_iter(at.get(document).as_str().unwrap_or_default()).collect_vec();
+        if (2..=MAX_LINES).contains(&lines.len()) {
+            cuts.extend(lines.iter().map(|line| Cut::Bytes(at.clone(), line.range())));
+        }
+    }
+    cuts
 }
 
 /// What is written inside `node`, past its labels.

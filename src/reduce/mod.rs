@@ -4,6 +4,7 @@ mod blocks;
 mod cut;
 mod goal;
 mod level;
+mod placeholders;
 mod search;
 mod settle;
 
@@ -25,7 +26,7 @@ use crate::bisect::reported_cell;
 use crate::error::bad_input;
 use crate::matrix::{Cell, Matrix};
 use crate::runner::{Attempt, Session, Tweaks};
-use crate::scenario::{Scenario, ScenarioFile};
+use crate::scenario::{LiveInfrastructure, Scenario, ScenarioFile};
 use crate::store::Digest;
 use crate::text::count;
 
@@ -86,10 +87,21 @@ pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Reque
     session.events.note(format!("Keeping {}", goal.describe()));
 
     let mut start = cell.scenario().clone();
+    // The fingerprints would outlast the resources that they stand for. Without them, none is created.
+    if start.live_infrastructure.is_some() {
+        start.live_infrastructure = Some(LiveInfrastructure::unread());
+    }
     settle::keep_variants(&mut start, &goal.cells().map(|cell| &cell.axes).collect_vec());
     let deadline = Instant::now().checked_add(request.time_limit);
-    let search = Search { session, goal: &goal, deadline, verdicts: RefCell::default() };
+    let search = Search {
+        session,
+        goal: &goal,
+        deadline,
+        verdicts: RefCell::default(),
+        used_placeholders: false.into(),
+    };
     let mut scenario: Scenario = serde_json::from_value(search.run(serde_json::to_value(&start)?).await?)?;
+    scenario.made_up_values |= search.used_placeholders.get();
     settle::anchor(&mut scenario, &cell.axes, &session.set());
     scenario.repeat =
         scenario.repeat.max(goal.repeat().and_then(|tries| NonZero::new(tries.try_into().ok()?)));
@@ -146,6 +158,7 @@ struct Search<'a> {
     goal: &'a Goal<'a>,
     deadline: Option<Instant>,
     verdicts: RefCell<HashMap<Digest, bool>>,
+    used_placeholders: std::cell::Cell<bool>,
 }
 
 impl Search<'_> {
@@ -172,6 +185,9 @@ impl Search<'_> {
             let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
             if !removed.is_empty() {
                 document = offer.without(&removed);
+                if matches!(level, Level::FileTexts | Level::Strings) {
+                    self.used_placeholders.set(true);
+                }
                 let left = count(lines(&serde_json::from_value(document.clone())?), "line");
                 let runs = count(self.goal.runs.load(Ordering::Relaxed), "run");
                 task.replace(self.session.events.task(format!("{left} left after {runs}")));

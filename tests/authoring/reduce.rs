@@ -40,7 +40,10 @@ fn a_crash_is_dug_out_of_500_lines() {
         "steps": ["version", "plan -parallelism=3"],
     });
     let (folder, small) = reduce(original, "");
-    assert_eq!((paths(&small), file(&small, "main.tf")), (vec!["main.tf"], &*format!("{bug}}}\n")));
+    assert_eq!(
+        (paths(&small), file(&small, "main.tf")),
+        (vec!["main.tf"], &*format!("{bug}}}\n").replace("\"on\"", "\"text1\""))
+    );
     assert!(small.env.is_empty() && small.hosts.is_empty() && small.steps.is_empty());
     assert_eq!(small.matrix.to_string(), "{ terraform: 1.9.1 }");
     assert_eq!(folder.json("run small.yaml", 0)["cells"][0]["status"], "crash");
@@ -81,7 +84,18 @@ fn state_and_modules_shrink() {
     let (_, small) = reduce(original, "");
     assert_eq!(file(&small, "m/main.tf"), "variable \"x\" {}\noutput \"b\" { value = var.x }\n");
     let left: Value = serde_json::from_str(file(&small, "terraform.tfstate")).unwrap();
-    assert_eq!(left["resources"], json!([resources[1]]));
+    assert_eq!(each(&left["resources"], "name"), ["b"]);
+}
+
+#[test]
+fn strings_and_scripts_that_the_bug_does_not_need_become_placeholders() {
+    let main = "locals {\n  hosts = { primary = \"db.acme.example\" } # Acme's own\n}\n\
+                output \"a\" {\n  value = \"acme-${file(\"start.sh\")}-${upper(<<-EOT\n    acme notes\n  EOT\n)}${element([], length(local.hosts.primary))}\"\n}\n";
+    let files = json!({ "main.tf": main, "start.sh": "#!/bin/sh\nssh admin@acme.example\n" });
+    let (folder, small) = reduce(json!({ "matrix": { "terraform": "1.9.8" }, "files": files }), "");
+    let text = folder.read("small.yaml");
+    assert!(!text.to_lowercase().contains("acme") && small.made_up_values, "{text}");
+    folder.run("run small.yaml").exits(0).says("empty list");
 }
 
 #[test]
