@@ -7,6 +7,7 @@
 //! }
 //! ```
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use crate::report::{Format, Report};
 use crate::runner::{Options, Session, block_on};
 use crate::scenario::ScenarioFile;
 use crate::suite::{self, RunResult, SnapshotMode, SnapshotState, Snapshots};
+use crate::text::inert;
 
 /// Runs the scenarios at `path`, a file or a folder, and fails with their report unless each is
 /// checked and as expected.
@@ -34,7 +36,7 @@ pub fn check_with(path: impl AsRef<Path>, options: Options) -> Result<()> {
     let mode = match &*update {
         "always" | "force" | "1" => SnapshotMode::Update,
         "new" => SnapshotMode::Propose,
-        _ if update == "no" || std::env::var_os("CI").is_some() => SnapshotMode::Compare,
+        _ if update == "no" || is_ci() => SnapshotMode::Compare,
         _ => SnapshotMode::Propose,
     };
     let session = Session::new(options, Events::default())?;
@@ -53,10 +55,18 @@ pub fn check_with(path: impl AsRef<Path>, options: Options) -> Result<()> {
     }
     if result.differs() || result.is_incomplete() {
         let mut text = Vec::new();
+        for leftover in &result.leftovers {
+            writeln!(text, "{}\n", inert(leftover))?;
+        }
         Report::Run(result).write(Format::Text, false, &mut text)?;
         bail!("{}", String::from_utf8(text)?);
     }
     Ok(())
+}
+
+/// Reads the variable `CI` as insta does.
+fn is_ci() -> bool {
+    std::env::var("CI").is_ok_and(|value| !matches!(value.as_str(), "" | "0" | "false"))
 }
 
 /// Runs the scenarios at `path` and returns what they showed, for tests with checks of their own.
@@ -70,7 +80,12 @@ fn run_in(session: &Session, path: &Path, mode: SnapshotMode) -> Result<RunResul
         block_on(async {
             let result = suite::run(session, &files, None, mode).await;
             session.close().await;
-            result
+            match result {
+                Err(error) if !session.leftovers().is_empty() => {
+                    Err(error.context(session.leftovers().join("\n")))
+                }
+                result => result,
+            }
         })?
     };
     // On a thread of its own, so that it can be called from an async test too.

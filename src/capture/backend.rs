@@ -13,7 +13,9 @@ const REMOTE: [&str; 2] = ["backend", "cloud"];
 
 impl Draft {
     /// Removes every `backend` and `cloud` block, and keeps the numbers of the lines after it.
-    pub fn remove_backends(&mut self) {
+    /// Says whether there was any.
+    pub fn remove_backends(&mut self) -> bool {
+        let mut found = false;
         for (path, file) in self.scenario.files.0.iter_mut().filter(|(path, _)| path.is_configuration()) {
             let Some(text) = file.text() else { continue };
             let without =
@@ -21,8 +23,10 @@ impl Draft {
             if let Some(without) = without {
                 self.notes.push(format!("The backend in {path} was left out."));
                 *file = file.rewritten(without);
+                found = true;
             }
         }
+        found
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Command {
     pub program: Option<String>,
     pub chdir: PathBuf,
     pub subcommand: String,
+    /// Whether a flag puts the state somewhere else than in the folder.
+    pub names_state: bool,
     arguments: Vec<String>,
 }
 
@@ -36,7 +38,13 @@ impl Command {
             ));
         }
         let chdir = global.iter().find_map(|flag| flag.strip_prefix("-chdir=")).unwrap_or_default().into();
-        Ok(Self { program, chdir, subcommand: subcommand.to_owned(), arguments: arguments.to_vec() })
+        Ok(Self {
+            program,
+            chdir,
+            subcommand: subcommand.to_owned(),
+            names_state: false,
+            arguments: arguments.to_vec(),
+        })
     }
 
     /// Takes the files that the arguments name, and drops the arguments that only mean something here.
@@ -58,6 +66,7 @@ impl Command {
                     if flag.starts_with('-') =>
                 {
                     value();
+                    self.names_state |= matches!(flag.trim_start_matches('-'), "state" | "backend-config");
                     folder.notes.push(format!("{flag} was left out of the command."));
                 }
                 _ if self.subcommand == "apply" && folder.root.join(&word).is_file() => {

@@ -3,6 +3,7 @@
 mod backend;
 mod command;
 mod folder;
+mod live;
 mod paths;
 mod reach;
 mod setting;
@@ -29,8 +30,8 @@ pub struct Request {
     /// Take this resource or module from the state, with what it depends on
     #[arg(long, value_name = "ADDRESS")]
     pub state: Vec<String>,
-    /// The state to take them from, such as the output of `terraform state pull` [default: the local one]
-    #[arg(long, value_name = "FILE", requires = "state")]
+    /// The folder's state, such as the output of `terraform state pull` [default: the local one]
+    #[arg(long, value_name = "FILE")]
     pub state_file: Option<PathBuf>,
     /// Take this file or folder too, even if it is ignored (relative to DIR)
     #[arg(long, value_name = "PATH")]
@@ -90,7 +91,11 @@ pub async fn capture(request: &Request) -> Result<Draft> {
     let (files, chdir, left_out) = folder.finish()?;
     let mut draft =
         Draft { scenario: Scenario { files, ..Scenario::default() }, notes: [left_out, notes].concat() };
-    draft.remove_backends();
+    let has_backend = draft.remove_backends() || command.names_state;
+    if let Some(live) = live::infrastructure(&root, request.state_file.as_deref(), has_backend) {
+        draft.notes.push(live::note(&live));
+        draft.scenario.live_infrastructure = Some(live);
+    }
     draft.scenario.steps = vec![Step::core(command.line(&chdir))];
     setting::image(&mut draft);
     setting::core(&mut draft, &root, command.program.as_deref()).await;

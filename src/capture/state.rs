@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::disk;
 use crate::error::bad_input;
-use crate::runner::{EXISTING, marks};
-use crate::text::{regex, shorten};
+use crate::runner::without_keys;
+use crate::text::shorten;
 
 /// Where the local backend keeps the state of `workspace`.
 pub(super) fn local_path(workspace: Option<&str>) -> PathBuf {
@@ -28,7 +28,6 @@ pub(super) fn extract(source: &Path, addresses: &[String]) -> Result<String> {
     let bytes = std::fs::read(source).map_err(|error| bad_input!("cannot read {name}: {error}; {advice}"))?;
     let mut state: Value = serde_json::from_str(&disk::decode(&bytes, &name)?)
         .map_err(|error| bad_input!("{name} is not a state: {error}"))?;
-    let mut left_out: BTreeSet<_> = marks(&state).into_iter().collect();
     let Some(Value::Array(mut resources)) = state.get_mut("resources").map(Value::take) else {
         return Err(bad_input!("{name} is not a plain state of Terraform 0.12 or later; {advice}"));
     };
@@ -67,14 +66,10 @@ pub(super) fn extract(source: &Path, addresses: &[String]) -> Result<String> {
     resources.retain(|resource| !instances(resource).is_empty());
     let [version, writer, serial, lineage] =
         ["version", "terraform_version", "serial", "lineage"].map(|key| &state[key]);
-    let mut part = json!({
+    let part = json!({
         "version": version, "terraform_version": writer, "serial": serial, "lineage": lineage,
         "outputs": {}, "resources": resources,
     });
-    marks(&part).iter().for_each(|mark| _ = left_out.remove(mark));
-    if !left_out.is_empty() {
-        part[EXISTING] = left_out.into_iter().collect();
-    }
     Ok(format!("{part:#}\n"))
 }
 
@@ -87,9 +82,4 @@ fn address(resource: &Value, instance: &Value) -> String {
     let block = [resource["module"].as_str(), data, resource["type"].as_str(), resource["name"].as_str()];
     let key = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
     block.iter().flatten().join(".") + &key
-}
-
-/// The address of the block that made an instance, which is how dependencies are written.
-fn without_keys(address: &str) -> String {
-    regex!(r#"\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\]"#).replace_all(address, "").into_owned()
 }

@@ -76,7 +76,7 @@ impl Context {
             session.close().await;
         }
         self.progress.clear();
-        let left_behind = self.session.get().is_some_and(Session::left_behind);
+        let left_behind = self.session.get().is_some_and(|session| !session.leftovers().is_empty());
         result.map(|exit| if left_behind && exit == Exit::Matched { Exit::CouldNotRun } else { exit })
     }
 

@@ -36,7 +36,9 @@ impl Output {
     pub fn scrub(&self, draft: &mut Draft, context: &Context) -> Result<()> {
         if !self.keep_secrets {
             let mut scrubber = Scrubber::default();
+            let original = draft.scenario.clone();
             scrubber.scenario(&mut draft.scenario)?;
+            draft.scenario.made_up_values |= draft.scenario != original;
             draft.notes.iter_mut().for_each(|note| *note = scrubber.text("notes", note));
             scrubber.summary().iter().for_each(|summary| context.tell(summary));
         }

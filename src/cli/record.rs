@@ -17,6 +17,7 @@ const EXAMPLES: &str = "\
 Examples:
   tfrepro record bug.yaml -o recorded.yaml --allow-host '*.amazonaws.com' \\
       --pass-env AWS_ACCESS_KEY_ID --pass-env AWS_SECRET_ACCESS_KEY
+  tfrepro record apply.yaml -o recorded.yaml --allow-write --allow-host ...
   tfrepro record bug.yaml -o recorded.yaml --extend --set hashicorp/aws=5.70.0 --allow-host ...";
 
 /// Run one cell against real hosts, and write a scenario that replays them offline

@@ -57,9 +57,6 @@ impl Render {
                 foreign.path.display()
             ));
         }
-        if let Some((name, _)) = shards.iter().find(|(_, shard)| self.update && shard.provenance.fast) {
-            return Err(bad_input!("{name} was run with --fast, so no snapshot is written from it"));
-        }
         let mode = if self.update { SnapshotMode::Update } else { SnapshotMode::Compare };
         context.emit(&Report::Run(suite::merge(shards, &Snapshots::new(project, mode))?))
     }

@@ -108,7 +108,7 @@ pub fn syntax_error(text: &str) -> Option<SyntaxError> {
     parse_native(text).err()
 }
 
-pub(super) fn parse_native(text: &str) -> Result<Body, SyntaxError> {
+pub fn parse_native(text: &str) -> Result<Body, SyntaxError> {
     // Terraform accepts a byte-order mark. Spaces of its length keep the offsets right.
     let text = text.replacen('\u{feff}', "   ", usize::from(text.starts_with('\u{feff}')));
     hcl_edit::parser::parse_body(&text)

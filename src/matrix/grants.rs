@@ -20,7 +20,10 @@ pub struct Grants {
     /// NAME=URL says where it really is
     #[arg(long, value_name = "NAME[:PORT][=URL]", global = true)]
     pub allow_host: Vec<HostGrant>,
-    /// Let steps destroy or replace real resources that their cell did not create
+    /// Let steps create objects at a real host, and change those that their cell created
+    #[arg(long, global = true)]
+    pub allow_write: bool,
+    /// As --allow-write, and let steps update, replace or destroy objects that already existed
     #[arg(long, global = true)]
     pub allow_destroy: bool,
     /// Let a scenario run this image as a service; with no tag, at any tag
@@ -42,6 +45,19 @@ pub struct ProjectGrants {
     pub hosts: Vec<HostGrant>,
     pub services: Vec<ImageName>,
     pub env: Vec<EnvName>,
+    /// As `--allow-write`.
+    pub write: bool,
+}
+
+/// What a cell may change at a real host. Each level includes the one before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WriteAccess {
+    /// It only reads.
+    None,
+    /// It may create objects, and change or destroy those.
+    CreatedObjects,
+    /// It may also change or destroy objects that existed before it ran.
+    ExistingObjects,
 }
 
 /// A real host that cells may reach.
@@ -120,6 +136,9 @@ impl Grants {
     pub fn for_scenario(&self, file: &ScenarioFile, project: &Project) -> Self {
         let (mut grants, standing, needs) = (self.clone(), &project.settings.grants, &file.scenario.needs);
         let asks = !crate::yaml::is_default(needs) || !file.scenario.services.is_empty();
+        if standing.write && project.has_scenario(&file.path) {
+            grants.allow_write = true;
+        }
         if asks && project.has_scenario(&file.path) {
             // Where two cover a name, the narrower decides where it leads.
             let hosts = standing.hosts.iter().sorted_by_key(|grant| grant.endpoint.host.breadth());
@@ -132,6 +151,17 @@ impl Grants {
             grants.pass_env = variables.unique().cloned().collect();
         }
         grants
+    }
+
+    /// How much a cell may change at a real host.
+    pub fn write_access(&self) -> WriteAccess {
+        if self.allow_destroy {
+            WriteAccess::ExistingObjects
+        } else if self.allow_write {
+            WriteAccess::CreatedObjects
+        } else {
+            WriteAccess::None
+        }
     }
 
     /// The flags that grant the same hosts, services and variables.

@@ -73,7 +73,7 @@ pub async fn record(
 ) -> Result<Recording> {
     let live = cell.edited(|scenario| scenario.hosts.retain(|_, host| !is_recorded(host)));
     let grants = session.grants(&live);
-    grants.check(live.scenario()).map_err(|error| bad_input!("{error}"))?;
+    session.check_grants(&live).map_err(|error| bad_input!("{error}"))?;
     if !session.is_live(&live) {
         return Err(bad_input!(
             "name the real hosts to record with --allow-host; a mocked host is not recorded"
@@ -129,6 +129,8 @@ pub async fn record(
     let secret = secret.into_iter().chain(&remains).collect_vec();
     scrubber.scenario(&mut scenario)?;
     scrub_binary_replies(&mut scenario.hosts, &mut scrubber);
+
+    scenario.made_up_values |= scenario.files != loaded.files;
 
     let text = scenario.to_yaml()?;
     if let Some((name, _)) = secret.iter().find(|(_, value)| value.len() >= DISTINCT && text.contains(value))

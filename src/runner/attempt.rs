@@ -77,7 +77,7 @@ impl Session {
     /// Runs `cell` once. It fails only if there is no engine, or on [`Interrupted`].
     pub async fn attempt(&self, cell: &Cell, tweaks: &Tweaks) -> Result<Attempt> {
         self.pool().await?;
-        if let Err(reason) = self.grants(cell).check(cell.scenario()) {
+        if let Err(reason) = self.check_grants(cell) {
             return Ok(Attempt::unavailable(&reason));
         }
         let result = self.attempt_with_retries(cell, tweaks).await;

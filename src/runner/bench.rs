@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -58,7 +57,10 @@ impl<'a> Bench<'a> {
     pub async fn open(session: &'a Session, prepared: &'a Prepared, tweaks: Tweaks) -> Result<Self> {
         let scenario = prepared.cell.scenario();
         let grants = session.grants(&prepared.cell);
-        grants.check(scenario)?;
+        // A clean-up destroys only what its cell was allowed to create.
+        if tweaks.cleans.is_none() {
+            session.check_grants(&prepared.cell)?;
+        }
         let directory = Session::directory(&prepared.cell, &grants);
         let mut reach = Reach { passed_env: grants.passed_env()?, ..Reach::default() };
         let redactor = Redactor::new(scenario, &reach.passed_env)?;
@@ -229,9 +231,10 @@ impl<'a> Bench<'a> {
         }
         if let Some(account) = self.reach.account.as_ref().filter(|_| self.tweaks.cleans.is_none()) {
             self.findings.extend(Box::pin(self.session.clean_up_elsewhere(account)).await);
-            let notice = account.notice();
-            self.session.left_behind.fetch_or(notice.is_some(), Ordering::Relaxed);
-            self.findings.extend(notice);
+            if let Some(notice) = account.notice() {
+                self.session.add_leftover(notice.clone());
+                self.findings.push(notice);
+            }
         }
         let debug = alive.and(debug)?.unwrap_or_default();
         let (log, debug) = (self.redactor.text(&self.log), String::from_utf8_lossy(&debug));

@@ -22,7 +22,7 @@ mod step;
 mod study;
 mod terminal;
 
-pub use account::{EXISTING, PLAIN_ID, marks};
+pub use account::{PLAIN_ID, fingerprints, without_keys};
 pub use attempt::{Attempt, Interrupted, Tweaks};
 pub use bench::Bench;
 pub use course::Course;

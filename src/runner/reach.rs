@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::account::{Account, PLAIN_ID};
+use super::account::{Account, PLAIN_ID, Policy};
 use super::services::Services;
 use super::{Attempt, Bench, Session};
 use crate::error::bad_input;
@@ -49,6 +49,17 @@ impl Session {
     /// What `cell` was granted.
     pub fn grants(&self, cell: &Cell) -> Grants {
         self.options.grants.for_scenario(&cell.file, &self.project)
+    }
+
+    /// Fails, naming the flags, unless `cell` has been granted all that it asks for and could do.
+    pub fn check_grants(&self, cell: &Cell) -> Result<()> {
+        let grants = self.grants(cell);
+        grants.check(cell.scenario())?;
+        if self.is_live(cell) {
+            let steps = cell.scenario().steps_of(cell.axes.variant());
+            Policy::new(cell, grants.write_access()).check_steps(&steps)?;
+        }
+        Ok(())
     }
 
     /// Whether `cell` can reach a real host. Running it may cost money and change things, so it is

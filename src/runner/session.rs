@@ -1,7 +1,6 @@
 //! Everything that the cells of one command share.
 
 use std::num::NonZero;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -34,8 +33,8 @@ pub struct Session {
     pub events: Events,
     /// Cancel it, and running steps are interrupted, given time to write their state, and killed.
     pub interrupt: CancellationToken,
-    /// Whether a cell has left something in a real account.
-    pub(super) left_behind: AtomicBool,
+    /// A notice for each cell that has left something in a real account.
+    leftovers: Mutex<Vec<String>>,
     /// The cells that have yet to clean a real account up.
     pub(super) unsettled: TaskTracker,
     pub(super) built: BuiltImages,
@@ -89,7 +88,7 @@ impl Session {
             ),
             images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
             logs: Logs::new(&store, room),
-            left_behind: AtomicBool::new(false),
+            leftovers: Mutex::default(),
             unsettled,
             built: BuiltImages::default(),
             interrupt: CancellationToken::new(),
@@ -144,9 +143,13 @@ impl Session {
         if own { self.lock.save() } else { Ok(()) }
     }
 
-    /// Whether any cell left something in a real account. The person has been told what.
-    pub fn left_behind(&self) -> bool {
-        self.left_behind.load(Ordering::Relaxed)
+    /// What cells have left in real accounts, and how to remove it.
+    pub fn leftovers(&self) -> Vec<String> {
+        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn add_leftover(&self, notice: String) {
+        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner).push(notice);
     }
 
     /// Ends when no cell holds a worker, or has a real account to clean up.

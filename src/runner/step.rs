@@ -7,6 +7,7 @@ use super::execute::{Executed, Purpose};
 use super::{Bench, account};
 use crate::axis::StepId;
 use crate::engine::protocol::Run;
+use crate::matrix::WriteAccess;
 use crate::outcome::StepResult;
 use crate::scenario::{Action, ChangeAction, CommandLine, Status, Watch};
 use crate::terraform::{self, Core, Diagnostic, Invocation, Reading, Said, Severity};
@@ -69,7 +70,16 @@ impl Bench<'_> {
     }
 
     fn invocation(&self, line: &CommandLine) -> Result<Invocation> {
-        Ok(self.course.invocation(self.core()?, line))
+        let mut invocation = self.course.invocation(self.core()?, line);
+        // Locking a remote state writes to it, and a step that is killed would leave it locked.
+        if let Some(account) = self.account()
+            && account.policy.remote_state
+            && account.policy.access == WriteAccess::None
+            && line.subcommand() == "plan"
+        {
+            invocation.arguments.insert(line.parts().0.len() + 1, "-lock=false".to_owned());
+        }
+        Ok(invocation)
     }
 
     async fn run_step(&mut self) -> Result<StepResult> {

@@ -17,6 +17,10 @@ impl Bench<'_> {
         mut typed: mpsc::Receiver<Vec<u8>>,
         mut show: impl FnMut(Stream, &[u8]) -> std::io::Result<()>,
     ) -> Result<i32> {
+        if let Some(account) = self.account() {
+            account.catch_up(&self.seat).await;
+            account.check_effect("a shell", super::account::Effect::Unchecked)?;
+        }
         let script = script.unwrap_or("command -v bash >/dev/null && exec bash --norc; exec sh");
         let mut run = self.command(["/bin/sh", "-c", script].map(str::to_owned).into());
         run.env.extend(

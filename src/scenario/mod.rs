@@ -3,6 +3,7 @@
 mod expect;
 mod files;
 mod hosts;
+mod live;
 mod load;
 mod needs;
 mod pattern;
@@ -18,6 +19,7 @@ pub use expect::{ChangeAction, Expectation, RegexMatch, Rule, Status, TextMatch}
 pub use files::{File, FileChanges, FilePath, Files};
 pub use hosts::*;
 use indexmap::IndexMap;
+pub use live::{Fingerprint, LiveInfrastructure};
 pub use load::{ScenarioFile, ScenarioName, folder_files};
 pub use needs::{Endpoint, ImageName, Needs, Service, Services};
 pub use pattern::Pattern;
@@ -110,6 +112,12 @@ pub struct Scenario {
     /// The first rule whose `when` fits a cell decides it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expect: Vec<Rule>,
+    /// Secrets were replaced with made-up values, so no step may update an object that existed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub made_up_values: bool,
+    /// The configuration describes real objects, which no step may create again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live_infrastructure: Option<LiveInfrastructure>,
 }
 
 impl Scenario {

@@ -78,6 +78,7 @@ pub async fn run(
             false => result.cells.append(&mut cells),
         }
     }
+    result.leftovers = session.leftovers();
     let snapshots = Snapshots::new(&session.project, mode);
     if shard.is_none() {
         result.conclude(&snapshots)?;

@@ -55,6 +55,9 @@ pub struct RunResult {
     pub scenarios: Vec<ScenarioResult>,
     pub outcomes: BTreeMap<OutcomeId, Outcome>,
     pub cells: Vec<CellResult>,
+    /// What cells have left in real accounts, and how to remove it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leftovers: Vec<String>,
 }
 
 /// What holds for a scenario as a whole.
@@ -117,7 +120,14 @@ impl ScenarioResult {
 
 impl RunResult {
     pub fn new(provenance: Provenance) -> Self {
-        Self { provenance, shard: None, scenarios: Vec::new(), outcomes: BTreeMap::new(), cells: Vec::new() }
+        Self {
+            provenance,
+            shard: None,
+            scenarios: Vec::new(),
+            outcomes: BTreeMap::new(),
+            cells: Vec::new(),
+            leftovers: Vec::new(),
+        }
     }
 
     /// Each scenario with its cells.
@@ -134,9 +144,11 @@ impl RunResult {
             || self.scenarios.iter().any(|scenario| !scenario.problems.is_empty())
     }
 
-    /// Whether a cell could not be run. A whole run with no cell is not a pass either.
+    /// Whether a cell could not be run, or left something in a real account. A whole run with no
+    /// cell is not a pass either.
     pub fn is_incomplete(&self) -> bool {
         self.cells.iter().any(|cell| cell.status == Status::Unavailable)
+            || !self.leftovers.is_empty()
             || (self.cells.is_empty() && self.shard.is_none())
     }
 
@@ -151,7 +163,7 @@ impl RunResult {
             scenario.conditions =
                 explain::conditions(&grid, |id| self.outcomes.get(id).is_some_and(Outcome::is_fine));
             scenario.snapshot =
-                snapshots.check(scenario, self.provenance.profile, &mut cells, &self.outcomes, complete)?;
+                snapshots.check(scenario, &self.provenance, &mut cells, &self.outcomes, complete)?;
         }
         Ok(())
     }

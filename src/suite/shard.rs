@@ -136,6 +136,7 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
     whole.scenarios.clone_from(&first.scenarios);
     let (mut cells, mut outcomes) = (Vec::new(), std::collections::BTreeMap::new());
     for (_, shard) in shards {
+        whole.leftovers.extend(shard.leftovers);
         whole
             .scenarios
             .iter_mut()

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::{ScenarioResult, SnapshotState};
+use super::{Provenance, ScenarioResult, SnapshotState};
 use crate::axis::{Axes, Profile};
 use crate::disk;
 use crate::error::bad_input;
@@ -151,11 +151,17 @@ impl<'a> Snapshots<'a> {
     pub(super) fn check(
         &self,
         scenario: &ScenarioResult,
-        profile: Profile,
+        provenance: &Provenance,
         cells: &mut [&mut CellResult],
         outcomes: &BTreeMap<OutcomeId, Outcome>,
         complete: bool,
     ) -> Result<SnapshotState> {
+        if provenance.fast && self.mode == SnapshotMode::Update {
+            return Err(bad_input!(
+                "--fast changes what is under test, so no snapshot is written from such a run"
+            ));
+        }
+        let profile = provenance.profile;
         let folder = self.folder(&scenario.path);
         let path = self.path(scenario, profile);
         let shown = path.display();
@@ -228,7 +234,7 @@ impl<'a> Snapshots<'a> {
         if !differs {
             return Ok(if compared { SnapshotState::Matches } else { SnapshotState::Absent });
         }
-        if self.mode == SnapshotMode::Propose && complete {
+        if self.mode == SnapshotMode::Propose && complete && !provenance.fast {
             write(&path.with_extension("snap.new"))?;
         }
         let (before, after) = (old.body(profile), new.body(profile));

@@ -49,8 +49,12 @@ impl Cloud {
         Self { address, contents, _runtime: runtime }
     }
 
-    /// The flag that makes it `store.example`.
+    /// The flags that make it `store.example`, and let a cell write to it.
     pub fn grant(&self) -> String {
+        format!("{} --allow-write", self.read_only_grant())
+    }
+
+    pub fn read_only_grant(&self) -> String {
         format!("--allow-host store.example=http://{}", self.address)
     }
 

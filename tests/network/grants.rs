@@ -66,7 +66,8 @@ fn granted_cells_run_once_and_one_at_a_time_each_with_its_own_id() {
 #[test]
 fn a_project_grants_only_to_its_own_scenarios_that_ask() {
     let (cloud, folder) = (Cloud::start(), Folder::new());
-    let grants = format!("grants: {{ hosts: ['store.example=http://{}'], env: [PART] }}", cloud.address);
+    let grants =
+        format!("grants: {{ hosts: ['store.example=http://{}'], env: [PART], write: true }}", cloud.address);
     folder.write("matrix.yaml", grants);
     let asks = shell(
         "watch: [errors]\nneeds: { hosts: [store.example], env: [PART] }",
@@ -84,7 +85,10 @@ fn a_project_grants_only_to_its_own_scenarios_that_ask() {
 #[test]
 fn of_a_projects_wildcard_a_scenario_gets_the_names_that_it_asks_for() {
     let (cloud, folder) = (Cloud::start(), Folder::new());
-    folder.write("matrix.yaml", format!("grants: {{ hosts: ['*.example=http://{}'] }}", cloud.address));
+    folder.write(
+        "matrix.yaml",
+        format!("grants: {{ hosts: ['*.example=http://{}'], write: true }}", cloud.address),
+    );
     let script = "get http://asked.example/a; get http://other.example/a";
     folder.write("scenarios/own.yaml", shell("watch: [errors]\nneeds: { hosts: [asked.example] }", script));
     folder.run("run").exits(0);

@@ -188,24 +188,118 @@ fn a_step_whose_plan_failed_is_not_applied(
     assert_eq!(cloud.paths(), ["/old"]);
 }
 
+#[rstest]
+fn a_step_that_could_write_is_refused_before_anything_runs(
+    #[values("apply", "destroy", "test", "{ shell: 'true' }")] step: &str,
+) {
+    let (cloud, folder) = account("", &format!("steps: [{IMPORT}, {step}]"));
+    let flags = format!("--profile stand-in {}", cloud.read_only_grant());
+    for (command, code) in [("run s.yaml", 3), ("record s.yaml -o r.yaml", 2)] {
+        let ran = Ran::of(&mut tfrepro(&folder, &format!("{command} {flags}")));
+        ran.exits(code).says("--allow-write").says("`plan` over captured state");
+    }
+    assert_eq!(cloud.contents().requests, [""; 0]);
+}
+
 #[test]
-fn what_new_left_out_of_the_state_is_not_destroyed_for_being_written_again() {
+fn a_plan_needs_no_grant_to_write_and_a_shell_does() {
     let (cloud, folder) = with_planted_state("");
+    let flags = format!("s.yaml --profile stand-in {}", cloud.read_only_grant());
+    Ran::of(&mut tfrepro(&folder, &format!("run {flags}"))).exits(0).says("workload_object.made: create");
+    Ran::of(&mut tfrepro(&folder, &format!("shell -c true {flags}"))).exits(3).says("--allow-write");
+    assert_eq!(cloud.contents().requests, ["GET store.example /old"]);
+}
+
+#[test]
+fn an_object_that_no_state_names_is_found_before_it_is_overwritten() {
+    let (cloud, folder) = account("", "steps: [apply]");
+    run(&cloud, &folder, "").exits(3).says("http://store.example/old already exists");
+    assert!(cloud.contents().requests.iter().all(|line| line.starts_with("GET")));
+}
+
+/// Captures the configuration of [`account`] as `s.yaml`, from a folder that has `more` files.
+fn capture(more: &[(&str, String)], flags: &str) -> (Cloud, Folder) {
+    let (cloud, folder) = account("", "");
     let scenario = tfrepro::scenario::Scenario::parse(&folder.read("s.yaml"), "s.yaml").unwrap();
-    let other = "resource \"terraform_data\" \"kept\" {}";
-    let kept = serde_json::json!({
-        "mode": "managed", "type": "terraform_data", "name": "kept",
-        "provider": "provider[\"terraform.io/builtin/terraform\"]", "instances": [{ "attributes": { "id": "1" } }],
-    });
-    let mut state = planted_state();
-    state["resources"].as_array_mut().unwrap().push(kept);
-    folder.write("own/terraform.tfstate", state.to_string());
-    folder.write("own/main.tf", format!("{}{other}", scenario.files.texts().last().unwrap().1));
+    folder.write("infra/main.tf", scenario.files.texts().last().unwrap().1);
+    for (name, text) in more {
+        folder.write(&format!("infra/{name}"), text);
+    }
     let versions = "--set terraform=1.9.8 --set tfrepro/workload=1.0.0 --set image=alpine --profile stand-in";
-    let new = format!("new own -o s.yaml --force --state terraform_data.kept {versions} -- terraform apply");
-    folder.run(&new).exits(0);
-    run(&cloud, &folder, "").exits(3).says("/old], which may be from before the cell");
-    assert_eq!(cloud.paths(), ["/old"]);
+    let new = format!("new infra -o s.yaml --force {flags} {versions} -- terraform apply");
+    folder.run(&new).exits(0).says("live infrastructure");
+    (cloud, folder)
+}
+
+const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
+
+#[rstest]
+#[case::state("terraform.tfstate", planted_state().to_string(), "already has it")]
+#[case::workspace("terraform.tfstate.d/prod/terraform.tfstate", planted_state().to_string(), "already has it")]
+#[case::renamed("terraform.tfstate", planted_state().to_string().replacen("\"old\"", "\"was\"", 1), "already has it")]
+#[case::encrypted("terraform.tfstate", r#"{"encrypted_data": "AAAA"}"#.into(), "state was not read")]
+#[case::backend("backend.tf", BACKEND.into(), "state was not read")]
+#[case::generated_backend(".terraform/terraform.tfstate", r#"{"backend": {}}"#.into(), "state was not read")]
+fn a_capture_never_creates_what_its_folder_manages(
+    #[case] name: &str,
+    #[case] text: String,
+    #[case] want: &str,
+) {
+    let (cloud, folder) = capture(&[(name, text)], "");
+    run(&cloud, &folder, "--allow-destroy").exits(3).says(want);
+    assert_eq!(cloud.contents().requests, [""; 0]);
+}
+
+#[test]
+fn a_capture_whose_backend_was_read_creates_what_is_new() {
+    let more = [("backend.tf", BACKEND.to_owned()), ("../pulled.json", planted_state().to_string())];
+    let (cloud, folder) = capture(&more, "--state workload_object.old --state-file pulled.json");
+    run(&cloud, &folder, "").exits(0).says("1 ok");
+    assert_cleaned(&cloud, &folder);
+}
+
+#[test]
+fn a_made_up_value_is_not_written_to_an_object_that_existed() {
+    let variable = "variable \"old\" {\n  sensitive = true\n  default = \"Zr4wYb8Nc1qq\"\n}\n";
+    let more =
+        [("terraform.tfstate", planted_state().to_string()), ("main_override.tf", variable.to_owned())];
+    let (cloud, folder) = capture(&more, "--state workload_object.old");
+    run(&cloud, &folder, "--allow-destroy").exits(3).says("made-up values");
+    assert!(cloud.contents().requests.iter().all(|line| line.starts_with("GET")));
+}
+
+#[test]
+fn a_released_capture_still_protects_what_it_left_out_of_its_state() {
+    let (cloud, folder) = account("", "steps: [apply]");
+    let left_out = tfrepro::store::Digest::of("workload_object old").short(12).to_string();
+    let state = serde_json::json!({ "version": 4, "resources": [], "tfrepro_existing": [left_out] });
+    let file = format!("files: {{ terraform.tfstate: {},", serde_json::Value::from(state.to_string()));
+    folder.write("s.yaml", folder.read("s.yaml").replace("files: {", &file));
+    run(&cloud, &folder, "").exits(3).says("already has it");
+}
+
+/// The library keeps its journals where the environment says, so this test runs itself again with another.
+#[test]
+fn check_fails_and_says_so_when_something_is_left() {
+    const NAME: &str = "account::check_fails_and_says_so_when_something_is_left";
+    if std::env::var_os("TEST_HAS_OWN_JOURNALS").is_none() {
+        let (journals, mut again) =
+            (Folder::new(), std::process::Command::new(std::env::current_exe().unwrap()));
+        again
+            .args(["--exact", NAME])
+            .env("TEST_HAS_OWN_JOURNALS", "1")
+            .env("XDG_STATE_HOME", journals.path(""));
+        Ran::of(&mut again).exits(0).says("1 passed");
+        return;
+    }
+    let (cloud, folder) = account(IMPORT_BLOCK, "steps: [apply]\nexpect: [{ status: ok }]");
+    cloud.contents().refuses = Some("DELETE");
+    let mut options = tfrepro::Options::default();
+    options.matrix = Some(crate::support::repository("matrix.yaml"));
+    options.grants.allow_host = vec![format!("store.example=http://{}", cloud.address).parse().unwrap()];
+    options.grants.allow_write = true;
+    let error = tfrepro::check_with(folder.path("s.yaml"), options).unwrap_err().to_string();
+    assert!(error.contains("left these in a real account"), "{error}");
 }
 
 #[rstest]

@@ -68,7 +68,8 @@ fn a_regression_that_lives_in_state_is_bisected_offline() {
     let authority = base64::prelude::BASE64_STANDARD.decode(setting("certificate-authority-data")).unwrap();
     let authority = folder.write("ca.pem", authority);
     let granted = |arguments: &str| {
-        let grants = format!("--allow-host cluster.example={} --pass-env KUBE_TOKEN", setting("server"));
+        let grants =
+            format!("--allow-host cluster.example={} --pass-env KUBE_TOKEN --allow-write", setting("server"));
         Ran::of(
             tfrepro(&folder, &format!("{arguments} {grants}"))
                 .env("KUBE_TOKEN", token.trim())

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::site::{Site, WORKSPACE};
-use super::{Account, Object, state, versions};
+use super::{Account, Object, plan, versions};
 use crate::axis::Axis;
 use crate::engine::protocol::{Run, SCRATCH};
 use crate::matrix::Cell;
@@ -46,9 +46,11 @@ impl Bench<'_> {
             .await?;
         // A target takes whatever depends on it along.
         let shown = self.run_core(site, ["show", "-json", &file].map(str::to_owned)).await?;
-        let doomed = state::doomed(&shown).context("cannot read the plan")?;
+        let writes = plan::writes(&shown).context("cannot read the plan")?;
         ensure!(
-            doomed.iter().all(|object| objects.contains(object)),
+            writes
+                .iter()
+                .all(|write| matches!(write, plan::Write::Destroy(object) if objects.contains(object))),
             "the plan would destroy more than the cell created"
         );
         let applied = self.run_core(site, ["apply", "-no-color", &file].map(str::to_owned)).await;

@@ -1,100 +1,141 @@
-//! Keeps a step from destroying what the cell did not create. The bug under study is often a plan
-//! that replaces something, and with planted state that something is the reporter's own.
+//! Holds each step of a cell that reaches a real host to its [`Policy`](super::Policy), just before
+//! the step runs. An `apply` or `destroy` is planned first, to learn what it would write.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
-use super::{Account, state};
+use super::Account;
+use super::object::likely_import_ids;
+use super::plan::{self, Write};
+use super::policy::Effect;
 use crate::axis::StepId;
 use crate::engine::protocol::{Run, SCRATCH};
+use crate::matrix::WriteAccess;
 use crate::runner::Bench;
-use crate::runner::execute::Purpose;
+use crate::runner::execute::{Executed, Purpose};
 use crate::scenario::{Action, CommandLine};
-use crate::text::{list, regex};
+use crate::text::regex;
 
-const ADVICE: &str = "--allow-destroy would let it run";
 /// With a subcommand's name after it, the variable that adds to that subcommand's arguments.
 const MORE_ARGUMENTS: &str = "TF_CLI_ARGS";
 
-impl Account {
-    /// Whether anything but the cell's own `apply` steps can have put an object into a state.
-    fn may_hold_others(&self, step: usize) -> bool {
-        let brings_state = regex!(r#"\b(?:import|backend|cloud)\b|"(?:lineage|instances)""#);
-        self.steps[..=step].iter().any(|step| {
-            !matches!(step.step.action.name(), "init" | "validate" | "plan" | "apply" | "destroy" | "refresh")
-                || step.files.texts().any(|(_, text)| brings_state.is_match(text))
-        })
-    }
-}
-
 impl Bench<'_> {
-    /// Fails if the current step would destroy an object that is not the cell's. If the step's plan
-    /// fails, that may be the bug or only chance, so this gives a `plan` to run in the step's place.
+    /// Fails if the current step would write what it may not. If the step's plan fails, that may be
+    /// the bug or only chance, so this gives a `plan` to run in the step's place.
     pub(in crate::runner) async fn guard(&mut self, account: &Account) -> Result<Option<CommandLine>> {
-        let Action::Core(line) = &self.step().step.action else { return Ok(None) };
-        let (folder, subcommand, arguments) = line.parts();
-        if !matches!(subcommand, "apply" | "destroy")
-            || self.session.options.grants.allow_destroy
-            || !account.may_hold_others(self.current)
-        {
+        let step = self.step();
+        let effect = Effect::of(&step.step.action);
+        account.check_effect(&format!("step {}", step.id), effect)?;
+        let (Effect::AppliesPlan, Action::Core(line)) = (effect, &step.step.action) else { return Ok(None) };
+        if line.subcommand() == "destroy" && account.policy.access == WriteAccess::ExistingObjects {
             return Ok(None);
         }
-        let (env, own) = (self.command(Vec::new()).env, format!("{MORE_ARGUMENTS}_{subcommand}"));
-        let more = env.iter().rfind(|(name, _)| *name == own).and_then(|(_, words)| shlex::split(words));
+        self.network.pause_tape(true);
+        let checked = self.check_plan(account, line).await;
+        self.network.pause_tape(false);
+        self.network.take_log();
+        checked
+    }
+
+    async fn check_plan(&mut self, account: &Account, line: &CommandLine) -> Result<Option<CommandLine>> {
+        let (folder, subcommand, arguments) = line.parts();
+        let variable = format!("{MORE_ARGUMENTS}_{subcommand}");
+        let env = self.command(Vec::new()).env;
+        let more = env.iter().rfind(|(name, _)| *name == variable).and_then(|(_, words)| shlex::split(words));
         let arguments = [&more.unwrap_or_default(), arguments].concat();
         let (file, plan) = match saved_plan(&arguments) {
             Some(file) => (file.clone(), None),
             None => (format!("{SCRATCH}/guard"), Some(as_plan(folder, subcommand, &arguments))),
         };
-        self.network.pause_tape(true);
-        let doomed = self.foresee(folder, plan.as_deref(), file).await;
-        self.network.pause_tape(false);
-        self.network.take_log();
         let step = &self.step().id;
-        let doomed = doomed.with_context(|| unchecked(step))?;
-        let Some(mut doomed) = doomed else { return Ok(plan.map(CommandLine::of)) };
-        doomed.retain(|object| !account.books().ledger.owns(object));
-        ensure!(
-            doomed.is_empty(),
-            "step {step} was not run: it would destroy {}, which this cell did not create; {ADVICE}",
-            list(&doomed, "and")
-        );
+        let writes =
+            self.planned_writes(folder, plan.as_deref(), file).await.with_context(|| unchecked(step))?;
+        let Some(writes) = writes else { return Ok(plan.map(CommandLine::of)) };
+        let refused = || format!("step {step} was not run");
+        account.policy.check_writes(&writes, &account.books().ledger).with_context(refused)?;
+        self.check_nothing_is_overwritten(account, folder, &writes).await.with_context(refused)?;
         Ok(None)
     }
 
-    /// What the plan in `file` destroys. `None` if `plan`, which was to write it, failed.
-    async fn foresee(
+    /// What the plan in `file` writes. `None` if `plan`, which was to save it, failed.
+    async fn planned_writes(
         &mut self,
         folder: &[String],
         plan: Option<&[String]>,
         file: String,
-    ) -> Result<Option<Vec<super::Object>>> {
-        let command = |bench: &Self, words: Vec<String>| {
-            let mut run = bench.command(bench.core_argv(words));
-            run.env.retain(|(name, _)| !name.starts_with(&format!("{MORE_ARGUMENTS}_")));
-            Run { max_output: run.max_output * 8, ..run }
-        };
+    ) -> Result<Option<Vec<Write>>> {
         if let Some(plan) = plan {
             let words = [plan, &["-no-color".to_owned(), format!("-out={file}")]].concat();
-            let planned = self.execute(command(self, words), Purpose::Step).await?;
+            let planned = self.run_unaltered(words, Purpose::Step).await?;
             if planned.success().is_none() {
-                let is_the_steps =
-                    planned.limit.is_none() && !regex!("(?i)flag|command.line").is_match(&planned.stderr);
-                return is_the_steps.then_some(None).context("`plan` failed");
+                if planned.limit.is_some() || regex!("(?i)flag|command.line").is_match(&planned.stderr) {
+                    bail!("`plan` failed");
+                }
+                return Ok(None);
             }
         }
-        let words = [folder, &["show".into(), "-json".into(), file]].concat();
         let logged = self.log.len();
-        let shown = self.execute(command(self, words), Purpose::Harness).await?;
+        let shown = self
+            .run_unaltered([folder, &["show".into(), "-json".into(), file]].concat(), Purpose::Harness)
+            .await?;
         if shown.success().is_some() {
             // The document has the person's state in clear, and a step's log goes into reports.
             self.log.truncate(logged);
         }
-        shown.success().and_then(state::doomed).map(Some).context("`show -json` failed")
+        shown.success().and_then(plan::writes).map(Some).context("`show -json` failed")
+    }
+
+    /// Some resources, such as a bucket's policy, overwrite what exists and report a creation. So
+    /// this asks the provider to import each new object by its names, into a state that is thrown
+    /// away. If that works, the object exists.
+    async fn check_nothing_is_overwritten(
+        &mut self,
+        account: &Account,
+        folder: &[String],
+        writes: &[Write],
+    ) -> Result<()> {
+        // With a backend, `import` would write to the real state.
+        if account.policy.remote_state {
+            return Ok(());
+        }
+        let variables = account.variables(&folder.to_vec(), self.current);
+        for write in writes {
+            let Write::Create { object, planned } = write else { continue };
+            let ids = likely_import_ids(planned);
+            if ids.iter().any(|id| id.contains(&account.id) || account.books().ledger.created_id(id)) {
+                continue;
+            }
+            for id in ids {
+                let state_out = format!("-state-out={SCRATCH}/probe");
+                let import =
+                    ["import", "-no-color", "-lock=false", "-backup=-", &state_out].map(str::to_owned);
+                let words = [folder, &import, &variables, &[object.address.clone(), id.clone()]].concat();
+                let logged = self.log.len();
+                let imported = self.run_unaltered(words, Purpose::Harness).await?;
+                self.log.truncate(logged);
+                if imported.limit.is_some() {
+                    bail!("it is not known whether {object} exists, since looking for it passed a limit");
+                }
+                if imported.success().is_some() {
+                    bail!(
+                        "it would create {object}, but {id} already exists and would be overwritten. Give it a \
+                         name made from var.tfrepro_id, or put it into the state and only `plan`"
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the core with exactly `words`, whatever the step's variables would add to them.
+    async fn run_unaltered(&mut self, words: Vec<String>, purpose: Purpose) -> Result<Executed> {
+        let mut run = self.command(self.core_argv(words));
+        run.env.retain(|(name, _)| !name.starts_with(&format!("{MORE_ARGUMENTS}_")));
+        self.execute(Run { max_output: run.max_output * 8, ..run }, purpose).await
     }
 }
 
 pub(in crate::runner) fn unchecked(step: &StepId) -> String {
-    format!("step {step} was not run, since its plan could not be checked; {ADVICE}")
+    format!("step {step} was not run, since its plan could not be checked")
 }
 
 fn saved_plan(arguments: &[String]) -> Option<&String> {

@@ -4,51 +4,22 @@
 //! only on this evidence, and whatever is in doubt is left alone.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde_json::Value;
 
-use crate::store::Digest;
+use super::object::Object;
+use crate::scenario::Fingerprint;
 use crate::text::regex;
 
 /// A longer line is no progress message.
 const MAX_LINE: usize = 64 << 10;
 const MAX_RESOURCES: usize = 10_000;
 
-/// One instance of a managed resource.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Object {
-    pub address: String,
-    pub id: Option<String>,
-}
-
-impl Object {
-    /// `attributes` are those of a state or a plan.
-    pub fn new(address: String, attributes: &Value) -> Self {
-        Self { address, id: attributes["id"].as_str().map(str::to_owned) }
-    }
-
-    pub fn mark(&self) -> Option<String> {
-        Some(Digest::of(format!("{} {}", self.kind()?, self.id.as_ref()?)).short(12).to_string())
-    }
-
-    fn kind(&self) -> Option<&str> {
-        regex!(r"([\w-]+)\.[\w-]+(?:\[[^\]]*\])?$").captures(&self.address)?.get(1).map(|kind| kind.as_str())
-    }
-}
-
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.address)?;
-        self.id.as_ref().map_or(Ok(()), |id| write!(f, " [id={id}]"))
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Ledger {
-    /// The marks of the person's objects that are in no planted state. To "create" one, as with a
-    /// bucket's policy, only overwrites it.
-    pub existing: BTreeSet<String>,
+    /// The fingerprints of objects that existed before the cell. To "create" one, as with a bucket's
+    /// policy, only overwrites it.
+    pub existing: BTreeSet<Fingerprint>,
     line: Vec<u8>,
     /// Created, and not yet destroyed.
     made: Vec<Object>,
@@ -162,7 +133,9 @@ impl Ledger {
             (Some(_), true) => own.id == object.id,
             (None, true) => !brought,
             // It was moved.
-            (Some(_), false) => !brought && own.id == object.id && own.kind() == object.kind(),
+            (Some(_), false) => {
+                !brought && own.id == object.id && own.resource_type() == object.resource_type()
+            }
             (None, false) => false,
         };
         self.made.iter().position(same).filter(|_| !self.replaced.contains(&object.address))
@@ -173,15 +146,20 @@ impl Ledger {
         self.find(object).is_some() || (self.begun.contains(&object.address) && !self.is_foreign(object))
     }
 
+    /// Whether the cell created an object with this id.
+    pub fn created_id(&self, id: &str) -> bool {
+        self.made.iter().any(|object| object.id.as_deref() == Some(id))
+    }
+
     /// Whether `object` is known to be from before the cell.
-    pub fn is_foreign(&self, object: &Object) -> bool {
+    fn is_foreign(&self, object: &Object) -> bool {
         self.replaced.contains(&object.address)
             || self.brought.contains(&object.address)
             || self.existed(object)
     }
 
     fn existed(&self, object: &Object) -> bool {
-        !self.existing.is_empty() && object.mark().is_some_and(|mark| self.existing.contains(&mark))
+        object.id_fingerprint().is_some_and(|id| self.existing.contains(&id))
     }
 
     /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.

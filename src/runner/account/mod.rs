@@ -5,6 +5,9 @@ mod destroyer;
 mod guard;
 mod journal;
 mod ledger;
+mod object;
+mod plan;
+mod policy;
 mod site;
 mod state;
 
@@ -16,12 +19,15 @@ use anyhow::Result;
 pub(super) use guard::unchecked;
 use itertools::Itertools;
 pub use journal::{notices, settle};
+pub use object::without_keys;
+pub(super) use policy::{Effect, Policy};
 use serde_json::Value;
-pub use state::{EXISTING, marks};
+pub use state::fingerprints;
 use tokio::sync::Notify;
 
 use self::journal::Journal;
-use self::ledger::{Ledger, Object};
+use self::ledger::Ledger;
+use self::object::Object;
 use self::site::{Folder, Site, WORKSPACE};
 use super::{Prepared, Session};
 use crate::axis::{Axes, Axis, Component, Selection, Selections};
@@ -47,6 +53,7 @@ pub struct Account {
     cell: Cell,
     steps: Vec<PlannedStep>,
     grants: Grants,
+    pub(super) policy: Policy,
     /// The flags that choose the same project and profile.
     flags: Vec<String>,
     /// The workspace that a granted variable chooses.
@@ -90,7 +97,10 @@ impl Account {
         for (_, text) in prepared.steps.iter().flat_map(|step| step.files.texts()).unique() {
             let planted: Value = serde_json::from_str(text).unwrap_or_default();
             state::objects(&planted).into_iter().for_each(|object| books.ledger.plant(object.address));
-            books.ledger.existing.extend(state::existing(&planted));
+            books.ledger.existing.extend(state::left_out(&planted));
+        }
+        if let Some(live) = &prepared.cell.scenario().live_infrastructure {
+            books.ledger.existing.extend(live.objects.iter().cloned());
         }
         let passed = grants.passed_env()?;
         let project = session.project.file.iter().map(|file| format!("--matrix={}", file.display()));
@@ -100,6 +110,7 @@ impl Account {
             cell: prepared.cell.clone(),
             steps: prepared.steps.clone(),
             grants: grants.clone(),
+            policy: Policy::new(&prepared.cell, grants.write_access()),
             redactor: Redactor::new(prepared.cell.scenario(), &passed)?,
             workspace: passed
                 .into_iter()
@@ -110,6 +121,14 @@ impl Account {
             changed: Notify::new(),
             books: books.into(),
         }))
+    }
+
+    /// Fails if `subject` may not have `effect`, given what the states hold by now.
+    pub(super) fn check_effect(&self, subject: &str, effect: Effect) -> Result<()> {
+        let books = self.books();
+        let imported =
+            books.states.values().flat_map(state::objects).any(|object| !books.ledger.owns(&object));
+        self.policy.check_effect(subject, effect, imported)
     }
 
     /// Says whether `output` told of a change.

@@ -1,24 +1,33 @@
-//! The objects in a state, and those that a plan would destroy.
+//! The objects in a state.
+
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::ledger::Object;
+use super::object::Object;
+use crate::scenario::Fingerprint;
 
-/// The key of a planted state under which `new` marks the objects of the whole state that it left
-/// out. Cores pass over it.
-pub const EXISTING: &str = "tfrepro_existing";
-
-/// Something by which each object of `state` is known again, and which does not name it.
-pub fn marks(state: &Value) -> Vec<String> {
-    objects(state).iter().filter_map(Object::mark).collect()
+/// The fingerprints of every object in `state`.
+pub fn fingerprints(state: &Value) -> BTreeSet<Fingerprint> {
+    let mut all = BTreeSet::new();
+    for resource in items(&state["resources"]) {
+        for instance in items(&resource["instances"]) {
+            if let Some(object) = object(resource, instance) {
+                all.extend(object.fingerprints(&instance["attributes"]));
+            }
+        }
+    }
+    all
 }
 
-pub fn existing(state: &Value) -> impl Iterator<Item = String> {
-    items(&state[EXISTING]).iter().filter_map(|mark| Some(mark.as_str()?.to_owned()))
+/// The fingerprints that a planted state may carry of objects that were left out of it. Scenarios
+/// written by the first release have them here, and not under `live_infrastructure`.
+pub fn left_out(state: &Value) -> impl Iterator<Item = Fingerprint> {
+    items(&state["tfrepro_existing"]).iter().filter_map(|text| text.as_str()?.parse().ok())
 }
 
-fn items(array: &Value) -> &[Value] {
+pub fn items(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -49,17 +58,4 @@ pub fn only(state: &Value, keep: impl Fn(&Object) -> bool) -> Value {
             && resource.as_object_mut().and_then(|own| own.insert("instances".into(), kept.into())).is_some()
     });
     part
-}
-
-/// What the plan in a document of `show -json` destroys or replaces.
-pub fn doomed(document: &[u8]) -> Option<Vec<Object>> {
-    let plan =
-        serde_json::from_slice::<Value>(document).ok().filter(|plan| plan["format_version"].is_string())?;
-    let destroys = |resource: &&Value| {
-        resource["mode"] != "data" && items(&resource["change"]["actions"]).contains(&"delete".into())
-    };
-    let object = |resource: &Value| {
-        Some(Object::new(resource["address"].as_str()?.to_owned(), &resource["change"]["before"]))
-    };
-    items(&plan["resource_changes"]).iter().filter(destroys).map(object).collect()
 }
