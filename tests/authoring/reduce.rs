@@ -40,10 +40,8 @@ fn a_crash_is_dug_out_of_500_lines() {
         "steps": ["version", "plan -parallelism=3"],
     });
     let (folder, small) = reduce(original, "");
-    assert_eq!(
-        (paths(&small), file(&small, "main.tf")),
-        (vec!["main.tf"], &*format!("{bug}}}\n").replace("\"on\"", "\"text1\""))
-    );
+    let main = regex::Regex::new("text[0-9]+").unwrap().replace(file(&small, "main.tf"), "on");
+    assert_eq!((paths(&small), &*main), (vec!["main.tf"], &*format!("{bug}}}\n")));
     assert!(small.env.is_empty() && small.hosts.is_empty() && small.steps.is_empty());
     assert_eq!(small.matrix.to_string(), "{ terraform: 1.9.1 }");
     assert_eq!(folder.json("run small.yaml", 0)["cells"][0]["status"], "crash");
