@@ -14,8 +14,11 @@ fn main() {
     }
 
     let out = PathBuf::from(variable("OUT_DIR"));
-    let mut sources: Vec<_> =
-        std::fs::read_dir("agent").expect("agent/ is packaged").flatten().map(|file| file.path()).collect();
+    let mut sources: Vec<_> = std::fs::read_dir("agent")
+        .expect("agent/ is packaged")
+        .flatten()
+        .map(|file| file.path())
+        .collect();
     sources.sort();
     let listed = sources.iter().map(|path| {
         let text = std::fs::read_to_string(path).expect("the agent's source is text");
@@ -30,11 +33,22 @@ fn main() {
         return std::fs::write(agent, "").expect("OUT_DIR is writable");
     }
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["agent/main.rs", "--edition=2024", "--target", &variable("TARGET"), "-o"]).arg(agent);
+    rustc
+        .args([
+            "agent/main.rs",
+            "--edition=2024",
+            "--target",
+            &variable("TARGET"),
+            "-o",
+        ])
+        .arg(agent);
     rustc.args(include_str!("agent/flags").split_whitespace());
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
     let status = rustc.status().expect("rustc runs");
-    assert!(status.success(), "the agent did not build; a static C library (glibc-static) may be missing");
+    assert!(
+        status.success(),
+        "the agent did not build; a static C library (glibc-static) may be missing"
+    );
 }

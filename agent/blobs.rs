@@ -14,7 +14,10 @@ pub const OWN_STAGE: &str = ".";
 const KEPT_BYTES: u64 = 2 << 30;
 
 fn find(digest: &str) -> Option<PathBuf> {
-    [MOUNTED, RECEIVED].into_iter().map(|folder| Path::new(folder).join(digest)).find(|path| path.exists())
+    [MOUNTED, RECEIVED]
+        .into_iter()
+        .map(|folder| Path::new(folder).join(digest))
+        .find(|path| path.exists())
 }
 
 /// Those of `digests` that the host has to send.
@@ -22,17 +25,34 @@ pub fn missing(digests: Vec<String>) -> Vec<String> {
     let own = std::env::current_exe().unwrap_or_default();
     let received = fs::read_dir(RECEIVED).into_iter().flatten().flatten();
     let spare: Vec<_> = received
-        .filter(|file| file.path() != own && !digests.iter().any(|digest| file.file_name() == **digest))
+        .filter(|file| {
+            file.path() != own && !digests.iter().any(|digest| file.file_name() == **digest)
+        })
         .collect();
-    if spare.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum::<u64>() > KEPT_BYTES {
-        spare.iter().for_each(|file| drop(fs::remove_file(file.path())));
+    if spare
+        .iter()
+        .filter_map(|file| file.metadata().ok())
+        .map(|file| file.len())
+        .sum::<u64>()
+        > KEPT_BYTES
+    {
+        spare
+            .iter()
+            .for_each(|file| drop(fs::remove_file(file.path())));
     }
-    digests.into_iter().filter(|digest| find(digest).is_none()).collect()
+    digests
+        .into_iter()
+        .filter(|digest| find(digest).is_none())
+        .collect()
 }
 
 pub fn receive(digest: &str, data: &[u8], last: bool) -> io::Result<()> {
     let partial = Path::new(RECEIVED).join("partial");
-    File::options().create(true).append(true).open(&partial)?.write_all(data)?;
+    File::options()
+        .create(true)
+        .append(true)
+        .open(&partial)?
+        .write_all(data)?;
     if last {
         fs::set_permissions(&partial, PermissionsExt::from_mode(0o555))?;
         fs::rename(partial, Path::new(RECEIVED).join(digest))?;

@@ -21,12 +21,19 @@ pub struct Budget {
 impl Budget {
     pub fn parse(memory: &str, processes: &str) -> io::Result<Self> {
         let number = |text: &str| text.parse().map_err(io::Error::other);
-        Ok(Self { memory: number(memory)?, processes: number(processes)? })
+        Ok(Self {
+            memory: number(memory)?,
+            processes: number(processes)?,
+        })
     }
 
     /// From now on, kills a cell's processes when they pass this.
     pub fn watch(self) {
-        *watch() = Some(Watch { budget: self, start: Totals::now(), stops: Vec::new() });
+        *watch() = Some(Watch {
+            budget: self,
+            start: Totals::now(),
+            stops: Vec::new(),
+        });
         thread::spawn(|| {
             loop {
                 thread::sleep(INTERVAL);
@@ -61,7 +68,9 @@ impl Watch {
 
 /// A pod serves one cell after another, and each answers only for its own time.
 pub fn start_cell() {
-    watch().iter_mut().for_each(|watch| watch.start = Totals::now());
+    watch()
+        .iter_mut()
+        .for_each(|watch| watch.start = Totals::now());
 }
 
 /// The lock is held until all are dead, so that no run starts in time to die with them.
@@ -78,5 +87,9 @@ pub fn enforce() {
 
 /// How often processes have been killed over `resource`.
 pub fn stops(resource: Resource) -> u64 {
-    watch().iter().flat_map(|watch| &watch.stops).filter(|own| **own == resource).count() as u64
+    watch()
+        .iter()
+        .flat_map(|watch| &watch.stops)
+        .filter(|own| **own == resource)
+        .count() as u64
 }

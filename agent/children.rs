@@ -20,7 +20,10 @@ fn waiters() -> MutexGuard<'static, Waiters> {
 }
 
 /// Starts `command`, and calls `ended` from another thread when it is over.
-pub fn spawn(mut command: Command, ended: impl FnOnce(Reaped) + Send + 'static) -> io::Result<Child> {
+pub fn spawn(
+    mut command: Command,
+    ended: impl FnOnce(Reaped) + Send + 'static,
+) -> io::Result<Child> {
     let mut waiters = waiters();
     let child = command.spawn()?;
     waiters.insert(child.id(), Box::new(ended));

@@ -44,7 +44,11 @@ const OPAQUE: [u32; 2] = [435, 425];
 const UNCOUNTED: [u32; 3] = [native(319, 279), 447, native(278, 75)];
 
 const fn native(x86_64: u32, aarch64: u32) -> u32 {
-    if cfg!(target_arch = "aarch64") { aarch64 } else { x86_64 }
+    if cfg!(target_arch = "aarch64") {
+        aarch64
+    } else {
+        x86_64
+    }
 }
 
 const fn fail(errno: u32) -> Instruction {
@@ -68,9 +72,17 @@ pub enum Backing {
 pub fn restrict(backing: Backing) -> io::Result<()> {
     let alone = backing == Backing::Nothing;
     let foreign = if alone { fail(ENOSYS) } else { ALLOW };
-    let mut program = vec![LOAD_ARCHITECTURE, Instruction(IF_EQUAL, 0, 1, COMPATIBLE), fail(ENOSYS)];
+    let mut program = vec![
+        LOAD_ARCHITECTURE,
+        Instruction(IF_EQUAL, 0, 1, COMPATIBLE),
+        fail(ENOSYS),
+    ];
     program.extend([Instruction(IF_EQUAL, 1, 0, ARCHITECTURE), foreign]);
-    program.extend([LOAD_CALL, Instruction(IF_AT_LEAST, 0, 1, X32_CALLS), fail(ENOSYS)]);
+    program.extend([
+        LOAD_CALL,
+        Instruction(IF_AT_LEAST, 0, 1, X32_CALLS),
+        fail(ENOSYS),
+    ]);
     let mut on = |call: u32, body: &[Instruction]| {
         program.push(Instruction(IF_EQUAL, 0, body.len() as u8, call));
         program.extend(body);
@@ -78,23 +90,56 @@ pub fn restrict(backing: Backing) -> io::Result<()> {
     for call in FORBIDDEN {
         on(call, &[fail(EPERM)]);
     }
-    for call in OPAQUE.into_iter().chain(UNCOUNTED.into_iter().filter(|_| alone)) {
+    for call in OPAQUE
+        .into_iter()
+        .chain(UNCOUNTED.into_iter().filter(|_| alone))
+    {
         on(call, &[fail(ENOSYS)]);
     }
     for call in [CLONE, UNSHARE] {
-        on(call, &[argument(0, 0), Instruction(IF_ANY_BIT, 0, 1, sys::NEW_USER as u32), fail(EPERM), ALLOW]);
+        on(
+            call,
+            &[
+                argument(0, 0),
+                Instruction(IF_ANY_BIT, 0, 1, sys::NEW_USER as u32),
+                fail(EPERM),
+                ALLOW,
+            ],
+        );
     }
     // Unix, IPv4, IPv6 and netlink. A virtual machine's sockets, for one, ignore network namespaces.
     let family = |to_allow, number| Instruction(IF_EQUAL, to_allow, 0, number);
     let [unix, v4, v6, netlink] = [family(4, 1), family(3, 2), family(2, 10), family(1, 16)];
-    on(SOCKET, &[argument(0, 0), unix, v4, v6, netlink, fail(EAFNOSUPPORT), ALLOW]);
+    on(
+        SOCKET,
+        &[
+            argument(0, 0),
+            unix,
+            v4,
+            v6,
+            netlink,
+            fail(EAFNOSUPPORT),
+            ALLOW,
+        ],
+    );
     // In a sandbox the agent shares its user with the steps. The kernel drops their signals to it
     // without saying so, and would let them set its limits.
-    on(KILL, &[argument(0, 0), Instruction(IF_EQUAL, 0, 1, 1), fail(EPERM), ALLOW]);
+    on(
+        KILL,
+        &[
+            argument(0, 0),
+            Instruction(IF_EQUAL, 0, 1, 1),
+            fail(EPERM),
+            ALLOW,
+        ],
+    );
     let if_zero = |then, otherwise| Instruction(IF_EQUAL, then, otherwise, 0);
     let own = [argument(0, 0), if_zero(5, 0)];
     let only_reads = [argument(2, 0), if_zero(0, 2), argument(2, 1), if_zero(1, 0)];
-    on(PRLIMIT, &[&own[..], &only_reads, &[fail(EPERM), ALLOW]].concat());
+    on(
+        PRLIMIT,
+        &[&own[..], &only_reads, &[fail(EPERM), ALLOW]].concat(),
+    );
     program.push(ALLOW);
     // Emulators refuse every filter.
     sys::install_filter(&program).or_else(|error| if alone { Err(error) } else { Ok(()) })

@@ -18,7 +18,11 @@ struct Request([u8; 16], u16, [u8; 22]);
 /// Does `operation` with `flags`, and returns the flags that the kernel left.
 fn control(name: &str, operation: c_ulong, flags: u16) -> io::Result<u16> {
     let mut request = Request([0; 16], flags, [0; 22]);
-    request.0.iter_mut().zip(name.bytes().take(15)).for_each(|(place, byte)| *place = byte);
+    request
+        .0
+        .iter_mut()
+        .zip(name.bytes().take(15))
+        .for_each(|(place, byte)| *place = byte);
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     // SAFETY: both operations take a struct ifreq.
     checked(unsafe { ioctl(socket.as_raw_fd(), operation, &mut request) })?;
@@ -33,7 +37,10 @@ pub fn set(name: &str, up: bool) -> io::Result<()> {
 /// Every interface that is up, but loopback.
 fn outward() -> io::Result<Vec<String>> {
     let mut up = Vec::new();
-    for (name, _) in fs::read_to_string("/proc/net/dev")?.lines().filter_map(|row| row.split_once(':')) {
+    for (name, _) in fs::read_to_string("/proc/net/dev")?
+        .lines()
+        .filter_map(|row| row.split_once(':'))
+    {
         let name = name.trim();
         if name != "lo" && control(name, GET_FLAGS, 0)? & UP != 0 {
             up.push(name.to_owned());
@@ -50,6 +57,9 @@ pub fn unplug() -> io::Result<()> {
 pub fn ensure_cut_off() -> io::Result<()> {
     match &outward()?[..] {
         [] => Ok(()),
-        up => Err(io::Error::other(format!("the worker's network is not cut off: {} is up", up.join(", ")))),
+        up => Err(io::Error::other(format!(
+            "the worker's network is not cut off: {} is up",
+            up.join(", ")
+        ))),
     }
 }

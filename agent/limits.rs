@@ -12,8 +12,12 @@ const KILLS: Counter = &[
     ("/sys/fs/cgroup/memory.events", "oom_kill "),
     ("/sys/fs/cgroup/memory/memory.oom_control", "oom_kill "),
 ];
-const FORKS: Counter = &[("/sys/fs/cgroup/pids.events", "max "), ("/sys/fs/cgroup/pids/pids.events", "max ")];
-const REFUSALS: [(Resource, Counter); 2] = [(Resource::Memory, KILLS), (Resource::Processes, FORKS)];
+const FORKS: Counter = &[
+    ("/sys/fs/cgroup/pids.events", "max "),
+    ("/sys/fs/cgroup/pids/pids.events", "max "),
+];
+const REFUSALS: [(Resource, Counter); 2] =
+    [(Resource::Memory, KILLS), (Resource::Processes, FORKS)];
 /// Grows when a cgroup is at its own memory limit. A kill without that is for the machine's lack.
 const AT_LIMIT: Counter = &[
     ("/sys/fs/cgroup/memory.events", "max "),
@@ -66,7 +70,10 @@ impl Meter {
 
     pub fn exceeded(&self) -> Option<Resource> {
         budget::enforce();
-        let grown = refusals().into_iter().zip(self.refusals).position(|(now, before)| now > before);
+        let grown = refusals()
+            .into_iter()
+            .zip(self.refusals)
+            .position(|(now, before)| now > before);
         let full = || (sys::space(WORK).full || sys::space("/tmp").full).then_some(Resource::Disk);
         grown.map(|index| REFUSALS[index].0).or_else(full)
     }
@@ -87,7 +94,10 @@ fn refusals() -> [u64; 2] {
 }
 
 fn count(counter: Counter) -> u64 {
-    counter.iter().filter_map(|(file, key)| proc::field(&proc::read(file), key)).sum()
+    counter
+        .iter()
+        .filter_map(|(file, key)| proc::field(&proc::read(file), key))
+        .sum()
 }
 
 fn processor_ticks() -> u64 {

@@ -38,13 +38,17 @@ fn main() -> ExitCode {
         ["remove", socket, container] => remove::main(socket, container),
         ["unplug"] => interfaces::unplug(),
         // A reset kills every process that it can see, and a sandbox covers system folders.
-        _ if std::process::id() != 1 => {
-            Err(std::io::Error::other("the agent has to be a container's first process"))
-        }
+        _ if std::process::id() != 1 => Err(std::io::Error::other(
+            "the agent has to be a container's first process",
+        )),
         ["build", folder, program, ..] => sandbox::build(folder, program, &arguments[3..]),
-        mode => settle(mode).inspect_err(|error| send(&failure(error))).and_then(|()| serve()),
+        mode => settle(mode)
+            .inspect_err(|error| send(&failure(error)))
+            .and_then(|()| serve()),
     };
-    result.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 /// Makes the worker safe for steps. Where no cgroup names a limit that was passed, the agent does.
@@ -74,13 +78,21 @@ fn settle(mode: &[&str]) -> io::Result<()> {
 
 fn serve() -> io::Result<()> {
     let resolver = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
-    let nameservers = resolver.lines().filter_map(|line| line.strip_prefix("nameserver"));
-    send(&Reply::Ready { nameservers: nameservers.map(|address| address.trim().to_owned()).collect() });
+    let nameservers = resolver
+        .lines()
+        .filter_map(|line| line.strip_prefix("nameserver"));
+    send(&Reply::Ready {
+        nameservers: nameservers
+            .map(|address| address.trim().to_owned())
+            .collect(),
+    });
 
     let (mut relay, mut runs) = (relay::Relay::default(), run::Runs::default());
     while let Some(request) = receive()? {
         match request {
-            Request::Need { digests } => send(&Reply::Missing { digests: blobs::missing(digests) }),
+            Request::Need { digests } => send(&Reply::Missing {
+                digests: blobs::missing(digests),
+            }),
             Request::Blob { digest, data, last } => {
                 blobs::receive(&digest, &data, last)?;
                 if last {
@@ -94,7 +106,9 @@ fn serve() -> io::Result<()> {
             Request::Signal { id, signal } => runs.signal(id, signal),
             Request::SignalAll { signal } => sys::signal(sys::EVERYONE, signal),
             Request::Reset if limits::has_peaked_at_limit() => {
-                answer(Err(io::Error::other("this worker has reached its memory limit before")));
+                answer(Err(io::Error::other(
+                    "this worker has reached its memory limit before",
+                )));
             }
             Request::Reset => {
                 children::kill_all();
@@ -122,19 +136,27 @@ fn receive<T: Wire>() -> io::Result<Option<T>> {
     }
     let mut body = vec![0; (u32::from_be_bytes(length) as usize).min(MAX_FRAME)];
     input.read_exact(&mut body)?;
-    T::decode(&body).map(Some).ok_or_else(|| io::Error::other("a malformed frame"))
+    T::decode(&body)
+        .map(Some)
+        .ok_or_else(|| io::Error::other("a malformed frame"))
 }
 
 /// Sends one frame. With nobody listening there is nothing left to do.
 fn send(frame: &impl Wire) {
     let mut output = io::stdout().lock();
-    if output.write_all(&frame.frame()).and_then(|()| output.flush()).is_err() {
+    if output
+        .write_all(&frame.frame())
+        .and_then(|()| output.flush())
+        .is_err()
+    {
         std::process::exit(1);
     }
 }
 
 fn failure(error: &io::Error) -> Reply {
-    Reply::Failed { reason: error.to_string() }
+    Reply::Failed {
+        reason: error.to_string(),
+    }
 }
 
 fn answer(result: io::Result<()>) {

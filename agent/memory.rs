@@ -31,12 +31,18 @@ pub struct Totals {
 impl Totals {
     pub fn now() -> Self {
         let table = proc::read("/proc/meminfo");
-        let [total, available, private, shared] = ["MemTotal:", "MemAvailable:", "AnonPages:", "Shmem:"]
-            .map(|key| field(&table, key).unwrap_or(0) * KIB);
+        let [total, available, private, shared] =
+            ["MemTotal:", "MemAvailable:", "AnonPages:", "Shmem:"]
+                .map(|key| field(&table, key).unwrap_or(0) * KIB);
         // Each processor keeps free pages of its own, up to hundreds of megabytes, which that leaves out.
-        let pages: u64 =
-            proc::read("/proc/zoneinfo").lines().filter_map(|line| field(line.trim(), "count:")).sum();
-        Self { shared, kernel: total.saturating_sub(available + pages * sys::page_size() + private + shared) }
+        let pages: u64 = proc::read("/proc/zoneinfo")
+            .lines()
+            .filter_map(|line| field(line.trim(), "count:"))
+            .sum();
+        Self {
+            shared,
+            kernel: total.saturating_sub(available + pages * sys::page_size() + private + shared),
+        }
     }
 }
 
@@ -60,7 +66,11 @@ impl Process {
             };
             let found = living(folder.clone()).or_else(|| proc::threads(&folder).find_map(living));
             let (thread, status) = found.unwrap_or_else(|| (folder.clone(), String::new()));
-            Self { folder, thread, status }
+            Self {
+                folder,
+                thread,
+                status,
+            }
         };
         proc::folders().map(read).collect()
     }
@@ -79,13 +89,16 @@ impl Process {
         let parts = proc::read(self.thread.join("smaps_rollup"));
         let own = field(&parts, "Pss_Anon:").zip(field(&parts, "SwapPss:"));
         let whole = self.kibibytes(["RssAnon:", "VmSwap:"]);
-        self.at_most() - own.map_or(0, |(resident, swapped)| whole.saturating_sub(resident + swapped) * KIB)
+        self.at_most()
+            - own.map_or(0, |(resident, swapped)| {
+                whole.saturating_sub(resident + swapped) * KIB
+            })
     }
 
     /// The most that the kernel may hold for its descriptors. A thread can have a table of its own.
     fn for_descriptors(&self) -> u64 {
-        let sizes =
-            proc::threads(&self.folder).filter_map(|own| field(&proc::read(own.join("status")), "FDSize:"));
+        let sizes = proc::threads(&self.folder)
+            .filter_map(|own| field(&proc::read(own.join("status")), "FDSize:"));
         sizes.map(|size| beyond(size, DESCRIPTORS)).sum()
     }
 }
@@ -96,17 +109,27 @@ fn beyond(count: u64, (free, each): (u64, u64)) -> u64 {
 
 /// Files, and System V segments, messages and semaphores.
 fn without_a_process() -> u64 {
-    let files = [WORK, "/tmp", "/dev/shm"].map(sys::space).map(|space| space.bytes + space.files * FILE);
-    let columns = [("shm", 14, 1), ("msg", 3, 1), ("msg", 4, IPC_ITEM), ("sem", 3, IPC_ITEM)];
-    let objects =
-        columns.map(|(kind, column, each)| proc::ipc_column(kind, column).iter().sum::<u64>() * each);
+    let files = [WORK, "/tmp", "/dev/shm"]
+        .map(sys::space)
+        .map(|space| space.bytes + space.files * FILE);
+    let columns = [
+        ("shm", 14, 1),
+        ("msg", 3, 1),
+        ("msg", 4, IPC_ITEM),
+        ("sem", 3, IPC_ITEM),
+    ];
+    let objects = columns
+        .map(|(kind, column, each)| proc::ipc_column(kind, column).iter().sum::<u64>() * each);
     files.iter().chain(&objects).sum()
 }
 
 /// Whether the cell with `processes` holds more than `limit`. It began when the totals were `start`.
 pub fn is_over(processes: &[Process], start: Totals, limit: u64) -> bool {
     let (now, plain) = (Totals::now(), without_a_process());
-    let (shared, kernel) = (now.shared.saturating_sub(start.shared), now.kernel.saturating_sub(start.kernel));
+    let (shared, kernel) = (
+        now.shared.saturating_sub(start.shared),
+        now.kernel.saturating_sub(start.kernel),
+    );
     // The careful count walks every page table, so it is made only when the rough one is over.
     if processes.iter().map(Process::at_most).sum::<u64>() + plain.max(shared) + kernel <= limit {
         return false;
@@ -115,7 +138,8 @@ pub fn is_over(processes: &[Process], start: Totals, limit: u64) -> bool {
     let (mut own, mut means, mut maps_shared) = (0, beyond(sockets, SOCKETS), false);
     for process in processes {
         let mappings = proc::read(process.thread.join("maps"));
-        maps_shared |= mappings.contains("/dev/zero (deleted)") || mappings.contains("[anon_shmem:");
+        maps_shared |=
+            mappings.contains("/dev/zero (deleted)") || mappings.contains("[anon_shmem:");
         // In a pod, the agent may not read them.
         maps_shared |= mappings.is_empty() && field(&process.status, "RssShmem:") > Some(0);
         means += process.for_descriptors() + beyond(mappings.lines().count() as u64, MAPPINGS);

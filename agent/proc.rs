@@ -10,14 +10,32 @@ pub fn read(path: impl AsRef<Path>) -> String {
 
 /// The number after `key`, in one of the kernel's tables.
 pub fn field(table: &str, key: &str) -> Option<u64> {
-    table.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+    table.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    })
 }
 
 /// The numbered folders in `folder`, but for the agent's own.
 fn numbered(folder: impl AsRef<Path>) -> impl Iterator<Item = (u32, PathBuf)> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-        Some((entry.file_name().to_str()?.parse().ok().filter(|id| *id != 1)?, entry.path()))
-    })
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| {
+            Some((
+                entry
+                    .file_name()
+                    .to_str()?
+                    .parse()
+                    .ok()
+                    .filter(|id| *id != 1)?,
+                entry.path(),
+            ))
+        })
 }
 
 /// The folder of each process but the agent.
@@ -32,12 +50,24 @@ pub fn threads(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Each process but the agent, with the fields of its `stat` from the third on.
 pub fn processes() -> impl Iterator<Item = (u32, Vec<String>)> {
-    let fields = |stat: &str| Some(stat.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect());
-    numbered("/proc").filter_map(move |(pid, folder)| Some((pid, fields(&read(folder.join("stat")))?)))
+    let fields = |stat: &str| {
+        Some(
+            stat.rsplit_once(") ")?
+                .1
+                .split(' ')
+                .map(str::to_owned)
+                .collect(),
+        )
+    };
+    numbered("/proc")
+        .filter_map(move |(pid, folder)| Some((pid, fields(&read(folder.join("stat")))?)))
 }
 
 /// One column of the table of System V objects of a `kind`.
 pub fn ipc_column(kind: &str, column: usize) -> Vec<u64> {
     let table = read(format!("/proc/sysvipc/{kind}"));
-    table.lines().filter_map(|row| row.split_whitespace().nth(column)?.parse().ok()).collect()
+    table
+        .lines()
+        .filter_map(|row| row.split_whitespace().nth(column)?.parse().ok())
+        .collect()
 }

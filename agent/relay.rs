@@ -53,10 +53,14 @@ impl Relay {
         self.threads.push(thread::spawn(move || {
             let mut packet = [0; 1500];
             // Once interrupted, the socket reads as empty, with no sender.
-            while sys::readable([std::os::fd::AsRawFd::as_raw_fd(&own)], -1)[0] && stopped.strong_count() > 0
+            while sys::readable([std::os::fd::AsRawFd::as_raw_fd(&own)], -1)[0]
+                && stopped.strong_count() > 0
             {
                 if let Ok((length, SocketAddr::V4(client))) = own.recv_from(&mut packet) {
-                    send(&Reply::Query { client, packet: packet[..length].to_vec() });
+                    send(&Reply::Query {
+                        client,
+                        packet: packet[..length].to_vec(),
+                    });
                 }
             }
         }));
@@ -64,12 +68,16 @@ impl Relay {
     }
 
     pub fn answer(&self, client: SocketAddrV4, packet: &[u8]) {
-        self.resolver.as_ref().map(|socket| socket.send_to(packet, client));
+        self.resolver
+            .as_ref()
+            .map(|socket| socket.send_to(packet, client));
     }
 
     /// An address that a step has taken for a server of its own stays that server's.
     pub fn listen(&mut self, to: SocketAddrV4) {
-        let Ok(listener) = TcpListener::bind(to).map(Arc::new) else { return };
+        let Ok(listener) = TcpListener::bind(to).map(Arc::new) else {
+            return;
+        };
         self.listeners.push(listener.clone());
         let connections = self.connections.clone();
         self.threads.extend(thread::Builder::new().spawn(move || {
@@ -80,15 +88,24 @@ impl Relay {
     }
 
     pub fn send(&self, connection: u32, data: Vec<u8>) {
-        self.connections.lock().get(&connection).map(|open| open.outgoing.send(Outgoing::Data(data)));
+        self.connections
+            .lock()
+            .get(&connection)
+            .map(|open| open.outgoing.send(Outgoing::Data(data)));
     }
 
     pub fn more(&self, connection: u32) {
-        self.connections.lock().get(&connection).map(|open| open.more.send(()));
+        self.connections
+            .lock()
+            .get(&connection)
+            .map(|open| open.more.send(()));
     }
 
     pub fn close(&self, connection: u32, reset: bool) {
-        self.connections.lock().remove(&connection).map(|open| open.outgoing.send(Outgoing::Close { reset }));
+        self.connections
+            .lock()
+            .remove(&connection)
+            .map(|open| open.outgoing.send(Outgoing::Close { reset }));
     }
 
     /// Returns when nothing of this cell can reach the host any more.
@@ -96,8 +113,12 @@ impl Relay {
         if let Some(Ok(socket)) = self.resolver.take().map(Arc::try_unwrap) {
             sys::interrupt(&socket);
         }
-        self.listeners.drain(..).for_each(|listener| sys::interrupt(&*listener));
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.listeners
+            .drain(..)
+            .for_each(|listener| sys::interrupt(&*listener));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
         self.connections.lock().clear();
     }
 }
@@ -111,13 +132,18 @@ fn accept(stream: TcpStream, to: SocketAddrV4, connections: &Connections) -> io:
     let ((outgoing, to_write), (more, may_read)) = (mpsc::channel(), mpsc::channel());
     let mut reader = stream.try_clone()?;
     thread::Builder::new().spawn(move || write(connection, stream, &to_write))?;
-    connections.lock().insert(connection, Connection { outgoing, more });
+    connections
+        .lock()
+        .insert(connection, Connection { outgoing, more });
     send(&Reply::Connected { connection, to });
     thread::Builder::new().spawn(move || {
         let mut buffer = vec![0; 64 << 10];
         loop {
             let length = reader.read(&mut buffer).unwrap_or(0);
-            send(&Reply::Received { connection, data: buffer[..length].to_vec() });
+            send(&Reply::Received {
+                connection,
+                data: buffer[..length].to_vec(),
+            });
             if length == 0 || may_read.recv().is_err() {
                 break;
             }

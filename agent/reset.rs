@@ -18,10 +18,16 @@ const SHARED: [&str; 2] = ["/dev/shm", "/dev/mqueue"];
 /// `/run` and `/var/tmp`, an image's volumes, and the kubelet's `/dev/termination-log`.
 pub fn close_other_mounts() -> io::Result<()> {
     for row in fs::read_to_string("/proc/mounts")?.lines() {
-        let [_, point, _, options, ..] = row.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let [_, point, _, options, ..] = row.split(' ').collect::<Vec<_>>()[..] else {
+            continue;
+        };
         let path = PathBuf::from(point.replace("\\040", " "));
-        let known = ["/proc", "/sys", "/dev/pts", "/tfrepro", "/tmp", WORK].into_iter().chain(SHARED);
-        if options.starts_with("rw") && point != "/dev" && !known.into_iter().any(|top| path.starts_with(top))
+        let known = ["/proc", "/sys", "/dev/pts", "/tfrepro", "/tmp", WORK]
+            .into_iter()
+            .chain(SHARED);
+        if options.starts_with("rw")
+            && point != "/dev"
+            && !known.into_iter().any(|top| path.starts_with(top))
         {
             close(&path)?;
         }
@@ -31,17 +37,24 @@ pub fn close_other_mounts() -> io::Result<()> {
 
 fn close(path: &Path) -> io::Result<()> {
     // A mount that another covers may have no path.
-    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    let Ok(metadata) = path.symlink_metadata() else {
+        return Ok(());
+    };
     if metadata.is_dir() {
         fs::read_dir(path)?.try_for_each(|entry| close(&entry?.path()))?;
     }
     if (metadata.is_dir() || metadata.is_file())
         && (metadata.mode() & 0o022 != 0 || metadata.uid() == STEP_USER)
     {
-        let closed = chown(path, Some(0), None)
-            .and_then(|()| fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() & !0o022)));
+        let closed = chown(path, Some(0), None).and_then(|()| {
+            fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() & !0o022))
+        });
         return closed.or_else(|error| {
-            if error.kind() == io::ErrorKind::ReadOnlyFilesystem { Ok(()) } else { Err(error) }
+            if error.kind() == io::ErrorKind::ReadOnlyFilesystem {
+                Ok(())
+            } else {
+                Err(error)
+            }
         });
     }
     Ok(())
@@ -49,7 +62,12 @@ fn close(path: &Path) -> io::Result<()> {
 
 /// Sets the modes that a mount takes from the image's folder under it.
 pub fn prepare() -> io::Result<()> {
-    for (folder, mode) in [(WORK, 0o755), (OWN_STAGE, 0o755), ("/tmp", 0o1777), (RECEIVED, 0o711)] {
+    for (folder, mode) in [
+        (WORK, 0o755),
+        (OWN_STAGE, 0o755),
+        ("/tmp", 0o1777),
+        (RECEIVED, 0o711),
+    ] {
         if Path::new(folder).is_dir() {
             fs::set_permissions(folder, PermissionsExt::from_mode(mode))?;
         }
@@ -60,7 +78,10 @@ pub fn prepare() -> io::Result<()> {
 /// Call it with no step running.
 pub fn wipe() -> io::Result<()> {
     let shared = SHARED.into_iter().filter(|folder| sys::is_mounted(folder));
-    [WORK, OWN_STAGE, "/tmp"].into_iter().chain(shared).try_for_each(empty)?;
+    [WORK, OWN_STAGE, "/tmp"]
+        .into_iter()
+        .chain(shared)
+        .try_for_each(empty)?;
     for folder in [WORKING_FOLDER, HOME, SCRATCH] {
         fs::create_dir(folder)?;
         chown(folder, Some(STEP_USER), Some(STEP_USER))?;
@@ -89,6 +110,12 @@ fn clear_ipc() -> io::Result<()> {
     writer.write_all(&Tool::ClearIpc.frame())?;
     command.stdin(reader).stdout(io::stderr());
     let (report, ended) = mpsc::channel();
-    children::spawn(command, move |child| report.send(child.code).unwrap_or_default())?;
-    if ended.recv() == Ok(0) { Ok(()) } else { Err(io::Error::other("System V objects are left")) }
+    children::spawn(command, move |child| {
+        report.send(child.code).unwrap_or_default()
+    })?;
+    if ended.recv() == Ok(0) {
+        Ok(())
+    } else {
+        Err(io::Error::other("System V objects are left"))
+    }
 }

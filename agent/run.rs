@@ -29,8 +29,11 @@ pub struct Runs {
 
 impl Runs {
     pub fn start(&mut self, id: u32, run: Run) {
-        let command =
-            run.argv.split_first().ok_or(io::ErrorKind::InvalidInput.into()).map(|(program, rest)| {
+        let command = run
+            .argv
+            .split_first()
+            .ok_or(io::ErrorKind::InvalidInput.into())
+            .map(|(program, rest)| {
                 let mut command = Command::new(program);
                 command.args(rest).current_dir(WORKING_FOLDER);
                 as_step(command, &run)
@@ -40,13 +43,29 @@ impl Runs {
 
     pub fn tool(&mut self, id: u32, tool: &Tool) {
         let perform = || tool::perform(tool, &mut Printer(id, Stream::Stdout));
-        match tool::is_safe_in_agent(tool).then(|| sys::with_step_files(perform)).flatten() {
+        match tool::is_safe_in_agent(tool)
+            .then(|| sys::with_step_files(perform))
+            .flatten()
+        {
             Some(result) => {
-                result.as_ref().err().map(|error| write!(Printer(id, Stream::Stderr), "{error}"));
-                send(&Reply::Exited { id, exit: Exit { code: result.is_err().into(), ..Exit::default() } });
+                result
+                    .as_ref()
+                    .err()
+                    .map(|error| write!(Printer(id, Stream::Stderr), "{error}"));
+                send(&Reply::Exited {
+                    id,
+                    exit: Exit {
+                        code: result.is_err().into(),
+                        ..Exit::default()
+                    },
+                });
             }
             None => {
-                let run = Run { stdin: tool.frame(), max_output: u64::MAX, ..Run::default() };
+                let run = Run {
+                    stdin: tool.frame(),
+                    max_output: u64::MAX,
+                    ..Run::default()
+                };
                 self.launch(id, tool_command(), run);
             }
         }
@@ -54,7 +73,10 @@ impl Runs {
 
     fn launch(&mut self, id: u32, command: io::Result<Command>, run: Run) {
         if let Err(error) = command.and_then(|command| self.spawn(id, command, run)) {
-            send(&Reply::NotStarted { id, errno: error.raw_os_error().unwrap_or_default() });
+            send(&Reply::NotStarted {
+                id,
+                errno: error.raw_os_error().unwrap_or_default(),
+            });
         }
     }
 
@@ -72,12 +94,18 @@ impl Runs {
         let file = |end: OwnedFd| File::from(end);
         let (mut input, outputs) = if let Some((rows, columns)) = run.terminal {
             let (ours, theirs) = sys::terminal(rows, columns)?;
-            command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+            command
+                .stdin(theirs.try_clone()?)
+                .stdout(theirs.try_clone()?)
+                .stderr(theirs);
             (ours.try_clone()?, [Some(ours), None])
         } else {
             let [stdin, stdout, stderr] = [step_pipe()?, step_pipe()?, step_pipe()?];
             command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
-            (file(stdin.1.into()), [Some(file(stdout.0.into())), Some(file(stderr.0.into()))])
+            (
+                file(stdin.1.into()),
+                [Some(file(stdout.0.into())), Some(file(stderr.0.into()))],
+            )
         };
         let meter = Meter::start();
         let (ended, ending) = io::pipe()?;
@@ -94,8 +122,13 @@ impl Runs {
         if run.terminal.is_some() {
             self.terminals.insert(id, typed);
         }
-        let pump =
-            Pump { id, outputs, buffer: vec![0; CHUNK], room: Some(run.max_output), overflowed: false };
+        let pump = Pump {
+            id,
+            outputs,
+            buffer: vec![0; CHUNK],
+            room: Some(run.max_output),
+            overflowed: false,
+        };
         thread::Builder::new().spawn(move || pump.follow(&ended, &reaped, meter))?;
         Ok(())
     }
@@ -113,7 +146,11 @@ fn as_step(mut command: Command, run: &Run) -> Command {
     let (terminal, keep_files) = (run.terminal.is_some(), run.keep_files);
     let prepare = move || {
         sys::become_step(terminal)?;
-        if keep_files { filter::ignore_deletions() } else { Ok(()) }
+        if keep_files {
+            filter::ignore_deletions()
+        } else {
+            Ok(())
+        }
     };
     // SAFETY: both make only calls that are safe between fork and exec.
     unsafe { command.pre_exec(prepare) };
@@ -125,7 +162,11 @@ struct Printer(u32, Stream);
 
 impl Write for Printer {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        send(&Reply::Output { id: self.0, stream: self.1, data: data.to_vec() });
+        send(&Reply::Output {
+            id: self.0,
+            stream: self.1,
+            data: data.to_vec(),
+        });
         Ok(data.len())
     }
 
@@ -161,7 +202,15 @@ impl Pump {
         }
         // A process left in the background may hold the pipes, so their end is not waited for.
         (0..FINAL_READS).all(|_| self.pump(-1, 0).0);
-        let Ok(Reaped { code, cpu_millis, peak_memory, .. }) = reaped.recv() else { return };
+        let Ok(Reaped {
+            code,
+            cpu_millis,
+            peak_memory,
+            ..
+        }) = reaped.recv()
+        else {
+            return;
+        };
         if meter.was_starved() {
             // As a lost worker, it gives no result.
             eprintln!(
@@ -169,8 +218,19 @@ impl Pump {
             );
             std::process::exit(1);
         }
-        let exceeded = self.overflowed.then_some(Resource::Output).or_else(|| meter.exceeded());
-        send(&Reply::Exited { id: self.id, exit: Exit { code, cpu_millis, peak_memory, exceeded } });
+        let exceeded = self
+            .overflowed
+            .then_some(Resource::Output)
+            .or_else(|| meter.exceeded());
+        send(&Reply::Exited {
+            id: self.id,
+            exit: Exit {
+                code,
+                cpu_millis,
+                peak_memory,
+                exceeded,
+            },
+        });
         // Closing the pipes would kill that process when it next prints.
         self.room = None;
         while self.outputs.iter().any(Option::is_some) {
@@ -180,15 +240,24 @@ impl Pump {
 
     /// Reads what is ready. Says whether there was anything, and whether `other` is readable.
     fn pump(&mut self, other: i32, millis: i32) -> (bool, bool) {
-        let [stdout, stderr] = self.outputs.each_ref().map(|file| file.as_ref().map_or(-1, File::as_raw_fd));
+        let [stdout, stderr] = self
+            .outputs
+            .each_ref()
+            .map(|file| file.as_ref().map_or(-1, File::as_raw_fd));
         let ready = sys::readable([stdout, stderr, other], millis);
         for (index, stream) in [Stream::Stdout, Stream::Stderr].into_iter().enumerate() {
-            let Some(file) = self.outputs[index].as_mut().filter(|_| ready[index]) else { continue };
+            let Some(file) = self.outputs[index].as_mut().filter(|_| ready[index]) else {
+                continue;
+            };
             match (file.read(&mut self.buffer).unwrap_or(0), self.room) {
                 (0, _) => self.outputs[index] = None,
                 (_, None) => {}
                 (length, Some(room)) => {
-                    send(&Reply::Output { id: self.id, stream, data: self.buffer[..length].to_vec() });
+                    send(&Reply::Output {
+                        id: self.id,
+                        stream,
+                        data: self.buffer[..length].to_vec(),
+                    });
                     self.room = room.checked_sub(length as u64);
                     if self.room.is_none() {
                         self.overflowed = true;

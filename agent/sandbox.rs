@@ -56,9 +56,13 @@ pub fn enter(budget: Budget) -> io::Result<()> {
     add_mount("mqueue", "/dev/mqueue", NO_SUID_DEVICES_OR_PROGRAMS, "")?;
     let stage = File::open(STAGE)?;
     // Only the machine's root has a second user to become. Steps are then not root even outside.
-    let has_nobody = [WORK, STAGE, "/tmp"].iter().all(|path| chown(path, Some(STEP_USER), None).is_ok());
+    let has_nobody = [WORK, STAGE, "/tmp"]
+        .iter()
+        .all(|path| chown(path, Some(STEP_USER), None).is_ok());
     add_mount(STAGE, STAGE, BIND, "")?;
-    [STAGE, MOUNTED].into_iter().try_for_each(|path| set_writable(path, false))?;
+    [STAGE, MOUNTED]
+        .into_iter()
+        .try_for_each(|path| set_writable(path, false))?;
     seal_system_folders()?;
     if has_nobody {
         // Some systems allow user namespaces only to a process with capabilities.
@@ -90,13 +94,25 @@ fn seal_system_folders() -> io::Result<()> {
     // Away from the person's terminal, which /dev/tty would open.
     sys::new_session()?;
     set_writable("/dev", false)?;
-    for folder in ["/dev/shm", "/dev/pts", "/dev/mqueue"].into_iter().filter(|path| sys::is_mounted(path)) {
+    for folder in ["/dev/shm", "/dev/pts", "/dev/mqueue"]
+        .into_iter()
+        .filter(|path| sys::is_mounted(path))
+    {
         set_writable(folder, true)?;
     }
     std::env::set_current_dir("/proc")?;
-    add_mount("proc", "/proc", READ_ONLY | NO_SUID_DEVICES_OR_PROGRAMS, "hidepid=ptraceable")?;
+    add_mount(
+        "proc",
+        "/proc",
+        READ_ONLY | NO_SUID_DEVICES_OR_PROGRAMS,
+        "hidepid=ptraceable",
+    )?;
     // It names the keys of the person, whose id the steps have. Not every kernel has keys.
-    if fs::exists("/proc/keys")? { add_mount("/dev/null", "/proc/keys", BIND, "") } else { Ok(()) }
+    if fs::exists("/proc/keys")? {
+        add_mount("/dev/null", "/proc/keys", BIND, "")
+    } else {
+        Ok(())
+    }
 }
 
 /// Enters a user namespace in which this process is `user`. Call it from a writable `/proc`.
@@ -105,8 +121,14 @@ fn descend(user: u32) -> io::Result<()> {
     checked(unshare(sys::NEW_USER)).map_err(named("a user namespace"))?;
     prctl(PR_SET_DUMPABLE, 1)?;
     let [users, groups] = [uid, gid].map(|outside| format!("{user} {outside} 1"));
-    let settings = [("self/setgroups", "deny"), ("self/uid_map", &users), ("self/gid_map", &groups)];
-    settings.into_iter().try_for_each(|(file, text)| fs::write(file, text).map_err(named(file)))
+    let settings = [
+        ("self/setgroups", "deny"),
+        ("self/uid_map", &users),
+        ("self/gid_map", &groups),
+    ];
+    settings
+        .into_iter()
+        .try_for_each(|(file, text)| fs::write(file, text).map_err(named(file)))
 }
 
 /// Makes those of `wanted` that this process may have its only capabilities.
@@ -116,17 +138,32 @@ fn keep_capabilities(wanted: u64) -> io::Result<()> {
     // SAFETY: the buffers have the layout of version 3: effective, permitted and inheritable, twice.
     unsafe {
         checked(capget(&mut header, &mut sets))?;
-        let kept = [sets[0][1] & wanted as u32, sets[1][1] & (wanted >> 32) as u32];
+        let kept = [
+            sets[0][1] & wanted as u32,
+            sets[1][1] & (wanted >> 32) as u32,
+        ];
         checked(capset(&mut header, &kept.map(|half| [half, half, 0])))
     }
 }
 
 /// For a bind mount `source` is a path; otherwise it is the kind of filesystem.
 fn add_mount(source: &str, target: &str, flags: c_ulong, options: &str) -> io::Result<()> {
-    let [source, path, options] = [CString::new(source)?, CString::new(target)?, CString::new(options)?];
+    let [source, path, options] = [
+        CString::new(source)?,
+        CString::new(target)?,
+        CString::new(options)?,
+    ];
     // SAFETY: each string ends in NUL.
-    checked(unsafe { mount(source.as_ptr(), path.as_ptr(), source.as_ptr(), flags, options.as_ptr()) })
-        .map_err(named(target))
+    checked(unsafe {
+        mount(
+            source.as_ptr(),
+            path.as_ptr(),
+            source.as_ptr(),
+            flags,
+            options.as_ptr(),
+        )
+    })
+    .map_err(named(target))
 }
 
 /// Applies to the mount at `target` and to every mount under it.
@@ -138,7 +175,14 @@ fn set_writable(target: &str, writable: bool) -> io::Result<()> {
     let change: [u64; 4] = [u64::from(!writable), u64::from(writable), 0, 0];
     // SAFETY: the path ends in NUL, and the change is a struct mount_attr of the size given.
     let result = unsafe {
-        syscall(MOUNT_SETATTR, AT_FDCWD, path.as_ptr(), AT_RECURSIVE, &change, size_of_val(&change))
+        syscall(
+            MOUNT_SETATTR,
+            AT_FDCWD,
+            path.as_ptr(),
+            AT_RECURSIVE,
+            &change,
+            size_of_val(&change),
+        )
     };
     checked(result as c_int).map_err(named(target))
 }

@@ -55,7 +55,8 @@ unsafe extern "C" {
     fn waitid(kind: c_int, id: u32, info: *mut [u64; 16], options: c_int) -> c_int;
     fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut [c_long; 18]) -> c_int;
     fn statvfs(path: *const c_char, stats: *mut [u64; 16]) -> c_int;
-    fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: u32) -> c_int;
+    fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: u32)
+    -> c_int;
     fn openpty(
         leader: *mut c_int,
         follower: *mut c_int,
@@ -69,7 +70,11 @@ unsafe extern "C" {
 }
 
 pub fn checked(result: c_int) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 /// For the options that take one number.
@@ -96,7 +101,9 @@ pub fn new_session() -> io::Result<()> {
 }
 
 pub fn make_standard_streams(socket: &impl AsRawFd) -> io::Result<()> {
-    [0, 1].into_iter().try_for_each(|stream| checked(dup2(socket.as_raw_fd(), stream)))
+    [0, 1]
+        .into_iter()
+        .try_for_each(|stream| checked(dup2(socket.as_raw_fd(), stream)))
 }
 
 /// Closes `/proc/1` to steps, and keeps their core dumps out of the host's crash handler.
@@ -214,7 +221,11 @@ pub fn reap() -> io::Result<Option<Reaped>> {
     let [user, user_micros, system, system_micros, resident_kib, ..] = usage;
     Ok((pid > 0).then_some(Reaped {
         pid: pid as u32,
-        code: if status & 0x7f == 0 { (status >> 8) & 0xff } else { 128 + (status & 0x7f) },
+        code: if status & 0x7f == 0 {
+            (status >> 8) & 0xff
+        } else {
+            128 + (status & 0x7f)
+        },
         cpu_millis: ((user + system) * 1000 + (user_micros + system_micros) / 1000) as u64,
         peak_memory: resident_kib as u64 * 1024,
     }))
@@ -244,7 +255,16 @@ pub fn space(path: &str) -> Space {
     if unsafe { statvfs(path.as_ptr(), &mut stats) } != 0 {
         return Space::default();
     }
-    let [_, block_size, blocks, free_blocks, _, inodes, free_inodes, ..] = stats;
+    let [
+        _,
+        block_size,
+        blocks,
+        free_blocks,
+        _,
+        inodes,
+        free_inodes,
+        ..,
+    ] = stats;
     Space {
         bytes: (blocks - free_blocks) * block_size,
         files: inodes - free_inodes,
@@ -269,7 +289,15 @@ pub fn reset_on_close(socket: &impl AsRawFd) {
     const SO_LINGER: c_int = 13;
     let linger: [c_int; 2] = [1, 0];
     // SAFETY: the value is a struct linger, of the length given.
-    unsafe { setsockopt(socket.as_raw_fd(), SOL_SOCKET, SO_LINGER, linger.as_ptr().cast(), 8) };
+    unsafe {
+        setsockopt(
+            socket.as_raw_fd(),
+            SOL_SOCKET,
+            SO_LINGER,
+            linger.as_ptr().cast(),
+            8,
+        )
+    };
 }
 
 /// A terminal's two ends: the agent's, and the step's.
@@ -277,7 +305,13 @@ pub fn terminal(rows: u16, columns: u16) -> io::Result<(File, File)> {
     let (mut leader, mut follower) = (0, 0);
     // SAFETY: openpty fills in two descriptors, which the files then own.
     let (leader, follower) = unsafe {
-        checked(openpty(&mut leader, &mut follower, ptr::null_mut(), ptr::null(), &[rows, columns, 0, 0]))?;
+        checked(openpty(
+            &mut leader,
+            &mut follower,
+            ptr::null_mut(),
+            ptr::null(),
+            &[rows, columns, 0, 0],
+        ))?;
         (File::from_raw_fd(leader), File::from_raw_fd(follower))
     };
     // Unlike the originals, clones are closed on exec.

@@ -11,19 +11,29 @@ use crate::{children, proc, receive, sys};
 
 /// The agent as a step, doing the job on its standard input.
 pub fn main() -> io::Result<()> {
-    perform(&receive()?.ok_or(io::ErrorKind::UnexpectedEof)?, &mut io::stdout())
+    perform(
+        &receive()?.ok_or(io::ErrorKind::UnexpectedEof)?,
+        &mut io::stdout(),
+    )
 }
 
 pub fn perform(tool: &Tool, out: &mut impl Write) -> io::Result<()> {
     match tool {
         Tool::Write { files } => files.iter().try_for_each(|(path, file)| {
-            write(&full(path), file.as_ref()).map_err(|error| io::Error::other(format!("{path}: {error}")))
+            write(&full(path), file.as_ref())
+                .map_err(|error| io::Error::other(format!("{path}: {error}")))
         })?,
         // Opening a pipe or a device could block for ever.
-        Tool::Read { path, .. } if !full(path).is_file() => return Err(io::ErrorKind::NotFound.into()),
-        Tool::Read { path, limit } => drop(io::copy(&mut File::open(full(path))?.take(*limit), out)?),
+        Tool::Read { path, .. } if !full(path).is_file() => {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Tool::Read { path, limit } => {
+            drop(io::copy(&mut File::open(full(path))?.take(*limit), out)?)
+        }
         Tool::Processes => {
-            let all: Vec<_> = proc::processes().filter_map(|(pid, stat)| process(pid, &stat)).collect();
+            let all: Vec<_> = proc::processes()
+                .filter_map(|(pid, stat)| process(pid, &stat))
+                .collect();
             out.write_all(&all.frame())?;
         }
         Tool::ClearIpc => ipc_objects().try_for_each(|(kind, id)| sys::remove_ipc(kind, id))?,
@@ -62,21 +72,40 @@ fn write(path: &Path, file: Option<&NewFile>) -> io::Result<()> {
     let Some(file) = file else { return Ok(()) };
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     let mode = if file.executable { 0o755 } else { 0o644 };
-    File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(&file.data)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(path)?
+        .write_all(&file.data)
 }
 
 fn process(pid: u32, stat: &[String]) -> Option<Process> {
-    let command = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|_| pid != std::process::id())?;
+    let command = fs::read(format!("/proc/{pid}/cmdline"))
+        .ok()
+        .filter(|_| pid != std::process::id())?;
     Some(Process {
         pid,
         parent: stat.get(1)?.parse().ok()?,
-        command: String::from_utf8_lossy(&command).replace('\0', " ").trim().chars().take(400).collect(),
-        executable: fs::read_link(format!("/proc/{pid}/exe")).ok()?.to_string_lossy().into_owned(),
+        command: String::from_utf8_lossy(&command)
+            .replace('\0', " ")
+            .trim()
+            .chars()
+            .take(400)
+            .collect(),
+        executable: fs::read_link(format!("/proc/{pid}/exe"))
+            .ok()?
+            .to_string_lossy()
+            .into_owned(),
     })
 }
 
 /// The System V objects in the worker, by kind and id.
 pub fn ipc_objects() -> impl Iterator<Item = (&'static str, i32)> {
-    let of_kind = |kind| proc::ipc_column(kind, 1).into_iter().map(move |id| (kind, id as i32));
+    let of_kind = |kind| {
+        proc::ipc_column(kind, 1)
+            .into_iter()
+            .map(move |id| (kind, id as i32))
+    };
     ["shm", "msg", "sem"].into_iter().flat_map(of_kind)
 }

@@ -40,8 +40,14 @@ pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (text, _, true) => {
-            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
-            Err(bad_input!("{name}:{line}: this is not UTF-8 text; save the file as UTF-8"))
+            let line = text
+                .lines()
+                .take_while(|line| !line.contains('\u{fffd}'))
+                .count()
+                + 1;
+            Err(bad_input!(
+                "{name}:{line}: this is not UTF-8 text; save the file as UTF-8"
+            ))
         }
     }
 }
@@ -54,8 +60,13 @@ pub fn read_text(path: &Path) -> Result<String> {
 /// Replaces `path` atomically and keeps its mode, making its folder if need be.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     // /dev/stdout is a link, which can lead to a regular file.
-    if path.metadata().is_ok_and(|old| !old.is_file()) || (path.starts_with("/dev") && path.is_symlink()) {
-        return Err(bad_input!("{} is not a regular file, so it cannot be written", path.display()));
+    if path.metadata().is_ok_and(|old| !old.is_file())
+        || (path.starts_with("/dev") && path.is_symlink())
+    {
+        return Err(bad_input!(
+            "{} is not a regular file, so it cannot be written",
+            path.display()
+        ));
     }
     staged(path, content.as_ref())
         .and_then(|file| Ok(file.persist(path).map(drop)?))
@@ -76,18 +87,28 @@ pub fn create(path: &Path, content: impl AsRef<[u8]>, overwrite: bool) -> Result
 /// Fails as [`create`] would, so that a command can refuse before it does its work.
 pub fn refuse_existing(path: &Path, overwrite: bool) -> Result<()> {
     if !overwrite && path.symlink_metadata().is_ok() {
-        return Err(bad_input!("{} exists; pass --force to overwrite it", path.display()));
+        return Err(bad_input!(
+            "{} exists; pass --force to overwrite it",
+            path.display()
+        ));
     }
     Ok(())
 }
 
 fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    let mut file =
-        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-    if let Some(old) = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file) {
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(folder)?;
+    if let Some(old) = path
+        .symlink_metadata()
+        .ok()
+        .filter(std::fs::Metadata::is_file)
+    {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(content)?;

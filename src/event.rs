@@ -8,7 +8,11 @@ pub enum Event {
     /// Slow preparation began: a download, an image build. `name` identifies it until it ends.
     TaskStarted { name: String },
     /// How many bytes of a task are done.
-    TaskAdvanced { name: String, done: u64, total: Option<u64> },
+    TaskAdvanced {
+        name: String,
+        done: u64,
+        total: Option<u64>,
+    },
     /// The task ended, well or not.
     TaskEnded { name: String },
     /// This many more cells are about to run.
@@ -42,7 +46,10 @@ impl Events {
     pub fn task(&self, name: impl Into<String>) -> Task {
         let name = name.into();
         self.emit(Event::TaskStarted { name: name.clone() });
-        Task { events: self.clone(), name }
+        Task {
+            events: self.clone(),
+            name,
+        }
     }
 }
 
@@ -54,12 +61,18 @@ pub struct Task {
 
 impl Task {
     pub fn advance(&self, done: u64, total: Option<u64>) {
-        self.events.emit(Event::TaskAdvanced { name: self.name.clone(), done, total });
+        self.events.emit(Event::TaskAdvanced {
+            name: self.name.clone(),
+            done,
+            total,
+        });
     }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.events.emit(Event::TaskEnded { name: std::mem::take(&mut self.name) });
+        self.events.emit(Event::TaskEnded {
+            name: std::mem::take(&mut self.name),
+        });
     }
 }

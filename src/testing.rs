@@ -18,7 +18,7 @@ use crate::report::{Format, Report};
 use crate::runner::{Options, Session, block_on};
 use crate::scenario::ScenarioFile;
 use crate::suite::{self, RunResult, SnapshotMode, SnapshotState, Snapshots};
-use crate::text::inert;
+use crate::text::escape_control;
 
 /// Runs the scenarios at `path`, a file or a folder, and fails with their report unless each is
 /// checked and as expected.
@@ -42,7 +42,10 @@ pub fn check_with(path: impl AsRef<Path>, options: Options) -> Result<()> {
     let session = Session::new(options, Events::default())?;
     let mut result = run_in(&session, path.as_ref(), mode)?;
     let snapshots = Snapshots::new(&session.project, mode);
-    for scenario in result.scenarios.iter_mut().filter(|scenario| scenario.snapshot == SnapshotState::Absent)
+    for scenario in result
+        .scenarios
+        .iter_mut()
+        .filter(|scenario| scenario.snapshot == SnapshotState::Absent)
     {
         let problem = if !scenario.narrowed && snapshots.any_for(&scenario.path, session.profile) {
             "it has no snapshot; write one with `tfrepro run --update` or INSTA_UPDATE=always"
@@ -56,7 +59,7 @@ pub fn check_with(path: impl AsRef<Path>, options: Options) -> Result<()> {
     if result.differs() || result.is_incomplete() {
         let mut text = Vec::new();
         for leftover in &result.leftovers {
-            writeln!(text, "{}\n", inert(leftover))?;
+            writeln!(text, "{}\n", escape_control(leftover))?;
         }
         Report::Run(result).write(Format::Text, false, &mut text)?;
         bail!("{}", String::from_utf8(text)?);
@@ -71,11 +74,18 @@ fn is_ci() -> bool {
 
 /// Runs the scenarios at `path` and returns what they showed, for tests with checks of their own.
 pub fn run(path: impl AsRef<Path>, options: Options) -> Result<RunResult> {
-    run_in(&Session::new(options, Events::default())?, path.as_ref(), SnapshotMode::Compare)
+    run_in(
+        &Session::new(options, Events::default())?,
+        path.as_ref(),
+        SnapshotMode::Compare,
+    )
 }
 
 fn run_in(session: &Session, path: &Path, mode: SnapshotMode) -> Result<RunResult> {
-    let files: Vec<_> = ScenarioFile::load_all(&[path.to_owned()])?.into_iter().map(Arc::new).collect();
+    let files: Vec<_> = ScenarioFile::load_all(&[path.to_owned()])?
+        .into_iter()
+        .map(Arc::new)
+        .collect();
     let run = || {
         block_on(async {
             let result = suite::run(session, &files, None, mode).await;
@@ -90,7 +100,11 @@ fn run_in(session: &Session, path: &Path, mode: SnapshotMode) -> Result<RunResul
     };
     // On a thread of its own, so that it can be called from an async test too.
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, run)?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let thread = std::thread::Builder::new()
+            .stack_size(8 << 20)
+            .spawn_scoped(scope, run)?;
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -35,24 +35,29 @@ pub fn collapse(text: &str) -> String {
 pub fn shorten(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         None => text.to_owned(),
-        Some(_) => text.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
+        Some(_) => text
+            .chars()
+            .take(limit.saturating_sub(1))
+            .chain(['…'])
+            .collect(),
     }
 }
 
 /// `text` with control and direction characters spelled out, so that it cannot drive a terminal.
-pub fn inert(text: &str) -> String {
+pub fn escape_control(text: &str) -> String {
     let is_active = |c: char| {
         (c.is_control() && !matches!(c, '\n' | '\t'))
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
-        if is_active(c) {
-            shown.extend(c.escape_default())
-        } else {
-            shown.push(c)
-        }
-        shown
-    })
+    text.chars()
+        .fold(String::with_capacity(text.len()), |mut shown, c| {
+            if is_active(c) {
+                shown.extend(c.escape_default())
+            } else {
+                shown.push(c)
+            }
+            shown
+        })
 }
 
 /// `text` with each span replaced. Of spans that overlap, the first and then the longest wins, and

@@ -47,13 +47,22 @@ pub fn parse<T: DeserializeOwned>(text: &str, name: &str) -> Result<(T, Places)>
         yaml.deserialize_with_path_map()
     });
     match parsed {
-        Ok((value, paths)) => Ok((value, Places { name: name.to_owned(), paths })),
+        Ok((value, paths)) => Ok((
+            value,
+            Places {
+                name: name.to_owned(),
+                paths,
+            },
+        )),
         Err(error) => {
             let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             Err(match error.location() {
                 Some(at) => {
                     let suffix = format!(" at line {}, column {}", at.line(), at.column());
-                    let line = text.lines().nth((at.line() as usize).saturating_sub(1)).unwrap_or_default();
+                    let line = text
+                        .lines()
+                        .nth((at.line() as usize).saturating_sub(1))
+                        .unwrap_or_default();
                     bad_input!(
                         "{name}:{}: {}",
                         at.line(),
@@ -75,8 +84,12 @@ fn in_plain_words(message: &str, line: &str) -> String {
         _ if line.contains('\u{a0}') => {
             format!("{message} (this line has a no-break space; retype its spaces)")
         }
-        _ if short_regex!("^invalid [iu][0-9]+$").is_match(message) => "expected a whole number".to_owned(),
-        "unexpected end of file" if line.is_empty() => "the file is empty, or ends too early".to_owned(),
+        _ if short_regex!("^invalid [iu][0-9]+$").is_match(message) => {
+            "expected a whole number".to_owned()
+        }
+        "unexpected end of file" if line.is_empty() => {
+            "the file is empty, or ends too early".to_owned()
+        }
         _ if message.starts_with("tabs disallowed") => {
             "this line is indented with a tab; use spaces".to_owned()
         }
@@ -88,7 +101,8 @@ fn in_plain_words(message: &str, line: &str) -> String {
 
 /// Writes `value` with multi-line strings as literal blocks.
 pub fn render(value: &impl Serialize) -> Result<String> {
-    let options = serde_saphyr::ser_options! { compact_list_indent: false, folded_wrap_chars: usize::MAX };
+    let options =
+        serde_saphyr::ser_options! { compact_list_indent: false, folded_wrap_chars: usize::MAX };
     Ok(serde_saphyr::to_string_with_options(value, options)?)
 }
 
@@ -99,13 +113,21 @@ fn quote_lossy_scalars(text: &str) -> String {
     let mut quoted = String::with_capacity(text.len());
     let mut copied = 0;
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        let (Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. }, Some(range)) =
-            (event, span.byte_range())
+        let (
+            Event::Scalar {
+                value,
+                style: ScalarStyle::Plain { .. },
+                ..
+            },
+            Some(range),
+        ) = (event, span.byte_range())
         else {
             continue;
         };
         let faithful = matches!(&*value, "true" | "false")
-            || value.parse::<i64>().is_ok_and(|number| number.to_string() == value);
+            || value
+                .parse::<i64>()
+                .is_ok_and(|number| number.to_string() == value);
         if !faithful && lossy.is_match(&value) && text.get(range.clone()) == Some(&value) {
             quoted.extend([&text[copied..range.start], "'", &value, "'"]);
             copied = range.end;

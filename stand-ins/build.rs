@@ -8,7 +8,10 @@ const SOURCE: &str = "src/providers/kms_helper.c";
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={SOURCE}");
     let helper = PathBuf::from(env::var("OUT_DIR")?).join("kms_helper");
-    let status = Command::new("cc").args(["-s", SOURCE, "-o"]).arg(&helper).status()?;
+    let status = Command::new("cc")
+        .args(["-s", SOURCE, "-o"])
+        .arg(&helper)
+        .status()?;
     if !status.success() {
         return Err(format!("cc could not compile {SOURCE}: {status}").into());
     }

@@ -48,17 +48,30 @@ struct Cell {
 impl Cell {
     fn new(prepared: &Prepared, parent: &Path) -> Result<Self> {
         let step = &prepared.steps[0];
-        let core =
-            Core { product: step.core.0, version: step.core.1.release().context("no release")?.clone() };
-        let exact = ["init", step.step.action.name()]
-            .map(|name| core.invocation(&CommandLine::of([name])).arguments.join(" ").replace(SCRATCH, "."));
-        Ok(Self { image: prepared.image.name.clone(), set: lay_out(prepared, parent)?, exact })
+        let core = Core {
+            product: step.core.0,
+            version: step.core.1.release().context("no release")?.clone(),
+        };
+        let exact = ["init", step.step.action.name()].map(|name| {
+            core.invocation(&CommandLine::of([name]))
+                .arguments
+                .join(" ")
+                .replace(SCRATCH, ".")
+        });
+        Ok(Self {
+            image: prepared.image.name.clone(),
+            set: lay_out(prepared, parent)?,
+            exact,
+        })
     }
 }
 
 impl Work {
     pub fn new(scenario: &str) -> Result<Self> {
-        let mut options = Options { profile: Some(Profile::StandIn), ..Options::default() };
+        let mut options = Options {
+            profile: Some(Profile::StandIn),
+            ..Options::default()
+        };
         options.engine.engine = Some(tfrepro::engine::EngineKind::Docker);
         let session = Session::new(options, Events::default())?;
         let folder = tempfile::tempdir()?;
@@ -76,7 +89,12 @@ impl Work {
             "apply" => "apply -auto-approve",
             other => other,
         };
-        Ok(Self { folder, cells, step: step.to_owned(), blobs: session.store.blobs() })
+        Ok(Self {
+            folder,
+            cells,
+            step: step.to_owned(),
+            blobs: session.store.blobs(),
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -97,7 +115,10 @@ impl Work {
         let blobs = self.blobs.display();
         let line = |Cell { image, set, exact }: &Cell| match baseline {
             Baseline::Floor => {
-                format!("cd $(mktemp -d -p /dev/shm) && {} && rm -r $PWD", commands(set, exact))
+                format!(
+                    "cd $(mktemp -d -p /dev/shm) && {} && rm -r $PWD",
+                    commands(set, exact)
+                )
             }
             Baseline::Script => {
                 format!(
@@ -109,17 +130,42 @@ impl Work {
                  | DOCKER_BUILDKIT=0 docker build -q --no-cache --network none -f - {set}-copy) && docker rmi $id"
             ),
         };
-        for set in self.cells.iter().map(|cell| &cell.set).unique().filter(|_| baseline == Baseline::Recipe) {
-            let copied = Command::new("cp").args(["-RL", set, &format!("{set}-copy")]).status()?;
+        for set in self
+            .cells
+            .iter()
+            .map(|cell| &cell.set)
+            .unique()
+            .filter(|_| baseline == Baseline::Recipe)
+        {
+            let copied = Command::new("cp")
+                .args(["-RL", set, &format!("{set}-copy")])
+                .status()?;
             ensure!(copied.success(), "cannot copy {set}");
         }
         let name = format!("{baseline:?}").to_lowercase();
-        fs::write(self.folder().join(&name), self.cells.iter().map(line).join("\n"))?;
+        fs::write(
+            self.folder().join(&name),
+            self.cells.iter().map(line).join("\n"),
+        )?;
         let jobs = std::thread::available_parallelism()?;
-        let mut command = Command::new(if baseline == Baseline::Floor { "unshare" } else { "env" });
+        let mut command = Command::new(if baseline == Baseline::Floor {
+            "unshare"
+        } else {
+            "env"
+        });
         command.args((baseline == Baseline::Floor).then_some("-rn"));
         command
-            .args(["xargs", "-a", &name, "-d", "\n", "-n1", &format!("-P{jobs}"), "sh", "-c"])
+            .args([
+                "xargs",
+                "-a",
+                &name,
+                "-d",
+                "\n",
+                "-n1",
+                &format!("-P{jobs}"),
+                "sh",
+                "-c",
+            ])
             .current_dir(self.folder());
         command.env("TF_CLI_CONFIG_FILE", "/dev/null");
         // xargs fails if any cell does.
@@ -131,9 +177,16 @@ impl Work {
 /// links to the store's: how a file lies in the page cache changes its start by up to a sixth.
 fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
     let (core, providers) = &prepared.programs[0];
-    let core = &core.as_ref().context("the image brings its own core")?.program;
+    let core = &core
+        .as_ref()
+        .context("the image brings its own core")?
+        .program;
     let set = parent.join(
-        [core].into_iter().chain(providers.iter().map(|own| &own.program)).map(|own| &own.revision).join("-"),
+        [core]
+            .into_iter()
+            .chain(providers.iter().map(|own| &own.program))
+            .map(|own| &own.revision)
+            .join("-"),
     );
     if !set.exists() {
         fs::create_dir_all(set.join("mirror"))?;
@@ -145,7 +198,10 @@ fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
                 provider.component, provider.revision
             ));
             fs::create_dir_all(&folder)?;
-            symlink(&provider.package.main.path, folder.join(provider.file_name()))?;
+            symlink(
+                &provider.package.main.path,
+                folder.join(provider.file_name()),
+            )?;
         }
         for (path, file) in &prepared.steps[0].files.0 {
             fs::write(set.join(path.as_str()), &file.content)?;

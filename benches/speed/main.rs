@@ -28,15 +28,23 @@ const OUTPUT: &str = "output \"greeting\" { value = \"hello\" }";
 const PET: &str = "resource \"random_pet\" \"name\" {}";
 
 fn scenario(matrix: &str, configuration: &str, step: &str, copies: usize) -> String {
-    let variants =
-        if copies > 1 { (0..copies).map(|copy| format!("v{copy}: {{}}")).join(", ") } else { String::new() };
+    let variants = if copies > 1 {
+        (0..copies).map(|copy| format!("v{copy}: {{}}")).join(", ")
+    } else {
+        String::new()
+    };
     format!(
         "matrix: {{ {matrix} }}\nfiles: {{ main.tf: '{configuration}' }}\nsteps: [{step}]\nvariants: {{ {variants} }}\n"
     )
 }
 
 fn core_sweep(copies: usize) -> String {
-    scenario(&format!("image: [alpine-compat, ubuntu], terraform: {CORES}"), OUTPUT, "plan", copies)
+    scenario(
+        &format!("image: [alpine-compat, ubuntu], terraform: {CORES}"),
+        OUTPUT,
+        "plan",
+        copies,
+    )
 }
 
 fn provider_sweep(copies: usize) -> String {
@@ -58,14 +66,31 @@ fn tfrepro(folder: &Path, arguments: &str) -> Command {
 }
 
 /// Races both engines, with each of `flags`, against `baselines`.
-fn sweep(title: &str, scenario: &str, baselines: &[Baseline], flags: &[&str], rounds: usize) -> Result<()> {
+fn sweep(
+    title: &str,
+    scenario: &str,
+    baselines: &[Baseline],
+    flags: &[&str],
+    rounds: usize,
+) -> Result<()> {
     let work = Work::new(scenario)?;
-    let mut contenders: Vec<Contender> =
-        baselines.iter().map(|baseline| work.contender(*baseline)).try_collect()?;
+    let mut contenders: Vec<Contender> = baselines
+        .iter()
+        .map(|baseline| work.contender(*baseline))
+        .try_collect()?;
     for (flag, engine) in flags.iter().cartesian_product(["docker", "embedded"]) {
-        let run = || tfrepro(work.folder(), &format!("run s.yaml --engine {engine} {flag}"));
+        let run = || {
+            tfrepro(
+                work.folder(),
+                &format!("run s.yaml --engine {engine} {flag}"),
+            )
+        };
         let built = tfrepro(work.folder(), &format!("build s.yaml --engine {engine}")).output()?;
-        ensure!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+        ensure!(
+            built.status.success(),
+            "{}",
+            String::from_utf8_lossy(&built.stderr)
+        );
         contenders.push(Contender::new(
             &format!("tfrepro {engine} {flag}"),
             run(),
@@ -78,17 +103,24 @@ fn sweep(title: &str, scenario: &str, baselines: &[Baseline], flags: &[&str], ro
 fn commands() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let versions = |count: usize| (0..count).map(|patch| format!("1.0.{patch}")).join(", ");
-    let matrix =
-        format!("image: [alpine, ubuntu], terraform: [{}], acme/large: [{}]", versions(100), versions(500));
-    std::fs::write(folder.path().join("s.yaml"), scenario(&matrix, "", "plan", 1))?;
+    let matrix = format!(
+        "image: [alpine, ubuntu], terraform: [{}], acme/large: [{}]",
+        versions(100),
+        versions(500)
+    );
+    std::fs::write(
+        folder.path().join("s.yaml"),
+        scenario(&matrix, "", "plan", 1),
+    )?;
     let contenders = [
         ("--help", "Usage"),
         ("list s.yaml", "1.0.499"),
         ("list s.yaml --format json", "1.0.499"),
         ("schema", "files"),
     ];
-    let contenders = contenders
-        .map(|(arguments, says)| Contender::new(arguments, tfrepro(folder.path(), arguments), says));
+    let contenders = contenders.map(|(arguments, says)| {
+        Contender::new(arguments, tfrepro(folder.path(), arguments), says)
+    });
     race("Commands; the list has 100,000 cells", contenders.into(), 5)
 }
 
@@ -97,8 +129,14 @@ fn aws_bisect() -> Result<()> {
     let range = "hashicorp/aws=>= 5.16.0, <= 5.70.0";
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folder = tempfile::tempdir()?;
-    let scenario = root.join("scenarios/aws-tls-timeout.yaml").display().to_string();
-    let mut ours = tfrepro(folder.path(), &format!("bisect '{scenario}' --set '{range}'"));
+    let scenario = root
+        .join("scenarios/aws-tls-timeout.yaml")
+        .display()
+        .to_string();
+    let mut ours = tfrepro(
+        folder.path(),
+        &format!("bisect '{scenario}' --set '{range}'"),
+    );
     ours.env("TFREPRO_CACHE", folder.path().join("ours"));
     let mut script = Command::new(root.join("benches/speed/binary-search"));
     script
@@ -107,7 +145,11 @@ fn aws_bisect() -> Result<()> {
         .env("TFREPRO_CACHE", folder.path().join("theirs"));
     let contenders = vec![
         Contender::new("script", script, "first bad 5.65.0, first good 5.67.0"),
-        Contender::new("tfrepro bisect", ours, "Introduced in 5.65.0, gone in 5.67.0"),
+        Contender::new(
+            "tfrepro bisect",
+            ours,
+            "Introduced in 5.65.0, gone in 5.67.0",
+        ),
     ];
     race("AWS bisect, 5.16.0 to 5.70.0", contenders, 1)
 }
@@ -122,9 +164,17 @@ fn scale() -> Result<()> {
             scenario(&matrix, OUTPUT, "plan", copies),
         )?;
         let command = tfrepro(folder.path(), &format!("run {copies}.yaml --engine docker"));
-        anyhow::Ok(Contender::new(&format!("{} cells", copies * 36), command, "1 outcome"))
+        anyhow::Ok(Contender::new(
+            &format!("{} cells", copies * 36),
+            command,
+            "1 outcome",
+        ))
     };
-    race("The coordinating process", vec![contender(14)?, contender(139)?], 1)
+    race(
+        "The coordinating process",
+        vec![contender(14)?, contender(139)?],
+        1,
+    )
 }
 
 /// A name, whether it runs unasked, and the work.
@@ -135,29 +185,57 @@ fn main() -> Result<()> {
     if let Some(scenarios) = std::env::var_os(interfaces::CHECK) {
         return tfrepro::check(scenarios);
     }
-    let named = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect_vec();
+    let named = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect_vec();
     let one_cell = scenario("image: ubuntu, terraform: 1.9.8", OUTPUT, "plan", 1);
     let benches: [Bench; 9] = [
-        ("core", true, &|| sweep("Core sweep", &core_sweep(1), &[Floor, Script, Recipe], &[""], 3)),
-        ("provider", true, &|| {
-            sweep("Provider sweep", &provider_sweep(1), &[Floor, Script, Recipe], &["", "--fast"], 3)
+        ("core", true, &|| {
+            sweep(
+                "Core sweep",
+                &core_sweep(1),
+                &[Floor, Script, Recipe],
+                &[""],
+                3,
+            )
         }),
-        ("core10", true, &|| sweep("Core sweep", &core_sweep(10), &[Floor], &[""], 3)),
-        ("provider10", true, &|| sweep("Provider sweep", &provider_sweep(10), &[Floor], &[""], 3)),
-        ("cell", true, &|| sweep("One warm cell", &one_cell, &[Floor, Script], &[""], 15)),
+        ("provider", true, &|| {
+            sweep(
+                "Provider sweep",
+                &provider_sweep(1),
+                &[Floor, Script, Recipe],
+                &["", "--fast"],
+                3,
+            )
+        }),
+        ("core10", true, &|| {
+            sweep("Core sweep", &core_sweep(10), &[Floor], &[""], 3)
+        }),
+        ("provider10", true, &|| {
+            sweep("Provider sweep", &provider_sweep(10), &[Floor], &[""], 3)
+        }),
+        ("cell", true, &|| {
+            sweep("One warm cell", &one_cell, &[Floor, Script], &[""], 15)
+        }),
         ("commands", true, &commands),
         ("interfaces", true, &interfaces::race_all),
         ("aws", false, &aws_bisect),
         ("scale", false, &scale),
     ];
     ensure!(
-        named.iter().all(|name| benches.iter().any(|bench| bench.0 == name)),
+        named
+            .iter()
+            .all(|name| benches.iter().any(|bench| bench.0 == name)),
         "choose from {}",
         benches.iter().map(|bench| bench.0).join(", ")
     );
-    let chosen =
-        benches.iter().filter(
-            |(name, usual, _)| if named.is_empty() { *usual } else { named.iter().any(|own| own == name) },
-        );
+    let chosen = benches.iter().filter(|(name, usual, _)| {
+        if named.is_empty() {
+            *usual
+        } else {
+            named.iter().any(|own| own == name)
+        }
+    });
     chosen.into_iter().try_for_each(|(_, _, bench)| bench())
 }

@@ -26,7 +26,12 @@ struct Sample {
 
 impl Contender {
     pub fn new(name: &str, command: Command, says: &str) -> Self {
-        Self { name: name.trim().to_owned(), command, says: says.to_owned(), samples: Vec::new() }
+        Self {
+            name: name.trim().to_owned(),
+            command,
+            says: says.to_owned(),
+            samples: Vec::new(),
+        }
     }
 
     fn sample(&mut self) -> Result<()> {
@@ -37,26 +42,40 @@ impl Contender {
             .arg(usage.path())
             .arg(self.command.get_program())
             .args(self.command.get_args());
-        timed.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        timed.envs(
+            self.command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         timed.current_dir(self.command.get_current_dir().unwrap_or(".".as_ref()));
         let started = Instant::now();
         let output = timed.output().context("the benchmarks need GNU time")?;
         let wall = started.elapsed();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         ensure!(
             output.status.success() && stdout.contains(&self.says),
             "{} failed:\n{stdout}{stderr}",
             self.name
         );
-        let numbers: Vec<f64> =
-            std::fs::read_to_string(usage.path())?.split_whitespace().map(str::parse).try_collect()?;
-        self.samples.push(Sample { wall, cpu_seconds: numbers[0] + numbers[1], peak_kib: numbers[2] });
+        let numbers: Vec<f64> = std::fs::read_to_string(usage.path())?
+            .split_whitespace()
+            .map(str::parse)
+            .try_collect()?;
+        self.samples.push(Sample {
+            wall,
+            cpu_seconds: numbers[0] + numbers[1],
+            peak_kib: numbers[2],
+        });
         Ok(())
     }
 
     fn median(&self) -> Sample {
-        *self.samples.iter().sorted_by_key(|sample| sample.wall).collect_vec()[self.samples.len() / 2]
+        *self
+            .samples
+            .iter()
+            .sorted_by_key(|sample| sample.wall)
+            .collect_vec()[self.samples.len() / 2]
     }
 }
 
@@ -70,17 +89,26 @@ pub fn race(title: &str, mut contenders: Vec<Contender>, rounds: usize) -> Resul
         quick.into_iter().try_for_each(Contender::sample)?;
     }
     let seconds = |name: &str| {
-        contenders.iter().find(|own| own.name == name).map(|own| own.median().wall.as_secs_f64())
+        contenders
+            .iter()
+            .find(|own| own.name == name)
+            .map(|own| own.median().wall.as_secs_f64())
     };
     println!(
         "\n{title}\n\n| | seconds | x the floor | x faster than the script | CPU seconds | peak MB |\n|---|--:|--:|--:|--:|--:|"
     );
     for contender in &contenders {
-        let Sample { wall, cpu_seconds, peak_kib } = contender.median();
+        let Sample {
+            wall,
+            cpu_seconds,
+            peak_kib,
+        } = contender.median();
         let wall = wall.as_secs_f64();
-        let [floor, script] =
-            [seconds("floor").map(|floor| wall / floor), seconds("script").map(|script| script / wall)]
-                .map(|ratio| ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default());
+        let [floor, script] = [
+            seconds("floor").map(|floor| wall / floor),
+            seconds("script").map(|script| script / wall),
+        ]
+        .map(|ratio| ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default());
         println!(
             "| {} | {wall:.3} | {floor} | {script} | {cpu_seconds:.2} | {:.0} |",
             contender.name,

@@ -38,7 +38,9 @@ impl Revision {
     }
 
     pub(super) fn looks_local(text: &str) -> bool {
-        ["/", "./", "../"].iter().any(|start| text.starts_with(start))
+        ["/", "./", "../"]
+            .iter()
+            .any(|start| text.starts_with(start))
     }
 }
 
@@ -126,7 +128,9 @@ pub struct Axes(
 
 impl Axes {
     pub fn get(&self, axis: &Axis) -> Option<&Value> {
-        self.iter().find(|(own, _)| *own == axis).map(|(_, value)| value)
+        self.iter()
+            .find(|(own, _)| *own == axis)
+            .map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Axis, &Value)> {
@@ -135,7 +139,9 @@ impl Axes {
 
     /// These coordinates with `axis` at `value`. A core line takes the place of the other.
     pub fn with(&self, axis: &Axis, value: Value) -> Self {
-        self.apart_from(axis).chain([Arc::new((axis.clone(), value))]).collect()
+        self.apart_from(axis)
+            .chain([Arc::new((axis.clone(), value))])
+            .collect()
     }
 
     /// These coordinates with no value on `axis`.
@@ -145,7 +151,10 @@ impl Axes {
 
     /// These coordinates, and those of `other` on the axes that these lack.
     pub fn or(self, other: &Self) -> Self {
-        let lacking = other.0.iter().filter(|pair| !self.iter().any(|(own, _)| is_same_axis(own, &pair.0)));
+        let lacking = other
+            .0
+            .iter()
+            .filter(|pair| !self.iter().any(|(own, _)| is_same_axis(own, &pair.0)));
         match lacking.collect_vec() {
             lacking if lacking.is_empty() => self,
             lacking => self.0.iter().chain(lacking).cloned().collect(),
@@ -153,7 +162,10 @@ impl Axes {
     }
 
     fn apart_from(&self, axis: &Axis) -> impl Iterator<Item = Arc<(Axis, Value)>> {
-        self.0.iter().filter(|pair| !is_same_axis(&pair.0, axis)).cloned()
+        self.0
+            .iter()
+            .filter(|pair| !is_same_axis(&pair.0, axis))
+            .cloned()
     }
 
     pub fn image(&self) -> Option<&Name> {
@@ -178,7 +190,13 @@ fn is_same_axis(one: &Axis, other: &Axis) -> bool {
 
 impl<Pair: Into<Arc<(Axis, Value)>>> FromIterator<Pair> for Axes {
     fn from_iter<I: IntoIterator<Item = Pair>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(Into::into).sorted_by(|a, b| a.0.cmp(&b.0)).collect())
+        Self(
+            pairs
+                .into_iter()
+                .map(Into::into)
+                .sorted_by(|a, b| a.0.cmp(&b.0))
+                .collect(),
+        )
     }
 }
 
@@ -199,7 +217,9 @@ impl Serialize for Axes {
 
 impl fmt::Display for Axes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let pairs = self.iter().format_with(" ", |(axis, value), f| f(&format_args!("{axis}={value}")));
+        let pairs = self
+            .iter()
+            .format_with(" ", |(axis, value), f| f(&format_args!("{axis}={value}")));
         write!(f, "{pairs}")
     }
 }
@@ -209,7 +229,9 @@ impl FromStr for Axes {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let pair = |word: &str| {
-            let (axis, value) = word.split_once('=').ok_or_else(|| format!("`{word}` is not AXIS=VALUE"))?;
+            let (axis, value) = word
+                .split_once('=')
+                .ok_or_else(|| format!("`{word}` is not AXIS=VALUE"))?;
             let axis = axis.parse()?;
             Value::parse(&axis, value).map(|value| (axis, value))
         };

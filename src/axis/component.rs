@@ -8,7 +8,9 @@ use crate::text::short_regex;
 use crate::yaml::as_text;
 
 /// A line of the core axis.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Product {
     Terraform,
@@ -63,12 +65,19 @@ impl FromStr for ProviderId {
             r"^(?:([a-z0-9][a-z0-9.-]*(?::[0-9]+)?)/)?([a-z0-9][a-z0-9_-]*)/([a-z0-9][a-z0-9_-]*)$"
         );
         let lower = text.to_lowercase();
-        let parts = address
-            .captures(&lower)
-            .ok_or_else(|| format!("`{text}` is not a provider address such as hashicorp/random"))?;
+        let parts = address.captures(&lower).ok_or_else(|| {
+            format!("`{text}` is not a provider address such as hashicorp/random")
+        })?;
         let public = |host: &&str| Product::ALL.iter().any(|core| core.registry() == *host);
-        let host = parts.get(1).map(|host| host.as_str()).filter(|host| !public(host));
-        Ok(Self { host: host.map(Arc::from), namespace: parts[2].into(), name: parts[3].into() })
+        let host = parts
+            .get(1)
+            .map(|host| host.as_str())
+            .filter(|host| !public(host));
+        Ok(Self {
+            host: host.map(Arc::from),
+            namespace: parts[2].into(),
+            name: parts[3].into(),
+        })
     }
 }
 
@@ -102,7 +111,9 @@ impl FromStr for Component {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self::Core).or_else(|_| text.parse().map(Self::Provider))
+        text.parse()
+            .map(Self::Core)
+            .or_else(|_| text.parse().map(Self::Provider))
     }
 }
 

@@ -86,7 +86,11 @@ pub enum Platform {
 
 impl Platform {
     /// Linux on this machine's processor.
-    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") {
+        Self::Arm64
+    } else {
+        Self::Amd64
+    };
 
     /// The processor's name in Go, and so in releases and images.
     pub fn arch(self) -> &'static str {

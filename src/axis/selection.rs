@@ -41,7 +41,9 @@ impl Pick {
     fn parse(axis: &Axis, text: &str) -> Result<Self, String> {
         let text = text.trim();
         if *axis == Axis::Profile && <Profile as clap::ValueEnum>::from_str(text, false).is_err() {
-            return Err(format!("`{text}` is not a profile: use upstream or stand-in"));
+            return Err(format!(
+                "`{text}` is not a profile: use upstream or stand-in"
+            ));
         }
         match Value::parse(axis, text) {
             Ok(value) => Ok(Self::Exact(value)),
@@ -53,7 +55,10 @@ impl Pick {
 
     /// Whether this makes the host read a path or build code, which a scenario file may not ask.
     pub fn reaches_host(&self) -> bool {
-        matches!(self, Self::Git(_) | Self::Exact(Value::Revision(Revision::Local(_) | Revision::Commit(_))))
+        matches!(
+            self,
+            Self::Git(_) | Self::Exact(Value::Revision(Revision::Local(_) | Revision::Commit(_)))
+        )
     }
 
     fn holds(&self, value: &Value) -> bool {
@@ -151,7 +156,9 @@ impl<'de> Visitor<'de> for On<'_> {
         write!(f, "a value for `{}`, or a list of values", self.0)
     }
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Selection, E> {
-        Pick::parse(self.0, text).map(|pick| Selection(vec![pick])).map_err(E::custom)
+        Pick::parse(self.0, text)
+            .map(|pick| Selection(vec![pick]))
+            .map_err(E::custom)
     }
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Selection, E> {
         self.visit_str(&number.to_string())
@@ -214,20 +221,25 @@ impl Selections {
     /// Whether this condition can hold under `profile`.
     pub fn allows_profile(&self, profile: Profile) -> bool {
         let named = |pick: &Pick| pick.to_string() == profile.to_string();
-        self.get(&Axis::Profile).is_none_or(|profiles| profiles.0.iter().any(named))
+        self.get(&Axis::Profile)
+            .is_none_or(|profiles| profiles.0.iter().any(named))
     }
 }
 
 impl From<&Axes> for Selections {
     fn from(axes: &Axes) -> Self {
-        let exactly = |(axis, value): (&Axis, &Value)| (axis.clone(), Selection::exactly(value.clone()));
+        let exactly =
+            |(axis, value): (&Axis, &Value)| (axis.clone(), Selection::exactly(value.clone()));
         Self(axes.iter().map(exactly).collect())
     }
 }
 
 impl fmt::Display for Selections {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let pairs = self.0.iter().map(|(axis, selection)| format!("{axis}: {selection}"));
+        let pairs = self
+            .0
+            .iter()
+            .map(|(axis, selection)| format!("{axis}: {selection}"));
         write!(f, "{{ {} }}", pairs.format(", "))
     }
 }

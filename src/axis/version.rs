@@ -30,12 +30,18 @@ impl Version {
 
     /// Whether this can be the very next release after `earlier`.
     pub fn follows(&self, earlier: &Self) -> bool {
-        let semver::Version { major, minor, patch, .. } = earlier.0;
-        [(major, minor, patch + 1), (major, minor + 1, 0), (major + 1, 0, 0)].contains(&(
-            self.0.major,
-            self.0.minor,
-            self.0.patch,
-        ))
+        let semver::Version {
+            major,
+            minor,
+            patch,
+            ..
+        } = earlier.0;
+        [
+            (major, minor, patch + 1),
+            (major, minor + 1, 0),
+            (major + 1, 0, 0),
+        ]
+        .contains(&(self.0.major, self.0.minor, self.0.patch))
     }
 
     /// Compares without the prerelease tag: 1.9.0-rc1 already has the flags of 1.9.0.
@@ -132,8 +138,14 @@ impl Constraint {
 
     /// The only version that this can select, if it names one.
     pub fn exact(&self) -> Option<&Version> {
-        let mut named = self.0.iter().filter(|term| term.operator == Operator::Equal);
-        named.next().map(|term| &term.version).filter(|version| self.contains(version))
+        let mut named = self
+            .0
+            .iter()
+            .filter(|term| term.operator == Operator::Equal);
+        named
+            .next()
+            .map(|term| &term.version)
+            .filter(|version| self.contains(version))
     }
 
     /// The versions that are written in it.
@@ -167,12 +179,16 @@ impl FromStr for Constraint {
         let term = |term: &str| {
             let (operator, version) = term.split_at(term.find(char::is_alphanumeric)?);
             let (version, written) = Version::parse(version)?;
-            Some(Term { operator: operator.trim().parse().ok()?, version, written })
+            Some(Term {
+                operator: operator.trim().parse().ok()?,
+                version,
+                written,
+            })
         };
         let terms: Option<_> = text.split(',').map(term).collect();
-        terms
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a version or a constraint such as `>= 1.5.7, < 1.10`"))
+        terms.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a version or a constraint such as `>= 1.5.7, < 1.10`")
+        })
     }
 }
 
@@ -181,7 +197,15 @@ impl fmt::Display for Constraint {
         if self.0.is_empty() {
             return f.write_str("*");
         }
-        for (index, Term { operator, version, written }) in self.0.iter().enumerate() {
+        for (
+            index,
+            Term {
+                operator,
+                version,
+                written,
+            },
+        ) in self.0.iter().enumerate()
+        {
             f.write_str(if index > 0 { ", " } else { "" })?;
             match (operator, version.line()) {
                 (Operator::Within, (major, minor)) if *written < 3 => {

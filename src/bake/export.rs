@@ -22,13 +22,18 @@ impl Baked {
         let chain = chain.collect_vec().into_iter().rev().collect_vec();
         for recipe in &chain {
             for (name, blob) in &recipe.context {
-                write(&folder.join(name), |path| fs::copy(&blob.path, path).map(drop))?;
+                write(&folder.join(name), |path| {
+                    fs::copy(&blob.path, path).map(drop)
+                })?;
             }
             for (name, bytes) in &recipe.literals {
                 write(&folder.join(name), |path| fs::write(path, bytes))?;
             }
         }
-        disk::replace(&folder.join("Dockerfile"), stages(&chain, self.base_digest.as_deref()))
+        disk::replace(
+            &folder.join("Dockerfile"),
+            stages(&chain, self.base_digest.as_deref()),
+        )
     }
 }
 
@@ -49,8 +54,15 @@ fn stages(chain: &[&Recipe], base_digest: Option<&str>) -> String {
     for (index, recipe) in chain.iter().enumerate() {
         let base = match &recipe.base {
             Base::Pulled(image) => {
-                let digest = base_digest.map(|digest| format!("@{digest}")).unwrap_or_default();
-                format!("--platform={} {}:{}{digest}", recipe.platform, image.repository(), image.tag())
+                let digest = base_digest
+                    .map(|digest| format!("@{digest}"))
+                    .unwrap_or_default();
+                format!(
+                    "--platform={} {}:{}{digest}",
+                    recipe.platform,
+                    image.repository(),
+                    image.tag()
+                )
             }
             Base::Built(_) | Base::Unmanaged => previous.clone(),
         };
@@ -64,7 +76,9 @@ fn stages(chain: &[&Recipe], base_digest: Option<&str>) -> String {
         }
         let is_from = |line: &String| regex!(r"^\s*(?i:FROM)\s").is_match(line);
         if let Some(last) = lines.iter_mut().rfind(|line| is_from(line)) {
-            let named = regex!(r"\s(?i:AS)\s+(\S+)").captures(last).map(|found| found[1].to_owned());
+            let named = regex!(r"\s(?i:AS)\s+(\S+)")
+                .captures(last)
+                .map(|found| found[1].to_owned());
             previous = named.clone().unwrap_or_else(|| format!("layer-{index}"));
             if named.is_none() {
                 *last = format!("{last} AS {previous}");

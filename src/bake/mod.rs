@@ -21,7 +21,10 @@ impl Baked {
     pub async fn of(session: &Session, cell: &Cell) -> Result<Self> {
         let prepared = session.prepare(cell).await?;
         let platform = prepared.image.platform;
-        let base = session.images.recipe(cell, platform, &session.catalog).await?;
+        let base = session
+            .images
+            .recipe(cell, platform, &session.catalog)
+            .await?;
         // Nothing that a scenario wrote is in the Dockerfile. The copy comes first, so that no two
         // cells share an untagged layer that removing one image takes from a build of the other.
         let writable = [STAGE, WORKING_FOLDER, HOME, SCRATCH].join(" ");
@@ -37,15 +40,24 @@ impl Baked {
         let name = format!("baked-{}", shorten(cell.file.name.as_str(), 60));
         let mut recipe = Recipe::new(&name, &dockerfile, Base::Built(Box::new(base)), platform);
         script::add(&prepared, session.profile, &mut recipe)?;
-        Ok(Self { recipe, base_digest: prepared.image.base_digest })
+        Ok(Self {
+            recipe,
+            base_digest: prepared.image.base_digest,
+        })
     }
 }
 
 /// What `cell` has and its baked image cannot.
 pub fn limit(cell: &Cell) -> Option<String> {
-    let (mocks, services) = (cell.scenario().hosts_of(cell.axes.variant()), &cell.scenario().services);
-    let hosts: Vec<_> =
-        mocks.keys().map(ToString::to_string).chain(services.keys().map(ToString::to_string)).collect();
+    let (mocks, services) = (
+        cell.scenario().hosts_of(cell.axes.variant()),
+        &cell.scenario().services,
+    );
+    let hosts: Vec<_> = mocks
+        .keys()
+        .map(ToString::to_string)
+        .chain(services.keys().map(ToString::to_string))
+        .collect();
     (!hosts.is_empty()).then(|| {
         format!(
             "a baked image has no mocks or services, so it may not show what the cell does: nothing stands in for {}, \

@@ -11,10 +11,10 @@ use crate::axis::{Profile, Version};
 use crate::engine::protocol::{STAGE, Staged};
 use crate::image::{OWN_CORE, Recipe};
 use crate::matrix::PlannedStep;
-use crate::runner::{Course, Prepared};
+use crate::runner::{Prepared, StepPlanner};
 use crate::scenario::{Action, CommandLine};
 use crate::terraform::{Core, Layout};
-use crate::text::inert;
+use crate::text::escape_control;
 
 /// The folder of the build context that the image has as `$baked`.
 pub const CONTEXT: &str = "tfrepro";
@@ -25,64 +25,96 @@ struct Script<'a> {
     text: String,
     /// The variables that point the core at what is staged.
     env: Vec<(String, String)>,
-    course: Course,
+    planner: StepPlanner,
 }
 
 /// Adds the script, and all that it uses, to the context of `recipe`.
 pub fn add(prepared: &Prepared, profile: Profile, recipe: &mut Recipe) -> Result<()> {
     for blob in prepared.blobs() {
-        recipe.context.insert(format!("{CONTEXT}/programs/{}", blob.digest), blob);
+        recipe
+            .context
+            .insert(format!("{CONTEXT}/programs/{}", blob.digest), blob);
     }
     let mut script = Script {
         prepared,
         recipe,
         text: include_str!("run.sh").to_owned(),
         env: Vec::new(),
-        course: Course::default(),
+        planner: StepPlanner::default(),
     };
     let cell = &prepared.cell;
-    script.say(&format!("{}: {} ({profile} profile)", cell.file.name, cell.axes))?;
-    super::limit(cell).iter().try_for_each(|limit| script.say(limit))?;
+    script.say(&format!(
+        "{}: {} ({profile} profile)",
+        cell.file.name, cell.axes
+    ))?;
+    super::limit(cell)
+        .iter()
+        .try_for_each(|limit| script.say(limit))?;
     writeln!(script.text, "export PATH=\"{STAGE}/{}:$PATH\"", Layout::BIN)?;
     (0..prepared.steps.len()).try_for_each(|index| script.step(index))?;
     let text = script.text + "exit \"$status\"\n";
-    recipe.literals.insert(format!("{CONTEXT}/run"), text.into_bytes().into());
+    recipe
+        .literals
+        .insert(format!("{CONTEXT}/run"), text.into_bytes().into());
     Ok(())
 }
 
 fn quote(word: &str) -> Result<String> {
-    Ok(shlex::try_quote(word).context("a step holds a NUL character")?.into_owned())
+    Ok(shlex::try_quote(word)
+        .context("a step holds a NUL character")?
+        .into_owned())
 }
 
 impl Script<'_> {
     fn say(&mut self, text: &str) -> Result<()> {
-        Ok(writeln!(self.text, "say {}", quote(&inert(text))?)?)
+        Ok(writeln!(
+            self.text,
+            "say {}",
+            quote(&escape_control(text))?
+        )?)
     }
 
     /// Puts `content` in the image, and returns the word for its path there.
     fn ship(&mut self, name: &str, content: Arc<[u8]>) -> Result<String> {
-        self.recipe.literals.insert(format!("{CONTEXT}/{name}"), content);
+        self.recipe
+            .literals
+            .insert(format!("{CONTEXT}/{name}"), content);
         Ok(format!("\"$baked\"/{}", quote(name)?))
     }
 
     fn step(&mut self, index: usize) -> Result<()> {
         let (step, folder) = (&self.prepared.steps[index], format!("steps/{}", index + 1));
-        let version = step.core.1.release().cloned().unwrap_or(Version::UNRELEASED);
-        let core = Core { product: step.core.0, version };
+        let version = step
+            .core
+            .1
+            .release()
+            .cloned()
+            .unwrap_or(Version::UNRELEASED);
+        let core = Core {
+            product: step.core.0,
+            version,
+        };
         self.text.push('\n');
-        if self.course.enter(step) {
+        if self.planner.enter(step) {
             self.stage(index, &core, &folder)?;
         }
         self.write_files(step, &core, &folder)?;
 
         let action = &step.step.action;
         let mut commands = Vec::new();
-        if let Some(init) = self.course.init_before(action) {
-            commands.push((self.core_command(index, &core, &init)?, "/dev/null".to_owned(), &[][..]));
+        if let Some(init) = self.planner.init_before(action) {
+            commands.push((
+                self.core_command(index, &core, &init)?,
+                "/dev/null".to_owned(),
+                &[][..],
+            ));
         }
         let command = match action {
             Action::Core(line) => self.core_command(index, &core, line)?,
-            Action::Shell(script) => (script.trim().to_owned(), format!("/bin/sh -c {}", quote(script)?)),
+            Action::Shell(script) => (
+                script.trim().to_owned(),
+                format!("/bin/sh -c {}", quote(script)?),
+            ),
         };
         let stdin = match &step.step.stdin {
             Some(text) => self.ship(&format!("{folder}/stdin"), text.as_bytes().into())?,
@@ -90,34 +122,66 @@ impl Script<'_> {
         };
         commands.push((command, stdin, &step.step.ok_exit.0));
 
-        let own = step.env.iter().map(|(name, value)| format!("{name}={value}"));
-        let env = self.env.iter().map(|(name, value)| format!("{name}={value}")).chain(own);
-        let env = env.map(|pair| quote(&pair)).collect::<Result<Vec<_>>>()?.join(" ");
+        let own = step
+            .env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        let env = self
+            .env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .chain(own);
+        let env = env
+            .map(|pair| quote(&pair))
+            .collect::<Result<Vec<_>>>()?
+            .join(" ");
         writeln!(self.text, "step() {{")?;
         for ((shown, words), stdin, ok_exit) in commands {
             self.text.push_str("  ");
             self.say(&format!("$ {shown}"))?;
             let allowed = [0].iter().chain(ok_exit).join(" ");
-            writeln!(self.text, "  env {env} \\\n    {words} <{stdin}\n  ended $? {allowed} || return")?;
+            writeln!(
+                self.text,
+                "  env {env} \\\n    {words} <{stdin}\n  ended $? {allowed} || return"
+            )?;
         }
-        Ok(writeln!(self.text, "}}\nstep{}", if step.step.keep_going { "" } else { " || exit \"$status\"" })?)
+        Ok(writeln!(
+            self.text,
+            "}}\nstep{}",
+            if step.step.keep_going {
+                ""
+            } else {
+                " || exit \"$status\""
+            }
+        )?)
     }
 
     /// The command as a person would type it, and as the script runs it.
-    fn core_command(&self, index: usize, core: &Core, line: &CommandLine) -> Result<(String, String)> {
+    fn core_command(
+        &self,
+        index: usize,
+        core: &Core,
+        line: &CommandLine,
+    ) -> Result<(String, String)> {
         let name = core.product.executable();
         let program = match self.prepared.programs[index].0 {
             Some(_) => format!("{STAGE}/{}/{name}", Layout::BIN),
             None => OWN_CORE.to_owned(),
         };
-        let arguments = self.course.invocation(core, line).arguments;
+        let arguments = self.planner.invocation(core, line).arguments;
         let (global, _, own) = line.parts();
         let added = global.len()..arguments.len() - own.len();
-        let words = arguments.iter().enumerate().map(|(at, word)| match word.as_str() {
-            "-json" if added.contains(&at) => Ok("$json".to_owned()),
-            word => quote(word),
-        });
-        Ok((format!("{name} {line}"), format!("{program} {}", words.collect::<Result<Vec<_>>>()?.join(" "))))
+        let words = arguments
+            .iter()
+            .enumerate()
+            .map(|(at, word)| match word.as_str() {
+                "-json" if added.contains(&at) => Ok("$json".to_owned()),
+                word => quote(word),
+            });
+        Ok((
+            format!("{name} {line}"),
+            format!("{program} {}", words.collect::<Result<Vec<_>>>()?.join(" ")),
+        ))
     }
 
     fn stage(&mut self, index: usize, core: &Core, folder: &str) -> Result<()> {
@@ -131,7 +195,10 @@ impl Script<'_> {
                 Staged::Folder => format!("mkdir -p {to}"),
                 Staged::Blob { digest } => format!("link \"$baked\"/programs/{digest} {to}"),
                 Staged::File { data } => {
-                    format!("put 644 {} {to}", self.ship(&format!("{folder}/{name}"), data.into())?)
+                    format!(
+                        "put 644 {} {to}",
+                        self.ship(&format!("{folder}/{name}"), data.into())?
+                    )
                 }
             };
             writeln!(self.text, "{line}")?;
@@ -141,12 +208,19 @@ impl Script<'_> {
     }
 
     fn write_files(&mut self, step: &PlannedStep, core: &Core, folder: &str) -> Result<()> {
-        for (path, file) in self.course.files(step, core, self.prepared.cell.scenario().pins).0 {
+        for (path, file) in self
+            .planner
+            .files(step, core, self.prepared.cell.scenario().pins)
+            .0
+        {
             let to = quote(&format!("./{path}"))?;
             let line = match file {
                 Some(file) => {
                     let from = self.ship(&format!("{folder}/files/{path}"), file.content)?;
-                    format!("put {} {from} {to}", if file.executable { 755 } else { 644 })
+                    format!(
+                        "put {} {from} {to}",
+                        if file.executable { 755 } else { 644 }
+                    )
                 }
                 None => format!("rm -rf {to}"),
             };

@@ -28,12 +28,20 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
     pub fn parse(data: R) -> Option<Self> {
         let header = FileHeader64::<Endianness>::parse(data).ok()?;
         let endian = header.endian().ok()?;
-        Some(Self { data, header, endian, segments: header.program_headers(endian, data).ok()? })
+        Some(Self {
+            data,
+            header,
+            endian,
+            segments: header.program_headers(endian, data).ok()?,
+        })
     }
 
     /// Where the virtual `address` lies in the file.
     pub fn offset(&self, address: u64) -> Option<u64> {
-        let mut loaded = self.segments.iter().filter(|segment| segment.p_type(self.endian) == PT_LOAD);
+        let mut loaded = self
+            .segments
+            .iter()
+            .filter(|segment| segment.p_type(self.endian) == PT_LOAD);
         loaded.find_map(|segment| {
             let within = address.checked_sub(segment.p_vaddr(self.endian))?;
             (within < segment.p_filesz(self.endian))
@@ -44,9 +52,15 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
 
     fn libraries(&self) -> Option<Vec<String>> {
         let endian = self.endian;
-        let entries = self.segments.iter().find_map(|segment| segment.dynamic(endian, self.data).ok()?)?;
+        let entries = self
+            .segments
+            .iter()
+            .find_map(|segment| segment.dynamic(endian, self.data).ok()?)?;
         let values = |tag| {
-            entries.iter().filter(move |entry| entry.d_tag(endian) == tag).map(|entry| entry.d_val(endian))
+            entries
+                .iter()
+                .filter(move |entry| entry.d_tag(endian) == tag)
+                .map(|entry| entry.d_val(endian))
         };
         let names = self.offset(values(DT_STRTAB).next()?)?;
         let name = |at: u64| {
@@ -69,8 +83,10 @@ impl Linkage {
     pub fn read(file: impl Read + Seek) -> Option<Self> {
         let cache = ReadCache::new(file);
         let elf = Elf::parse(&cache)?;
-        let loader =
-            elf.segments.iter().find_map(|segment| segment.interpreter(elf.endian, elf.data).ok()?);
+        let loader = elf
+            .segments
+            .iter()
+            .find_map(|segment| segment.interpreter(elf.endian, elf.data).ok()?);
         Some(Self {
             loader: loader.map(|name| String::from_utf8_lossy(name).into_owned()),
             libraries: elf.libraries().unwrap_or_default(),

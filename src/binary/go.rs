@@ -42,45 +42,71 @@ impl BuildInfo {
         let (_, section) = sections.section_by_name(elf.endian, b".go.buildinfo")?;
         let (offset, size) = section.file_range(elf.endian)?;
         let bytes = elf.data.read_bytes_at(offset, size.min(MAX_BYTES)).ok()?;
-        let (header, mut rest) = bytes.split_at_checked(32).filter(|_| bytes.starts_with(MAGIC))?;
+        let (header, mut rest) = bytes
+            .split_at_checked(32)
+            .filter(|_| bytes.starts_with(MAGIC))?;
         let (toolchain, modules) = if header[15] & INLINE_STRINGS == 0 {
             // Before Go 1.18 the header points at two (address, length) pairs.
             let word = |bytes: &[u8]| Some(elf.endian.read_u64(*bytes.first_chunk()?));
             let at = |address, length: u64| {
-                elf.data.read_bytes_at(elf.offset(address)?, length.min(MAX_BYTES)).ok()
+                elf.data
+                    .read_bytes_at(elf.offset(address)?, length.min(MAX_BYTES))
+                    .ok()
             };
             let string = |pointer: &[u8]| {
                 let pair = at(word(pointer)?, 16)?;
                 at(word(pair)?, word(&pair[8..])?)
             };
-            (string(&header[16..])?, string(&header[24..]).unwrap_or_default())
+            (
+                string(&header[16..])?,
+                string(&header[24..]).unwrap_or_default(),
+            )
         } else {
             (prefixed(&mut rest)?, prefixed(&mut rest)?)
         };
         // The module text is wrapped in a 16-byte marker at each end.
-        let modules = modules.get(16..modules.len().saturating_sub(16)).unwrap_or_default();
-        Some(Self::parse(&String::from_utf8_lossy(toolchain), &String::from_utf8_lossy(modules)))
+        let modules = modules
+            .get(16..modules.len().saturating_sub(16))
+            .unwrap_or_default();
+        Some(Self::parse(
+            &String::from_utf8_lossy(toolchain),
+            &String::from_utf8_lossy(modules),
+        ))
     }
 
     fn parse(toolchain: &str, modules: &str) -> Self {
-        let toolchain = toolchain.trim_start_matches("go").split([' ', '-']).next().unwrap_or_default();
-        let mut info = Self { toolchain: toolchain.to_owned(), ..Self::default() };
+        let toolchain = toolchain
+            .trim_start_matches("go")
+            .split([' ', '-'])
+            .next()
+            .unwrap_or_default();
+        let mut info = Self {
+            toolchain: toolchain.to_owned(),
+            ..Self::default()
+        };
         let mut last = "";
         for line in modules.lines() {
-            let module =
-                |path: &str, version: &str| Module { path: path.to_owned(), version: version.to_owned() };
+            let module = |path: &str, version: &str| Module {
+                path: path.to_owned(),
+                version: version.to_owned(),
+            };
             match line.split('\t').collect::<Vec<_>>()[..] {
                 ["mod", path, ..] => info.main = Some(path.to_owned()),
                 ["dep", path, version, ..] => {
                     last = path;
-                    info.dependencies.insert(path.to_owned(), module(path, version));
+                    info.dependencies
+                        .insert(path.to_owned(), module(path, version));
                 }
                 ["=>", path, version, ..] if !last.is_empty() => {
-                    info.dependencies.insert(last.to_owned(), module(path, version));
+                    info.dependencies
+                        .insert(last.to_owned(), module(path, version));
                 }
                 ["build", setting] => {
-                    info.settings
-                        .extend(setting.split_once('=').map(|(key, value)| (key.into(), value.into())));
+                    info.settings.extend(
+                        setting
+                            .split_once('=')
+                            .map(|(key, value)| (key.into(), value.into())),
+                    );
                 }
                 _ => {}
             }
@@ -90,21 +116,34 @@ impl BuildInfo {
 
     /// The GODEBUG settings that differ from the toolchain's own.
     pub fn godebug(&self) -> BTreeMap<&str, &str> {
-        let settings = self.settings.get("DefaultGODEBUG").map_or("", |all| all.trim_matches('"'));
-        settings.split(',').filter_map(|setting| setting.split_once('=')).collect()
+        let settings = self
+            .settings
+            .get("DefaultGODEBUG")
+            .map_or("", |all| all.trim_matches('"'));
+        settings
+            .split(',')
+            .filter_map(|setting| setting.split_once('='))
+            .collect()
     }
 
     /// The minor number of the toolchain: 23 for Go 1.23.0.
     pub fn go_minor(&self) -> Option<u32> {
         let minor = self.toolchain.strip_prefix("1.")?;
-        minor.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+        minor
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
     }
 }
 
 /// Takes a string with a varint length from the front of `bytes`.
 fn prefixed<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let width = bytes.iter().take(4).position(|byte| byte & 0x80 == 0)? + 1;
-    let length = bytes[..width].iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
+    let length = bytes[..width]
+        .iter()
+        .rev()
+        .fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
     let (string, rest) = bytes[width..].split_at_checked(length)?;
     *bytes = rest;
     Some(string)

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::line::Line;
+use super::range::VersionRange;
 use crate::axis::{Axes, Revision};
 use crate::runner::{Attempt, Session};
 use crate::store::Digest;
@@ -24,7 +24,7 @@ pub struct Journal {
 impl Journal {
     /// The journal of this very bisect, and the runs in it. There is none if a local build takes
     /// part, since that may have been rebuilt, or if the same bisect is running elsewhere.
-    pub fn open(session: &Session, line: &Line) -> Option<(Self, Vec<(Axes, Attempt)>)> {
+    pub fn open(session: &Session, line: &VersionRange) -> Option<(Self, Vec<(Axes, Attempt)>)> {
         let mut values = line.cells.iter().flat_map(|cell| cell.axes.iter());
         if values.any(|(_, value)| matches!(value.revision(), Some(Revision::Local(_)))) {
             return None;
@@ -46,23 +46,51 @@ impl Journal {
             line.fixed(),
             line.matrix.selections.get(&line.axis)
         );
-        let folder = session.store.runs().join(format!("journal-{}", Digest::of(key).short(24)));
+        let folder = session
+            .store
+            .runs()
+            .join(format!("journal-{}", Digest::of(key).short(24)));
         fs::create_dir_all(&folder).ok()?;
-        let lock = File::open(&folder).ok().filter(|folder| folder.try_lock().is_ok())?;
-        let mut file =
-            File::options().read(true).append(true).create(true).open(folder.join("runs.jsonl")).ok()?;
-        if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > LIFE) {
+        let lock = File::open(&folder)
+            .ok()
+            .filter(|folder| folder.try_lock().is_ok())?;
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(folder.join("runs.jsonl"))
+            .ok()?;
+        if file
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()?
+            .elapsed()
+            .is_ok_and(|age| age > LIFE)
+        {
             file.set_len(0).ok()?;
         }
         let lines = BufReader::new(&file).split(b'\n').map_while(Result::ok);
-        let runs = lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect();
+        let runs = lines
+            .filter_map(|line| serde_json::from_slice(&line).ok())
+            .collect();
         writeln!(file).ok()?;
-        Some((Self { file, folder, _lock: lock }, runs))
+        Some((
+            Self {
+                file,
+                folder,
+                _lock: lock,
+            },
+            runs,
+        ))
     }
 
     /// A run that cannot be written is only made again.
     pub fn add(&self, axes: &Axes, attempt: &Attempt) {
-        if let (None, Ok(json)) = (&attempt.unavailable, serde_json::to_string(&(axes, attempt))) {
+        if let (None, Ok(json)) = (
+            &attempt.unavailable,
+            serde_json::to_string(&(axes, attempt)),
+        ) {
             (&self.file).write_all((json + "\n").as_bytes()).ok();
         }
     }

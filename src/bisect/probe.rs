@@ -13,12 +13,12 @@ use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::Rate;
-use super::line::Line;
+use super::range::VersionRange;
 use super::search::{Probe, Search, runs_to_see, sides, stretches};
 use crate::event::Event;
 use crate::matrix::Cell;
 use crate::outcome::{OutcomeId, Symptom};
-use crate::runner::{Study, Tweaks};
+use crate::runner::{RunOverrides, Study};
 use crate::scenario::Status;
 
 /// If every version can be run in about this long, all are: that finds windows between like ends.
@@ -41,7 +41,7 @@ pub enum Class {
 
 pub struct Prober<'a> {
     pub study: &'a Study<'a>,
-    pub line: &'a Line,
+    pub line: &'a VersionRange,
     search: Search,
     /// How often each version is run, unless its runs disagree sooner.
     times: u32,
@@ -50,16 +50,28 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(study: &'a Study<'a>, line: &'a Line, sweep: bool) -> Self {
-        let search = Search { anchor: line.anchor, open_below: line.open_below && !sweep, sweep };
-        Self { study, line, search, times: study.repeat(), quick: false }
+    pub fn new(study: &'a Study<'a>, line: &'a VersionRange, sweep: bool) -> Self {
+        let search = Search {
+            anchor: line.anchor,
+            open_below: line.open_below && !sweep,
+            sweep,
+        };
+        Self {
+            study,
+            line,
+            search,
+            times: study.repeat(),
+            quick: false,
+        }
     }
 
     pub fn known(&self) -> Vec<Probe<Class>> {
         let probe = |cell: &Cell| match self.study.outcome(&cell.axes) {
             None => Probe::Unrun,
             Some(outcome) if outcome.status == Status::Unavailable => Probe::Unavailable,
-            Some(outcome) if outcome.symptom == Some(Symptom::Unknown) => Probe::Shows(Class::OtherFailure),
+            Some(outcome) if outcome.symptom == Some(Symptom::Unknown) => {
+                Probe::Shows(Class::OtherFailure)
+            }
             Some(outcome) => Probe::Shows(Class::Outcome(outcome.id)),
         };
         self.line.cells.iter().map(probe).collect()
@@ -67,7 +79,12 @@ impl<'a> Prober<'a> {
 
     /// The cells that have been run.
     pub fn probed(&self) -> Vec<Cell> {
-        self.line.cells.iter().filter(|cell| self.study.outcome(&cell.axes).is_some()).cloned().collect()
+        self.line
+            .cells
+            .iter()
+            .filter(|cell| self.study.outcome(&cell.axes).is_some())
+            .cloned()
+            .collect()
     }
 
     /// Returns when every boundary lies between neighbours that have each shown their outcome again.
@@ -76,7 +93,10 @@ impl<'a> Prober<'a> {
         // The reported version is the likeliest to fail slowly, so it is fetched and started first.
         if let Some(at) = self.line.anchor {
             let session = self.study.session();
-            session.interrupt.run_until_cancelled(session.prepare(&self.line.cells[at])).await;
+            session
+                .interrupt
+                .run_until_cancelled(session.prepare(&self.line.cells[at]))
+                .await;
         }
         loop {
             self.search().await?;
@@ -108,34 +128,59 @@ impl<'a> Prober<'a> {
             for (at, since) in &running {
                 // A cell that waits for longer than others took in all will differ from them. The
                 // versions that this calls for are fetched and run during its wait, not after it.
-                let stalled =
-                    since.get().is_some_and(|since| since.elapsed() > quickest.saturating_add(LONG_WAIT));
-                line[*at] = if stalled { Probe::Shows(Class::Stalled) } else { Probe::Running };
+                let stalled = since
+                    .get()
+                    .is_some_and(|since| since.elapsed() > quickest.saturating_add(LONG_WAIT));
+                line[*at] = if stalled {
+                    Probe::Shows(Class::Stalled)
+                } else {
+                    Probe::Running
+                };
             }
             let mut room = session.lookahead().max(5).saturating_sub(running.len());
             if !self.search.sweep {
                 // Versions come most telling first, and the rest would only hold those up.
-                let working = running.values().filter(|since| since.get().is_none()).count();
+                let working = running
+                    .values()
+                    .filter(|since| since.get().is_none())
+                    .count();
                 room = room.min((session.jobs() + 1).max(3).saturating_sub(working));
             }
-            for at in self.search.next(&line, session.jobs()).into_iter().take(room) {
+            for at in self
+                .search
+                .next(&line, session.jobs())
+                .into_iter()
+                .take(room)
+            {
                 let since = running.entry(at).or_default().clone();
                 session.events.emit(Event::CellsPlanned(1));
-                probes.push(async move { self.probe(at, &since).await.map(|()| Some(at)) }.boxed_local());
+                probes.push(
+                    async move { self.probe(at, &since).await.map(|()| Some(at)) }.boxed_local(),
+                );
             }
             // With nothing to do but wait, the sides that those waits will leave to confirm are run.
-            if !running.is_empty() && running.keys().all(|at| line[*at] == Probe::Shows(Class::Stalled)) {
-                for at in sides(&line).into_iter().filter(|at| !running.contains_key(at)) {
+            if !running.is_empty()
+                && running
+                    .keys()
+                    .all(|at| line[*at] == Probe::Shows(Class::Stalled))
+            {
+                for at in sides(&line)
+                    .into_iter()
+                    .filter(|at| !running.contains_key(at))
+                {
                     let cell = &self.line.cells[at];
                     if self.study.may_rerun(cell) && confirming.insert(at) {
                         probes.push(self.study.observe(cell, 2).map_ok(|()| None).boxed_local());
                     }
                 }
             }
-            let Ok(finished) = tokio::time::timeout(Duration::from_secs(1), probes.next()).await else {
+            let Ok(finished) = tokio::time::timeout(Duration::from_secs(1), probes.next()).await
+            else {
                 continue;
             };
-            let Some(at) = finished.transpose()? else { return Ok(()) };
+            let Some(at) = finished.transpose()? else {
+                return Ok(());
+            };
             let Some(at) = at else { continue };
             running.remove(&at);
             self.study.announce(&self.line.cells[at]);
@@ -153,7 +198,15 @@ impl<'a> Prober<'a> {
         let (waiting, finished) = (CancellationToken::new(), CancellationToken::new());
         let first = async {
             let _on_any_end = finished.clone().drop_guard();
-            self.study.run(cell, &Tweaks { waiting: Some(waiting.clone()), ..Tweaks::default() }).await
+            self.study
+                .run(
+                    cell,
+                    &RunOverrides {
+                        waiting: Some(waiting.clone()),
+                        ..RunOverrides::default()
+                    },
+                )
+                .await
         };
         let long_wait = async {
             waiting.cancelled().await;
@@ -163,7 +216,7 @@ impl<'a> Prober<'a> {
         let second = async {
             let eager = !self.search.sweep && self.study.may_rerun(cell);
             if eager && finished.run_until_cancelled(long_wait).await.is_some() {
-                self.study.run(cell, &Tweaks::default()).await?;
+                self.study.run(cell, &RunOverrides::default()).await?;
             }
             Ok(())
         };
@@ -172,7 +225,10 @@ impl<'a> Prober<'a> {
     }
 
     fn give_up_if_hopeless(&self, line: &[Probe<Class>]) -> Result<()> {
-        let anchor_failed = self.line.anchor.is_none_or(|at| line[at] == Probe::Unavailable);
+        let anchor_failed = self
+            .line
+            .anchor
+            .is_none_or(|at| line[at] == Probe::Unavailable);
         if !anchor_failed || line.iter().any(|probe| probe.shown().is_some()) {
             return Ok(());
         }
@@ -183,7 +239,8 @@ impl<'a> Prober<'a> {
             .filter_map(|cell| self.study.outcome(&cell.axes))
             .map(|outcome| outcome.lines())
             .collect_vec();
-        if reasons.len() == line.len() || (reasons.len() >= HOPELESS && reasons.iter().all_equal()) {
+        if reasons.len() == line.len() || (reasons.len() >= HOPELESS && reasons.iter().all_equal())
+        {
             bail!("no version could be run: {}", reasons[0]);
         }
         Ok(())
@@ -197,17 +254,21 @@ impl<'a> Prober<'a> {
             .map(|cell| self.study.result(cell).0.millis())
             .filter(|millis| *millis > 0)
             .sorted();
-        let (Some(median), Some(sample)) = (millis.nth(millis.len() / 2), probed.last()) else { return };
+        let (Some(median), Some(sample)) = (millis.nth(millis.len() / 2), probed.last()) else {
+            return;
+        };
         if self.search.sweep && self.quick || !self.study.may_rerun(sample) {
             return;
         }
         let session = self.study.session();
-        let size =
-            crate::explain::executable(session, sample, &self.line.axis).await.map_or(0, |blob| blob.size);
+        let size = crate::explain::executable(session, sample, &self.line.axis)
+            .await
+            .map_or(0, |blob| blob.size);
         let seconds = median as f64 / 1000.0 / session.jobs() as f64;
         let unrun = (self.line.cells.len() - probed.len()) as f64;
         // A commit has to be built first, which no estimate covers.
-        let released = (0..self.line.cells.len()).all(|at| self.line.revision(at).release().is_some());
+        let released =
+            (0..self.line.cells.len()).all(|at| self.line.revision(at).release().is_some());
         self.quick = seconds < 0.75;
         self.search.sweep |= released
             && unrun * (seconds * f64::from(self.times) + size as f64 / BYTES_PER_SECOND)
@@ -219,29 +280,45 @@ impl<'a> Prober<'a> {
         let known = self.known();
         let stretches = stretches(&known);
         let again = self.times.max(if self.quick { 4 } else { 2 });
-        let mut wanted = sides(&known).into_iter().map(|at| (at, again)).collect_vec();
+        let mut wanted = sides(&known)
+            .into_iter()
+            .map(|at| (at, again))
+            .collect_vec();
         if stretches.len() == 1 {
             let at = self.line.reported.unwrap_or(*stretches[0].end());
             wanted.push((at, self.times.max(if self.quick { 20 } else { 2 })));
         }
-        try_join_all(wanted.into_iter().map(|(at, times)| self.study.observe(&self.line.cells[at], times)))
-            .await
-            .map(drop)
+        try_join_all(
+            wanted
+                .into_iter()
+                .map(|(at, times)| self.study.observe(&self.line.cells[at], times)),
+        )
+        .await
+        .map(drop)
     }
 
     /// Once runs have disagreed, one run proves nothing. This measures how rare the rarer outcome
     /// is, and from then on runs each version often enough to see it.
     async fn allow_for_flakiness(&mut self, measured: &mut bool) -> Result<()> {
         let is_flaky = |cell: &&Cell| {
-            self.study.outcome(&cell.axes).is_some_and(|outcome| outcome.status == Status::Flaky)
+            self.study
+                .outcome(&cell.axes)
+                .is_some_and(|outcome| outcome.status == Status::Flaky)
         };
         let flaky = self.line.cells.iter().filter(is_flaky).collect_vec();
-        let Some(sample) = flaky.first() else { return Ok(()) };
+        let Some(sample) = flaky.first() else {
+            return Ok(());
+        };
         if !std::mem::replace(measured, true) {
-            self.study.session().events.note("Repeats disagree, so each version is now run many times.");
-            let tweaks = Tweaks::default();
-            try_join_all((0..if self.quick { 24 } else { 8 }).map(|_| self.study.run(sample, &tweaks)))
-                .await?;
+            self.study
+                .session()
+                .events
+                .note("Repeats disagree, so each version is now run many times.");
+            let overrides = RunOverrides::default();
+            try_join_all(
+                (0..if self.quick { 24 } else { 8 }).map(|_| self.study.run(sample, &overrides)),
+            )
+            .await?;
             // The rate is measured at one version, and may be lower at another.
             self.times = self.times.max(runs_to_see(0.6 * self.rate(flaky).rarer()));
         }
@@ -254,9 +331,15 @@ impl<'a> Prober<'a> {
             .into_iter()
             .map(|cell| self.study.result(cell).0)
             .filter_map(|result| Some((result.failing_runs?, result.runs)));
-        results.fold(Rate { failing: 0, runs: 0 }, |sum, (failing, runs)| Rate {
-            failing: sum.failing + failing,
-            runs: sum.runs + runs,
-        })
+        results.fold(
+            Rate {
+                failing: 0,
+                runs: 0,
+            },
+            |sum, (failing, runs)| Rate {
+                failing: sum.failing + failing,
+                runs: sum.runs + runs,
+            },
+        )
     }
 }

@@ -81,14 +81,15 @@ pub struct Rate {
 impl Rate {
     /// The share of the rarer of the two outcomes.
     pub fn rarer(self) -> f64 {
-        f64::from(self.failing.min(self.runs.saturating_sub(self.failing))) / f64::from(self.runs.max(1))
+        f64::from(self.failing.min(self.runs.saturating_sub(self.failing)))
+            / f64::from(self.runs.max(1))
     }
 }
 
 /// What a boundary means for the bug.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Turn {
+pub enum BoundaryKind {
     Introduced,
     Gone,
     /// A newer line starts with the bug because its fix came later, and was backported.
@@ -107,7 +108,7 @@ pub struct Boundary {
     pub after: Revision,
     /// Versions between the two that could not be run, or failed in another way than `match`.
     pub untested: Vec<Revision>,
-    pub turn: Turn,
+    pub turn: BoundaryKind,
     /// Beside a flaky segment: the chance that a version as flaky would have been seen to be so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confidence: Option<f64>,

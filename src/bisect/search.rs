@@ -38,37 +38,64 @@ impl Search {
     /// The versions to start now; none, with none running, when the search is over. Gaps are cut
     /// into more pieces when there are `jobs` to spare.
     pub fn next<T: PartialEq>(&self, line: &[Probe<T>], jobs: usize) -> Vec<usize> {
-        let Some(last) = line.len().checked_sub(1) else { return Vec::new() };
+        let Some(last) = line.len().checked_sub(1) else {
+            return Vec::new();
+        };
         let unrun = |at: &usize| line[*at] == Probe::Unrun;
         // The first version from `order` that could run, if it has not yet.
         let first_possible = |mut order: Box<dyn Iterator<Item = usize>>| {
-            order.find(|at| line[*at] != Probe::Unavailable).filter(unrun)
+            order
+                .find(|at| line[*at] != Probe::Unavailable)
+                .filter(unrun)
         };
         let mut wanted = Vec::new();
         if let Some(anchor) = self.anchor {
             // A regression is usually reported soon after it came, and fixed soon after that.
-            wanted
-                .extend([anchor, anchor.saturating_sub(1), (anchor + 1).min(last)].into_iter().filter(unrun));
+            wanted.extend(
+                [anchor, anchor.saturating_sub(1), (anchor + 1).min(last)]
+                    .into_iter()
+                    .filter(unrun),
+            );
         }
         wanted.extend(first_possible(Box::new((0..=last).rev())));
         if self.open_below {
-            wanted.extend(self.widened(line).and_then(|at| first_possible(Box::new((0..=at).rev()))));
+            wanted.extend(
+                self.widened(line)
+                    .and_then(|at| first_possible(Box::new((0..=at).rev()))),
+            );
         } else {
             wanted.extend(first_possible(Box::new(0..=last)));
         }
 
-        let known = line.iter().positions(|probe| probe.shown().is_some()).collect_vec();
-        let gaps = known.iter().tuple_windows().filter(|(low, high)| line[**low] != line[**high]);
+        let known = line
+            .iter()
+            .positions(|probe| probe.shown().is_some())
+            .collect_vec();
+        let gaps = known
+            .iter()
+            .tuple_windows()
+            .filter(|(low, high)| line[**low] != line[**high]);
         let gaps = gaps.filter(|(low, high)| !line[**low..**high].contains(&Probe::Running));
         let gaps = gaps
             .map(|(low, high)| (low + 1..*high).filter(unrun).collect_vec())
             .filter(|gap| !gap.is_empty())
             .collect_vec();
-        let busy = wanted.len() + line.iter().filter(|probe| **probe == Probe::Running).count();
+        let busy = wanted.len()
+            + line
+                .iter()
+                .filter(|probe| **probe == Probe::Running)
+                .count();
         let cuts = (jobs.saturating_sub(busy) / gaps.len().max(1)).max(1);
-        wanted.extend(gaps.iter().flat_map(|gap| (1..=cuts).map(|cut| gap[gap.len() * cut / (cuts + 1)])));
+        wanted.extend(
+            gaps.iter()
+                .flat_map(|gap| (1..=cuts).map(|cut| gap[gap.len() * cut / (cuts + 1)])),
+        );
         if self.sweep {
-            let start = if self.open_below { known.first().copied().unwrap_or(last) } else { 0 };
+            let start = if self.open_below {
+                known.first().copied().unwrap_or(last)
+            } else {
+                0
+            };
             wanted.extend((start..=last).filter(unrun));
         }
         wanted.into_iter().unique().collect()
@@ -87,19 +114,30 @@ impl Search {
 
 /// The stretches of `line` with one outcome, each from its first to its last version that ran.
 pub fn stretches<T: PartialEq>(line: &[Probe<T>]) -> Vec<RangeInclusive<usize>> {
-    let known = line.iter().positions(|probe| probe.shown().is_some()).collect_vec();
-    known.chunk_by(|a, b| line[*a] == line[*b]).map(|run| run[0]..=run[run.len() - 1]).collect()
+    let known = line
+        .iter()
+        .positions(|probe| probe.shown().is_some())
+        .collect_vec();
+    known
+        .chunk_by(|a, b| line[*a] == line[*b])
+        .map(|run| run[0]..=run[run.len() - 1])
+        .collect()
 }
 
 /// The versions on either side of each boundary.
 pub fn sides<T: PartialEq>(line: &[Probe<T>]) -> Vec<usize> {
     let pairs = stretches(line).into_iter().tuple_windows();
-    pairs.flat_map(|(before, after)| [*before.end(), *after.start()]).dedup().collect()
+    pairs
+        .flat_map(|(before, after)| [*before.end(), *after.start()])
+        .dedup()
+        .collect()
 }
 
 /// How many runs it takes for a failure with the chance `rate` to be missed less than once in 500.
 pub fn runs_to_see(rate: f64) -> u32 {
-    (0.002_f64.ln() / (1.0 - rate).ln()).ceil().clamp(12.0, 200.0) as u32
+    (0.002_f64.ln() / (1.0 - rate).ln())
+        .ceil()
+        .clamp(12.0, 200.0) as u32
 }
 
 #[cfg(test)]
@@ -121,7 +159,9 @@ mod tests {
                 line[at] = Probe::Running;
                 running.push_back(at);
             }
-            let Some(at) = running.pop_front() else { return line };
+            let Some(at) = running.pop_front() else {
+                return line;
+            };
             line[at] = truth[at].map_or(Probe::Unavailable, Probe::Shows);
         }
     }
@@ -129,8 +169,13 @@ mod tests {
     /// Up to six stretches of three outcomes, so that windows are common, with about one version
     /// in ten unavailable.
     fn histories() -> impl Strategy<Value = (Vec<Option<u8>>, usize)> {
-        let stretches =
-            prop::collection::vec((0..3_u8, prop::collection::vec(prop::bool::weighted(0.9), 1..60)), 1..7);
+        let stretches = prop::collection::vec(
+            (
+                0..3_u8,
+                prop::collection::vec(prop::bool::weighted(0.9), 1..60),
+            ),
+            1..7,
+        );
         (stretches, any::<prop::sample::Index>()).prop_map(|(stretches, anchor)| {
             let truth = stretches
                 .iter()
@@ -142,7 +187,10 @@ mod tests {
     }
 
     fn whole(truth: &[Option<u8>]) -> Vec<Probe<u8>> {
-        truth.iter().map(|class| class.map_or(Probe::Unavailable, Probe::Shows)).collect()
+        truth
+            .iter()
+            .map(|class| class.map_or(Probe::Unavailable, Probe::Shows))
+            .collect()
     }
 
     proptest! {

@@ -16,12 +16,22 @@ impl Draft {
     /// Says whether there was any.
     pub fn remove_backends(&mut self) -> bool {
         let mut found = false;
-        for (path, file) in self.scenario.files.0.iter_mut().filter(|(path, _)| path.is_configuration()) {
+        for (path, file) in self
+            .scenario
+            .files
+            .0
+            .iter_mut()
+            .filter(|(path, _)| path.is_configuration())
+        {
             let Some(text) = file.text() else { continue };
-            let without =
-                if path.as_str().ends_with(".json") { from_json(text) } else { from_native(path, text) };
+            let without = if path.as_str().ends_with(".json") {
+                from_json(text)
+            } else {
+                from_native(path, text)
+            };
             if let Some(without) = without {
-                self.notes.push(format!("The backend in {path} was left out."));
+                self.notes
+                    .push(format!("The backend in {path} was left out."));
                 *file = file.rewritten(without);
                 found = true;
             }
@@ -33,7 +43,9 @@ impl Draft {
 fn from_native(path: &FilePath, text: &str) -> Option<String> {
     let spans: Vec<Range<usize>> = match parse(path, text) {
         Some(root) => {
-            let blocks = root.under("terraform").filter(|block| REMOTE.contains(&&*block.name));
+            let blocks = root
+                .under("terraform")
+                .filter(|block| REMOTE.contains(&&*block.name));
             blocks.filter_map(|block| block.span.clone()).collect()
         }
         None => {

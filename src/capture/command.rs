@@ -25,10 +25,13 @@ impl Command {
         let mut words = match words {
             [] => vec!["plan".to_owned()],
             // The whole command in quotes.
-            [one] => shlex::split(one).ok_or_else(|| bad_input!("`{one}` has an unclosed quote"))?,
+            [one] => {
+                shlex::split(one).ok_or_else(|| bad_input!("`{one}` has an unclosed quote"))?
+            }
             several => several.to_vec(),
         };
-        let is_core = |word: &String| regex!(r"(?:^|/)(?:terraform|tofu|opentofu)[\w.-]*$").is_match(word);
+        let is_core =
+            |word: &String| regex!(r"(?:^|/)(?:terraform|tofu|opentofu)[\w.-]*$").is_match(word);
         let program = words.first().is_some_and(is_core).then(|| words.remove(0));
         let line = CommandLine::of(words);
         let (global, subcommand, arguments) = line.parts();
@@ -37,7 +40,11 @@ impl Command {
                 "`{line}` is not a command of terraform or tofu, such as `terraform plan`"
             ));
         }
-        let chdir = global.iter().find_map(|flag| flag.strip_prefix("-chdir=")).unwrap_or_default().into();
+        let chdir = global
+            .iter()
+            .find_map(|flag| flag.strip_prefix("-chdir="))
+            .unwrap_or_default()
+            .into();
         Ok(Self {
             program,
             chdir,
@@ -54,9 +61,15 @@ impl Command {
         }
         let mut words = std::mem::take(&mut self.arguments).into_iter();
         while let Some(word) = words.next() {
-            let (flag, attached) =
-                word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value)));
-            let mut value = || attached.map(str::to_owned).or_else(|| words.next()).unwrap_or_default();
+            let (flag, attached) = word
+                .split_once('=')
+                .map_or((&*word, None), |(flag, value)| (flag, Some(value)));
+            let mut value = || {
+                attached
+                    .map(str::to_owned)
+                    .or_else(|| words.next())
+                    .unwrap_or_default()
+            };
             match flag.trim_start_matches('-') {
                 "var-file" if flag.starts_with('-') => {
                     let path = variables(&value(), folder)?;
@@ -66,11 +79,16 @@ impl Command {
                     if flag.starts_with('-') =>
                 {
                     value();
-                    self.names_state |= matches!(flag.trim_start_matches('-'), "state" | "backend-config");
-                    folder.notes.push(format!("{flag} was left out of the command."));
+                    self.names_state |=
+                        matches!(flag.trim_start_matches('-'), "state" | "backend-config");
+                    folder
+                        .notes
+                        .push(format!("{flag} was left out of the command."));
                 }
                 _ if self.subcommand == "apply" && folder.root.join(&word).is_file() => {
-                    folder.notes.push(format!("The saved plan {word} was left out, so the step plans anew."));
+                    folder.notes.push(format!(
+                        "The saved plan {word} was left out, so the step plans anew."
+                    ));
                 }
                 _ => self.arguments.push(word),
             }
@@ -81,7 +99,12 @@ impl Command {
     /// The step, for a root module in the folder `chdir`.
     pub fn line(&self, chdir: &str) -> CommandLine {
         let global = (!chdir.is_empty()).then(|| format!("-chdir={chdir}"));
-        CommandLine::of(global.iter().chain([&self.subcommand]).chain(&self.arguments))
+        CommandLine::of(
+            global
+                .iter()
+                .chain([&self.subcommand])
+                .chain(&self.arguments),
+        )
     }
 }
 
@@ -89,7 +112,9 @@ impl Command {
 fn variables(named: &str, folder: &mut Folder) -> Result<String> {
     let (path, source) = (Path::new(named), folder.root.join(named));
     if !source.is_file() {
-        folder.notes.push(format!("{named} does not exist, so it is missing from the scenario too."));
+        folder.notes.push(format!(
+            "{named} does not exist, so it is missing from the scenario too."
+        ));
         return Ok(named.to_owned());
     }
     let inside = path.is_relative() && !named.contains("..");

@@ -44,30 +44,52 @@ pub(crate) fn tidy(path: &Path) -> PathBuf {
 
 /// The way from the folder `from` to `to`.
 pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
-    let shared = from.components().zip(to.components()).take_while(|(own, other)| own == other).count();
-    from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect()
+    let shared = from
+        .components()
+        .zip(to.components())
+        .take_while(|(own, other)| own == other)
+        .count();
+    from.components()
+        .skip(shared)
+        .map(|_| Component::ParentDir)
+        .chain(to.components().skip(shared))
+        .collect()
 }
 
 fn is_binary(path: &Path) -> Result<bool> {
     let mut start = Vec::new();
-    let file =
-        std::fs::File::open(path).map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
+    let file = std::fs::File::open(path)
+        .map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
     file.take(8192).read_to_end(&mut start)?;
     Ok(start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none())
 }
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
-        let root =
-            path.canonicalize().map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
+        let root = path
+            .canonicalize()
+            .map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
         if !root.is_dir() {
             return Err(bad_input!("{} is not a folder", path.display()));
         }
         // A home folder under git is not a project.
-        let is_repository =
-            |folder: &&Path| folder.join(".git").exists() && Some(*folder) != dirs::home_dir().as_deref();
-        let bounds = vec![root.ancestors().find(is_repository).unwrap_or(&root).to_owned()];
-        Ok(Self { root, bounds, files: BTreeMap::new(), bytes: 0, rules: HashMap::new(), notes: Vec::new() })
+        let is_repository = |folder: &&Path| {
+            folder.join(".git").exists() && Some(*folder) != dirs::home_dir().as_deref()
+        };
+        let bounds = vec![
+            root.ancestors()
+                .find(is_repository)
+                .unwrap_or(&root)
+                .to_owned(),
+        ];
+        Ok(Self {
+            root,
+            bounds,
+            files: BTreeMap::new(),
+            bytes: 0,
+            rules: HashMap::new(),
+            notes: Vec::new(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,10 +120,14 @@ impl Folder {
         let below = real
             .strip_prefix(self.root.join(DOWNLOADED))
             .map_or_else(|_| relative(&self.root, &real), Path::to_owned);
-        if regex!(r"\.tfstate(?:\.|$)|(?:^|/)\.(?:git|terraform)/").is_match(&below.to_string_lossy()) {
+        if regex!(r"\.tfstate(?:\.|$)|(?:^|/)\.(?:git|terraform)/")
+            .is_match(&below.to_string_lossy())
+        {
             return Ok(None);
         }
-        let is_code = real.extension().is_some_and(|end| end == "tf" || end == "tofu");
+        let is_code = real
+            .extension()
+            .is_some_and(|end| end == "tf" || end == "tofu");
         let reason = if !is_code && !self.bounds.iter().any(|bound| real.starts_with(bound)) {
             "is outside the project"
         } else if self.is_ignored(path) {
@@ -124,13 +150,19 @@ impl Folder {
 
     /// Takes a file that the person named, or all those of a folder.
     pub fn include(&mut self, path: &Path) -> Result<()> {
-        let fault = |error: &dyn std::fmt::Display| bad_input!("--include {}: {error}", path.display());
-        let (parent, name) =
-            path.parent().zip(path.file_name()).ok_or_else(|| fault(&"name a file or a folder"))?;
-        let top = parent.canonicalize().map_err(|error| fault(&error))?.join(name);
+        let fault =
+            |error: &dyn std::fmt::Display| bad_input!("--include {}: {error}", path.display());
+        let (parent, name) = path
+            .parent()
+            .zip(path.file_name())
+            .ok_or_else(|| fault(&"name a file or a folder"))?;
+        let top = parent
+            .canonicalize()
+            .map_err(|error| fault(&error))?
+            .join(name);
         let entries = walkdir::WalkDir::new(top).into_iter();
-        for entry in
-            entries.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != ".terraform")
+        for entry in entries
+            .filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != ".terraform")
         {
             let entry = entry.map_err(|error| fault(&error))?;
             if entry.file_type().is_file() || (entry.depth() == 0 && entry.path().is_file()) {
@@ -165,7 +197,9 @@ impl Folder {
         let top = self.bounds[0].clone();
         let downloaded = path.starts_with(self.root.join(DOWNLOADED));
         let root = self.root.clone();
-        let mut entries = path.ancestors().take_while(|entry| !downloaded && !root.starts_with(entry));
+        let mut entries = path
+            .ancestors()
+            .take_while(|entry| !downloaded && !root.starts_with(entry));
         entries.any(|entry| {
             let above = entry
                 .ancestors()
@@ -174,15 +208,23 @@ impl Folder {
             let mut verdicts = above.map(|folder| {
                 let rules = self.rules.entry(folder.to_owned()).or_insert_with(|| {
                     let mut rules = GitignoreBuilder::new(folder);
-                    let global = ignore::gitignore::gitconfig_excludes_path().filter(|_| folder == top);
-                    let own =
-                        [".git/info/exclude", ".gitignore", ".terraformignore"].map(|name| folder.join(name));
-                    global.into_iter().chain(own).for_each(|file| drop(rules.add(file)));
+                    let global =
+                        ignore::gitignore::gitconfig_excludes_path().filter(|_| folder == top);
+                    let own = [".git/info/exclude", ".gitignore", ".terraformignore"]
+                        .map(|name| folder.join(name));
+                    global
+                        .into_iter()
+                        .chain(own)
+                        .for_each(|file| drop(rules.add(file)));
                     rules.build().unwrap_or_else(|_| Gitignore::empty())
                 });
-                rules.matched(entry, entry != path || path.is_dir()).map(|_| ())
+                rules
+                    .matched(entry, entry != path || path.is_dir())
+                    .map(|_| ())
             });
-            verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+            verdicts
+                .find(|verdict| !verdict.is_none())
+                .is_some_and(|verdict| verdict.is_ignore())
         })
     }
 
@@ -197,10 +239,19 @@ impl Folder {
         let holds_all = |folder: &&Path| self.files.keys().all(|path| path.starts_with(folder));
         let top = self.root.ancestors().find(holds_all).unwrap_or(&self.root);
         let mut files = Files::default();
-        for (path, file) in self.files.iter().sorted_by_key(|(path, _)| path.parent() != Some(&self.root)) {
+        for (path, file) in self
+            .files
+            .iter()
+            .sorted_by_key(|(path, _)| path.parent() != Some(&self.root))
+        {
             let own = relative(top, &self.place_of(path));
-            let name = own.to_str().ok_or_else(|| bad_input!("{own:?} is not a UTF-8 name"))?;
-            files.0.insert(name.parse().map_err(|error| bad_input!("{error}"))?, file.clone());
+            let name = own
+                .to_str()
+                .ok_or_else(|| bad_input!("{own:?} is not a UTF-8 name"))?;
+            files.0.insert(
+                name.parse().map_err(|error| bad_input!("{error}"))?,
+                file.clone(),
+            );
         }
         Ok((
             files,

@@ -18,7 +18,8 @@ pub(super) fn infrastructure(
     let mut states = local_states(root);
     states.extend(named_state.map(Path::to_owned));
     // A local state beside a backend is a stale copy at best.
-    let is_remote = has_backend || was_initialised_with_backend(root) || root.join("terragrunt.hcl").exists();
+    let is_remote =
+        has_backend || was_initialised_with_backend(root) || root.join("terragrunt.hcl").exists();
     if is_remote && named_state.is_none() {
         return Some(LiveInfrastructure::unread());
     }
@@ -28,7 +29,9 @@ pub(super) fn infrastructure(
     let mut live = LiveInfrastructure::default();
     for path in states {
         match read_json(&path) {
-            Some(state) if state["resources"].is_array() => live.objects.extend(fingerprints(&state)),
+            Some(state) if state["resources"].is_array() => {
+                live.objects.extend(fingerprints(&state))
+            }
             // It is encrypted, damaged or from before Terraform 0.12.
             _ => return Some(LiveInfrastructure::unread()),
         }
@@ -48,13 +51,21 @@ pub(super) fn note(live: &LiveInfrastructure) -> String {
 
 /// The states of every workspace, and any other that lies in the folder.
 fn local_states(root: &Path) -> Vec<PathBuf> {
-    let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = |folder: &Path| {
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
     let mut files: Vec<PathBuf> = entries(root).collect();
     for workspace in entries(&root.join("terraform.tfstate.d")) {
         files.extend(entries(&workspace));
     }
     files.retain(|path| {
-        path.extension().is_some_and(|extension| extension == "tfstate")
+        path.extension()
+            .is_some_and(|extension| extension == "tfstate")
             && path.metadata().is_ok_and(|metadata| metadata.len() > 0)
     });
     files

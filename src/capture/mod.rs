@@ -5,7 +5,7 @@ mod command;
 mod folder;
 mod live;
 mod paths;
-mod reach;
+mod referenced_files;
 mod setting;
 mod state;
 pub(crate) mod words;
@@ -69,10 +69,17 @@ impl Draft {
 pub async fn capture(request: &Request) -> Result<Draft> {
     let mut command = Command::parse(&request.command)?;
     let mut folder = Folder::open(&request.folder.join(&command.chdir))?;
-    reach::walk(&mut folder, command.subcommand == "test", request.remote_modules)?;
+    referenced_files::walk(
+        &mut folder,
+        command.subcommand == "test",
+        request.remote_modules,
+    )?;
     if folder.is_empty() {
         let (shown, notes) = (request.folder.display(), folder.notes.join(" "));
-        return Err(bad_input!("{}", format!("{shown} has no .tf file to take. {notes}").trim_end()));
+        return Err(bad_input!(
+            "{}",
+            format!("{shown} has no .tf file to take. {notes}").trim_end()
+        ));
     }
     command.take_files(&mut folder)?;
     for path in &request.include {
@@ -81,16 +88,27 @@ pub async fn capture(request: &Request) -> Result<Draft> {
     let workspace = setting::workspace(&folder.root);
     let (state_path, mut notes) = (state::local_path(workspace.as_deref()), Vec::new());
     if !request.state.is_empty() {
-        let source = request.state_file.clone().unwrap_or(folder.root.join(&state_path));
-        folder.add(&state_path, File::plain(state::extract(&source, &request.state)?));
+        let source = request
+            .state_file
+            .clone()
+            .unwrap_or(folder.root.join(&state_path));
+        folder.add(
+            &state_path,
+            File::plain(state::extract(&source, &request.state)?),
+        );
     } else if folder.root.join(&state_path).exists() {
         notes.push("The state was left out. If the bug needs it, pass --state ADDRESS.".to_owned());
     }
 
     let root = folder.root.clone();
     let (files, chdir, left_out) = folder.finish()?;
-    let mut draft =
-        Draft { scenario: Scenario { files, ..Scenario::default() }, notes: [left_out, notes].concat() };
+    let mut draft = Draft {
+        scenario: Scenario {
+            files,
+            ..Scenario::default()
+        },
+        notes: [left_out, notes].concat(),
+    };
     let has_backend = draft.remove_backends() || command.names_state;
     if let Some(live) = live::infrastructure(&root, request.state_file.as_deref(), has_backend) {
         draft.notes.push(live::note(&live));

@@ -7,19 +7,24 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Draft;
-use crate::axis::{Axis, Component, Pick, Product, ProviderId, Selection, Selections, Value, Version};
+use crate::axis::{
+    Axis, Component, Pick, Product, ProviderId, Selection, Selections, Value, Version,
+};
 use crate::configuration::{LOCK_FILE, Requirements, parse};
 use crate::error::bad_input;
 use crate::scenario::{EnvName, File, Files};
 use crate::secrets::{Scrubber, is_harmless_variable};
 use crate::text::{list, regex};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn image(draft: &mut Draft) {
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
     let field = |name: &str| {
-        release.lines().find_map(|line| line.strip_prefix(name)).map(|value| value.trim_matches('"'))
+        release
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .map(|value| value.trim_matches('"'))
     };
     let has_loader = ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"]
         .iter()
@@ -30,11 +35,16 @@ pub(super) fn image(draft: &mut Draft) {
         "alpine" => "alpine",
         "ubuntu" => "ubuntu",
         other => {
-            draft.notes.push(format!("This system is {other}; the nearest image is ubuntu."));
+            draft.notes.push(format!(
+                "This system is {other}; the nearest image is ubuntu."
+            ));
             "ubuntu"
         }
     };
-    draft.run_on(image, field("VERSION_ID=").filter(|_| image.starts_with(system)));
+    draft.run_on(
+        image,
+        field("VERSION_ID=").filter(|_| image.starts_with(system)),
+    );
 }
 
 pub(super) async fn core(draft: &mut Draft, root: &Path, program: Option<&str>) {
@@ -42,17 +52,36 @@ pub(super) async fn core(draft: &mut Draft, root: &Path, program: Option<&str>) 
     let is_tofu = program.map_or_else(
         || {
             lock.contains(Product::OpenTofu.registry())
-                || draft.scenario.files.0.keys().any(|path| path.as_str().ends_with(".tofu"))
+                || draft
+                    .scenario
+                    .files
+                    .0
+                    .keys()
+                    .any(|path| path.as_str().ends_with(".tofu"))
         },
-        |program| program.rsplit('/').next().is_some_and(|name| name.contains("tofu")),
+        |program| {
+            program
+                .rsplit('/')
+                .next()
+                .is_some_and(|name| name.contains("tofu"))
+        },
     );
-    let products = if is_tofu { [Product::OpenTofu, Product::Terraform] } else { Product::ALL };
-    for product in products.into_iter().take(if program.is_some() { 1 } else { 2 }) {
+    let products = if is_tofu {
+        [Product::OpenTofu, Product::Terraform]
+    } else {
+        Product::ALL
+    };
+    for product in products
+        .into_iter()
+        .take(if program.is_some() { 1 } else { 2 })
+    {
         let program = program.unwrap_or(product.executable());
         // A version manager picks by the folder, which the core is not shown.
         let found = match pinned(root, product).filter(|_| is_shim(program)) {
             Some(version) => Some((product, version)),
-            None => ask(program).await.or_else(|| Some((product, pinned(root, product)?))),
+            None => ask(program)
+                .await
+                .or_else(|| Some((product, pinned(root, product)?))),
         };
         if let Some((product, version)) = found {
             return draft.run_with(Component::Core(product), version);
@@ -65,12 +94,18 @@ pub(super) async fn core(draft: &mut Draft, root: &Path, program: Option<&str>) 
     ));
     if is_tofu {
         let newest = Selection(vec![Pick::Latest]);
-        draft.scenario.matrix.0.insert(Axis::Version(Component::Core(product)), newest);
+        draft
+            .scenario
+            .matrix
+            .0
+            .insert(Axis::Version(Component::Core(product)), newest);
     }
 }
 
 fn is_shim(program: &str) -> bool {
-    let real = which::which(program).ok().and_then(|path| Some([path.canonicalize().ok()?, path]));
+    let real = which::which(program)
+        .ok()
+        .and_then(|path| Some([path.canonicalize().ok()?, path]));
     real.iter()
         .flatten()
         .any(|path| regex!(r"tfenv|tofuenv|tenv|asdf|mise|shims").is_match(&path.to_string_lossy()))
@@ -85,20 +120,36 @@ fn pinned(root: &Path, product: Product) -> Option<Version> {
                 .lines()
                 .find_map(|line| line.strip_prefix(&format!("{product} "))?.parse().ok())
         };
-        read(&format!(".{product}-version")).parse().ok().or_else(listed)
+        read(&format!(".{product}-version"))
+            .parse()
+            .ok()
+            .or_else(listed)
     })
 }
 
 /// Asks in an empty folder, where there is nothing for the core to load, and forbids it to look for updates.
 async fn ask(program: &str) -> Option<(Product, Version)> {
     let empty = tempfile::tempdir().ok()?;
-    let mut command = tokio::process::Command::new(std::path::absolute(which::which(program).ok()?).ok()?);
-    command.arg("version").current_dir(&empty).env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");
+    let mut command =
+        tokio::process::Command::new(std::path::absolute(which::which(program).ok()?).ok()?);
+    command
+        .arg("version")
+        .current_dir(&empty)
+        .env("CHECKPOINT_DISABLE", "1")
+        .env_remove("TF_CLI_ARGS");
     command.envs(
-        ["TFENV_AUTO_INSTALL", "TOFUENV_AUTO_INSTALL", "TENV_AUTO_INSTALL", "MISE_AUTO_INSTALL"]
-            .map(|name| (name, "false")),
+        [
+            "TFENV_AUTO_INSTALL",
+            "TOFUENV_AUTO_INSTALL",
+            "TENV_AUTO_INSTALL",
+            "MISE_AUTO_INSTALL",
+        ]
+        .map(|name| (name, "false")),
     );
-    let said = tokio::time::timeout(PATIENCE, crate::host::run(&mut command)).await.ok()?.ok()?;
+    let said = tokio::time::timeout(VERSION_TIMEOUT, crate::host::run(&mut command))
+        .await
+        .ok()?
+        .ok()?;
     super::words::core_banner(&String::from_utf8_lossy(&said))
 }
 
@@ -109,7 +160,11 @@ pub(super) fn providers(draft: &mut Draft, root: &Path) {
     let locked = Requirements::of(&Files(lock.into_iter().collect())).locked;
     let mut unknown = Vec::new();
     for provider in Requirements::of(&draft.scenario.files).providers {
-        match locked.get(&provider).cloned().or_else(|| installed(root, &provider)) {
+        match locked
+            .get(&provider)
+            .cloned()
+            .or_else(|| installed(root, &provider))
+        {
             Some(version) => draft.run_with(Component::Provider(provider), version),
             None => unknown.push(provider),
         }
@@ -124,16 +179,21 @@ pub(super) fn providers(draft: &mut Draft, root: &Path) {
 
 /// The newest version under `.terraform`, for a folder with no lock file.
 fn installed(root: &Path, provider: &ProviderId) -> Option<Version> {
-    let folders = ["providers", "plugins"].iter().cartesian_product(Product::ALL).map(|(kind, core)| {
-        root.join(format!(
-            ".terraform/{kind}/{}/{}/{}",
-            provider.host_for(core),
-            provider.namespace,
-            provider.name
-        ))
-    });
+    let folders = ["providers", "plugins"]
+        .iter()
+        .cartesian_product(Product::ALL)
+        .map(|(kind, core)| {
+            root.join(format!(
+                ".terraform/{kind}/{}/{}/{}",
+                provider.host_for(core),
+                provider.namespace,
+                provider.name
+            ))
+        });
     let entries = folders.flat_map(std::fs::read_dir).flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).max()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .max()
 }
 
 /// The selected workspace, unless it is the default one.
@@ -153,28 +213,48 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
             name.starts_with(prefix) && providers.iter().any(|own| own.name.starts_with(provider))
         };
         is_harmless_variable(name)
-            && (name == "GODEBUG" || of("AWS_", "aws") || of("GOOGLE_", "google") || of("ARM_", "azure"))
+            && (name == "GODEBUG"
+                || of("AWS_", "aws")
+                || of("GOOGLE_", "google")
+                || of("ARM_", "azure"))
     };
     let host = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let mut taken = host.filter(|(name, _)| matters(name)).sorted().collect_vec();
+    let mut taken = host
+        .filter(|(name, _)| matters(name))
+        .sorted()
+        .collect_vec();
     taken.extend(workspace.map(|name| ("TF_WORKSPACE".to_owned(), name)));
     for name in asked {
-        let value = std::env::var(name.as_str()).map_err(|error| bad_input!("--env {name}: {error}"))?;
+        let value =
+            std::env::var(name.as_str()).map_err(|error| bad_input!("--env {name}: {error}"))?;
         taken.push((name.to_string(), value));
     }
-    let sources = draft.scenario.files.texts().filter(|(path, _)| path.is_configuration());
-    let roots = sources.filter_map(|(path, text)| parse(path, text)).collect_vec();
-    for variable in roots.iter().flat_map(|root| root.under("variable")).unique_by(|variable| &variable.name)
+    let sources = draft
+        .scenario
+        .files
+        .texts()
+        .filter(|(path, _)| path.is_configuration());
+    let roots = sources
+        .filter_map(|(path, text)| parse(path, text))
+        .collect_vec();
+    for variable in roots
+        .iter()
+        .flat_map(|root| root.under("variable"))
+        .unique_by(|variable| &variable.name)
     {
         let name = format!("TF_VAR_{}", variable.name);
-        let Some(value) = std::env::var(&name).ok().filter(|_| taken.iter().all(|(own, _)| *own != name))
+        let Some(value) = std::env::var(&name)
+            .ok()
+            .filter(|_| taken.iter().all(|(own, _)| *own != name))
         else {
             continue;
         };
         match Scrubber::stand_in_for(variable, &value) {
             Some(made_up) => {
-                draft.notes.push(format!("{name} is a secret, so it got a made-up value."));
+                draft
+                    .notes
+                    .push(format!("{name} is a secret, so it got a made-up value."));
                 taken.push((name, made_up));
             }
             None => draft.notes.push(format!(
@@ -182,8 +262,10 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
             )),
         }
     }
-    draft.scenario.env =
-        taken.iter().filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok())).collect();
+    draft.scenario.env = taken
+        .iter()
+        .filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok()))
+        .collect();
     Ok(())
 }
 
@@ -191,12 +273,18 @@ impl Draft {
     /// Sets the image, and the tag of its base.
     pub fn run_on(&mut self, image: &str, tag: Option<&str>) {
         let name = Value::Name(image.parse().expect("a built-in image's name is valid"));
-        self.place(&Selections([(Axis::Image, Selection::exactly(name))].into()));
+        self.place(&Selections(
+            [(Axis::Image, Selection::exactly(name))].into(),
+        ));
         let repository = image.trim_end_matches("-compat").to_owned();
-        self.scenario.tags.extend(tag.and_then(|tag| Some((repository, tag.parse().ok()?))));
+        self.scenario
+            .tags
+            .extend(tag.and_then(|tag| Some((repository, tag.parse().ok()?))));
     }
 
     pub fn run_with(&mut self, component: Component, version: Version) {
-        self.place(&Selections([(Axis::Version(component), Selection::exactly(version.into()))].into()));
+        self.place(&Selections(
+            [(Axis::Version(component), Selection::exactly(version.into()))].into(),
+        ));
     }
 }

@@ -13,12 +13,16 @@ pub(crate) fn is_subcommand(word: &str) -> bool {
 
 /// The core that a program, a heading or a banner names.
 pub(crate) fn product(name: &str) -> Product {
-    if name.to_lowercase().contains("tofu") { Product::OpenTofu } else { Product::Terraform }
+    if name.to_lowercase().contains("tofu") {
+        Product::OpenTofu
+    } else {
+        Product::Terraform
+    }
 }
 
 /// The first line of what `terraform version` or `tofu version` prints.
 pub(crate) fn core_banner(text: &str) -> Option<(Product, Version)> {
-    let banner =
-        regex!(r"(Terraform|OpenTofu) v([0-9]+\.[0-9]+\.[0-9]+(?:-[a-z]+[0-9]*)?)").captures(text)?;
+    let banner = regex!(r"(Terraform|OpenTofu) v([0-9]+\.[0-9]+\.[0-9]+(?:-[a-z]+[0-9]*)?)")
+        .captures(text)?;
     Some((product(&banner[1]), banner[2].parse().ok()?))
 }

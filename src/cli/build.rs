@@ -30,33 +30,63 @@ impl Build {
         let (files, session) = (context.scenarios(&self.scenarios)?, context.session()?);
         let cells = cells(context, &files).await?;
         session.pool().await?;
-        let docker = if self.bake { Some(Docker::connect(session.surroundings()).await?) } else { None };
+        let docker = if self.bake {
+            Some(Docker::connect(session.engine_context()).await?)
+        } else {
+            None
+        };
         let prepare = async |cell| {
-            let Some(docker) = &docker else { return Ok(session.prepare(cell).await?.image.name) };
-            let tag = docker.image(&Baked::of(session, cell).await?.recipe).await?.name;
-            session.events.note(format!("{tag} is {}, {}", cell.file.name, cell.axes));
+            let Some(docker) = &docker else {
+                return Ok(session.prepare(cell).await?.image.name);
+            };
+            let tag = docker
+                .image(&Baked::of(session, cell).await?.recipe)
+                .await?
+                .name;
+            session
+                .events
+                .note(format!("{tag} is {}, {}", cell.file.name, cell.axes));
             anyhow::Ok(tag)
         };
         if self.bake {
             tell_limits(context, &cells);
         }
-        let built: Vec<_> = stream::iter(&cells).map(prepare).buffered(session.lookahead()).collect().await;
+        let built: Vec<_> = stream::iter(&cells)
+            .map(prepare)
+            .buffered(session.lookahead())
+            .collect()
+            .await;
         let (images, failures): (Vec<_>, Vec<_>) = built.into_iter().partition_result();
-        for failure in failures.iter().map(|error| format!("unavailable: {error:#}")).unique() {
+        for failure in failures
+            .iter()
+            .map(|error| format!("unavailable: {error:#}"))
+            .unique()
+        {
             context.tell(&failure);
         }
         context.print(&images.iter().unique().join("\n"))?;
         session.save_lock(&files)?;
-        Ok(if failures.is_empty() { Exit::Matched } else { Exit::CouldNotRun })
+        Ok(if failures.is_empty() {
+            Exit::Matched
+        } else {
+            Exit::CouldNotRun
+        })
     }
 }
 
 pub(super) async fn cells(context: &Context, files: &[Arc<ScenarioFile>]) -> Result<Vec<Cell>> {
-    suite::plan(context.session()?, files).await?.into_iter().map(|own| own.cells).flatten_ok().try_collect()
+    suite::plan(context.session()?, files)
+        .await?
+        .into_iter()
+        .map(|own| own.cells)
+        .flatten_ok()
+        .try_collect()
 }
 
 /// Says where the baked images of `cells` will differ from them.
 pub(super) fn tell_limits(context: &Context, cells: &[Cell]) {
-    let limits = cells.iter().filter_map(|cell| Some(format!("{}: {}", cell.file.name, bake::limit(cell)?)));
+    let limits = cells
+        .iter()
+        .filter_map(|cell| Some(format!("{}: {}", cell.file.name, bake::limit(cell)?)));
     limits.unique().for_each(|limit| context.tell(&limit));
 }

@@ -13,7 +13,7 @@ use crate::error::bad_input;
 use crate::report::{Format, Report};
 use crate::runner::{Interrupted, Options, Session};
 use crate::scenario::{CommandLine, ScenarioFile};
-use crate::text::inert;
+use crate::text::escape_control;
 
 pub struct Context {
     pub options: Options,
@@ -24,7 +24,12 @@ pub struct Context {
 
 impl Context {
     pub fn new(options: Options, format: Format, quiet: bool) -> Self {
-        Self { options, format, progress: Progress::new(quiet), session: OnceLock::new() }
+        Self {
+            options,
+            format,
+            progress: Progress::new(quiet),
+            session: OnceLock::new(),
+        }
     }
 
     /// The session, opened on first use.
@@ -44,9 +49,14 @@ impl Context {
             named => named.to_vec(),
         };
         if paths.is_empty() && !default[0].is_dir() {
-            return Err(bad_input!("name a scenario, a .tf file or a folder; there is no scenarios/ here"));
+            return Err(bad_input!(
+                "name a scenario, a .tf file or a folder; there is no scenarios/ here"
+            ));
         }
-        Ok(ScenarioFile::load_all(&default)?.into_iter().map(Arc::new).collect())
+        Ok(ScenarioFile::load_all(&default)?
+            .into_iter()
+            .map(Arc::new)
+            .collect())
     }
 
     /// Runs a command, stops it politely on Ctrl-C, and removes its workers however it ends.
@@ -62,7 +72,9 @@ impl Context {
         let stop = async {
             asked_to_stop().await;
             if let Some(session) = self.session.get() {
-                session.events.note("Stopping. Ctrl-C again does not wait for running steps.");
+                session
+                    .events
+                    .note("Stopping. Ctrl-C again does not wait for running steps.");
                 session.interrupt.cancel();
                 tokio::select! { () = session.drained() => {} () = asked_to_stop() => {} }
             }
@@ -76,8 +88,17 @@ impl Context {
             session.close().await;
         }
         self.progress.clear();
-        let left_behind = self.session.get().is_some_and(|session| !session.leftovers().is_empty());
-        result.map(|exit| if left_behind && exit == Exit::Matched { Exit::CouldNotRun } else { exit })
+        let left_behind = self
+            .session
+            .get()
+            .is_some_and(|session| !session.leftovers().is_empty());
+        result.map(|exit| {
+            if left_behind && exit == Exit::Matched {
+                Exit::CouldNotRun
+            } else {
+                exit
+            }
+        })
     }
 
     /// Prints `report` in the chosen format, and says how to exit for it.
@@ -94,7 +115,11 @@ impl Context {
     /// Prints a result that is only text.
     pub fn print(&self, text: &str) -> Result<()> {
         self.progress.clear();
-        Ok(writeln!(std::io::stdout().lock(), "{}", inert(text.trim_end()))?)
+        Ok(writeln!(
+            std::io::stdout().lock(),
+            "{}",
+            escape_control(text.trim_end())
+        )?)
     }
 
     /// Tells the person something on stderr, even with `--quiet`.
@@ -105,10 +130,14 @@ impl Context {
     /// The command that repeats this one, under the same profile and with no choice of format.
     pub fn command_line(&self) -> Result<String> {
         let mut words = vec!["tfrepro".to_owned()];
-        let mut arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        let mut arguments = std::env::args_os()
+            .skip(1)
+            .map(|word| word.to_string_lossy().into_owned());
         while let Some(word) = arguments.next() {
             match word.split_once('=').map_or(&*word, |(flag, _)| flag) {
-                "--format" | "--profile" | "--cache" if !word.contains('=') => drop(arguments.next()),
+                "--format" | "--profile" | "--cache" if !word.contains('=') => {
+                    drop(arguments.next())
+                }
                 "--format" | "--profile" | "--cache" | "--quiet" | "-q" | "--update" => {}
                 _ => words.push(word),
             }

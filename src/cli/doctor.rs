@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::{Context, Exit};
 use crate::axis::{Component, Product, Profile};
 use crate::report::Format;
-use crate::runner::{Session, Tweaks};
+use crate::runner::{RunOverrides, Session};
 use crate::scenario::{FORMAT, Scenario, ScenarioFile, Status};
-use crate::source::{StandInSource, Wanted};
+use crate::source::{ProgramRef, StandInSource};
 use crate::text::list;
 
 const TRIAL: &str = "files: { main.tf: '' }\nmatrix: { image: ubuntu }\n";
@@ -29,29 +29,52 @@ struct Check {
 
 impl Check {
     fn new(name: &'static str, result: Result<String>) -> Self {
-        Self { name, ok: result.is_ok(), detail: result.unwrap_or_else(|error| format!("{error:#}")) }
+        Self {
+            name,
+            ok: result.is_ok(),
+            detail: result.unwrap_or_else(|error| format!("{error:#}")),
+        }
     }
 }
 
 impl Doctor {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let session = context.session()?;
-        let project = session.project.file.as_ref().map(|file| file.display().to_string());
+        let project = session
+            .project
+            .file
+            .as_ref()
+            .map(|file| file.display().to_string());
         let mut checks = vec![
             Check::new(
                 "project",
-                Ok(project.unwrap_or_else(|| "no matrix.yaml, so the built-in defaults".to_owned())),
+                Ok(project
+                    .unwrap_or_else(|| "no matrix.yaml, so the built-in defaults".to_owned())),
             ),
             Check::new("profile", profile(session)),
-            Check::new("store", session.store.scratch().map(|_| session.store.root().display().to_string())),
-            Check::new("engine", session.pool().await.map(|pool| pool.engine().describe())),
+            Check::new(
+                "store",
+                session
+                    .store
+                    .scratch()
+                    .map(|_| session.store.root().display().to_string()),
+            ),
+            Check::new(
+                "engine",
+                session.pool().await.map(|pool| pool.engine().describe()),
+            ),
             Check::new("source", source(session).await),
         ];
         if checks.iter().all(|check| check.ok) {
             checks.push(Check::new("cell", trial(session).await));
         }
         let line = |check: &Check| {
-            format!("{:7}{:9}{}", if check.ok { "ok" } else { "FAILED" }, check.name, check.detail)
+            format!(
+                "{:7}{:9}{}",
+                if check.ok { "ok" } else { "FAILED" },
+                check.name,
+                check.detail
+            )
         };
         context.print(&match context.format {
             Format::Json => {
@@ -60,7 +83,11 @@ impl Doctor {
             }
             _ => checks.iter().map(line).join("\n"),
         })?;
-        Ok(if checks.iter().all(|check| check.ok) { Exit::Matched } else { Exit::CouldNotRun })
+        Ok(if checks.iter().all(|check| check.ok) {
+            Exit::Matched
+        } else {
+            Exit::CouldNotRun
+        })
     }
 }
 
@@ -75,8 +102,14 @@ fn profile(session: &Session) -> Result<String> {
 }
 
 async fn source(session: &Session) -> Result<String> {
-    let wanted = Wanted { component: &Component::Core(Product::Terraform), core: Product::Terraform };
-    Ok(format!("{} versions of terraform", session.catalog.releases(wanted).await?.len()))
+    let wanted = ProgramRef {
+        component: &Component::Core(Product::Terraform),
+        core: Product::Terraform,
+    };
+    Ok(format!(
+        "{} versions of terraform",
+        session.catalog.releases(wanted).await?.len()
+    ))
 }
 
 async fn trial(session: &Session) -> Result<String> {
@@ -87,13 +120,22 @@ async fn trial(session: &Session) -> Result<String> {
         scenario,
     });
     let cell = session.matrix(&file).await?.cells()?.swap_remove(0);
-    let attempt = session.attempt(&cell, &Tweaks::default()).await?;
+    let attempt = session.attempt(&cell, &RunOverrides::default()).await?;
     if attempt.status() != Status::Ok {
-        let diagnostics = attempt.steps.iter().flat_map(|step| &step.diagnostics).map(ToString::to_string);
+        let diagnostics = attempt
+            .steps
+            .iter()
+            .flat_map(|step| &step.diagnostics)
+            .map(ToString::to_string);
         bail!(
             "{}: {}",
             cell.axes,
-            attempt.unavailable.into_iter().chain(diagnostics).chain(attempt.findings).join("; ")
+            attempt
+                .unavailable
+                .into_iter()
+                .chain(diagnostics)
+                .chain(attempt.findings)
+                .join("; ")
         );
     }
     Ok(format!("init and plan ran at {}", cell.axes))

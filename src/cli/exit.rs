@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use crate::error::BadInput;
 use crate::report::Report;
 use crate::runner::Interrupted;
-use crate::text::inert;
+use crate::text::escape_control;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -34,12 +34,20 @@ impl Exit {
 
     /// Prints `error`, and says how to exit for it.
     pub fn report(error: &anyhow::Error) -> Self {
-        let io = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-        let json = error.downcast_ref::<serde_json::Error>().and_then(serde_json::Error::io_error_kind);
+        let io = error
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind);
+        let json = error
+            .downcast_ref::<serde_json::Error>()
+            .and_then(serde_json::Error::io_error_kind);
         if error.chain().count() == 1 && io.or(json) == Some(ErrorKind::BrokenPipe) {
             return Self::BrokenPipe;
         }
-        eprintln!("{} {}", console::style("error:").for_stderr().red().bold(), inert(&format!("{error:#}")));
+        eprintln!(
+            "{} {}",
+            console::style("error:").for_stderr().red().bold(),
+            escape_control(&format!("{error:#}"))
+        );
         if error.is::<Interrupted>() {
             Self::Interrupted
         } else if BadInput::caused(error) {

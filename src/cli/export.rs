@@ -29,7 +29,9 @@ pub struct Export {
 impl Export {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let (files, session) = (context.scenarios(&[self.scenario])?, context.session()?);
-        let [file] = &files[..] else { return Err(bad_input!("export takes one scenario, not a suite")) };
+        let [file] = &files[..] else {
+            return Err(bad_input!("export takes one scenario, not a suite"));
+        };
         let default = || format!("{}-image", file.name.as_str().replace('/', "-")).into();
         let output = self.output.unwrap_or_else(default);
         disk::refuse_existing(&output, self.force)?;
@@ -42,7 +44,9 @@ impl Export {
         }
         build::tell_limits(context, &cells);
         // Nothing is written unless every cell can be.
-        let baked = futures::future::try_join_all(cells.iter().map(|cell| Baked::of(session, cell))).await?;
+        let baked =
+            futures::future::try_join_all(cells.iter().map(|cell| Baked::of(session, cell)))
+                .await?;
         for (index, (cell, baked)) in cells.iter().zip(baked).enumerate() {
             let mut folder = output.clone();
             if cells.len() > 1 {

@@ -30,7 +30,12 @@ pub struct Import {
     #[arg(long, value_name = "N")]
     comment: Option<usize>,
     /// The API to ask for an issue. GITHUB_TOKEN is sent to it, if that is set
-    #[arg(long, value_name = "URL", env = "GITHUB_API_URL", default_value = "https://api.github.com")]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GITHUB_API_URL",
+        default_value = "https://api.github.com"
+    )]
     github_api: Url,
 }
 
@@ -47,7 +52,9 @@ impl Import {
             }
             Some(url) if url.starts_with("https://") || url.starts_with("http://") => {
                 let issue: IssueUrl = url.parse().map_err(|error| bad_input!("{error}"))?;
-                let token = std::env::var("GITHUB_TOKEN").ok().filter(|token| !token.is_empty());
+                let token = std::env::var("GITHUB_TOKEN")
+                    .ok()
+                    .filter(|token| !token.is_empty());
                 // Opening the session is what sets TLS up.
                 context.session()?;
                 issue.fetch(&self.github_api, token.as_deref()).await?

@@ -12,7 +12,7 @@ use crate::error::bad_input;
 use crate::report::Format;
 use crate::scenario::{FORMAT, ScenarioName};
 use crate::suite::{self, Shard};
-use crate::text::inert;
+use crate::text::escape_control;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,8 +56,10 @@ impl List {
         if let Some(shard) = self.shard {
             shard.keep(&mut planned);
         }
-        let all =
-            planned.into_iter().map(|own| own.cells.with_context(|| own.file.path.display().to_string()));
+        let all = planned.into_iter().map(|own| {
+            own.cells
+                .with_context(|| own.file.path.display().to_string())
+        });
         let all = all.collect::<Result<Vec<_>>>()?;
         let cells = all.iter().flatten().map(|cell| Listed {
             scenario: &cell.file.name,
@@ -69,9 +71,11 @@ impl List {
         let mut out = BufWriter::new(std::io::stdout().lock());
         match context.format {
             Format::Text => {
-                let lines: String =
-                    cells.iter().map(|cell| format!("{} {}\n", cell.scenario, cell.axes)).collect();
-                out.write_all(inert(&lines).as_bytes())?;
+                let lines: String = cells
+                    .iter()
+                    .map(|cell| format!("{} {}\n", cell.scenario, cell.axes))
+                    .collect();
+                out.write_all(escape_control(&lines).as_bytes())?;
                 context.tell(&format!(
                     "{} ({} profile)",
                     crate::text::count(cells.len(), "cell"),
@@ -86,7 +90,12 @@ impl List {
                 );
                 serde_json::to_writer(
                     &mut out,
-                    &Listing { format: FORMAT, profile: session.profile, shards, cells },
+                    &Listing {
+                        format: FORMAT,
+                        profile: session.profile,
+                        shards,
+                        cells,
+                    },
                 )?;
                 writeln!(out)?;
             }

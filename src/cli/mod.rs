@@ -48,7 +48,13 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     /// How to print the result
-    #[arg(long, global = true, value_enum, default_value_t, help_heading = "Output")]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        help_heading = "Output"
+    )]
     format: Format,
     /// Print no progress
     #[arg(long, short, global = true, help_heading = "Output")]
@@ -102,10 +108,21 @@ impl Command {
 
 /// The whole program.
 pub fn main() -> ExitCode {
-    let Cli { command, format, quiet, options } = Cli::parse();
+    let Cli {
+        command,
+        format,
+        quiet,
+        options,
+    } = Cli::parse();
     let for_git = matches!(&command, Command::Run(run) if run.git_bisect);
     let context = Context::new(options, format, quiet);
     let result = crate::runner::block_on(context.supervise(command.run(&context)));
-    let exit = result.and_then(|result| result).unwrap_or_else(|error| Exit::report(&error));
-    ExitCode::from(if for_git { exit.for_git_bisect() } else { exit as u8 })
+    let exit = result
+        .and_then(|result| result)
+        .unwrap_or_else(|error| Exit::report(&error));
+    ExitCode::from(if for_git {
+        exit.for_git_bisect()
+    } else {
+        exit as u8
+    })
 }

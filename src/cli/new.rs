@@ -25,7 +25,8 @@ pub struct New {
 impl New {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         self.output.check()?;
-        self.output.deliver(capture::capture(&self.request).await?, context)?;
+        self.output
+            .deliver(capture::capture(&self.request).await?, context)?;
         Ok(Exit::Matched)
     }
 }

@@ -11,7 +11,7 @@ use crate::disk;
 use crate::error::bad_input;
 use crate::scenario::{CommandLine, Scenario};
 use crate::secrets::Scrubber;
-use crate::text::{collapse, inert};
+use crate::text::{collapse, escape_control};
 
 #[derive(Debug, clap::Args)]
 pub struct Output {
@@ -39,18 +39,34 @@ impl Output {
             let original = draft.scenario.clone();
             scrubber.scenario(&mut draft.scenario)?;
             draft.scenario.made_up_values |= draft.scenario != original;
-            draft.notes.iter_mut().for_each(|note| *note = scrubber.text("notes", note));
-            scrubber.summary().iter().for_each(|summary| context.tell(summary));
+            draft
+                .notes
+                .iter_mut()
+                .for_each(|note| *note = scrubber.text("notes", note));
+            scrubber
+                .summary()
+                .iter()
+                .for_each(|summary| context.tell(summary));
         }
         Ok(())
     }
 
     /// Writes the file, with the notes at its top for whoever gets it.
     pub fn write(&self, draft: &Draft) -> Result<()> {
-        let comments = draft.notes.iter().map(|note| format!("# {}\n", inert(&collapse(note)))).join("");
-        let (yaml, name) = (comments + &draft.scenario.to_yaml()?, self.path.display().to_string());
+        let comments = draft
+            .notes
+            .iter()
+            .map(|note| format!("# {}\n", escape_control(&collapse(note))))
+            .join("");
+        let (yaml, name) = (
+            comments + &draft.scenario.to_yaml()?,
+            self.path.display().to_string(),
+        );
         if yaml.len() as u64 > disk::MAX_INPUT.as_u64() {
-            return Err(bad_input!("{name} would be larger than the limit of {}", disk::MAX_INPUT));
+            return Err(bad_input!(
+                "{name} would be larger than the limit of {}",
+                disk::MAX_INPUT
+            ));
         }
         ensure!(
             Scenario::parse(&yaml, &name)? == draft.scenario,
@@ -61,14 +77,29 @@ impl Output {
 
     /// Does all of the above for a new scenario, and tells the person what is in it.
     pub fn deliver(&self, mut draft: Draft, context: &Context) -> Result<()> {
-        draft.place(&crate::axis::Selections(context.options.set.iter().cloned().collect()));
+        draft.place(&crate::axis::Selections(
+            context.options.set.iter().cloned().collect(),
+        ));
         self.scrub(&mut draft, context)?;
         self.write(&draft)?;
         draft.notes.iter().for_each(|note| context.tell(note));
         let scenario = &draft.scenario;
-        let steps = scenario.steps_of(None).iter().map(|step| step.action.name().to_owned()).join(", ");
-        let cell = scenario.matrix.0.iter().map(|(axis, selection)| format!("{axis} {selection}")).join(", ");
-        let symptom = scenario.symptom.as_ref().map(ToString::to_string).unwrap_or_default();
+        let steps = scenario
+            .steps_of(None)
+            .iter()
+            .map(|step| step.action.name().to_owned())
+            .join(", ");
+        let cell = scenario
+            .matrix
+            .0
+            .iter()
+            .map(|(axis, selection)| format!("{axis} {selection}"))
+            .join(", ");
+        let symptom = scenario
+            .symptom
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let parts = [
             ("files", scenario.files.0.keys().join(", ")),
             ("matrix", cell),

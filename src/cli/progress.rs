@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::event::{Event, Events};
-use crate::text::inert;
+use crate::text::escape_control;
 
 /// The key of the bar that counts cells.
 const CELLS: &str = "";
@@ -21,7 +21,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(quiet: bool) -> Self {
-        Self { quiet, screen: MultiProgress::new(), bars: Arc::default() }
+        Self {
+            quiet,
+            screen: MultiProgress::new(),
+            bars: Arc::default(),
+        }
     }
 
     pub fn events(&self) -> Events {
@@ -33,7 +37,8 @@ impl Progress {
     pub fn say(&self, text: &str) {
         use std::io::Write;
         // Unlike `eprintln!`, this survives a terminal that has gone.
-        self.screen.suspend(|| writeln!(std::io::stderr(), "{}", inert(text)).ok());
+        self.screen
+            .suspend(|| writeln!(std::io::stderr(), "{}", escape_control(text)).ok());
     }
 
     pub fn clear(&self) {
@@ -46,9 +51,12 @@ impl Progress {
 
     fn show(&self, event: Event) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
-        let style = |template: &str| ProgressStyle::with_template(template).expect("a valid template");
+        let style =
+            |template: &str| ProgressStyle::with_template(template).expect("a valid template");
         let start = |template: &str| {
-            let bar = self.screen.add(ProgressBar::new(0).with_style(style(template)));
+            let bar = self
+                .screen
+                .add(ProgressBar::new(0).with_style(style(template)));
             if !bar.is_hidden() {
                 bar.enable_steady_tick(Duration::from_millis(120));
             }
@@ -58,9 +66,10 @@ impl Progress {
             Event::Note(text) => self.say(&text),
             _ if self.quiet => {}
             Event::TaskStarted { name } if self.screen.is_hidden() => self.say(&name),
-            Event::TaskStarted { name } => {
-                drop(bars.insert(name.clone(), start("{spinner} {wide_msg}").with_message(inert(&name))))
-            }
+            Event::TaskStarted { name } => drop(bars.insert(
+                name.clone(),
+                start("{spinner} {wide_msg}").with_message(escape_control(&name)),
+            )),
             Event::TaskAdvanced { name, done, total } => {
                 let Some(bar) = bars.get(&name) else { return };
                 if let Some(total) = total.filter(|total| bar.length() != Some(*total)) {
@@ -69,20 +78,27 @@ impl Progress {
                 }
                 bar.set_position(done);
             }
-            Event::TaskEnded { name } => bars.remove(&name).iter().for_each(ProgressBar::finish_and_clear),
+            Event::TaskEnded { name } => bars
+                .remove(&name)
+                .iter()
+                .for_each(ProgressBar::finish_and_clear),
             Event::CellsPlanned(number) => {
-                let bar = bars
-                    .entry(CELLS.to_owned())
-                    .or_insert_with(|| start("{spinner} {bar:20} {pos}/{len} {elapsed} {wide_msg}"));
+                let bar = bars.entry(CELLS.to_owned()).or_insert_with(|| {
+                    start("{spinner} {bar:20} {pos}/{len} {elapsed} {wide_msg}")
+                });
                 bar.inc_length(number as u64);
             }
             Event::CellFinished { line } => {
                 let Some(bar) = bars.get(CELLS) else { return };
                 bar.inc(1);
                 if self.screen.is_hidden() {
-                    self.say(&format!("[{}/{}] {line}", bar.position(), bar.length().unwrap_or(0)));
+                    self.say(&format!(
+                        "[{}/{}] {line}",
+                        bar.position(),
+                        bar.length().unwrap_or(0)
+                    ));
                 }
-                bar.set_message(inert(&line));
+                bar.set_message(escape_control(&line));
             }
         }
     }

@@ -28,11 +28,18 @@ impl Prune {
         let max_size = if self.all {
             ByteSize(0)
         } else {
-            self.max_size.unwrap_or(session.project.settings.limits.store)
+            self.max_size
+                .unwrap_or(session.project.settings.limits.store)
         };
-        let pruned = session.store.prune(PrunePolicy { max_size, max_idle: Some(self.unused_for.0) })?;
+        let pruned = session.store.prune(PrunePolicy {
+            max_size,
+            max_idle: Some(self.unused_for.0),
+        })?;
         let (files, root) = (count(pruned.files, "file"), session.store.root().display());
-        context.print(&format!("Removed {files}, {}. {} are left in {root}.", pruned.freed, pruned.left))?;
+        context.print(&format!(
+            "Removed {files}, {}. {} are left in {root}.",
+            pruned.freed, pruned.left
+        ))?;
         Ok(Exit::Matched)
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::{Context, Exit};
 use crate::disk;
 use crate::error::bad_input;
-use crate::record::{self, Recording, Wishes};
+use crate::record::{self, RecordOptions, Recording};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::text::count;
 
@@ -36,33 +36,62 @@ pub struct Record {
     #[arg(long, conflicts_with = "force")]
     extend: bool,
     #[command(flatten)]
-    wishes: Wishes,
+    options: RecordOptions,
 }
 
 impl Record {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let (name, overwrite) = (self.output.display().to_string(), self.force || self.extend);
         disk::refuse_existing(&self.output, overwrite)?;
-        let earlier =
-            self.extend.then(|| Scenario::parse(&disk::read_text(&self.output)?, &name)).transpose()?;
-        if earlier.as_ref().is_some_and(|own| own.hosts.values().all(|host| host.recorded.is_empty())) {
+        let earlier = self
+            .extend
+            .then(|| Scenario::parse(&disk::read_text(&self.output)?, &name))
+            .transpose()?;
+        if earlier
+            .as_ref()
+            .is_some_and(|own| own.hosts.values().all(|host| host.recorded.is_empty()))
+        {
             return Err(bad_input!("--extend: {name} is no recording"));
         }
-        let (file, session) = (Arc::new(ScenarioFile::load(&self.scenario)?), context.session()?);
+        let (file, session) = (
+            Arc::new(ScenarioFile::load(&self.scenario)?),
+            context.session()?,
+        );
         let matrix = session.matrix(&file).await?;
         session.check_set([&matrix])?;
         let (cell, _) = crate::bisect::reported_cell(&matrix)?;
-        context.tell(&format!("Recording {} ({} profile)", cell.axes, session.profile));
-        let Recording { scenario, outcome, added, differences, notes } =
-            Box::pin(record::record(session, &file.scenario, &cell, earlier.as_ref(), &self.wishes)).await?;
+        context.tell(&format!(
+            "Recording {} ({} profile)",
+            cell.axes, session.profile
+        ));
+        let Recording {
+            scenario,
+            outcome,
+            added,
+            differences,
+            notes,
+        } = Box::pin(record::record(
+            session,
+            &file.scenario,
+            &cell,
+            earlier.as_ref(),
+            &self.options,
+        ))
+        .await?;
         notes.iter().for_each(|note| context.tell(note));
 
         let yaml = scenario.to_yaml()?;
         if yaml.len() as u64 > disk::MAX_INPUT.as_u64() {
-            return Err(bad_input!("{name} would be larger than the limit of {}", disk::MAX_INPUT));
+            return Err(bad_input!(
+                "{name} would be larger than the limit of {}",
+                disk::MAX_INPUT
+            ));
         }
         Scenario::parse(&yaml, &name)?;
-        let differences = differences.iter().map(|line| format!("\n  {line}")).join("");
+        let differences = differences
+            .iter()
+            .map(|line| format!("\n  {line}"))
+            .join("");
         if self.extend && !differences.is_empty() {
             context.print(&format!(
                 "{name} is unchanged, since its replay would differ from the real run:{differences}"
@@ -72,7 +101,9 @@ impl Record {
         disk::create(&self.output, yaml, overwrite)?;
         let wrote = format!("Wrote {name} with {}.", count(added, "new exchange"));
         if !differences.is_empty() {
-            context.print(&format!("{wrote} Its replay differs from the real run:{differences}"))?;
+            context.print(&format!(
+                "{wrote} Its replay differs from the real run:{differences}"
+            ))?;
             return Ok(Exit::Differs);
         }
         let shown = format!("{} {}", outcome.status, outcome.summary);

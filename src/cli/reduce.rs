@@ -45,22 +45,35 @@ impl Reduce {
         self.output.check()?;
         let (file, session) = (ScenarioFile::load(&self.scenario)?, context.session()?);
         // It would run half-removed configurations by the hundred against a real account.
-        if !session.options.grants.for_scenario(&file, &session.project).allow_host.is_empty() {
+        if !session
+            .options
+            .grants
+            .for_scenario(&file, &session.project)
+            .allow_host
+            .is_empty()
+        {
             return Err(bad_input!(
                 "`reduce` reaches no real host; `tfrepro record` the scenario, and reduce the recording"
             ));
         }
         let mut scenario = (*session.matrix(&Arc::new(file.clone())).await?.file.scenario).clone();
         if scenario != *file.scenario {
-            context.tell("Remote modules are reduced too, so the result holds what is left of their code.");
+            context.tell(
+                "Remote modules are reduced too, so the result holds what is left of their code.",
+            );
         }
         scenario.symptom = self.symptom.or(scenario.symptom);
         let file = Arc::new(file.with(scenario.clone()));
 
         // Secrets go first, so that what is run and confirmed is what is written.
-        let mut draft = Draft { scenario, notes: Vec::new() };
+        let mut draft = Draft {
+            scenario,
+            notes: Vec::new(),
+        };
         self.output.scrub(&mut draft, context)?;
-        if draft.scenario != *file.scenario && !reduce::ends_alike(session, &file, &draft.scenario).await? {
+        if draft.scenario != *file.scenario
+            && !reduce::ends_alike(session, &file, &draft.scenario).await?
+        {
             return Err(bad_input!(
                 "with made-up secrets the scenario ends in another way; --keep-secrets keeps the real ones"
             ));
@@ -69,10 +82,14 @@ impl Reduce {
             against: Selections(self.against.into_iter().collect()),
             time_limit: self.time_limit.0,
         };
-        let reduced = reduce::reduce(session, &Arc::new(file.with(draft.scenario)), &request).await?;
+        let reduced =
+            reduce::reduce(session, &Arc::new(file.with(draft.scenario)), &request).await?;
 
         let [before, after] = [&*file.scenario, &reduced.scenario].map(reduce::lines);
-        self.output.write(&Draft { scenario: reduced.scenario, notes: Vec::new() })?;
+        self.output.write(&Draft {
+            scenario: reduced.scenario,
+            notes: Vec::new(),
+        })?;
         reduced.notes.iter().for_each(|note| context.tell(note));
         let (path, runs) = (self.output.path.display(), count(reduced.runs, "run"));
         let size = format!("{} of {before}", count(after, "line"));

@@ -33,14 +33,19 @@ impl Render {
         for path in &self.results {
             let name = path.display().to_string();
             // A result grows with its run, so it is not held to the limit of other inputs.
-            let bytes = std::fs::read(path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
+            let bytes =
+                std::fs::read(path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
             match Report::from_json(&disk::decode(&bytes, &name)?, &name)? {
                 Report::Run(result) if result.shard.is_some() || self.results.len() > 1 => {
                     shards.push((name, result))
                 }
-                Report::Bisect(_) if self.results.len() > 1 => bail!("{name} is a bisect, not a shard"),
+                Report::Bisect(_) if self.results.len() > 1 => {
+                    bail!("{name} is a bisect, not a shard")
+                }
                 _ if self.update => {
-                    return Err(bad_input!("--update takes shards; for a whole run, pass it to `run`"));
+                    return Err(bad_input!(
+                        "--update takes shards; for a whole run, pass it to `run`"
+                    ));
                 }
                 whole => return context.emit(&whole),
             }
@@ -48,16 +53,29 @@ impl Render {
         // A result can come from anyone, and its paths say where snapshots are written.
         let (project, here) = (&context.session()?.project, std::env::current_dir()?);
         let is_ours = |path: &Path| {
-            project.contains(path) || path.canonicalize().is_ok_and(|path| path.starts_with(&here))
+            project.contains(path)
+                || path
+                    .canonicalize()
+                    .is_ok_and(|path| path.starts_with(&here))
         };
         let mut scenarios = shards.iter().flat_map(|(_, shard)| &shard.scenarios);
-        if let Some(foreign) = scenarios.find(|scenario| !is_ours(&scenario.path)).filter(|_| self.update) {
+        if let Some(foreign) = scenarios
+            .find(|scenario| !is_ours(&scenario.path))
+            .filter(|_| self.update)
+        {
             return Err(bad_input!(
                 "{} is not in this project, so its snapshot is not written",
                 foreign.path.display()
             ));
         }
-        let mode = if self.update { SnapshotMode::Update } else { SnapshotMode::Compare };
-        context.emit(&Report::Run(suite::merge(shards, &Snapshots::new(project, mode))?))
+        let mode = if self.update {
+            SnapshotMode::Update
+        } else {
+            SnapshotMode::Compare
+        };
+        context.emit(&Report::Run(suite::merge(
+            shards,
+            &Snapshots::new(project, mode),
+        )?))
     }
 }

@@ -36,7 +36,11 @@ pub struct Run {
 impl Run {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let (files, session) = (context.scenarios(&self.scenarios)?, context.session()?);
-        let mode = if self.update { SnapshotMode::Update } else { SnapshotMode::Compare };
+        let mode = if self.update {
+            SnapshotMode::Update
+        } else {
+            SnapshotMode::Compare
+        };
         let mut result = suite::run(session, &files, self.shard, mode).await?;
         result.provenance.command = context.command_line()?;
         let verdict = self.git_bisect.then(|| verdict(&result));
@@ -51,16 +55,22 @@ impl Run {
 fn verdict(result: &RunResult) -> Exit {
     use crate::outcome::Symptom;
     let of_cells = result.by_scenario().flat_map(|(scenario, cells)| {
-        cells.into_iter().map(|cell| match &result.outcomes[&cell.outcome] {
-            _ if cell.status == crate::scenario::Status::Unavailable => Exit::CouldNotRun,
-            outcome if outcome.symptom == Some(Symptom::Unknown) => Exit::CouldNotRun,
-            outcome if outcome.symptom == Some(Symptom::Absent) => Exit::Matched,
-            outcome if outcome.symptom.is_none() && scenario.expects && cell.mismatches.is_empty() => {
-                Exit::Matched
-            }
-            outcome if outcome.is_fine() && cell.mismatches.is_empty() => Exit::Matched,
-            _ => Exit::Differs,
-        })
+        cells
+            .into_iter()
+            .map(|cell| match &result.outcomes[&cell.outcome] {
+                _ if cell.status == crate::scenario::Status::Unavailable => Exit::CouldNotRun,
+                outcome if outcome.symptom == Some(Symptom::Unknown) => Exit::CouldNotRun,
+                outcome if outcome.symptom == Some(Symptom::Absent) => Exit::Matched,
+                outcome
+                    if outcome.symptom.is_none()
+                        && scenario.expects
+                        && cell.mismatches.is_empty() =>
+                {
+                    Exit::Matched
+                }
+                outcome if outcome.is_fine() && cell.mismatches.is_empty() => Exit::Matched,
+                _ => Exit::Differs,
+            })
     });
     let all: Vec<Exit> = of_cells.collect();
     [Exit::Differs, Exit::CouldNotRun, Exit::Matched]

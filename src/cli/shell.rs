@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::{Context, Exit};
 use crate::bisect::reported_cell;
 use crate::engine::protocol::Stream;
-use crate::runner::{Bench, Tweaks};
+use crate::runner::{CellRun, RunOverrides};
 use crate::scenario::{ScenarioFile, Status};
 
 const EXAMPLES: &str = "\
@@ -37,37 +37,62 @@ pub struct Shell {
 
 impl Shell {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (file, session) = (Arc::new(ScenarioFile::load(&self.scenario)?), context.session()?);
+        let (file, session) = (
+            Arc::new(ScenarioFile::load(&self.scenario)?),
+            context.session()?,
+        );
         let matrix = session.matrix(&file).await?;
         session.check_set([&matrix])?;
         let (cell, _) = reported_cell(&matrix)?;
         let prepared = session.prepare(&cell).await?;
-        let mut bench = Bench::open(session, &prepared, Tweaks::default()).await?;
+        let mut bench = CellRun::open(session, &prepared, RunOverrides::default()).await?;
         context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
         let code = self.visit(&mut bench, context).await;
         // Closing is also what cleans up in a real account, so it happens on every path.
         let closed = bench.close(Vec::new()).await;
-        closed.iter().flat_map(|closed| &closed.findings).for_each(|finding| context.tell(finding));
+        closed
+            .iter()
+            .flat_map(|closed| &closed.findings)
+            .for_each(|finding| context.tell(finding));
         let code = code?;
-        closed.map(|_| if code == 0 { Exit::Matched } else { Exit::Differs })
+        closed.map(|_| {
+            if code == 0 {
+                Exit::Matched
+            } else {
+                Exit::Differs
+            }
+        })
     }
 
-    async fn visit(&self, bench: &mut Bench<'_>, context: &Context) -> Result<i32> {
+    async fn visit(&self, bench: &mut CellRun<'_>, context: &Context) -> Result<i32> {
         let steps = if self.after {
             bench.run_steps().await?
         } else {
             bench.enter(0).await?;
-            bench.initialise().await?.into_iter().filter(|init| init.status != Status::Ok).collect()
+            bench
+                .initialise()
+                .await?
+                .into_iter()
+                .filter(|init| init.status != Status::Ok)
+                .collect()
         };
         context.progress.clear();
-        steps.iter().for_each(|step| context.tell(&format!("{}: {}", step.id, step.status)));
-        let size = termios::tcgetwinsize(io::stdin()).ok().map(|size| (size.ws_row, size.ws_col));
+        steps
+            .iter()
+            .for_each(|step| context.tell(&format!("{}: {}", step.id, step.status)));
+        let size = termios::tcgetwinsize(io::stdin())
+            .ok()
+            .map(|size| (size.ws_row, size.ws_col));
         let _raw = io::stdin().is_terminal().then(RawMode::enter).transpose()?;
         let show = |stream, data: &[u8]| match stream {
-            Stream::Stdout => io::stdout().write_all(data).and_then(|()| io::stdout().flush()),
+            Stream::Stdout => io::stdout()
+                .write_all(data)
+                .and_then(|()| io::stdout().flush()),
             Stream::Stderr => io::stderr().write_all(data),
         };
-        bench.interact(self.command.as_deref(), size, keyboard(), show).await
+        bench
+            .interact(self.command.as_deref(), size, keyboard(), show)
+            .await
     }
 }
 

@@ -24,7 +24,11 @@ pub enum Literal {
 
 impl Literal {
     pub fn value(self) -> Option<Range<usize>> {
-        if let Self::Value(span) = self { Some(span) } else { None }
+        if let Self::Value(span) = self {
+            Some(span)
+        } else {
+            None
+        }
     }
 }
 
@@ -36,7 +40,8 @@ pub fn literals(text: &str, span: Range<usize>) -> Vec<Literal> {
     let wrapped = format!("{OPENING}{}\n}}\n", &text[span.clone()]);
     let mut found = Vec::new();
     if let Some(body) = parse_native(&wrapped).ok().filter(|body| body.len() == 1) {
-        body.attributes().for_each(|attribute| collect(&attribute.value, &wrapped, &mut found));
+        body.attributes()
+            .for_each(|attribute| collect(&attribute.value, &wrapped, &mut found));
     }
     for literal in &mut found {
         if let Literal::Value(own) = literal {
@@ -53,27 +58,42 @@ fn collect(value: &Expression, text: &str, found: &mut Vec<Literal>) {
         Expression::String(_) => return found.push(Literal::Value(span.start + 1..span.end - 1)),
         Expression::Number(_) => return found.push(Literal::Value(span)),
         Expression::HeredocTemplate(_) => {
-            let lines =
-                written.find('\n').zip(written.trim_end().rfind('\n')).filter(|(first, last)| first < last);
-            return found.extend(
-                lines.map(|(first, last)| Literal::Value(span.start + first + 1..span.start + last)),
-            );
+            let lines = written
+                .find('\n')
+                .zip(written.trim_end().rfind('\n'))
+                .filter(|(first, last)| first < last);
+            return found
+                .extend(lines.map(|(first, last)| {
+                    Literal::Value(span.start + first + 1..span.start + last)
+                }));
         }
         Expression::Traversal(_) => {
-            let name = written.strip_prefix("var.").or(written.strip_prefix("local."));
+            let name = written
+                .strip_prefix("var.")
+                .or(written.strip_prefix("local."));
             let name = name.filter(|name| !name.contains(['.', '[']));
             return found.extend(name.map(|name| Literal::Reference(name.to_owned())));
         }
         Expression::StringTemplate(template)
             if template.len() == 1 && template.iter().all(Element::is_interpolation) =>
         {
-            template.iter().filter_map(Element::as_interpolation).map(|only| &only.expr).collect()
+            template
+                .iter()
+                .filter_map(Element::as_interpolation)
+                .map(|only| &only.expr)
+                .collect()
         }
         Expression::StringTemplate(template) => {
             // The words around an interpolation are seldom the secret.
-            let own = template.iter().filter(|element| element.is_literal()).filter_map(Element::span);
+            let own = template
+                .iter()
+                .filter(|element| element.is_literal())
+                .filter_map(Element::span);
             let own = own.filter(|own| {
-                own.len() >= 8 && text.get(own.clone()).is_some_and(|own| own.contains(char::is_numeric))
+                own.len() >= 8
+                    && text
+                        .get(own.clone())
+                        .is_some_and(|own| own.contains(char::is_numeric))
             });
             return found.extend(own.map(Literal::Value));
         }
@@ -86,14 +106,16 @@ fn collect(value: &Expression, text: &str, found: &mut Vec<Literal>) {
                 let name = regex!(r#"([^/"}]+)"\)*\s*$"#).captures(written);
                 return found.extend(name.map(|name| Literal::File(name[1].to_owned())));
             }
-            "sensitive" | "nonsensitive" | "base64encode" | "base64decode" | "jsonencode" | "yamlencode"
-            | "tostring" | "tomap" | "tolist" | "toset" | "trimspace" | "chomp" | "coalesce" | "merge"
-            | "try" | "bcrypt" => call.args.iter().collect(),
+            "sensitive" | "nonsensitive" | "base64encode" | "base64decode" | "jsonencode"
+            | "yamlencode" | "tostring" | "tomap" | "tolist" | "toset" | "trimspace" | "chomp"
+            | "coalesce" | "merge" | "try" | "bcrypt" => call.args.iter().collect(),
             _ => return,
         },
         _ => return,
     };
-    inner.into_iter().for_each(|value| collect(value, text, found));
+    inner
+        .into_iter()
+        .for_each(|value| collect(value, text, found));
 }
 
 /// The bytes of every name and label in a file of the native syntax.
@@ -123,7 +145,9 @@ pub fn identifiers(text: &str) -> Vec<Range<usize>> {
         }
     }
     let mut names = Names(Vec::new());
-    parse_native(text).iter().for_each(|body| names.visit_body(body));
+    parse_native(text)
+        .iter()
+        .for_each(|body| names.visit_body(body));
     names.0
 }
 
@@ -133,13 +157,21 @@ pub fn list_items(text: &str) -> Vec<Range<usize>> {
 
     impl Visit for Items {
         fn visit_expr(&mut self, value: &Expression) {
-            self.0.extend(value.as_array().into_iter().flatten().filter_map(Span::span));
+            self.0.extend(
+                value
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Span::span),
+            );
             if !value.is_heredoc_template() {
                 visit::visit_expr(self, value);
             }
         }
     }
     let mut items = Items(Vec::new());
-    parse_native(text).iter().for_each(|body| items.visit_body(body));
+    parse_native(text)
+        .iter()
+        .for_each(|body| items.visit_body(body));
     items.0
 }

@@ -5,15 +5,15 @@
 
 mod backend;
 mod literals;
+mod module_graph;
 mod pins;
-mod reach;
 mod requirements;
 mod syntax;
 
 pub use backend::has_remote_state;
 pub use literals::{Literal, identifiers, list_items, literals};
+pub use module_graph::{join, reached_folders};
 pub use pins::{Unpinned, unpin};
-pub use reach::{join, reached_folders};
 pub use requirements::Requirements;
 pub use syntax::{Node, NodeKind, SyntaxError, parse, parse_leniently, parse_native, syntax_error};
 

@@ -35,17 +35,25 @@ impl Requirements {
         let mut found = Self::default();
         let sources = files.0.iter().filter(|(path, _)| path.is_configuration());
         let modules = sources.into_group_map_by(|(path, _)| path.folder());
-        modules.iter().sorted_by_key(|(folder, _)| **folder).for_each(|(_, files)| found.add_module(files));
+        modules
+            .iter()
+            .sorted_by_key(|(folder, _)| **folder)
+            .for_each(|(_, files)| found.add_module(files));
         // The lock file nearest the top is read last, and wins.
-        for (path, text) in
-            files.texts().sorted_by_key(|(path, _)| Reverse(path.as_str().matches('/').count()))
+        for (path, text) in files
+            .texts()
+            .sorted_by_key(|(path, _)| Reverse(path.as_str().matches('/').count()))
         {
             if path.name() == LOCK_FILE {
-                found.locked.extend(locked(path, text).map(|(id, version, _)| (id, version)));
+                found
+                    .locked
+                    .extend(locked(path, text).map(|(id, version, _)| (id, version)));
             } else if path.name().ends_with(".tfstate") {
                 // Resources that are only in the state still need their provider.
                 let addresses = regex!(r#"provider\[\\"([^"\\]+)\\"\]"#).captures_iter(text);
-                found.providers.extend(addresses.filter_map(|address| installable(&address[1])));
+                found
+                    .providers
+                    .extend(addresses.filter_map(|address| installable(&address[1])));
             }
         }
         found
@@ -54,13 +62,21 @@ impl Requirements {
     /// [`Self::of`], with the versions that only the modules run from `roots` ask for. Examples
     /// beside them decide nothing.
     pub fn when_run_in(files: &Files, roots: &[String]) -> Self {
-        let (mut all, reached) = (Self::of(files), reached_folders(files, roots.iter().cloned()));
+        let (mut all, reached) = (
+            Self::of(files),
+            reached_folders(files, roots.iter().cloned()),
+        );
         all.pins.retain(|pin| reached.contains(pin.file.folder()));
-        let is_read =
-            |path: &FilePath| path.name() == LOCK_FILE && roots.iter().any(|root| root == path.folder());
+        let is_read = |path: &FilePath| {
+            path.name() == LOCK_FILE && roots.iter().any(|root| root == path.folder())
+        };
         let locks = files.0.iter().filter(|(path, _)| is_read(path));
-        all.locked =
-            Self::of(&Files(locks.map(|(path, file)| (path.clone(), file.clone())).collect())).locked;
+        all.locked = Self::of(&Files(
+            locks
+                .map(|(path, file)| (path.clone(), file.clone()))
+                .collect(),
+        ))
+        .locked;
         all
     }
 
@@ -68,8 +84,11 @@ impl Requirements {
     pub fn constraint(&self, component: &Component) -> Constraint {
         let mut all = Constraint::default();
         let pins = self.pins.iter().filter(|pin| pin.binds(component));
-        let overridden: BTreeSet<_> =
-            pins.clone().filter(|pin| pin.overrides()).map(|pin| pin.file.folder()).collect();
+        let overridden: BTreeSet<_> = pins
+            .clone()
+            .filter(|pin| pin.overrides())
+            .map(|pin| pin.file.folder())
+            .collect();
         for pin in pins.filter(|pin| pin.overrides() || !overridden.contains(pin.file.folder())) {
             all.narrow(&pin.constraint);
         }
@@ -83,30 +102,49 @@ impl Requirements {
         for (path, file) in files {
             match file.text().and_then(|text| parse(path, text)) {
                 Some(root) => parsed.push((*path, root)),
-                None => guess_providers(&String::from_utf8_lossy(&file.content), &mut sources, &mut used),
+                None => guess_providers(
+                    &String::from_utf8_lossy(&file.content),
+                    &mut sources,
+                    &mut used,
+                ),
             }
         }
         for (_, root) in &parsed {
             for entry in required_providers(root) {
                 used.insert(entry.name.clone());
-                sources.extend(entry.text_of("source").map(|to| (entry.name.clone(), to.to_owned())));
+                sources.extend(
+                    entry
+                        .text_of("source")
+                        .map(|to| (entry.name.clone(), to.to_owned())),
+                );
             }
             used.extend(local_names(root));
         }
         let provider = |name: &str| installable(sources.get(name).map_or(name, String::as_str));
-        self.providers.extend(used.iter().filter_map(|name| provider(name)));
+        self.providers
+            .extend(used.iter().filter_map(|name| provider(name)));
 
         for (path, root) in &parsed {
-            let cores = root.named("terraform").flat_map(|block| block.named("required_version"));
+            let cores = root
+                .named("terraform")
+                .flat_map(|block| block.named("required_version"));
             let cores = cores.map(|pin| (Component::Core(Product::Terraform), pin));
-            let providers = required_providers(root).chain(root.under("provider")).filter_map(|entry| {
-                let pin = entry.named("version").next().unwrap_or(entry);
-                Some((Component::Provider(provider(&entry.name)?), pin))
-            });
-            self.pins.extend(cores.chain(providers).filter_map(|(component, written)| {
-                let constraint = written.text()?.parse().ok()?;
-                Some(Pin { file: (*path).clone(), component, constraint, written: written.clone() })
-            }));
+            let providers = required_providers(root)
+                .chain(root.under("provider"))
+                .filter_map(|entry| {
+                    let pin = entry.named("version").next().unwrap_or(entry);
+                    Some((Component::Provider(provider(&entry.name)?), pin))
+                });
+            self.pins
+                .extend(cores.chain(providers).filter_map(|(component, written)| {
+                    let constraint = written.text()?.parse().ok()?;
+                    Some(Pin {
+                        file: (*path).clone(),
+                        component,
+                        constraint,
+                        written: written.clone(),
+                    })
+                }));
         }
     }
 }
@@ -114,12 +152,20 @@ impl Requirements {
 impl Pin {
     /// Whether it replaces the other pins of its folder.
     fn overrides(&self) -> bool {
-        let stem = self.file.name().trim_end_matches(".json").rsplit_once('.').map_or("", |(stem, _)| stem);
+        let stem = self
+            .file
+            .name()
+            .trim_end_matches(".json")
+            .rsplit_once('.')
+            .map_or("", |(stem, _)| stem);
         stem == "override" || stem.ends_with("_override")
     }
 
     pub fn binds(&self, component: &Component) -> bool {
-        let cores = matches!((&self.component, component), (Component::Core(_), Component::Core(_)));
+        let cores = matches!(
+            (&self.component, component),
+            (Component::Core(_), Component::Core(_))
+        );
         cores || self.component == *component
     }
 }
@@ -130,26 +176,42 @@ pub(super) fn locked(
     text: &str,
 ) -> impl Iterator<Item = (ProviderId, Version, Node)> + use<> {
     let entry = |block: &Node| {
-        Some((block.name.parse().ok()?, block.text_of("version")?.parse().ok()?, block.clone()))
+        Some((
+            block.name.parse().ok()?,
+            block.text_of("version")?.parse().ok()?,
+            block.clone(),
+        ))
     };
-    let entries = parse(path, text).map(|root| root.under("provider").filter_map(entry).collect_vec());
+    let entries =
+        parse(path, text).map(|root| root.under("provider").filter_map(entry).collect_vec());
     entries.into_iter().flatten()
 }
 
 fn required_providers(root: &Node) -> impl Iterator<Item = &Node> {
-    root.named("terraform").flat_map(|block| block.under("required_providers"))
+    root.named("terraform")
+        .flat_map(|block| block.under("required_providers"))
 }
 
 /// The provider names that blocks use, outright or through the start of a resource's type.
 fn local_names(root: &Node) -> Vec<String> {
-    let mut names = root.under("provider").map(|block| block.name.clone()).collect_vec();
+    let mut names = root
+        .under("provider")
+        .map(|block| block.name.clone())
+        .collect_vec();
     for scope in [root].into_iter().chain(root.under("check")) {
-        for kind in ["resource", "data", "ephemeral", "action"].iter().flat_map(|kind| scope.under(kind)) {
+        for kind in ["resource", "data", "ephemeral", "action"]
+            .iter()
+            .flat_map(|kind| scope.under(kind))
+        {
             for block in kind.children() {
-                let chosen = block.named("provider").find_map(|provider| match &provider.kind {
-                    NodeKind::Text(name, _) | NodeKind::Expression(name) => name.split(['.', '[']).next(),
-                    NodeKind::Children(_) => None,
-                });
+                let chosen = block
+                    .named("provider")
+                    .find_map(|provider| match &provider.kind {
+                        NodeKind::Text(name, _) | NodeKind::Expression(name) => {
+                            name.split(['.', '[']).next()
+                        }
+                        NodeKind::Children(_) => None,
+                    });
                 names.extend(chosen.or(kind.name.split('_').next()).map(str::to_owned));
             }
         }
@@ -157,7 +219,11 @@ fn local_names(root: &Node) -> Vec<String> {
     names
 }
 
-fn guess_providers(text: &str, sources: &mut BTreeMap<String, String>, used: &mut BTreeSet<String>) {
+fn guess_providers(
+    text: &str,
+    sources: &mut BTreeMap<String, String>,
+    used: &mut BTreeSet<String>,
+) {
     let declared = regex!(r#"([\w-]+)\s*=\s*\{[^{}]*?\bsource\s*=\s*"([^"]+)""#);
     for entry in declared.captures_iter(text) {
         sources.insert(entry[1].to_owned(), entry[2].to_owned());
@@ -169,7 +235,11 @@ fn guess_providers(text: &str, sources: &mut BTreeMap<String, String>, used: &mu
 
 /// The provider that a source address or a bare name means, unless the core has it built in.
 fn installable(source: &str) -> Option<ProviderId> {
-    let address = if source.contains('/') { source.to_owned() } else { format!("hashicorp/{source}") };
+    let address = if source.contains('/') {
+        source.to_owned()
+    } else {
+        format!("hashicorp/{source}")
+    };
     let built_in = source == "terraform" || source.starts_with("terraform.io/builtin/");
     address.parse().ok().filter(|_| !built_in)
 }

@@ -41,7 +41,9 @@ impl Node {
 
     /// The children called `name`.
     pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Self> {
-        self.children().iter().filter(move |child| child.name == name)
+        self.children()
+            .iter()
+            .filter(move |child| child.name == name)
     }
 
     /// The children of the children called `name`: the labelled blocks of a kind.
@@ -76,7 +78,12 @@ pub fn parse(path: &FilePath, text: &str) -> Option<Node> {
     } else {
         body(&parse_native(text).ok()?)
     };
-    Some(Node { name: String::new(), kind, span: None, is_attribute: false })
+    Some(Node {
+        name: String::new(),
+        kind,
+        span: None,
+        is_attribute: false,
+    })
 }
 
 /// Like [`parse`], but passes over the line or else the top-level block that does not parse.
@@ -84,12 +91,24 @@ pub fn parse_leniently(path: &FilePath, text: &str) -> Option<Node> {
     let blank = |line: &str| " ".repeat(line.len() - 1) + "\n";
     let repaired = |lines: &[&str]| {
         let whole = lines.concat();
-        let Some(error) = syntax_error(&whole) else { return whole };
+        let Some(error) = syntax_error(&whole) else {
+            return whole;
+        };
         let numbered = lines.iter().zip(1..);
         let less: String = numbered
-            .map(|(line, at)| if at == error.line { blank(line) } else { (*line).to_owned() })
+            .map(|(line, at)| {
+                if at == error.line {
+                    blank(line)
+                } else {
+                    (*line).to_owned()
+                }
+            })
             .collect();
-        if syntax_error(&less).is_none() { less } else { blank(&whole) }
+        if syntax_error(&less).is_none() {
+            less
+        } else {
+            blank(&whole)
+        }
     };
     parse(path, text).or_else(|| {
         let lines: Vec<_> = text.split_inclusive('\n').collect();
@@ -111,8 +130,10 @@ pub fn syntax_error(text: &str) -> Option<SyntaxError> {
 pub fn parse_native(text: &str) -> Result<Body, SyntaxError> {
     // Terraform accepts a byte-order mark. Spaces of its length keep the offsets right.
     let text = text.replacen('\u{feff}', "   ", usize::from(text.starts_with('\u{feff}')));
-    hcl_edit::parser::parse_body(&text)
-        .map_err(|error| SyntaxError { line: error.location().line(), message: error.message().to_owned() })
+    hcl_edit::parser::parse_body(&text).map_err(|error| SyntaxError {
+        line: error.location().line(),
+        message: error.message().to_owned(),
+    })
 }
 
 fn body(body: &Body) -> NodeKind {
@@ -124,12 +145,24 @@ fn body(body: &Body) -> NodeKind {
             is_attribute: true,
         },
         Structure::Block(block) => {
-            let kind =
-                block.labels.iter().take(MAX_LABELS).rev().fold(self::body(&block.body), |kind, label| {
+            let kind = block.labels.iter().take(MAX_LABELS).rev().fold(
+                self::body(&block.body),
+                |kind, label| {
                     let name = label.as_str().to_owned();
-                    NodeKind::Children(vec![Node { name, kind, span: structure.span(), is_attribute: false }])
-                });
-            Node { name: block.ident.as_str().to_owned(), kind, span: structure.span(), is_attribute: false }
+                    NodeKind::Children(vec![Node {
+                        name,
+                        kind,
+                        span: structure.span(),
+                        is_attribute: false,
+                    }])
+                },
+            );
+            Node {
+                name: block.ident.as_str().to_owned(),
+                kind,
+                span: structure.span(),
+                is_attribute: false,
+            }
         }
     };
     NodeKind::Children(body.iter().map(node).collect())
@@ -144,8 +177,16 @@ fn expression(value: &Expression) -> NodeKind {
                     ObjectKey::Ident(name) => name.as_str(),
                     ObjectKey::Expression(name) => name.as_str()?,
                 };
-                let span = key.span().zip(entry.expr().span()).map(|(key, value)| key.start..value.end);
-                Some(Node { name: name.to_owned(), kind: expression(entry.expr()), span, is_attribute: true })
+                let span = key
+                    .span()
+                    .zip(entry.expr().span())
+                    .map(|(key, value)| key.start..value.end);
+                Some(Node {
+                    name: name.to_owned(),
+                    kind: expression(entry.expr()),
+                    span,
+                    is_attribute: true,
+                })
             });
             NodeKind::Children(entries.collect())
         }

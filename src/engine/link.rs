@@ -74,8 +74,19 @@ struct Open {
 impl Switchboard {
     pub fn new(requests: mpsc::Sender<Request>) -> (Self, Link) {
         let (events, receiver) = mpsc::channel(BACKLOG);
-        let link = Link { events: receiver, handle: LinkHandle(requests.clone()) };
-        (Self { requests, events, connections: HashMap::new(), relays: JoinSet::new() }, link)
+        let link = Link {
+            events: receiver,
+            handle: LinkHandle(requests.clone()),
+        };
+        (
+            Self {
+                requests,
+                events,
+                connections: HashMap::new(),
+                relays: JoinSet::new(),
+            },
+            link,
+        )
     }
 
     pub fn deliver(&mut self, reply: Reply) {
@@ -85,13 +96,20 @@ impl Switchboard {
             }
             Reply::Connected { connection, to } => {
                 while self.relays.try_join_next().is_some() {}
-                self.connections.retain(|_, open| !open.incoming.is_closed());
+                self.connections
+                    .retain(|_, open| !open.incoming.is_closed());
                 let (stream, ours) = tokio::io::duplex(BUFFER);
                 // The agent sends one piece, then waits to be asked for more.
                 let (sender, incoming) = mpsc::channel(2);
                 let reset = Arc::new(AtomicBool::new(false));
                 let (window, held) = mpsc::channel(WINDOW);
-                self.connections.insert(connection, Open { incoming: sender, held });
+                self.connections.insert(
+                    connection,
+                    Open {
+                        incoming: sender,
+                        held,
+                    },
+                );
                 self.relays.spawn(relay(
                     connection,
                     ours,
@@ -100,13 +118,20 @@ impl Switchboard {
                     self.requests.clone(),
                     reset.clone(),
                 ));
-                drop(self.events.try_send(LinkEvent::Connection(Connection { to, stream, reset })));
+                drop(
+                    self.events
+                        .try_send(LinkEvent::Connection(Connection { to, stream, reset })),
+                );
             }
             Reply::Received { connection, data } => {
-                self.connections.get(&connection).map(|open| open.incoming.try_send(data));
+                self.connections
+                    .get(&connection)
+                    .map(|open| open.incoming.try_send(data));
             }
             Reply::Sent { connection } => {
-                self.connections.get_mut(&connection).map(|open| open.held.try_recv());
+                self.connections
+                    .get_mut(&connection)
+                    .map(|open| open.held.try_recv());
             }
             _ => {}
         }
@@ -134,12 +159,24 @@ async fn relay(
         let mut buffer = vec![0; BUFFER];
         while let Ok(length @ 1..) = reader.read(&mut buffer).await {
             window.send(()).await.ok();
-            requests.send(Request::Send { connection, data: buffer[..length].to_vec() }).await.ok();
+            requests
+                .send(Request::Send {
+                    connection,
+                    data: buffer[..length].to_vec(),
+                })
+                .await
+                .ok();
         }
     };
     tokio::select! {
         () = from_step => {}
         () = to_step => {}
     }
-    requests.send(Request::Close { connection, reset: reset.load(Ordering::Relaxed) }).await.ok();
+    requests
+        .send(Request::Close {
+            connection,
+            reset: reset.load(Ordering::Relaxed),
+        })
+        .await
+        .ok();
 }

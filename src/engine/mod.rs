@@ -20,11 +20,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-pub use docker::{Docker, Gauge};
+pub use docker::{Docker, ServiceMonitor};
 use futures::future::BoxFuture;
 pub use kubernetes::KubernetesOptions;
 pub use link::{Connection, Link, LinkEvent, LinkHandle};
-pub use pool::{Pool, Seat};
+pub use pool::{Pool, WorkerLease};
 pub use select::{EngineKind, EngineOptions, connect};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -39,17 +39,30 @@ use crate::store::{Blob, Store};
 const HOSTNAME: &str = "tfrepro";
 /// How a worker looks names up, where no runtime writes these.
 const NAME_FILES: [(&str, &str); 2] = [
-    ("/etc/resolv.conf", "nameserver 127.0.0.1\noptions ndots:1\n"),
-    ("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"),
+    (
+        "/etc/resolv.conf",
+        "nameserver 127.0.0.1\noptions ndots:1\n",
+    ),
+    (
+        "/etc/hosts",
+        "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n",
+    ),
 ];
 /// What the agent of a container needs to run steps as another user, to clean up after them, and
 /// to serve DNS. Steps have none.
-const AGENT_CAPABILITIES: [&str; 7] =
-    ["SETUID", "SETGID", "KILL", "CHOWN", "FOWNER", "DAC_OVERRIDE", "NET_BIND_SERVICE"];
+const AGENT_CAPABILITIES: [&str; 7] = [
+    "SETUID",
+    "SETGID",
+    "KILL",
+    "CHOWN",
+    "FOWNER",
+    "DAC_OVERRIDE",
+    "NET_BIND_SERVICE",
+];
 
 /// What every engine works with.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct EngineContext {
     pub store: Store,
     pub lock: Arc<Lock>,
     pub limits: Limits,
@@ -71,7 +84,7 @@ pub struct Image {
 
 /// How much of an image to check for changes. One may have thousands of files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scrutiny {
+pub enum CheckDepth {
     Quick,
     Thorough,
 }
@@ -110,7 +123,12 @@ pub trait Engine: Send + Sync {
     /// Starts the agent in `image`, laid out as [`protocol`] says, with no network. `blobs` are
     /// those of the first cell; what the engine does not mount is sent through the pipe. A
     /// start that can take long gives up, and cleans up, once it is `unwanted`.
-    async fn start(&self, image: &Image, blobs: &[Blob], unwanted: &CancellationToken) -> Result<Pipe>;
+    async fn start(
+        &self,
+        image: &Image,
+        blobs: &[Blob],
+        unwanted: &CancellationToken,
+    ) -> Result<Pipe>;
 
     /// How many processes have been killed because the memory that workers share with tfrepro ran out.
     fn memory_shortages(&self) -> Option<u64> {
@@ -118,7 +136,7 @@ pub trait Engine: Send + Sync {
     }
 
     /// Whether `image` is still as it was built. A daemon or a cluster answers for its own.
-    async fn is_intact(&self, _image: &Image, _scrutiny: Scrutiny) -> bool {
+    async fn is_intact(&self, _image: &Image, _scrutiny: CheckDepth) -> bool {
         true
     }
 

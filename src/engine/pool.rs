@@ -8,13 +8,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Engine, Image, Scrutiny, Worker};
+use super::{CheckDepth, Engine, Image, Worker};
 use crate::store::Blob;
 
 /// A cell that only waits gives up its processor. This many cells for each job may be under way.
 const CELLS_PER_JOB: usize = 3;
 /// How often a cell lets others go first, because their image has an idle worker and its own has none.
-const COURTESIES: usize = 8;
+const MAX_YIELDS: usize = 8;
 
 pub struct Pool {
     engine: Arc<dyn Engine>,
@@ -29,7 +29,7 @@ pub struct Pool {
 }
 
 /// A worker, lent to one cell.
-pub struct Seat {
+pub struct WorkerLease {
     pool: Arc<Pool>,
     worker: Option<(Image, Worker)>,
     processor: Mutex<Option<OwnedSemaphorePermit>>,
@@ -55,11 +55,20 @@ impl Pool {
     }
 
     /// Waits for a turn, and gives a clean worker in `image` that has `blobs`. With `alone`, no
-    /// other cell runs until the seat is given up.
-    pub async fn seat(self: &Arc<Self>, image: &Image, blobs: &[Blob], alone: bool) -> Result<Seat> {
+    /// other cell runs until the lease is given up.
+    pub async fn lease(
+        self: &Arc<Self>,
+        image: &Image,
+        blobs: &[Blob],
+        alone: bool,
+    ) -> Result<WorkerLease> {
         let places = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
-        let cell = self.cells.clone().acquire_many_owned(places.try_into()?).await?;
-        let mut seat = Seat {
+        let cell = self
+            .cells
+            .clone()
+            .acquire_many_owned(places.try_into()?)
+            .await?;
+        let mut lease = WorkerLease {
             pool: self.clone(),
             worker: None,
             processor: None.into(),
@@ -68,24 +77,24 @@ impl Pool {
         };
         // A worker that serves one cell is started and laid out while that cell waits for its turn.
         if self.engine.reuses_workers() {
-            seat.worker = self.take_turn(&seat, image).await?;
+            lease.worker = self.take_turn(&lease, image).await?;
         }
-        if seat.worker.is_none() {
+        if lease.worker.is_none() {
             let (engine, image, blobs) = (self.engine.clone(), image.clone(), blobs.to_vec());
             let unwanted = CancellationToken::new();
             let _if_dropped = unwanted.clone().drop_guard();
             let start = async move {
                 let worker = Worker::greet(engine.start(&image, &blobs, &unwanted).await?).await?;
-                seat.worker = Some((image, worker));
-                anyhow::Ok(seat)
+                lease.worker = Some((image, worker));
+                anyhow::Ok(lease)
             };
-            seat = self.chores.spawn(start).await??;
+            lease = self.chores.spawn(start).await??;
         }
-        seat.provide(blobs).await?;
-        Ok(seat)
+        lease.provide(blobs).await?;
+        Ok(lease)
     }
 
-    /// Ends when no seat is taken.
+    /// Ends when no lease is taken.
     pub async fn drained(&self) {
         while self.cells.available_permits() < self.jobs * CELLS_PER_JOB {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
@@ -95,7 +104,8 @@ impl Pool {
     /// Removes every worker, and returns when they are gone.
     pub async fn close(&self) {
         let idle = std::mem::take(&mut *self.idle());
-        idle.into_iter().for_each(|(_, worker)| self.discard(worker));
+        idle.into_iter()
+            .for_each(|(_, worker)| self.discard(worker));
         self.chores.close();
         self.chores.wait().await;
         self.engine.close().await;
@@ -103,21 +113,32 @@ impl Pool {
 
     /// Waits for a processor, and takes an idle worker in `image` if there is one. Starting a worker
     /// costs as much as several cells, so a job stays with its image while any cell wants that.
-    async fn take_turn(&self, seat: &Seat, image: &Image) -> Result<Option<(Image, Worker)>> {
+    async fn take_turn(
+        &self,
+        lease: &WorkerLease,
+        image: &Image,
+    ) -> Result<Option<(Image, Worker)>> {
         let wish = Arc::new(image.clone());
         self.awaited().push(Arc::downgrade(&wish));
-        for _ in 0..COURTESIES {
-            seat.take_processor().await?;
+        for _ in 0..MAX_YIELDS {
+            lease.take_processor().await?;
             let worker = self.take_idle(image);
-            let others = self.awaited().iter().filter_map(Weak::upgrade).collect::<Vec<_>>();
+            let others = self
+                .awaited()
+                .iter()
+                .filter_map(Weak::upgrade)
+                .collect::<Vec<_>>();
             if worker.is_some()
-                || !self.idle().iter().any(|(own, _)| others.iter().any(|wish| **wish == *own))
+                || !self
+                    .idle()
+                    .iter()
+                    .any(|(own, _)| others.iter().any(|wish| **wish == *own))
             {
                 return Ok(worker);
             }
-            seat.yield_processor();
+            lease.yield_processor();
         }
-        seat.take_processor().await?;
+        lease.take_processor().await?;
         Ok(self.take_idle(image))
     }
 
@@ -149,12 +170,15 @@ impl Pool {
     }
 }
 
-impl Seat {
+impl WorkerLease {
     /// Fails if anything but the cell may have caused what it saw.
-    pub async fn vouch(&self, scrutiny: Scrutiny) -> Result<()> {
-        let (image, worker) = self.worker.as_ref().context("the seat has no worker")?;
-        let intact = self.pool.engine.is_intact(image, scrutiny).await;
-        ensure!(intact, "a file of the image changed in the store; the next run builds it anew");
+    pub async fn verify(&self, depth: CheckDepth) -> Result<()> {
+        let (image, worker) = self.worker.as_ref().context("the lease has no worker")?;
+        let intact = self.pool.engine.is_intact(image, depth).await;
+        ensure!(
+            intact,
+            "a file of the image changed in the store; the next run builds it anew"
+        );
         ensure!(
             self.pool.engine.memory_shortages() == self.shortages,
             "the machine ran out of memory during the cell; use fewer --jobs, or lower `limits.memory`"
@@ -183,7 +207,7 @@ impl Seat {
         Ok(())
     }
 
-    /// Cleans the worker for the next cell. Dropping a seat removes its worker instead.
+    /// Cleans the worker for the next cell. Dropping a lease removes its worker instead.
     pub async fn release(mut self) {
         if self.pool.engine.reuses_workers() && self.reset().await.is_ok() {
             let mut idle = self.pool.idle();
@@ -195,19 +219,21 @@ impl Seat {
     }
 
     fn processor(&self) -> MutexGuard<'_, Option<OwnedSemaphorePermit>> {
-        self.processor.lock().unwrap_or_else(PoisonError::into_inner)
+        self.processor
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl std::ops::Deref for Seat {
+impl std::ops::Deref for WorkerLease {
     type Target = Worker;
 
     fn deref(&self) -> &Worker {
-        &self.worker.as_ref().expect("a lent seat has a worker").1
+        &self.worker.as_ref().expect("a lent lease has a worker").1
     }
 }
 
-impl Drop for Seat {
+impl Drop for WorkerLease {
     fn drop(&mut self) {
         if let Some((_, worker)) = self.worker.take() {
             self.pool.discard(worker);

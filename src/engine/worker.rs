@@ -22,7 +22,7 @@ use crate::scenario::FileChanges;
 use crate::store::Blob;
 
 /// How long the agent may take over anything but a step.
-const PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 /// A frame holds this much, and then the largest file that a scenario or a module can have.
 const BATCH: usize = MAX_FRAME - (33 << 20);
 const BLOB_PIECE: u64 = 1 << 20;
@@ -45,7 +45,10 @@ impl SharedRoutes {
     }
 
     fn lost(&self) -> anyhow::Error {
-        anyhow!("the worker was lost: {}", self.lock().lost.as_deref().unwrap_or("its pipe closed"))
+        anyhow!(
+            "the worker was lost: {}",
+            self.lock().lost.as_deref().unwrap_or("its pipe closed")
+        )
     }
 }
 
@@ -61,13 +64,19 @@ pub struct Worker {
 
 impl Worker {
     pub async fn greet(pipe: Pipe) -> Result<Self> {
-        let Pipe { from_agent, mut to_agent, remove } = pipe;
+        let Pipe {
+            from_agent,
+            mut to_agent,
+            remove,
+        } = pipe;
         let (requests, mut outgoing) = mpsc::channel::<Request>(4);
         let (answered, answers) = mpsc::channel(1);
         let routes = SharedRoutes::default();
         let write = tokio::spawn(async move {
             while let Some(request) = outgoing.recv().await {
-                if to_agent.write_all(&request.frame()).await.is_err() || to_agent.flush().await.is_err() {
+                if to_agent.write_all(&request.frame()).await.is_err()
+                    || to_agent.flush().await.is_err()
+                {
                     break;
                 }
             }
@@ -83,11 +92,16 @@ impl Worker {
             remove: remove.into(),
         };
         let problem = match worker.answer().await {
-            Ok(Reply::Ready { nameservers }) if nameservers.iter().all(|server| server == "127.0.0.1") => {
+            Ok(Reply::Ready { nameservers })
+                if nameservers.iter().all(|server| server == "127.0.0.1") =>
+            {
                 return Ok(worker);
             }
             Ok(Reply::Ready { nameservers }) => {
-                anyhow!("its resolv.conf names {}, so mocks would not be found", nameservers.join(", "))
+                anyhow!(
+                    "its resolv.conf names {}, so mocks would not be found",
+                    nameservers.join(", ")
+                )
             }
             Ok(_) => anyhow!("the agent did not greet"),
             Err(error) => error,
@@ -98,20 +112,33 @@ impl Worker {
 
     /// Makes `blobs` present, sending those that the worker cannot see.
     pub async fn provide(&self, blobs: &[Blob]) -> Result<()> {
-        let digests = blobs.iter().map(|blob| blob.digest.to_string()).unique().collect();
+        let digests = blobs
+            .iter()
+            .map(|blob| blob.digest.to_string())
+            .unique()
+            .collect();
         let Reply::Missing { digests } = self.ask(Request::Need { digests }).await? else {
             bail!("the agent is confused")
         };
-        for blob in
-            digests.iter().filter_map(|digest| blobs.iter().find(|blob| blob.digest.as_str() == digest))
+        for blob in digests
+            .iter()
+            .filter_map(|digest| blobs.iter().find(|blob| blob.digest.as_str() == digest))
         {
             let mut file = tokio::fs::File::open(&blob.path).await?;
             loop {
                 let mut data = Vec::with_capacity(BLOB_PIECE as usize);
                 let last = (&mut file).take(BLOB_PIECE).read_to_end(&mut data).await? == 0;
                 // The worker would keep a damaged copy under the digest of the good one.
-                ensure!(!last || blob.is_intact(), "a stored binary changed while it was sent");
-                self.send(Request::Blob { digest: blob.digest.to_string(), data, last }).await?;
+                ensure!(
+                    !last || blob.is_intact(),
+                    "a stored binary changed while it was sent"
+                );
+                self.send(Request::Blob {
+                    digest: blob.digest.to_string(),
+                    data,
+                    last,
+                })
+                .await?;
                 if last {
                     break;
                 }
@@ -127,11 +154,16 @@ impl Worker {
     }
 
     pub async fn spawn(&self, run: Run) -> Result<Process> {
-        self.follow(run.max_output, |id| Request::Run { id, run }).await
+        self.follow(run.max_output, |id| Request::Run { id, run })
+            .await
     }
 
     /// Sends the `request` for a new id, whose output is at most about `max_output`.
-    async fn follow(&self, max_output: u64, request: impl FnOnce(u32) -> Request) -> Result<Process> {
+    async fn follow(
+        &self,
+        max_output: u64,
+        request: impl FnOnce(u32) -> Request,
+    ) -> Result<Process> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, replies) = mpsc::channel(16);
         {
@@ -142,14 +174,27 @@ impl Worker {
         }
         let room = max_output.saturating_add(BLOB_PIECE);
         self.send(request(id)).await?;
-        Ok(Process { id, replies, room, requests: self.requests.clone(), routes: self.routes.clone() })
+        Ok(Process {
+            id,
+            replies,
+            room,
+            requests: self.requests.clone(),
+            routes: self.routes.clone(),
+        })
     }
 
     /// Runs one of the agent's own jobs, with a step's rights.
     pub async fn tool(&self, tool: Tool) -> Result<Finished> {
         let request = |id| Request::Tool { id, tool };
-        let finish = async { self.follow(4 * MAX_FRAME as u64, request).await?.finish().await };
-        tokio::time::timeout(PATIENCE, finish).await.context("the worker does not answer")?
+        let finish = async {
+            self.follow(4 * MAX_FRAME as u64, request)
+                .await?
+                .finish()
+                .await
+        };
+        tokio::time::timeout(REPLY_TIMEOUT, finish)
+            .await
+            .context("the worker does not answer")?
     }
 
     /// Writes and deletes files in the working folder, in as many frames as that takes.
@@ -158,14 +203,19 @@ impl Worker {
         while changes.peek().is_some() {
             let (mut files, mut size) = (Vec::new(), 0);
             while let Some((path, file)) = changes.next_if(|_| size < BATCH) {
-                let file = file
-                    .as_ref()
-                    .map(|file| NewFile { data: file.content.to_vec(), executable: file.executable });
+                let file = file.as_ref().map(|file| NewFile {
+                    data: file.content.to_vec(),
+                    executable: file.executable,
+                });
                 size += path.as_str().len() + file.as_ref().map_or(0, |file| file.data.len());
                 files.push((path.to_string(), file));
             }
             let wrote = self.tool(Tool::Write { files }).await?;
-            ensure!(wrote.exit.code == 0, "cannot write {}", String::from_utf8_lossy(&wrote.stderr).trim());
+            ensure!(
+                wrote.exit.code == 0,
+                "cannot write {}",
+                String::from_utf8_lossy(&wrote.stderr).trim()
+            );
         }
         Ok(())
     }
@@ -194,11 +244,17 @@ impl Worker {
 
     pub async fn remove(self) {
         drop(self.pumps);
-        self.remove.into_inner().unwrap_or_else(PoisonError::into_inner).await;
+        self.remove
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+            .await;
     }
 
     async fn send(&self, request: Request) -> Result<()> {
-        self.requests.send_timeout(request, PATIENCE).await.map_err(|_| self.routes.lost())
+        self.requests
+            .send_timeout(request, REPLY_TIMEOUT)
+            .await
+            .map_err(|_| self.routes.lost())
     }
 
     async fn ask(&self, request: Request) -> Result<Reply> {
@@ -208,26 +264,46 @@ impl Worker {
 
     async fn answer(&self) -> Result<Reply> {
         let next = async { self.answers.lock().await.recv().await };
-        match tokio::time::timeout(PATIENCE, next).await.context("the worker does not answer")? {
+        match tokio::time::timeout(REPLY_TIMEOUT, next)
+            .await
+            .context("the worker does not answer")?
+        {
             Some(Reply::Failed { reason }) => bail!("the agent failed: {reason}"),
             reply => reply.ok_or_else(|| self.routes.lost()),
         }
     }
 }
 
-async fn dispatch(from_agent: impl AsyncRead + Unpin, routes: SharedRoutes, answers: mpsc::Sender<Reply>) {
-    let mut frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_read(from_agent);
+async fn dispatch(
+    from_agent: impl AsyncRead + Unpin,
+    routes: SharedRoutes,
+    answers: mpsc::Sender<Reply>,
+) {
+    let mut frames = LengthDelimitedCodec::builder()
+        .max_frame_length(MAX_FRAME)
+        .new_read(from_agent);
     let reason = loop {
-        let reply = match frames.next().await.map(|frame| frame.map(|body| Reply::decode(&body))) {
+        let reply = match frames
+            .next()
+            .await
+            .map(|frame| frame.map(|body| Reply::decode(&body)))
+        {
             Some(Ok(Some(reply))) => reply,
             Some(Ok(None)) => break "the agent sent a malformed frame".to_owned(),
             Some(Err(error)) => break error.to_string(),
             None => break "its pipe closed".to_owned(),
         };
         let receiver = match &reply {
-            Reply::Output { id, .. } | Reply::Idle { id } => routes.lock().processes.get(id).cloned(),
-            Reply::Exited { id, .. } | Reply::NotStarted { id, .. } => routes.lock().processes.remove(id),
-            Reply::Query { .. } | Reply::Connected { .. } | Reply::Received { .. } | Reply::Sent { .. } => {
+            Reply::Output { id, .. } | Reply::Idle { id } => {
+                routes.lock().processes.get(id).cloned()
+            }
+            Reply::Exited { id, .. } | Reply::NotStarted { id, .. } => {
+                routes.lock().processes.remove(id)
+            }
+            Reply::Query { .. }
+            | Reply::Connected { .. }
+            | Reply::Received { .. }
+            | Reply::Sent { .. } => {
                 if let Some(network) = &mut routes.lock().network {
                     network.deliver(reply);
                 }
@@ -241,7 +317,10 @@ async fn dispatch(from_agent: impl AsyncRead + Unpin, routes: SharedRoutes, answ
             receiver.send(reply).await.ok();
         }
     };
-    *routes.lock() = Routes { lost: Some(reason), ..Routes::default() };
+    *routes.lock() = Routes {
+        lost: Some(reason),
+        ..Routes::default()
+    };
 }
 
 /// A program running in a worker.
@@ -273,28 +352,50 @@ pub struct Finished {
 impl Process {
     /// Cancel-safe.
     pub async fn next(&mut self) -> Result<ProcessEvent> {
-        Ok(match self.replies.recv().await.ok_or_else(|| self.routes.lost())? {
-            Reply::Output { stream, data, .. } => {
-                ensure!(self.room >= data.len() as u64, "the agent sent more output than allowed");
-                self.room -= data.len() as u64;
-                ProcessEvent::Output(stream, data)
-            }
-            Reply::Exited { exit, .. } => ProcessEvent::Ended(Ok(exit)),
-            Reply::NotStarted { errno, .. } => {
-                ProcessEvent::Ended(Err(std::io::Error::from_raw_os_error(errno)))
-            }
-            _ => ProcessEvent::Idle,
-        })
+        Ok(
+            match self
+                .replies
+                .recv()
+                .await
+                .ok_or_else(|| self.routes.lost())?
+            {
+                Reply::Output { stream, data, .. } => {
+                    ensure!(
+                        self.room >= data.len() as u64,
+                        "the agent sent more output than allowed"
+                    );
+                    self.room -= data.len() as u64;
+                    ProcessEvent::Output(stream, data)
+                }
+                Reply::Exited { exit, .. } => ProcessEvent::Ended(Ok(exit)),
+                Reply::NotStarted { errno, .. } => {
+                    ProcessEvent::Ended(Err(std::io::Error::from_raw_os_error(errno)))
+                }
+                _ => ProcessEvent::Idle,
+            },
+        )
     }
 
     /// Signals its process group, as a terminal would.
     pub async fn signal(&self, signal: i32) {
-        self.requests.send_timeout(Request::Signal { id: self.id, signal }, PATIENCE).await.ok();
+        self.requests
+            .send_timeout(
+                Request::Signal {
+                    id: self.id,
+                    signal,
+                },
+                REPLY_TIMEOUT,
+            )
+            .await
+            .ok();
     }
 
     /// Types at its terminal.
     pub async fn input(&self, data: Vec<u8>) {
-        self.requests.send_timeout(Request::Input { id: self.id, data }, PATIENCE).await.ok();
+        self.requests
+            .send_timeout(Request::Input { id: self.id, data }, REPLY_TIMEOUT)
+            .await
+            .ok();
     }
 
     pub async fn finish(mut self) -> Result<Finished> {
@@ -304,7 +405,13 @@ impl Process {
                 ProcessEvent::Output(Stream::Stdout, data) => stdout.extend(data),
                 ProcessEvent::Output(Stream::Stderr, data) => stderr.extend(data),
                 ProcessEvent::Idle => {}
-                ProcessEvent::Ended(exit) => return Ok(Finished { stdout, stderr, exit: exit? }),
+                ProcessEvent::Ended(exit) => {
+                    return Ok(Finished {
+                        stdout,
+                        stderr,
+                        exit: exit?,
+                    });
+                }
             }
         }
     }

@@ -19,7 +19,10 @@ pub struct Build {
 
 impl Build {
     pub fn read(file: &File) -> Option<Self> {
-        Some(Self { linkage: Linkage::read(file)?, go: BuildInfo::read(file) })
+        Some(Self {
+            linkage: Linkage::read(file)?,
+            go: BuildInfo::read(file),
+        })
     }
 
     /// "built with Go 1.23.0 instead of 1.22.6", if `new` has another toolchain.
@@ -30,8 +33,12 @@ impl Build {
 
     /// The changed dependencies that have a frame in `trace`, the nearest to the panic first.
     pub fn dependencies_in(&self, new: &Self, trace: &str) -> Vec<String> {
-        let frame =
-            |path: &str| ["/", "."].iter().filter_map(|next| trace.find(&format!("{path}{next}"))).min();
+        let frame = |path: &str| {
+            ["/", "."]
+                .iter()
+                .filter_map(|next| trace.find(&format!("{path}{next}")))
+                .min()
+        };
         let changed = self
             .changed_dependencies(new)
             .into_iter()
@@ -46,8 +53,14 @@ impl Build {
     pub fn differences(&self, new: &Self) -> Vec<String> {
         let linked = |build: &Self| match &build.linkage {
             Linkage { loader: None, .. } => "static".to_owned(),
-            Linkage { loader: Some(loader), libraries } => {
-                format!("dynamic ({})", list([loader].into_iter().chain(libraries), "and"))
+            Linkage {
+                loader: Some(loader),
+                libraries,
+            } => {
+                format!(
+                    "dynamic ({})",
+                    list([loader].into_iter().chain(libraries), "and")
+                )
             }
         };
         let mut found = Vec::new();
@@ -56,7 +69,9 @@ impl Build {
             (self.linkage != new.linkage)
                 .then(|| format!("linkage went from {} to {}", linked(self), linked(new))),
         );
-        let (Some(old_go), Some(new_go)) = (&self.go, &new.go) else { return found };
+        let (Some(old_go), Some(new_go)) = (&self.go, &new.go) else {
+            return found;
+        };
         if let [Some(old), Some(new)] = [old_go, new_go].map(|go| go.settings.get("CGO_ENABLED"))
             && old != new
         {
@@ -64,17 +79,26 @@ impl Build {
         }
         let settings = godebug::differences(old_go, new_go)
             .iter()
-            .map(|setting| format!("{} {} -> {}", setting.name, setting.values[0], setting.values[1]))
+            .map(|setting| {
+                format!(
+                    "{} {} -> {}",
+                    setting.name, setting.values[0], setting.values[1]
+                )
+            })
             .join(", ");
-        found.extend((!settings.is_empty()).then(|| format!("GODEBUG defaults differ: {settings}")));
+        found
+            .extend((!settings.is_empty()).then(|| format!("GODEBUG defaults differ: {settings}")));
 
         // Terraform's own libraries decide most behaviour, so they come first.
         let changed = self.changed_dependencies(new);
-        let changed = changed
-            .iter()
-            .sorted_by_key(|(path, _)| !regex!("terraform|hashicorp/hcl|cty|opentofu").is_match(path));
-        let more =
-            changed.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+        let changed = changed.iter().sorted_by_key(|(path, _)| {
+            !regex!("terraform|hashicorp/hcl|cty|opentofu").is_match(path)
+        });
+        let more = changed
+            .len()
+            .checked_sub(NAMED)
+            .filter(|more| *more > 0)
+            .map(|more| format!("and {more} more"));
         let named = changed
             .take(NAMED)
             .map(|(path, change)| {
@@ -93,9 +117,15 @@ impl Build {
     /// Each module that differs, with how. A build with no module information has none.
     fn changed_dependencies<'a>(&'a self, new: &'a Self) -> Vec<(&'a str, String)> {
         let modules = |build: &'a Self| {
-            build.go.as_ref().map(|go| &go.dependencies).filter(|modules| !modules.is_empty())
+            build
+                .go
+                .as_ref()
+                .map(|go| &go.dependencies)
+                .filter(|modules| !modules.is_empty())
         };
-        let (Some(old), Some(new)) = (modules(self), modules(new)) else { return Vec::new() };
+        let (Some(old), Some(new)) = (modules(self), modules(new)) else {
+            return Vec::new();
+        };
         let change = |path: &'a String| {
             let name = |module: &Module| {
                 if module.path == *path {
@@ -105,25 +135,36 @@ impl Build {
                 }
             };
             let text = match (old.get(path), new.get(path)) {
-                (Some(old), Some(new)) if old != new => format!("went from {} to {}", name(old), name(new)),
+                (Some(old), Some(new)) if old != new => {
+                    format!("went from {} to {}", name(old), name(new))
+                }
                 (None, Some(new)) => format!("was added at {}", name(new)),
                 (Some(_), None) => "was removed".to_owned(),
                 _ => return None,
             };
             Some((path.as_str(), text))
         };
-        old.keys().merge(new.keys()).dedup().filter_map(change).collect()
+        old.keys()
+            .merge(new.keys())
+            .dedup()
+            .filter_map(change)
+            .collect()
     }
 
     /// The source changes between two releases, where the main module is on GitHub.
     pub fn compare_link(&self, before: &Revision, after: &Revision) -> Option<String> {
-        let repository =
-            regex!(r"^github\.com/[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+").find(self.go.as_ref()?.main.as_ref()?)?;
+        let repository = regex!(r"^github\.com/[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+")
+            .find(self.go.as_ref()?.main.as_ref()?)?;
         let name = |revision: &Revision| match revision {
             Revision::Release(version) => Some(format!("v{version}")),
             Revision::Commit(commit) => Some(commit.to_string()),
             Revision::Local(_) => None,
         };
-        Some(format!("https://{}/compare/{}...{}", repository.as_str(), name(before)?, name(after)?))
+        Some(format!(
+            "https://{}/compare/{}...{}",
+            repository.as_str(),
+            name(before)?,
+            name(after)?
+        ))
     }
 }

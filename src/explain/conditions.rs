@@ -35,18 +35,32 @@ struct Grid<'a> {
 }
 
 /// A rule for each outcome of `cells`, if there are several. `is_fine` says which are no failure.
-pub fn conditions(cells: &[(&Axes, &OutcomeId)], is_fine: impl Fn(&OutcomeId) -> bool) -> Vec<Condition> {
-    let outcomes = cells.iter().map(|(_, outcome)| *outcome).unique().collect_vec();
+pub fn conditions(
+    cells: &[(&Axes, &OutcomeId)],
+    is_fine: impl Fn(&OutcomeId) -> bool,
+) -> Vec<Condition> {
+    let outcomes = cells
+        .iter()
+        .map(|(_, outcome)| *outcome)
+        .unique()
+        .collect_vec();
     if !(2..=MAX_OUTCOMES).contains(&outcomes.len()) {
         return Vec::new();
     }
     let grid = Grid::new(cells);
     let rule = |outcome: &OutcomeId| {
-        let mut text = grid.cover(outcome)?.iter().map(|region| grid.describe(region)).join("; or ");
+        let mut text = grid
+            .cover(outcome)?
+            .iter()
+            .map(|region| grid.describe(region))
+            .join("; or ");
         if !is_fine(outcome) && compat_cures(cells, outcome, &is_fine) {
             text += "; libc6-compat cures it";
         }
-        Some(Condition { outcome: outcome.clone(), text })
+        Some(Condition {
+            outcome: outcome.clone(),
+            text,
+        })
     };
     outcomes.into_iter().filter_map(rule).collect()
 }
@@ -62,8 +76,11 @@ fn compat_cures(
         let image = Value::Name(format!("{}-compat", axes.image()?).parse().ok()?);
         by_axes.get(&axes.with(&Axis::Image, image)).copied()
     };
-    let mut twins =
-        cells.iter().filter(|(_, own)| *own == outcome).filter_map(|(axes, _)| twin(axes)).peekable();
+    let mut twins = cells
+        .iter()
+        .filter(|(_, own)| *own == outcome)
+        .filter_map(|(axes, _)| twin(axes))
+        .peekable();
     twins.peek().is_some() && twins.all(is_fine)
 }
 
@@ -80,7 +97,10 @@ impl<'a> Grid<'a> {
             .dedup();
         let mut grid = Self {
             dimensions: Vec::new(),
-            points: cells.iter().map(|(_, outcome)| (Vec::new(), *outcome)).collect(),
+            points: cells
+                .iter()
+                .map(|(_, outcome)| (Vec::new(), *outcome))
+                .collect(),
         };
         for wanted in groups {
             let positions = cells
@@ -89,11 +109,15 @@ impl<'a> Grid<'a> {
                 .collect_vec();
             let mut dimension = positions.iter().copied().unique().collect_vec();
             // Names and commits keep the order that they came in.
-            dimension
-                .sort_by_key(|at| at.map(|(axis, value)| (axis, value.release().is_none(), value.release())));
+            dimension.sort_by_key(|at| {
+                at.map(|(axis, value)| (axis, value.release().is_none(), value.release()))
+            });
             if dimension.len() > 1 {
                 let index: HashMap<_, _> = dimension.iter().copied().zip(0..).collect();
-                grid.points.iter_mut().zip(positions).for_each(|((point, _), at)| point.push(index[&at]));
+                grid.points
+                    .iter_mut()
+                    .zip(positions)
+                    .for_each(|((point, _), at)| point.push(index[&at]));
                 grid.dimensions.push(dimension);
             }
         }
@@ -101,8 +125,12 @@ impl<'a> Grid<'a> {
     }
 
     fn cover(&self, outcome: &OutcomeId) -> Option<Vec<Region>> {
-        let mut left =
-            self.points.iter().filter(|(_, own)| *own == outcome).map(|(point, _)| point).collect_vec();
+        let mut left = self
+            .points
+            .iter()
+            .filter(|(_, own)| *own == outcome)
+            .map(|(point, _)| point)
+            .collect_vec();
         let mut regions = Vec::new();
         while let Some(seed) = left.first() {
             if regions.len() == MAX_BOXES {
@@ -112,7 +140,12 @@ impl<'a> Grid<'a> {
             let grown = (0..self.dimensions.len()).map(|first| self.grow(seed, first, outcome));
             let size = |region: &Region| region.iter().map(BTreeSet::len).sum::<usize>();
             let best = grown.max_by_key(|region| {
-                (left.iter().filter(|point| holds(region, point, None)).count(), size(region))
+                (
+                    left.iter()
+                        .filter(|point| holds(region, point, None))
+                        .count(),
+                    size(region),
+                )
             })?;
             left.retain(|point| !holds(&best, point, None));
             regions.push(best);
@@ -123,20 +156,30 @@ impl<'a> Grid<'a> {
     fn grow(&self, seed: &[usize], first: usize, outcome: &OutcomeId) -> Region {
         let mut region: Region = seed.iter().map(|at| BTreeSet::from([*at])).collect();
         for index in (0..seed.len()).cycle().skip(first).take(seed.len()) {
-            let beside = self.points.iter().filter(|(point, _)| holds(&region, point, Some(index)));
+            let beside = self
+                .points
+                .iter()
+                .filter(|(point, _)| holds(&region, point, Some(index)));
             let (same, other): (Vec<_>, Vec<_>) = beside.partition(|(_, own)| *own == outcome);
-            let [seen, blocked] = [same, other]
-                .map(|points| points.iter().map(|(point, _)| point[index]).collect::<BTreeSet<_>>());
+            let [seen, blocked] = [same, other].map(|points| {
+                points
+                    .iter()
+                    .map(|(point, _)| point[index])
+                    .collect::<BTreeSet<_>>()
+            });
             let dimension = &self.dimensions[index];
             let free = |at: &usize| !blocked.contains(at);
             region[index] = if blocked.is_empty() {
                 (0..dimension.len()).collect()
             } else if dimension[seed[index]].is_some_and(|(axis, _)| axis.component().is_some()) {
                 let in_line = |at: &usize| {
-                    free(at) && dimension[*at].map(|at| at.0) == dimension[seed[index]].map(|at| at.0)
+                    free(at)
+                        && dimension[*at].map(|at| at.0) == dimension[seed[index]].map(|at| at.0)
                 };
                 let below = (0..seed[index]).rev().take_while(in_line);
-                below.chain((seed[index]..dimension.len()).take_while(in_line)).collect()
+                below
+                    .chain((seed[index]..dimension.len()).take_while(in_line))
+                    .collect()
             } else {
                 seen.into_iter().filter(free).collect()
             };
@@ -145,12 +188,17 @@ impl<'a> Grid<'a> {
     }
 
     fn describe(&self, region: &Region) -> String {
-        let limited =
-            self.dimensions.iter().zip(region).filter(|(dimension, allowed)| allowed.len() < dimension.len());
+        let limited = self
+            .dimensions
+            .iter()
+            .zip(region)
+            .filter(|(dimension, allowed)| allowed.len() < dimension.len());
         let (mut versions, mut rest) = (Vec::new(), Vec::new());
         for (dimension, allowed) in limited {
             let values = allowed.iter().filter_map(|at| dimension[*at]).collect_vec();
-            let (Some((axis, low)), Some((_, high))) = (values.first(), values.last()) else { continue };
+            let (Some((axis, low)), Some((_, high))) = (values.first(), values.last()) else {
+                continue;
+            };
             let line = dimension
                 .iter()
                 .flatten()
@@ -168,7 +216,11 @@ impl<'a> Grid<'a> {
                 (_, false, false) => versions.push(format!("{axis} {low} to {high}")),
             }
         }
-        [versions.join(" with ")].into_iter().chain(rest).filter(|part| !part.is_empty()).join(" ")
+        [versions.join(" with ")]
+            .into_iter()
+            .chain(rest)
+            .filter(|part| !part.is_empty())
+            .join(" ")
     }
 }
 
@@ -186,9 +238,13 @@ mod tests {
     use super::*;
 
     fn rules(axes: &[(&str, &[&str])], fails: impl Fn(&[&str]) -> bool) -> Vec<String> {
-        let [fine, broken]: [OutcomeId; 2] = ["000000000000", "111111111111"].map(|id| id.parse().unwrap());
-        let cells =
-            axes.iter().map(|(_, values)| values.iter().copied()).multi_cartesian_product().map(|values| {
+        let [fine, broken]: [OutcomeId; 2] =
+            ["000000000000", "111111111111"].map(|id| id.parse().unwrap());
+        let cells = axes
+            .iter()
+            .map(|(_, values)| values.iter().copied())
+            .multi_cartesian_product()
+            .map(|values| {
                 let pairs = axes
                     .iter()
                     .zip(&values)
@@ -199,7 +255,10 @@ mod tests {
                 )
             });
         let cells = cells.collect_vec();
-        let cells = cells.iter().map(|(axes, outcome)| (axes, *outcome)).collect_vec();
+        let cells = cells
+            .iter()
+            .map(|(axes, outcome)| (axes, *outcome))
+            .collect_vec();
         conditions(&cells, |id| *id == fine)
             .into_iter()
             .filter(|rule| rule.outcome == broken)
@@ -210,18 +269,36 @@ mod tests {
     #[test]
     fn a_version_and_image_rule_names_its_cure() {
         let axes: [(&str, &[&str]); 2] = [
-            ("image", &["alpine", "alpine-compat", "ubuntu", "terraform", "terraform-compat"]),
+            (
+                "image",
+                &[
+                    "alpine",
+                    "alpine-compat",
+                    "ubuntu",
+                    "terraform",
+                    "terraform-compat",
+                ],
+            ),
             ("a/b", &["1.0.6", "1.0.8", "1.0.10"]),
         ];
-        let found = rules(&axes, |at| ["alpine", "terraform"].contains(&at[0]) && at[1] != "1.0.6");
-        assert_eq!(found, ["a/b >= 1.0.8 on alpine or terraform; libc6-compat cures it"]);
+        let found = rules(&axes, |at| {
+            ["alpine", "terraform"].contains(&at[0]) && at[1] != "1.0.6"
+        });
+        assert_eq!(
+            found,
+            ["a/b >= 1.0.8 on alpine or terraform; libc6-compat cures it"]
+        );
     }
 
     #[test]
     fn core_and_provider_interact() {
-        let axes: [(&str, &[&str]); 2] =
-            [("terraform", &["1.5.7", "1.9.8", "1.10.0"]), ("a/b", &["1.0.0", "2.0.0", "3.0.0", "4.0.0"])];
-        let found = rules(&axes, |at| at[0] != "1.5.7" && ["2.0.0", "3.0.0"].contains(&at[1]));
+        let axes: [(&str, &[&str]); 2] = [
+            ("terraform", &["1.5.7", "1.9.8", "1.10.0"]),
+            ("a/b", &["1.0.0", "2.0.0", "3.0.0", "4.0.0"]),
+        ];
+        let found = rules(&axes, |at| {
+            at[0] != "1.5.7" && ["2.0.0", "3.0.0"].contains(&at[1])
+        });
         assert_eq!(found, ["terraform >= 1.9.8 with a/b 2.0.0 to 3.0.0"]);
     }
 }

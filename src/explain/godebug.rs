@@ -17,11 +17,23 @@ struct Known {
 }
 
 fn history() -> impl Iterator<Item = Known> {
-    HISTORY.lines().filter(|line| !line.starts_with('#')).map(|line| {
-        let (name, since, until, old, new, topic) =
-            line.split_whitespace().collect_tuple().expect("six columns");
-        Known { name, since: since.parse().expect("a number"), until: until.parse().ok(), old, new, topic }
-    })
+    HISTORY
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| {
+            let (name, since, until, old, new, topic) = line
+                .split_whitespace()
+                .collect_tuple()
+                .expect("six columns");
+            Known {
+                name,
+                since: since.parse().expect("a number"),
+                until: until.parse().ok(),
+                old,
+                new,
+                topic,
+            }
+        })
 }
 
 /// A setting that two builds have different values for.
@@ -45,12 +57,18 @@ impl Difference {
 }
 
 pub fn differences(old: &BuildInfo, new: &BuildInfo) -> Vec<Difference> {
-    let (Some(old_go), Some(new_go)) = (old.go_minor(), new.go_minor()) else { return Vec::new() };
+    let (Some(old_go), Some(new_go)) = (old.go_minor(), new.go_minor()) else {
+        return Vec::new();
+    };
     let builds = [(old.godebug(), old_go), (new.godebug(), new_go)];
     let known = history().filter_map(|known| {
         let reads = |go: u32| go >= known.since && known.until.is_none_or(|until| go < until);
         let values = builds.each_ref().map(|(own, go)| {
-            let default = if *go < known.since { known.old } else { known.new };
+            let default = if *go < known.since {
+                known.old
+            } else {
+                known.new
+            };
             (*own.get(known.name).unwrap_or(&default)).to_owned()
         });
         let settable = [reads(old_go), reads(new_go)];
@@ -62,15 +80,19 @@ pub fn differences(old: &BuildInfo, new: &BuildInfo) -> Vec<Difference> {
         })
     });
     // A setting newer than the history shows only where a build names it. Most are 0 or 1.
-    let ignored =
-        |name: &str| name.starts_with("win") || name.starts_with("go") || name == "decoratemappings";
+    let ignored = |name: &str| {
+        name.starts_with("win") || name.starts_with("go") || name == "decoratemappings"
+    };
     let names = builds.iter().flat_map(|(own, _)| own.keys()).unique();
     let unknown = names
-        .filter(|name| old_go == new_go && !ignored(name) && history().all(|known| known.name != **name))
+        .filter(|name| {
+            old_go == new_go && !ignored(name) && history().all(|known| known.name != **name)
+        })
         .filter_map(|name| {
             let [old, new] = builds.each_ref().map(|(own, _)| own.get(name).copied());
             let opposite = |value: Option<&str>| if value == Some("0") { "1" } else { "0" };
-            let values = [old.unwrap_or(opposite(new)), new.unwrap_or(opposite(old))].map(str::to_owned);
+            let values =
+                [old.unwrap_or(opposite(new)), new.unwrap_or(opposite(old))].map(str::to_owned);
             (old != new).then(|| Difference {
                 name: (*name).to_owned(),
                 values,
@@ -94,15 +116,21 @@ mod tests {
     }
 
     fn about_handshakes(old: &BuildInfo, new: &BuildInfo) -> Vec<String> {
-        let related =
-            differences(old, new).into_iter().filter(|found| found.concerns("TLS handshake timeout"));
-        related.map(|found| format!("{} {:?} {:?}", found.name, found.values, found.settable)).collect()
+        let related = differences(old, new)
+            .into_iter()
+            .filter(|found| found.concerns("TLS handshake timeout"));
+        related
+            .map(|found| format!("{} {:?} {:?}", found.name, found.values, found.settable))
+            .collect()
     }
 
     #[test]
     fn a_toolchains_own_default_differs_unless_the_build_holds_it_back() {
         let old = build("1.22.6", "");
-        assert_eq!(about_handshakes(&old, &build("1.23.0", "")), [r#"tlskyber ["0", "1"] [false, true]"#]);
+        assert_eq!(
+            about_handshakes(&old, &build("1.23.0", "")),
+            [r#"tlskyber ["0", "1"] [false, true]"#]
+        );
         assert!(about_handshakes(&old, &build("1.23.1", "tlskyber=0")).is_empty());
     }
 

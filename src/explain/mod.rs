@@ -21,7 +21,7 @@ use crate::axis::{Axis, Product, Revision};
 use crate::matrix::Cell;
 use crate::outcome::Outcome;
 use crate::runner::{CellResult, Session, Study};
-use crate::source::Wanted;
+use crate::source::ProgramRef;
 use crate::store::Blob;
 use crate::text::regex;
 
@@ -35,7 +35,10 @@ pub struct Cause {
 
 impl Cause {
     fn candidate(text: String) -> Self {
-        Self { text, confirmed: false }
+        Self {
+            text,
+            confirmed: false,
+        }
     }
 }
 
@@ -51,13 +54,23 @@ pub struct Side {
 impl Side {
     pub fn new(study: &Study, cell: &Cell, revision: &Revision) -> Self {
         let (result, outcome) = study.result(cell);
-        Self { cell: cell.clone(), revision: revision.clone(), result, outcome, build: None }
+        Self {
+            cell: cell.clone(),
+            revision: revision.clone(),
+            result,
+            outcome,
+            build: None,
+        }
     }
 
     /// The raw log from the first stack trace on.
     fn trace(&self) -> String {
-        let log =
-            self.result.log.as_ref().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+        let log = self
+            .result
+            .log
+            .as_ref()
+            .and_then(|path| std::fs::read_to_string(path).ok())
+            .unwrap_or_default();
         regex!(r"(?s)goroutine\s+[0-9]+\s+\[running.*")
             .find(&log)
             .map_or("", |trace| trace.as_str())
@@ -76,7 +89,10 @@ pub struct Explanation {
 pub async fn executable(session: &Session, cell: &Cell, axis: &Axis) -> Option<Blob> {
     let (component, revision) = (axis.component()?, cell.axes.get(axis)?.revision()?);
     let prepared = session.prepare(cell).await.ok()?;
-    let entries = prepared.programs.iter().flat_map(|(core, providers)| core.iter().chain(providers));
+    let entries = prepared
+        .programs
+        .iter()
+        .flat_map(|(core, providers)| core.iter().chain(providers));
     let own = entries
         .map(|entry| &entry.program)
         .find(|program| (&program.component, &program.revision) == (component, revision));
@@ -84,8 +100,19 @@ pub async fn executable(session: &Session, cell: &Cell, axis: &Axis) -> Option<B
         Some(program) => Some(program.package.main.clone()),
         // The image brings this core, and the release is the same build.
         None => {
-            let wanted = Wanted { component, core: Product::Terraform };
-            Some(session.catalog.program(wanted, revision, prepared.image.platform).await.ok()?.package.main)
+            let wanted = ProgramRef {
+                component,
+                core: Product::Terraform,
+            };
+            Some(
+                session
+                    .catalog
+                    .program(wanted, revision, prepared.image.platform)
+                    .await
+                    .ok()?
+                    .package
+                    .main,
+            )
         }
     }
 }
@@ -98,16 +125,19 @@ pub async fn boundary(study: &Study<'_>, axis: &Axis, mut sides: [Side; 2]) -> R
     }
     let [before, after] = &sides;
     let mut causes = experiments::run(study, before, after).await?;
-    for (own, other) in
-        [(after, before), (before, after)].into_iter().filter(|(own, _)| !own.outcome.is_fine())
+    for (own, other) in [(after, before), (before, after)]
+        .into_iter()
+        .filter(|(own, _)| !own.outcome.is_fine())
     {
         // These say what the harness did to the cell, not what happened in it.
-        let about_harness = regex!("axis wins|differs between runs|(?i:replaced)|^The log of|^When step");
-        let findings =
-            own.result.findings.iter().filter(|finding| {
-                !other.result.findings.contains(finding) && !about_harness.is_match(finding)
-            });
-        causes.extend(findings.map(|finding| Cause::candidate(format!("in {}: {finding}", own.revision))));
+        let about_harness =
+            regex!("axis wins|differs between runs|(?i:replaced)|^The log of|^When step");
+        let findings = own.result.findings.iter().filter(|finding| {
+            !other.result.findings.contains(finding) && !about_harness.is_match(finding)
+        });
+        causes.extend(
+            findings.map(|finding| Cause::candidate(format!("in {}: {finding}", own.revision))),
+        );
     }
     let mut compare = None;
     let (mut implicated, mut rest) = (Vec::new(), Vec::new());
@@ -116,7 +146,16 @@ pub async fn boundary(study: &Study<'_>, axis: &Axis, mut sides: [Side; 2]) -> R
         rest = old.differences(new);
         compare = new.compare_link(&before.revision, &after.revision);
     }
-    let candidates = implicated.into_iter().chain(traffic::differences(before, after)).chain(rest);
+    let candidates = implicated
+        .into_iter()
+        .chain(traffic::differences(before, after))
+        .chain(rest);
     causes.extend(candidates.map(Cause::candidate));
-    Ok(Explanation { causes: causes.into_iter().sorted_by_key(|cause| !cause.confirmed).collect(), compare })
+    Ok(Explanation {
+        causes: causes
+            .into_iter()
+            .sorted_by_key(|cause| !cause.confirmed)
+            .collect(),
+        compare,
+    })
 }

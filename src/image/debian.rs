@@ -43,10 +43,20 @@ pub async fn root_filesystem(
     offline: bool,
     events: &Events,
 ) -> Result<Blob> {
-    ensure!(platform == Platform::HOST, "the stand-in profile has bases for {} only", Platform::HOST);
-    let key = format!("stand-in {flavour} root {platform} {LAYOUT} {}", Digest::of(APK));
+    ensure!(
+        platform == Platform::HOST,
+        "the stand-in profile has bases for {} only",
+        Platform::HOST
+    );
+    let key = format!(
+        "stand-in {flavour} root {platform} {LAYOUT} {}",
+        Digest::of(APK)
+    );
     let make = async |folder: PathBuf| {
-        ensure!(!offline, "it is not in the store, and --offline forbids fetching its packages");
+        ensure!(
+            !offline,
+            "it is not in the store, and --offline forbids fetching its packages"
+        );
         let _task = events.task(format!("Making the stand-in {flavour} base"));
         let root = folder.join("root");
         unpack(flavour.packages(), &folder, &root).await?;
@@ -64,16 +74,24 @@ pub async fn root_filesystem(
         Ok(Fetched::built(path))
     };
     let made = store.package(&key, make).await;
-    Ok(made.with_context(|| format!("cannot make the stand-in {flavour} base"))?.main)
+    Ok(made
+        .with_context(|| format!("cannot make the stand-in {flavour} base"))?
+        .main)
 }
 
 async fn unpack(packages: &[&str], folder: &Path, root: &Path) -> Result<()> {
     let apt = |options: &[String], verb: &str| {
         let mut command = Command::new("apt-get");
-        command.args(options).args(["-qq", verb]).current_dir(folder);
+        command
+            .args(options)
+            .args(["-qq", verb])
+            .current_dir(folder);
         command
     };
-    if host::run(apt(&[], "download").args(packages)).await.is_err() {
+    if host::run(apt(&[], "download").args(packages))
+        .await
+        .is_err()
+    {
         // The machine's package lists are missing or old. Lists of our own need no root.
         fs::create_dir_all(folder.join("lists/partial"))?;
         let own = [("State::lists", "lists"), ("Cache", ".")]
@@ -85,7 +103,13 @@ async fn unpack(packages: &[&str], folder: &Path, root: &Path) -> Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "deb") {
-            host::run(Command::new("dpkg-deb").arg("--extract").arg(path).arg(root)).await?;
+            host::run(
+                Command::new("dpkg-deb")
+                    .arg("--extract")
+                    .arg(path)
+                    .arg(root),
+            )
+            .await?;
         }
     }
     Ok(())
@@ -94,7 +118,15 @@ async fn unpack(packages: &[&str], folder: &Path, root: &Path) -> Result<()> {
 /// Turns unpacked packages into something that boots a shell.
 async fn furnish(flavour: Flavour, root: &Path) -> Result<()> {
     let arch = std::env::consts::ARCH;
-    for folder in ["bin", "sbin", "lib", "usr/bin", "etc/ssl/certs", "root", "var"] {
+    for folder in [
+        "bin",
+        "sbin",
+        "lib",
+        "usr/bin",
+        "etc/ssl/certs",
+        "root",
+        "var",
+    ] {
         fs::create_dir_all(root.join(folder))?;
     }
     // Newer Debian keeps under /usr what programs still look for at the top.
@@ -104,19 +136,37 @@ async fn furnish(flavour: Flavour, root: &Path) -> Result<()> {
     };
     link("../usr/bin/busybox", "bin/busybox")?;
     let applets = host::run(Command::new(root.join("bin/busybox")).arg("--list")).await?;
-    for applet in String::from_utf8_lossy(&applets).lines().filter(|applet| *applet != "busybox") {
+    for applet in String::from_utf8_lossy(&applets)
+        .lines()
+        .filter(|applet| *applet != "busybox")
+    {
         link("/bin/busybox", &format!("bin/{applet}"))?;
     }
     link("/bin/busybox", "usr/bin/env")?;
     let write = |name: &str, text: &str| fs::write(root.join(name), text);
-    write("etc/passwd", "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n")?;
+    write(
+        "etc/passwd",
+        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+    )?;
     write("etc/group", "root:x:0:\nnogroup:x:65534:\n")?;
-    write("etc/os-release", &format!("ID=tfrepro-stand-in\nPRETTY_NAME=\"tfrepro stand-in ({flavour})\"\n"))?;
+    write(
+        "etc/os-release",
+        &format!("ID=tfrepro-stand-in\nPRETTY_NAME=\"tfrepro stand-in ({flavour})\"\n"),
+    )?;
     if flavour == Flavour::Musl {
-        link(&format!("/usr/lib/ld-musl-{arch}.so.1"), &format!("lib/ld-musl-{arch}.so.1"))?;
-        link(&format!("ld-musl-{arch}.so.1"), &format!("lib/libc.musl-{arch}.so.1"))?;
+        link(
+            &format!("/usr/lib/ld-musl-{arch}.so.1"),
+            &format!("lib/ld-musl-{arch}.so.1"),
+        )?;
+        link(
+            &format!("ld-musl-{arch}.so.1"),
+            &format!("lib/libc.musl-{arch}.so.1"),
+        )?;
         // Debian's musl keeps out of glibc's folders. Alpine's searches /lib.
-        write(&format!("etc/ld-musl-{arch}.path"), "/lib\n/usr/local/lib\n/usr/lib\n")?;
+        write(
+            &format!("etc/ld-musl-{arch}.path"),
+            "/lib\n/usr/local/lib\n/usr/lib\n",
+        )?;
         write("sbin/apk", APK)?;
         fs::set_permissions(root.join("sbin/apk"), PermissionsExt::from_mode(0o755))?;
         let mut bundle = String::new();

@@ -37,9 +37,15 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn new(name: &str, dockerfile: &str, base: Base, platform: Platform) -> Self {
-        let name =
-            short_regex!("[^a-z0-9]+").replace_all(&name.to_lowercase(), "-").trim_matches('-').to_owned();
-        let name = if name.is_empty() { "image".to_owned() } else { name };
+        let name = short_regex!("[^a-z0-9]+")
+            .replace_all(&name.to_lowercase(), "-")
+            .trim_matches('-')
+            .to_owned();
+        let name = if name.is_empty() {
+            "image".to_owned()
+        } else {
+            name
+        };
         Self {
             name,
             dockerfile: dockerfile.to_owned(),
@@ -53,18 +59,23 @@ impl Recipe {
     /// Adds the files under `folder` that no `.dockerignore` or `.gitignore` leaves out. A stranger's
     /// scenario reads the image, so a hidden file, such as `.env`, is added only if the Dockerfile names it.
     pub fn add_folder(&mut self, folder: &Path, store: &Store) -> Result<()> {
-        let words = self.dockerfile.split(|c: char| c.is_whitespace() || "/\",[]".contains(c));
+        let words = self
+            .dockerfile
+            .split(|c: char| c.is_whitespace() || "/\",[]".contains(c));
         let named: Vec<String> = words.map(str::to_owned).collect();
         let mut walk = ignore::WalkBuilder::new(folder);
-        walk.add_custom_ignore_filename(".dockerignore").hidden(false).filter_entry(move |entry| {
-            let name = entry.file_name().to_string_lossy();
-            !name.starts_with('.') || named.iter().any(|word| *word == name)
-        });
+        walk.add_custom_ignore_filename(".dockerignore")
+            .hidden(false)
+            .filter_entry(move |entry| {
+                let name = entry.file_name().to_string_lossy();
+                !name.starts_with('.') || named.iter().any(|word| *word == name)
+            });
         for entry in walk.build() {
             let path = entry?.into_path();
             if path.is_file() {
                 let name = path.strip_prefix(folder)?.to_string_lossy().into_owned();
-                self.context.insert(name, store.put(&std::fs::read(&path)?)?);
+                self.context
+                    .insert(name, store.put(&std::fs::read(&path)?)?);
             }
         }
         Ok(())
@@ -72,23 +83,40 @@ impl Recipe {
 
     /// Identifies the image that this builds over the base with the id `base`.
     pub fn digest(&self, base: &str) -> Digest {
-        let stored = self.context.iter().map(|(name, blob)| (name, blob.digest.to_string()));
-        let literal = self.literals.iter().map(|(name, bytes)| (name, Digest::of(bytes).to_string()));
+        let stored = self
+            .context
+            .iter()
+            .map(|(name, blob)| (name, blob.digest.to_string()));
+        let literal = self
+            .literals
+            .iter()
+            .map(|(name, bytes)| (name, Digest::of(bytes).to_string()));
         let files: Vec<_> = stored.chain(literal).collect();
-        Digest::of(format!("{} {base} {:?} {files:?}", self.platform, self.dockerfile))
+        Digest::of(format!(
+            "{} {base} {:?} {files:?}",
+            self.platform, self.dockerfile
+        ))
     }
 
     /// Writes the build context as a tar archive.
     pub fn write_context(&self, out: impl Write) -> std::io::Result<()> {
         let mut archive = tar::Builder::new(out);
-        for (name, blob) in self.context.iter().filter(|(name, _)| *name != "Dockerfile") {
+        for (name, blob) in self
+            .context
+            .iter()
+            .filter(|(name, _)| *name != "Dockerfile")
+        {
             archive.append_data(&mut header(blob.size, 0o755), name, File::open(&blob.path)?)?;
         }
         for (name, bytes) in &self.literals {
             archive.append_data(&mut header(bytes.len() as u64, 0o755), name, &**bytes)?;
         }
         let dockerfile = self.dockerfile.as_bytes();
-        archive.append_data(&mut header(dockerfile.len() as u64, 0o644), "Dockerfile", dockerfile)?;
+        archive.append_data(
+            &mut header(dockerfile.len() as u64, 0o644),
+            "Dockerfile",
+            dockerfile,
+        )?;
         archive.finish()
     }
 }

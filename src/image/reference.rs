@@ -32,7 +32,11 @@ impl Reference {
 
     /// The same repository at another tag.
     pub fn tagged(&self, tag: &str) -> Self {
-        Self { repository: self.repository.clone(), tag: Some(tag.to_owned()), digest: None }
+        Self {
+            repository: self.repository.clone(),
+            tag: Some(tag.to_owned()),
+            digest: None,
+        }
     }
 
     /// The registry's host, and the repository's whole path there.
@@ -40,7 +44,9 @@ impl Reference {
         let named = self.repository.split_once('/');
         let named = named.filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost");
         match named.unwrap_or((DOCKER_HUB, &self.repository)) {
-            (DOCKER_HUB, official) if !official.contains('/') => (DOCKER_HUB, format!("library/{official}")),
+            (DOCKER_HUB, official) if !official.contains('/') => {
+                (DOCKER_HUB, format!("library/{official}"))
+            }
             (registry, path) => (registry, path.to_owned()),
         }
     }
@@ -52,7 +58,10 @@ impl Reference {
             Some(own) => Some(own.clone()),
             None => lock.image(&self.lock_key(platform))?,
         };
-        Ok(Self { digest, ..self.mirrored(lock.image_mirrors()) })
+        Ok(Self {
+            digest,
+            ..self.mirrored(lock.image_mirrors())
+        })
     }
 
     pub fn pin(&self, platform: Platform, lock: &Lock, digest: &str) {
@@ -71,7 +80,10 @@ impl Reference {
             let rest = whole.strip_prefix(prefix.as_str())?;
             (rest.is_empty() || rest.starts_with('/')).then(|| format!("{mirror}{rest}"))
         });
-        Self { repository: repository.unwrap_or_else(|| self.repository.clone()), ..self.clone() }
+        Self {
+            repository: repository.unwrap_or_else(|| self.repository.clone()),
+            ..self.clone()
+        }
     }
 }
 
@@ -82,10 +94,15 @@ impl FromStr for Reference {
         let shape = short_regex!(
             r"^((?:[A-Za-z0-9.-]+(?::[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*)(?::([A-Za-z0-9_][A-Za-z0-9_.-]*))?(?:@(sha256:[0-9a-f]{64}))?$"
         );
-        let parts =
-            shape.captures(text).ok_or_else(|| format!("`{text}` is not an image such as alpine:3.20"))?;
+        let parts = shape
+            .captures(text)
+            .ok_or_else(|| format!("`{text}` is not an image such as alpine:3.20"))?;
         let part = |index| parts.get(index).map(|part| part.as_str().to_owned());
-        Ok(Self { repository: parts[1].to_owned(), tag: part(2), digest: part(3) })
+        Ok(Self {
+            repository: parts[1].to_owned(),
+            tag: part(2),
+            digest: part(3),
+        })
     }
 }
 
@@ -111,9 +128,20 @@ mod tests {
     #[case("hashicorp/terraform-x:1", "hub.example/hashicorp/terraform-x:1")]
     #[case("localhost/a:1", "localhost/a:1")]
     fn the_longest_whole_prefix_names_the_mirror(#[case] reference: &str, #[case] want: &str) {
-        let mirrors =
-            [("docker.io", "hub.example"), ("docker.io/hashicorp/terraform", "own.example:5000/tf")];
-        let mirrors = mirrors.map(|(from, to)| (from.parse().unwrap(), to.parse().unwrap())).into();
-        assert_eq!(reference.parse::<Reference>().unwrap().mirrored(&mirrors).to_string(), want);
+        let mirrors = [
+            ("docker.io", "hub.example"),
+            ("docker.io/hashicorp/terraform", "own.example:5000/tf"),
+        ];
+        let mirrors = mirrors
+            .map(|(from, to)| (from.parse().unwrap(), to.parse().unwrap()))
+            .into();
+        assert_eq!(
+            reference
+                .parse::<Reference>()
+                .unwrap()
+                .mirrored(&mirrors)
+                .to_string(),
+            want
+        );
     }
 }

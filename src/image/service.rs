@@ -12,16 +12,41 @@ use crate::source::{Catalog, Conda};
 impl Images {
     /// How to build a service's image. A recipe, even one that adds nothing, has it pulled as every
     /// base is: through the project's mirrors, and pinned by its lock file.
-    pub async fn service(&self, image: &ImageName, platform: Platform, catalog: &Catalog) -> Result<Recipe> {
+    pub async fn service(
+        &self,
+        image: &ImageName,
+        platform: Platform,
+        catalog: &Catalog,
+    ) -> Result<Recipe> {
         let reference: Reference = image.as_str().parse().map_err(anyhow::Error::msg)?;
-        let (name, dockerfile) = (format!("service-{}", reference.repository()), "ARG BASE\nFROM ${BASE}\n");
+        let (name, dockerfile) = (
+            format!("service-{}", reference.repository()),
+            "ARG BASE\nFROM ${BASE}\n",
+        );
         if self.profile == Profile::Upstream {
-            return Ok(Recipe::new(&name, dockerfile, Base::Pulled(reference), platform));
+            return Ok(Recipe::new(
+                &name,
+                dockerfile,
+                Base::Pulled(reference),
+                platform,
+            ));
         }
-        let Some(stand_in) = self.project.settings.stand_ins.services.get(reference.repository()) else {
+        let Some(stand_in) = self
+            .project
+            .settings
+            .stand_ins
+            .services
+            .get(reference.repository())
+        else {
             let base = self.stand_in(&reference, platform, catalog).await;
-            let base = base.context("add the service's image to `stand_ins.services` in matrix.yaml")?;
-            return Ok(Recipe::new(&name, dockerfile, Base::Built(Box::new(base)), platform));
+            let base =
+                base.context("add the service's image to `stand_ins.services` in matrix.yaml")?;
+            return Ok(Recipe::new(
+                &name,
+                dockerfile,
+                Base::Built(Box::new(base)),
+                platform,
+            ));
         };
         let (package, program) = (&stand_in.package, stand_in.program.as_str());
         let version: Version = reference.tag().parse().map_err(anyhow::Error::msg)?;
@@ -31,16 +56,28 @@ impl Images {
                 "{package} {version} is not in the store, and --offline forbids fetching it"
             );
             let _task = self.events.task(format!("Fetching {package} {version}"));
-            Conda::new(self.store.clone()).fetch(package, &version, platform, program, &folder).await
+            Conda::new(self.store.clone())
+                .fetch(package, &version, platform, program, &folder)
+                .await
         };
         let key = format!("stand-in service {package} {program} {version} {platform}");
         let main = self.store.package(&key, fetch).await?.main;
-        let base = self.stand_in(&"ubuntu".parse().map_err(anyhow::Error::msg)?, platform, catalog).await?;
+        let base = self
+            .stand_in(
+                &"ubuntu".parse().map_err(anyhow::Error::msg)?,
+                platform,
+                catalog,
+            )
+            .await?;
         let dockerfile = format!(
             "{dockerfile}COPY program /bin/{program}\nENV HOME=/tmp\nENTRYPOINT [\"/bin/{program}\"]\n"
         );
-        let mut recipe =
-            Recipe::new(&format!("stand-in-{name}"), &dockerfile, Base::Built(Box::new(base)), platform);
+        let mut recipe = Recipe::new(
+            &format!("stand-in-{name}"),
+            &dockerfile,
+            Base::Built(Box::new(base)),
+            platform,
+        );
         recipe.context.insert("program".into(), main);
         Ok(recipe)
     }

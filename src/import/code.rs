@@ -19,7 +19,9 @@ pub(super) fn file_name(label: &str) -> Option<FilePath> {
     let names = regex!(
         r"(?:^|[\s`*'\x22(:=])((?:[\w.-]+/)*[\w.-]*\w\.(?:tfvars|tftpl|tofu|tf|hcl|json|ya?ml|tpl|tmpl|txt|sh|py))(?-u:\b)"
     );
-    names.captures_iter(label).exactly_one().ok()?[1].parse().ok()
+    names.captures_iter(label).exactly_one().ok()?[1]
+        .parse()
+        .ok()
 }
 
 /// Whether `line` is nothing but a file's name, as a comment or after `cat`.
@@ -38,7 +40,11 @@ pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
     {
         let lines = fence.text.lines().collect_vec();
         for part in lines.chunk_by(|_, next| !names_file(next)) {
-            let label = if names_file(part[0]) { part[0] } else { &fence.label };
+            let label = if names_file(part[0]) {
+                part[0]
+            } else {
+                &fence.label
+            };
             let text = part[usize::from(part[0].starts_with(['$', '=']))..]
                 .iter()
                 .map(|line| format!("{line}\n"))
@@ -68,10 +74,15 @@ pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
             let label = post.label(at + start);
             match found.last_mut().filter(|_| {
                 index > 0
-                    && (label.trim_end().ends_with('}') || (label.starts_with('#') && !names_file(&label)))
+                    && (label.trim_end().ends_with('}')
+                        || (label.starts_with('#') && !names_file(&label)))
             }) {
                 Some(last) => last.text += &format!("\n{text}"),
-                None => found.push(Snippet { label, text, section: run[0].section }),
+                None => found.push(Snippet {
+                    label,
+                    text,
+                    section: run[0].section,
+                }),
             }
         }
         at += run.len();
@@ -102,9 +113,11 @@ fn blocks(lines: &[&str]) -> Vec<(usize, String)> {
                 break;
             } else {
                 let code = regex!(r#""(?:[^"\\]|\\.)*"|(?:#|//).*"#).replace_all(line, "");
-                depth += code.matches('{').count().cast_signed() - code.matches('}').count().cast_signed();
-                heredoc =
-                    regex!(r"<<-?(\w+)\s*$").captures(line).and_then(|word| Some(word.get(1)?.as_str()));
+                depth += code.matches('{').count().cast_signed()
+                    - code.matches('}').count().cast_signed();
+                heredoc = regex!(r"<<-?(\w+)\s*$")
+                    .captures(line)
+                    .and_then(|word| Some(word.get(1)?.as_str()));
             }
             end += 1;
             if depth <= 0 && heredoc.is_none() {
@@ -112,7 +125,10 @@ fn blocks(lines: &[&str]) -> Vec<(usize, String)> {
             }
         }
         at = end;
-        let own = lines[start..end].iter().map(|line| line.strip_prefix(margin).unwrap_or(line)).join("\n");
+        let own = lines[start..end]
+            .iter()
+            .map(|line| line.strip_prefix(margin).unwrap_or(line))
+            .join("\n");
         found.push((start, format!("{}\n", own.trim_end())));
     }
     found
@@ -120,15 +136,25 @@ fn blocks(lines: &[&str]) -> Vec<(usize, String)> {
 
 /// The scripts in `post`. One with no fence ends at the next heading or sentence.
 pub(super) fn scripts(post: &Post) -> Vec<Snippet> {
-    let mut found = post.fences().into_iter().filter(|fence| fence.text.starts_with("#!")).collect_vec();
-    let starts =
-        post.lines.iter().positions(|line| line.kind == LineKind::Prose && line.text.starts_with("#!/"));
+    let mut found = post
+        .fences()
+        .into_iter()
+        .filter(|fence| fence.text.starts_with("#!"))
+        .collect_vec();
+    let starts = post
+        .lines
+        .iter()
+        .positions(|line| line.kind == LineKind::Prose && line.text.starts_with("#!/"));
     found.extend(starts.take(8).map(|at| {
         let own = post.lines[at..].iter().take_while(|line| {
             line.kind == LineKind::Prose && !regex!(r"^[A-Z][a-z]* \w+ ").is_match(&line.text)
         });
         let text = format!("{}\n", own.map(|line| &line.text).join("\n").trim_end());
-        Snippet { label: post.label(at), text, section: post.lines[at].section }
+        Snippet {
+            label: post.label(at),
+            text,
+            section: post.lines[at].section,
+        }
     }));
     found
 }

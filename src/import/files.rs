@@ -13,20 +13,33 @@ use crate::text::{list, regex, shorten};
 
 /// `chosen` says that the first of `posts` was picked by the person.
 pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
-    let offers =
-        posts.iter().map(|post| (*post, snippets(post))).filter(|(_, own)| !own.is_empty()).collect_vec();
-    let has = |own: &[Snippet], block: &regex::Regex| own.iter().any(|snippet| block.is_match(&snippet.text));
-    let does_something =
-        |own: &[Snippet]| has(own, regex!(r"(?m)^(?:resource|data|ephemeral|module|output|import)\s"));
+    let offers = posts
+        .iter()
+        .map(|post| (*post, snippets(post)))
+        .filter(|(_, own)| !own.is_empty())
+        .collect_vec();
+    let has = |own: &[Snippet], block: &regex::Regex| {
+        own.iter().any(|snippet| block.is_match(&snippet.text))
+    };
+    let does_something = |own: &[Snippet]| {
+        has(
+            own,
+            regex!(r"(?m)^(?:resource|data|ephemeral|module|output|import)\s"),
+        )
+    };
     let Some(first) = offers.first() else { return };
     // A provider that nothing uses is never configured, so such a block is an excerpt.
-    let is_excerpt = !chosen && has(&first.1, regex!(r"(?m)^provider\s")) && !does_something(&first.1);
+    let is_excerpt =
+        !chosen && has(&first.1, regex!(r"(?m)^provider\s")) && !does_something(&first.1);
     let fuller = offers.iter().find(|(post, own)| {
-        does_something(own) && (post.author == first.0.author || post.text(&[]).contains("reproduc"))
+        does_something(own)
+            && (post.author == first.0.author || post.text(&[]).contains("reproduc"))
     });
     let (post, own) = fuller.filter(|_| is_excerpt).unwrap_or(first);
     if post.number != 0 {
-        draft.notes.push(format!("The configuration is that of {}.", post.place()));
+        draft
+            .notes
+            .push(format!("The configuration is that of {}.", post.place()));
     }
     let others = offers
         .iter()
@@ -49,7 +62,10 @@ pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
 /// Where a post has a section for its configuration, code in its other sections is output or a workaround.
 fn snippets(post: &Post) -> Vec<Snippet> {
     let mut all = code::configuration(post);
-    if all.iter().any(|snippet| snippet.section == Section::Configuration) {
+    if all
+        .iter()
+        .any(|snippet| snippet.section == Section::Configuration)
+    {
         all.retain(|snippet| matches!(snippet.section, Section::Configuration | Section::Steps));
     }
     all
@@ -58,7 +74,15 @@ fn snippets(post: &Post) -> Vec<Snippet> {
 /// The blocks that a module can have only once.
 fn addresses(text: &str) -> Vec<String> {
     let headers = regex!(r"(?m)^(?:resource|data|module|output|variable)\s[^{\n]*").find_iter(text);
-    headers.map(|header| header.as_str().replace('"', " ").split_whitespace().join(" ")).collect()
+    headers
+        .map(|header| {
+            header
+                .as_str()
+                .replace('"', " ")
+                .split_whitespace()
+                .join(" ")
+        })
+        .collect()
 }
 
 /// A snippet that declares a block again is the configuration after a change, for the last step.
@@ -67,7 +91,9 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
     let (mut owners, mut changed) = (HashMap::new(), HashMap::new());
     for snippet in snippets {
         let is_hcl = |path: &FilePath| {
-            [".tf", ".tofu", ".tfvars", ".hcl"].iter().any(|end| path.as_str().ends_with(end))
+            [".tf", ".tofu", ".tfvars", ".hcl"]
+                .iter()
+                .any(|end| path.as_str().ends_with(end))
         };
         let path = file_name(&snippet.label)
             .filter(is_hcl)
@@ -87,9 +113,17 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
     let files = |changed: &HashMap<usize, &str>| {
         let mut texts = indexmap::IndexMap::<_, Vec<_>>::new();
         for (index, (path, text)) in first.iter().enumerate() {
-            texts.entry(path).or_default().push(*changed.get(&index).unwrap_or(text));
+            texts
+                .entry(path)
+                .or_default()
+                .push(*changed.get(&index).unwrap_or(text));
         }
-        Files(texts.into_iter().map(|(path, texts)| (path.clone(), File::plain(texts.join("\n")))).collect())
+        Files(
+            texts
+                .into_iter()
+                .map(|(path, texts)| (path.clone(), File::plain(texts.join("\n"))))
+                .collect(),
+        )
     };
     draft.scenario.files = files(&HashMap::new());
     let changes = files(&changed).changes_since(&draft.scenario.files);
@@ -98,10 +132,13 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
         [_, .., last] => {
             last.files = changes;
             draft.notes.push(
-                "Some blocks are given twice. The second form is written before the last step.".to_owned(),
+                "Some blocks are given twice. The second form is written before the last step."
+                    .to_owned(),
             );
         }
-        _ => draft.notes.push("Some blocks are given twice. Only the first form was taken.".to_owned()),
+        _ => draft
+            .notes
+            .push("Some blocks are given twice. Only the first form was taken.".to_owned()),
     }
 }
 
@@ -114,19 +151,29 @@ fn companions(post: &Post, files: &mut Files) {
                 || (!path.is_configuration() && configuration.contains(path.name()))
         });
         if let Some(path) = named {
-            files
-                .0
-                .entry(path)
-                .or_insert(File { executable: fence.text.starts_with("#!"), ..File::plain(fence.text) });
+            files.0.entry(path).or_insert(File {
+                executable: fence.text.starts_with("#!"),
+                ..File::plain(fence.text)
+            });
         }
     }
-    let called = regex!(r"(?:\$\{path\.\w+\}|\.)/([\w./-]+\.(?:sh|py))").captures_iter(&configuration);
+    let called =
+        regex!(r"(?:\$\{path\.\w+\}|\.)/([\w./-]+\.(?:sh|py))").captures_iter(&configuration);
     let missing = called
         .filter_map(|name| name[1].parse::<FilePath>().ok())
         .filter(|path| !files.0.contains_key(path))
         .unique();
-    if let (Ok(path), Ok(script)) = (missing.exactly_one(), code::scripts(post).into_iter().exactly_one()) {
-        files.0.insert(path, File { executable: true, ..File::plain(script.text) });
+    if let (Ok(path), Ok(script)) = (
+        missing.exactly_one(),
+        code::scripts(post).into_iter().exactly_one(),
+    ) {
+        files.0.insert(
+            path,
+            File {
+                executable: true,
+                ..File::plain(script.text)
+            },
+        );
     }
 }
 
@@ -134,7 +181,9 @@ fn companions(post: &Post, files: &mut Files) {
 pub(super) fn check(draft: &mut Draft) {
     let files = &draft.scenario.files;
     if files.0.is_empty() {
-        return draft.notes.push("Not found: the configuration. Put it under `files`.".to_owned());
+        return draft
+            .notes
+            .push("Not found: the configuration. Put it under `files`.".to_owned());
     }
     let (mut declared, mut used) = (HashSet::new(), Vec::new());
     let given = format!("{:?}", draft.scenario.steps)
@@ -143,41 +192,78 @@ pub(super) fn check(draft: &mut Draft) {
             .filter(|(path, _)| path.as_str().ends_with(".tfvars"))
             .map(|(_, text)| text)
             .join("\n");
-    let given: HashSet<&str> = regex!(r"[\w-]+").find_iter(&given).map(|word| word.as_str()).collect();
+    let given: HashSet<&str> = regex!(r"[\w-]+")
+        .find_iter(&given)
+        .map(|word| word.as_str())
+        .collect();
     let mut unset = Vec::new();
-    for (path, text) in
-        files.texts().filter(|(path, _)| path.is_configuration() && !path.as_str().ends_with(".json"))
+    for (path, text) in files
+        .texts()
+        .filter(|(path, _)| path.is_configuration() && !path.as_str().ends_with(".json"))
     {
         if let Some(error) = syntax_error(text) {
-            let line = shorten(text.lines().nth(error.line.saturating_sub(1)).unwrap_or_default().trim(), 80);
+            let line = shorten(
+                text.lines()
+                    .nth(error.line.saturating_sub(1))
+                    .unwrap_or_default()
+                    .trim(),
+                80,
+            );
             draft.notes.push(format!(
                 "{path}:{} is not valid HCL, and was kept as it is: `{line}` ({}).",
                 error.line, error.message
             ));
         }
-        let Some(root) = parse(path, text) else { continue };
-        for (block, prefix) in [("variable", "var"), ("locals", "local"), ("module", "module")] {
-            declared.extend(root.under(block).map(|own| format!("{prefix}.{}", own.name)));
+        let Some(root) = parse(path, text) else {
+            continue;
+        };
+        for (block, prefix) in [
+            ("variable", "var"),
+            ("locals", "local"),
+            ("module", "module"),
+        ] {
+            declared.extend(
+                root.under(block)
+                    .map(|own| format!("{prefix}.{}", own.name)),
+            );
         }
         for (block, prefix) in [("resource", ""), ("data", "data."), ("ephemeral", "")] {
             declared.extend(root.under(block).flat_map(|kind| {
-                kind.children().iter().map(move |own| format!("{prefix}{}.{}", kind.name, own.name))
+                kind.children()
+                    .iter()
+                    .map(move |own| format!("{prefix}{}.{}", kind.name, own.name))
             }));
         }
         let required = root
             .under("variable")
             .filter(|own| path.folder().is_empty() && own.named("default").next().is_none());
-        unset.extend(required.map(|own| own.name.clone()).filter(|name| !given.contains(name.as_str())));
+        unset.extend(
+            required
+                .map(|own| own.name.clone())
+                .filter(|name| !given.contains(name.as_str())),
+        );
         // Of a string, only its interpolations are code.
-        let code = regex!(r#"(?m)"[^"$\n]*"|#.*|^\s*(?:from|provider)\s*=.*"#).replace_all(text, "");
+        let code =
+            regex!(r#"(?m)"[^"$\n]*"|#.*|^\s*(?:from|provider)\s*=.*"#).replace_all(text, "");
         let references =
             regex!(r"[\s(\[{,=!]((?:var|local|module|(?:data\.)?[a-z0-9]+_\w+)\.[A-Za-z_][\w-]*)");
-        used.extend(references.captures_iter(&code).map(|found| found[1].to_owned()));
+        used.extend(
+            references
+                .captures_iter(&code)
+                .map(|found| found[1].to_owned()),
+        );
     }
-    let missing = used.into_iter().filter(|name| !declared.contains(name)).unique().collect_vec();
-    for (names, what) in [(missing, "Used and not declared"), (unset, "Variables with no value")] {
-        draft
-            .notes
-            .extend((!names.is_empty()).then(|| format!("{what}: {}.", shorten(&names.join(", "), 600))));
+    let missing = used
+        .into_iter()
+        .filter(|name| !declared.contains(name))
+        .unique()
+        .collect_vec();
+    for (names, what) in [
+        (missing, "Used and not declared"),
+        (unset, "Variables with no value"),
+    ] {
+        draft.notes.extend(
+            (!names.is_empty()).then(|| format!("{what}: {}.", shorten(&names.join(", "), 600))),
+        );
     }
 }

@@ -45,12 +45,21 @@ impl FromStr for IssueUrl {
 impl IssueUrl {
     /// `api` is the API's base. The token goes only there, so a link alone cannot draw it to another host.
     pub async fn fetch(&self, api: &Url, token: Option<&str>) -> Result<Thread> {
-        let Self { host, repository, number } = self;
+        let Self {
+            host,
+            repository,
+            number,
+        } = self;
         if host != "github.com" && api.host_str() == Some("api.github.com") {
-            return Err(bad_input!("{host} is not github.com; name its API with --github-api"));
+            return Err(bad_input!(
+                "{host} is not github.com; name its API with --github-api"
+            ));
         }
         let client = crate::source::http_client()?.build()?;
-        let issue = format!("{}/repos/{repository}/issues/{number}", api.as_str().trim_end_matches('/'));
+        let issue = format!(
+            "{}/repos/{repository}/issues/{number}",
+            api.as_str().trim_end_matches('/')
+        );
         let mut room = MAX_INPUT.as_u64();
         let (first, mut comments) = (get(&client, &issue, token, &mut room).await?, Vec::new());
         for page in 1..=MAX_PAGES {
@@ -58,7 +67,10 @@ impl IssueUrl {
             comments.extend(get::<Vec<Entry>>(&client, &url, token, &mut room).await?);
             if comments.len() < page * PAGE {
                 let url = Some(format!("https://{host}/{repository}/issues/{number}"));
-                return Ok(Thread { url, ..Thread::from_entries(first, comments) });
+                return Ok(Thread {
+                    url,
+                    ..Thread::from_entries(first, comments)
+                });
             }
         }
         Err(bad_input!(
@@ -74,18 +86,25 @@ async fn get<T: DeserializeOwned>(
     token: Option<&str>,
     room: &mut u64,
 ) -> Result<T> {
-    let request = client.get(url).header("Accept", "application/vnd.github+json");
-    let request = token.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth);
-    let mut response = request
-        .send()
-        .await
-        .with_context(|| format!("cannot reach {url}; you can save the issue's text and import that"))?;
+    let request = client
+        .get(url)
+        .header("Accept", "application/vnd.github+json");
+    let request = token
+        .into_iter()
+        .fold(request, reqwest::RequestBuilder::bearer_auth);
+    let mut response = request.send().await.with_context(|| {
+        format!("cannot reach {url}; you can save the issue's text and import that")
+    })?;
     match response.status() {
         StatusCode::OK => {}
         StatusCode::NOT_FOUND | StatusCode::GONE => {
-            return Err(bad_input!("{url}: there is no such issue, or it is private and needs GITHUB_TOKEN"));
+            return Err(bad_input!(
+                "{url}: there is no such issue, or it is private and needs GITHUB_TOKEN"
+            ));
         }
-        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) => {
+        status @ (StatusCode::UNAUTHORIZED
+        | StatusCode::FORBIDDEN
+        | StatusCode::TOO_MANY_REQUESTS) => {
             bail!("{url}: {status}; GitHub limits requests that have no valid GITHUB_TOKEN")
         }
         status => bail!("{url}: {status}"),
@@ -97,5 +116,6 @@ async fn get<T: DeserializeOwned>(
             .ok_or_else(|| bad_input!("the issue is larger than the limit of {MAX_INPUT}"))?;
         body.extend(chunk);
     }
-    serde_json::from_slice(&body).with_context(|| format!("{url} did not answer as GitHub's API does"))
+    serde_json::from_slice(&body)
+        .with_context(|| format!("{url} did not answer as GitHub's API does"))
 }

@@ -28,7 +28,11 @@ pub fn parse(text: &str) -> Result<Draft> {
 impl Thread {
     /// The scenario that the thread describes. `comment` is the post to believe first: 0 is the issue.
     pub fn draft(&self, comment: Option<usize>) -> Result<Draft> {
-        let mut posts = self.posts.iter().filter(|post| !post.is_by_bot()).collect_vec();
+        let mut posts = self
+            .posts
+            .iter()
+            .filter(|post| !post.is_by_bot())
+            .collect_vec();
         if let Some(number) = comment {
             let last = self.posts.len().saturating_sub(1);
             let chosen = self
@@ -39,7 +43,10 @@ impl Thread {
             posts.insert(0, chosen);
         }
         let mut draft = Draft::default();
-        if let Some(scenario) = pasted(&posts[..comment.map_or(posts.len(), |_| 1)], &mut draft.notes) {
+        if let Some(scenario) = pasted(
+            &posts[..comment.map_or(posts.len(), |_| 1)],
+            &mut draft.notes,
+        ) {
             return Ok(Draft { scenario, ..draft });
         }
         draft.scenario.title = self.title.clone();
@@ -61,19 +68,25 @@ impl Thread {
 
 /// The last scenario that someone pasted.
 fn pasted(posts: &[&Post], notes: &mut Vec<String>) -> Option<Scenario> {
-    let fences = posts
-        .iter()
-        .rev()
-        .flat_map(|post| post.fences().into_iter().rev().map(move |fence| (post, fence.text)));
+    let fences = posts.iter().rev().flat_map(|post| {
+        post.fences()
+            .into_iter()
+            .rev()
+            .map(move |fence| (post, fence.text))
+    });
     for (post, text) in fences.filter(|(_, text)| regex!(r"(?m)^files:").is_match(text)) {
         match Scenario::parse(&text, "the fence") {
             Ok(scenario) => {
-                notes.push(format!("This is the scenario that was pasted in {}.", post.place()));
+                notes.push(format!(
+                    "This is the scenario that was pasted in {}.",
+                    post.place()
+                ));
                 return Some(scenario);
             }
-            Err(error) => {
-                notes.push(format!("What looks like a scenario in {} does not load: {error}", post.place()))
-            }
+            Err(error) => notes.push(format!(
+                "What looks like a scenario in {} does not load: {error}",
+                post.place()
+            )),
         }
     }
     None

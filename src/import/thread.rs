@@ -77,7 +77,10 @@ impl Thread {
         if let Ok(json) = serde_json::from_str::<serde_json::Value>(text)
             && let Ok(issue @ Entry { body: Some(_), .. }) = Entry::deserialize(&json)
         {
-            return Self::from_entries(issue, Vec::deserialize(&json["comments"]).unwrap_or_default());
+            return Self::from_entries(
+                issue,
+                Vec::deserialize(&json["comments"]).unwrap_or_default(),
+            );
         }
         let text = clean(text);
         let (mut posts, mut fence) = (vec![(String::new(), Vec::new())], Fence::default());
@@ -87,18 +90,28 @@ impl Thread {
         let mut after_gap = true;
         for line in text.lines() {
             let outside = fence.step(line) == LineKind::Prose;
-            let by =
-                byline.captures(line.trim_end()).filter(|_| outside && (after_gap || !line.starts_with('[')));
+            let by = byline
+                .captures(line.trim_end())
+                .filter(|_| outside && (after_gap || !line.starts_with('[')));
             match by.and_then(|by| by.iter().skip(1).flatten().next()) {
                 Some(author) => posts.push((author.as_str().to_owned(), Vec::new())),
-                None => posts.last_mut().into_iter().for_each(|(_, lines)| lines.push(line)),
+                None => posts
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(_, lines)| lines.push(line)),
             }
             after_gap = line.trim().is_empty();
         }
-        let head = posts[0].1.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect_vec();
+        let head = posts[0]
+            .1
+            .iter()
+            .map(|line| line.trim())
+            .filter(|line| !line.is_empty())
+            .collect_vec();
         let is_title = |line: &&&str| {
             section_of(line).is_none()
-                && !regex!(r"^(?:```|~~~|[╷│$>]|Error:|(?:Terraform|OpenTofu) v[0-9])|[{:]$").is_match(line)
+                && !regex!(r"^(?:```|~~~|[╷│$>]|Error:|(?:Terraform|OpenTofu) v[0-9])|[{:]$")
+                    .is_match(line)
         };
         let title = head
             .first()
@@ -113,31 +126,57 @@ impl Thread {
         if posts.len() > 1 && head.len() <= 3 {
             posts.remove(0);
         }
-        let posts =
-            posts.into_iter().enumerate().map(|(number, (author, lines))| Post::new(number, author, &lines));
-        Self { title: title.map(tidy_title), url, posts: posts.collect() }
+        let posts = posts
+            .into_iter()
+            .enumerate()
+            .map(|(number, (author, lines))| Post::new(number, author, &lines));
+        Self {
+            title: title.map(tidy_title),
+            url,
+            posts: posts.collect(),
+        }
     }
 
     pub(super) fn from_entries(issue: Entry, comments: Vec<Entry>) -> Self {
         let title = issue.title.as_deref().map(tidy_title);
         let post = |(number, entry): (usize, Entry)| {
             let author = entry.user.map(|user| user.login).unwrap_or_default();
-            Post::new(number, author, &clean(&entry.body.unwrap_or_default()).lines().collect_vec())
+            Post::new(
+                number,
+                author,
+                &clean(&entry.body.unwrap_or_default()).lines().collect_vec(),
+            )
         };
-        Self { title, url: None, posts: [issue].into_iter().chain(comments).enumerate().map(post).collect() }
+        Self {
+            title,
+            url: None,
+            posts: [issue]
+                .into_iter()
+                .chain(comments)
+                .enumerate()
+                .map(post)
+                .collect(),
+        }
     }
 }
 
 fn tidy_title(title: &str) -> String {
-    shorten(&collapse(&regex!(r"(?i)^\s*\[bug\]:?| #[0-9]+$").replace_all(title, "")), 200)
+    shorten(
+        &collapse(&regex!(r"(?i)^\s*\[bug\]:?| #[0-9]+$").replace_all(title, "")),
+        200,
+    )
 }
 
 /// Without what an editor, a browser or a terminal added.
 fn clean(text: &str) -> String {
-    let text = regex!(r"\r\n?").replace_all(text, "\n").replace(['\u{a0}', '\u{202f}'], " ");
+    let text = regex!(r"\r\n?")
+        .replace_all(text, "\n")
+        .replace(['\u{a0}', '\u{202f}'], " ");
     let text = regex!(r"\x1b\[[0-9;]*m|[\x00\u{feff}\u{200b}]").replace_all(&text, "");
     // A terminal pads what is copied from it, and a heredoc's marker then no longer parses.
-    text.split('\n').map(|line| line.trim_end_matches([' ', '\t'])).join("\n")
+    text.split('\n')
+        .map(|line| line.trim_end_matches([' ', '\t']))
+        .join("\n")
 }
 
 /// The fence that is open, if any: its character and length.
@@ -154,7 +193,9 @@ impl Fence {
         match (self.0, rail) {
             (None, Some((mark, length))) if !line[length..].contains(mark) => self.0 = rail,
             (None, _) => return LineKind::Prose,
-            (Some(open), Some(own)) if open.0 == own.0 && own.1 >= open.1 && own.1 == line.len() => {
+            (Some(open), Some(own))
+                if open.0 == own.0 && own.1 >= open.1 && own.1 == line.len() =>
+            {
                 self.0 = None
             }
             (Some(_), _) => return LineKind::Fenced,
@@ -166,7 +207,11 @@ impl Fence {
 /// The section that `line` starts, if it is one of the templates' headings. Copied from the page, a
 /// heading has no mark, so only its words tell.
 fn section_of(line: &str) -> Option<Section> {
-    let words = line.trim().trim_matches(['#', '*', '_', ':', ' ', '?']).to_lowercase().replace("(s)", "s");
+    let words = line
+        .trim()
+        .trim_matches(['#', '*', '_', ':', ' ', '?'])
+        .to_lowercase()
+        .replace("(s)", "s");
     let headings = [
         (
             Section::Versions,
@@ -196,7 +241,10 @@ fn section_of(line: &str) -> Option<Section> {
                 r"^(?:(?:actual|current|observed)(?: behaviou?r| results?| output)?|what happened|(?:relevant )?(?:error|panic|crash)(?:/panic)? (?:output|messages?|logs?)(?: snippet)?)$"
             ),
         ),
-        (Section::Debug, regex!(r"^(?:debug (?:output|logs?|logging)(?:/panic output)?|logs?)$")),
+        (
+            Section::Debug,
+            regex!(r"^(?:debug (?:output|logs?|logging)(?:/panic output)?|logs?)$"),
+        ),
         (
             Section::Other,
             regex!(
@@ -228,8 +276,9 @@ impl Post {
                 if number > 0 && start.starts_with('>') {
                     continue;
                 }
-                text =
-                    regex!(r"</?(?:details|summary|pre|code|p|b)>|^> ?").replace_all(line, "").into_owned();
+                text = regex!(r"</?(?:details|summary|pre|code|p|b)>|^> ?")
+                    .replace_all(line, "")
+                    .into_owned();
                 // A single `#` more often starts a comment in code that has no fence.
                 let known = section_of(&text).filter(|_| {
                     !line.starts_with("  ") && !start.starts_with("# ")
@@ -237,34 +286,60 @@ impl Post {
                 });
                 if known.is_some() || line.starts_with("## ") || line.starts_with("### ") {
                     (section, kind) = (
-                        known.unwrap_or(if line.contains('.') { section } else { Section::Other }),
+                        known.unwrap_or(if line.contains('.') {
+                            section
+                        } else {
+                            Section::Other
+                        }),
                         LineKind::Heading,
                     );
                 }
             }
-            lines.push(Line { text, section, kind });
+            lines.push(Line {
+                text,
+                section,
+                kind,
+            });
         }
-        Self { number, author, lines }
+        Self {
+            number,
+            author,
+            lines,
+        }
     }
 
     pub fn is_by_bot(&self) -> bool {
-        self.number > 0 && ["[bot]", " bot", "github-actions"].iter().any(|end| self.author.ends_with(end))
+        self.number > 0
+            && ["[bot]", " bot", "github-actions"]
+                .iter()
+                .any(|end| self.author.ends_with(end))
     }
 
     /// "the issue", or "comment 3".
     pub fn place(&self) -> String {
-        if self.number == 0 { "the issue".to_owned() } else { format!("comment {}", self.number) }
+        if self.number == 0 {
+            "the issue".to_owned()
+        } else {
+            format!("comment {}", self.number)
+        }
     }
 
     /// The lines of some sections, or of all if `sections` is empty.
     pub fn text(&self, sections: &[Section]) -> String {
-        let own = self.lines.iter().filter(|line| sections.is_empty() || sections.contains(&line.section));
+        let own = self
+            .lines
+            .iter()
+            .filter(|line| sections.is_empty() || sections.contains(&line.section));
         own.map(|line| &line.text).join("\n")
     }
 
     /// The last line with words in it before line `at`.
     pub fn label(&self, at: usize) -> String {
-        let before = self.lines[..at].iter().rev().take(4).find(|line| !line.text.trim().is_empty());
+        let before = self.lines[..at]
+            .iter()
+            .rev()
+            .take(4)
+            .find(|line| !line.text.trim().is_empty());
         before.map(|line| line.text.clone()).unwrap_or_default()
     }
 
@@ -277,7 +352,9 @@ impl Post {
                 let margin = &rail[..rail.len() - rail.trim_start().len()];
                 let text = lines
                     .iter()
-                    .map(|line| format!("{}\n", line.text.strip_prefix(margin).unwrap_or(&line.text)))
+                    .map(|line| {
+                        format!("{}\n", line.text.strip_prefix(margin).unwrap_or(&line.text))
+                    })
                     .join("");
                 fences.push(Snippet {
                     label: format!("{} {}", self.label(at - 1), rail.trim()),

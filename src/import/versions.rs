@@ -33,7 +33,11 @@ impl Stated {
         stated.core = core_banner(&own);
         stated.listed(&own);
         let mut heading = String::new();
-        for line in post.lines.iter().filter(|line| line.section == Section::Versions) {
+        for line in post
+            .lines
+            .iter()
+            .filter(|line| line.section == Section::Versions)
+        {
             match line.kind {
                 LineKind::Heading => heading = line.text.to_lowercase(),
                 _ if stated.sentence(&line.text) || line.text.contains("provider") => {}
@@ -61,8 +65,12 @@ impl Stated {
     }
 
     fn provider(&mut self, name: &str, version: Option<Version>) {
-        let name = name.parse::<ProviderId>().map_or(name.to_lowercase(), |id| id.to_string());
-        version.into_iter().for_each(|version| _ = self.providers.entry(name.clone()).or_insert(version));
+        let name = name
+            .parse::<ProviderId>()
+            .map_or(name.to_lowercase(), |id| id.to_string());
+        version
+            .into_iter()
+            .for_each(|version| _ = self.providers.entry(name.clone()).or_insert(version));
     }
 
     /// "Terraform version: 1.5.7", "aws provider 5.1.0", "hashicorp/tls v4.2.0". Says whether there was any.
@@ -72,11 +80,16 @@ impl Stated {
         );
         let mut any = false;
         for found in statement.captures_iter(line) {
-            let (version, part) = (found[6].parse().ok(), |index| found.get(index).map(|part| part.as_str()));
+            let (version, part) = (found[6].parse().ok(), |index| {
+                found.get(index).map(|part| part.as_str())
+            });
             any = true;
             match part(1).or(part(5).filter(|image| *image == "hashicorp/terraform")) {
                 Some(core) => {
-                    self.core = self.core.take().or(version.map(|version| (product(core), version)))
+                    self.core = self
+                        .core
+                        .take()
+                        .or(version.map(|version| (product(core), version)))
                 }
                 None => {
                     let name = part(2).or(part(4)).or(part(5)).unwrap_or_default();
@@ -91,8 +104,11 @@ impl Stated {
 
     /// A version with nothing but its heading, or a word before it, to say what it is of.
     fn bare(&mut self, heading: &str, line: &str) {
-        let Some(version) = first_version(line) else { return };
-        let of_core = regex!(r"(?:terraform|tofu)(?: core| cli)?(?: version| and| &|,)").is_match(heading);
+        let Some(version) = first_version(line) else {
+            return;
+        };
+        let of_core =
+            regex!(r"(?:terraform|tofu)(?: core| cli)?(?: version| and| &|,)").is_match(heading);
         match regex!(r"(?:([\w-]+) )?provider").captures(heading) {
             _ if let Some(label) = regex!(r"^\W*([A-Za-z][\w-]+)[:*= ]+v?[0-9]")
                 .captures(line)
@@ -102,8 +118,10 @@ impl Stated {
             }
             _ if of_core && self.core.is_none() => self.core = Some((product(heading), version)),
             Some(name) => {
-                let name =
-                    name.get(1).map(|name| name.as_str()).filter(|name| !["terraform", "and"].contains(name));
+                let name = name
+                    .get(1)
+                    .map(|name| name.as_str())
+                    .filter(|name| !["terraform", "and"].contains(name));
                 self.provider(name.unwrap_or_default(), Some(version));
             }
             None => {}
@@ -111,13 +129,15 @@ impl Stated {
     }
 
     fn of_provider(&self, id: &ProviderId, is_only: bool) -> Option<(ProviderId, Version)> {
-        let mut addressed = self
+        let mut addressed = self.providers.iter().filter_map(|(name, version)| {
+            Some((name.parse::<ProviderId>().ok()?, version.clone()))
+        });
+        let same = addressed
+            .find(|(own, _)| own.name == id.name && (own == id || &*id.namespace == "hashicorp"));
+        let named = self
             .providers
-            .iter()
-            .filter_map(|(name, version)| Some((name.parse::<ProviderId>().ok()?, version.clone())));
-        let same =
-            addressed.find(|(own, _)| own.name == id.name && (own == id || &*id.namespace == "hashicorp"));
-        let named = self.providers.get(&*id.name).or(self.providers.get("").filter(|_| is_only));
+            .get(&*id.name)
+            .or(self.providers.get("").filter(|_| is_only));
         same.or(named.map(|version| (id.clone(), version.clone())))
     }
 }
@@ -127,7 +147,9 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     image(posts, draft);
     match stated.iter().find_map(|own| own.core.clone()) {
         Some((product, version)) => draft.run_with(Component::Core(product), version),
-        None => draft.notes.push("Not found: the version of Terraform or OpenTofu.".to_owned()),
+        None => draft
+            .notes
+            .push("Not found: the version of Terraform or OpenTofu.".to_owned()),
     }
     let listed = stated
         .iter()
@@ -141,7 +163,10 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     }
     let mut sourced = Vec::new();
     for id in used.iter().take(50) {
-        match stated.iter().find_map(|own| own.of_provider(id, used.len() == 1)) {
+        match stated
+            .iter()
+            .find_map(|own| own.of_provider(id, used.len() == 1))
+        {
             Some((own, version)) => {
                 sourced.extend((own != *id).then(|| own.clone()));
                 draft.run_with(Component::Provider(own), version);
@@ -151,12 +176,23 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     }
     let unused = listed
         .iter()
-        .filter(|(name, _)| !used.iter().any(|id| name.ends_with(&format!("/{}", id.name))))
+        .filter(|(name, _)| {
+            !used
+                .iter()
+                .any(|id| name.ends_with(&format!("/{}", id.name)))
+        })
         .take(20)
         .collect_vec();
     if !unused.is_empty() {
-        let unused = list(unused.iter().map(|(name, version)| format!("{name} {version}")), "and");
-        draft.notes.push(format!("Listed, and not needed by this configuration: {unused}."));
+        let unused = list(
+            unused
+                .iter()
+                .map(|(name, version)| format!("{name} {version}")),
+            "and",
+        );
+        draft.notes.push(format!(
+            "Listed, and not needed by this configuration: {unused}."
+        ));
     }
     declare(&sourced, draft);
 }
@@ -168,12 +204,23 @@ fn declare(providers: &[ProviderId], draft: &mut Draft) {
     }
     let files = &mut draft.scenario.files;
     // A module can have one such block, and any number that override it.
-    let has_block = files.texts().any(|(_, text)| text.contains("required_providers"));
-    let name = if has_block { "provider_sources_override.tf" } else { "provider_sources.tf" };
-    let entries = providers.iter().map(|id| format!("    {} = {{ source = \"{id}\" }}\n", id.name)).join("");
+    let has_block = files
+        .texts()
+        .any(|(_, text)| text.contains("required_providers"));
+    let name = if has_block {
+        "provider_sources_override.tf"
+    } else {
+        "provider_sources.tf"
+    };
+    let entries = providers
+        .iter()
+        .map(|id| format!("    {} = {{ source = \"{id}\" }}\n", id.name))
+        .join("");
     files.0.insert(
         name.parse().expect("a valid path"),
-        File::plain(format!("terraform {{\n  required_providers {{\n{entries}  }}\n}}\n")),
+        File::plain(format!(
+            "terraform {{\n  required_providers {{\n{entries}  }}\n}}\n"
+        )),
     );
     draft.notes.push(format!(
         "Added {name}, since the configuration does not say where {} comes from.",
@@ -193,22 +240,40 @@ fn image(posts: &[&Post], draft: &mut Draft) {
     let own = posts
         .first()
         .map(|post| {
-            post.lines.iter().filter(|line| !line.text.contains(['=', '{'])).map(|line| &line.text).join("\n")
+            post.lines
+                .iter()
+                .filter(|line| !line.text.contains(['=', '{']))
+                .map(|line| &line.text)
+                .join("\n")
         })
         .unwrap_or_default();
-    let bases = texts.iter().filter_map(|text| Some((base.captures(text)?, text))).collect_vec();
+    let bases = texts
+        .iter()
+        .filter_map(|text| Some((base.captures(text)?, text)))
+        .collect_vec();
     let name = |found: &regex::Captures| {
-        found.get(1).or(found.get(3)).map_or("", |name| name.as_str()).to_lowercase()
+        found
+            .get(1)
+            .or(found.get(3))
+            .map_or("", |name| name.as_str())
+            .to_lowercase()
     };
     let mentioned = mention.captures(&own);
     let built = bases.iter().find(|(found, text)| {
-        **text == texts[0] || mentioned.as_ref().is_none_or(|own| name(own) == name(found))
+        **text == texts[0]
+            || mentioned
+                .as_ref()
+                .is_none_or(|own| name(own) == name(found))
     });
     let Some(found) = built.map(|(found, _)| found).or(mentioned.as_ref()) else {
-        return draft.notes.push("Not found: an image. The default one will run.".to_owned());
+        return draft
+            .notes
+            .push("Not found: an image. The default one will run.".to_owned());
     };
     let tag = found.get(2).map(|tag| tag.as_str());
-    let compat = if built.is_some_and(|(_, text)| regex!(r"RUN .*(?:libc6-compat|gcompat)").is_match(text)) {
+    let compat = if built
+        .is_some_and(|(_, text)| regex!(r"RUN .*(?:libc6-compat|gcompat)").is_match(text))
+    {
         "-compat"
     } else {
         ""
@@ -216,7 +281,10 @@ fn image(posts: &[&Post], draft: &mut Draft) {
     match &*name(found) {
         "alpine" => draft.run_on(&format!("alpine{compat}"), tag),
         // Its images are tagged 22.04, whatever the point release.
-        "ubuntu" => draft.run_on("ubuntu", tag.map(|tag| tag.split('.').take(2).join(".")).as_deref()),
+        "ubuntu" => draft.run_on(
+            "ubuntu",
+            tag.map(|tag| tag.split('.').take(2).join(".")).as_deref(),
+        ),
         "debian" => draft.run_on("ubuntu", None),
         _ => draft.run_on(&format!("terraform{compat}"), None),
     }

@@ -28,8 +28,13 @@ pub struct PlannedStep {
 impl PlannedStep {
     /// The core, then each provider.
     pub fn programs(&self) -> impl Iterator<Item = (Component, &Revision)> {
-        let providers = self.providers.iter().map(|(id, at)| (Component::Provider(id.clone()), at));
-        [(Component::Core(self.core.0), &self.core.1)].into_iter().chain(providers)
+        let providers = self
+            .providers
+            .iter()
+            .map(|(id, at)| (Component::Provider(id.clone()), at));
+        [(Component::Core(self.core.0), &self.core.1)]
+            .into_iter()
+            .chain(providers)
     }
 }
 
@@ -40,14 +45,20 @@ impl Cell {
 
     /// The neighbouring cell with `axis` at `value`.
     pub fn at(&self, axis: &Axis, value: Value) -> Self {
-        Self { file: self.file.clone(), axes: self.axes.with(axis, value) }
+        Self {
+            file: self.file.clone(),
+            axes: self.axes.with(axis, value),
+        }
     }
 
     /// The same coordinates in an edited copy of the scenario.
     pub fn edited(&self, edit: impl FnOnce(&mut Scenario)) -> Self {
         let mut scenario = self.scenario().clone();
         edit(&mut scenario);
-        Self { file: Arc::new(self.file.with(scenario)), axes: self.axes.clone() }
+        Self {
+            file: Arc::new(self.file.with(scenario)),
+            axes: self.axes.clone(),
+        }
     }
 
     pub fn steps(&self, profile: Profile) -> Vec<PlannedStep> {
@@ -56,11 +67,18 @@ impl Cell {
         let plan = |(index, (step, id)): (usize, (&Step, StepId))| {
             let axes = self.axes_in(step, &id);
             let mut files = scenario.files_of(variant);
-            let overlays = scenario.by_version.iter().filter(|overlay| overlay.when.fits(&axes, profile));
+            let overlays = scenario
+                .by_version
+                .iter()
+                .filter(|overlay| overlay.when.fits(&axes, profile));
             overlays.for_each(|overlay| files.apply(&overlay.files));
-            steps[..=index].iter().for_each(|earlier| files.apply(&earlier.files));
+            steps[..=index]
+                .iter()
+                .for_each(|earlier| files.apply(&earlier.files));
             let providers = axes.iter().filter_map(|(axis, value)| match axis {
-                Axis::Version(Component::Provider(id)) => Some((id.clone(), value.revision()?.clone())),
+                Axis::Version(Component::Provider(id)) => {
+                    Some((id.clone(), value.revision()?.clone()))
+                }
                 _ => None,
             });
             let (product, revision) = axes.core().expect("expansion gives every cell a core");
@@ -70,21 +88,37 @@ impl Cell {
                 core: (product, revision.clone()),
                 providers: providers.collect(),
                 files,
-                env: scenario.env_of(variant).into_iter().chain(step.env.clone()).collect(),
+                env: scenario
+                    .env_of(variant)
+                    .into_iter()
+                    .chain(step.env.clone())
+                    .collect(),
             }
         };
-        steps.iter().zip(step_ids(&steps)).enumerate().map(plan).collect()
+        steps
+            .iter()
+            .zip(step_ids(&steps))
+            .enumerate()
+            .map(plan)
+            .collect()
     }
 
     /// The coordinates during one step: a per-step axis wins over `with`, and that over the cell.
     fn axes_in(&self, step: &Step, id: &StepId) -> Axes {
-        let with = step.with.0.iter().filter_map(|(axis, one)| Some((axis.clone(), one.single()?)));
+        let with = step
+            .with
+            .0
+            .iter()
+            .filter_map(|(axis, one)| Some((axis.clone(), one.single()?)));
         let per_step = self.axes.iter().filter_map(|(axis, value)| match axis {
             Axis::StepVersion(component, step) if step == id => {
                 Some((Axis::Version(component.clone()), value))
             }
             _ => None,
         });
-        with.chain(per_step).fold(self.axes.clone(), |axes, (axis, value)| axes.with(&axis, value.clone()))
+        with.chain(per_step)
+            .fold(self.axes.clone(), |axes, (axis, value)| {
+                axes.with(&axis, value.clone())
+            })
     }
 }

@@ -11,7 +11,8 @@ use itertools::Itertools;
 
 use super::{Cell, Project};
 use crate::axis::{
-    Axes, Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection, Selections, Value,
+    Axes, Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection,
+    Selections, Value,
 };
 use crate::configuration::{Requirements, join};
 use crate::error::bad_input;
@@ -28,11 +29,20 @@ pub trait Versions: Sync {
     fn profile(&self) -> Profile;
 
     /// The builds that `pick` selects, oldest first; never none. `core` says whose registry to ask.
-    async fn select(&self, component: &Component, core: Product, pick: &Pick) -> Result<Vec<Revision>>;
+    async fn select(
+        &self,
+        component: &Component,
+        core: Product,
+        pick: &Pick,
+    ) -> Result<Vec<Revision>>;
 
     /// The newest release that `constraint` allows.
-    async fn newest(&self, component: &Component, core: Product, constraint: &Constraint)
-    -> Result<Revision>;
+    async fn newest(
+        &self,
+        component: &Component,
+        core: Product,
+        constraint: &Constraint,
+    ) -> Result<Revision>;
 
     /// Each image, with the core that it brings itself, if any.
     fn images(&self) -> Vec<(Name, Option<Product>)>;
@@ -72,18 +82,29 @@ pub async fn expand(
     let resolved = selections.0.iter().map(async |(axis, selection)| {
         let values = match axis.component() {
             Some(component) => {
-                let picked = selection.0.iter().map(|pick| versions.select(component, product, pick));
+                let picked = selection
+                    .0
+                    .iter()
+                    .map(|pick| versions.select(component, product, pick));
                 let mut builds = try_join_all(picked).await?.concat();
                 // Releases go in order, before builds from source, which keep theirs.
                 builds.sort_by_key(|build| (build.release().is_none(), build.release().cloned()));
                 builds.into_iter().unique().map(Value::Revision).collect()
             }
             None if *axis == Axis::Image => names(&file.path, axis, selection, &images)?,
-            None => names(&file.path, axis, selection, &scenario.variants.keys().collect_vec())?,
+            None => names(
+                &file.path,
+                axis,
+                selection,
+                &scenario.variants.keys().collect_vec(),
+            )?,
         };
         anyhow::Ok((axis.clone(), values))
     });
-    let values: BTreeMap<_, _> = try_join_all(resolved.collect_vec()).await?.into_iter().collect();
+    let values: BTreeMap<_, _> = try_join_all(resolved.collect_vec())
+        .await?
+        .into_iter()
+        .collect();
 
     let mut implied = BTreeMap::new();
     for variant in scenario.variant_names() {
@@ -92,7 +113,15 @@ pub async fn expand(
     }
     let exclude = [&project.settings.exclude[..], &scenario.exclude].concat();
     let profile = versions.profile();
-    Ok(Matrix { file: file.clone(), selections, values, implied, exclude, own_cores, profile })
+    Ok(Matrix {
+        file: file.clone(),
+        selections,
+        values,
+        implied,
+        exclude,
+        own_cores,
+        profile,
+    })
 }
 
 fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> Selections {
@@ -101,7 +130,10 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
     let mut all = Selections([(Axis::Image, Selection(vec![image]))].into());
     all.overlay(&scenario.reported);
     if !scenario.variants.is_empty() {
-        all.0.insert(Axis::Variant, Selection(scenario.variants.keys().map(name).collect()));
+        all.0.insert(
+            Axis::Variant,
+            Selection(scenario.variants.keys().map(name).collect()),
+        );
     }
     // The project and the command line speak to many scenarios. Each takes the axes that it has.
     let mut providers = None;
@@ -109,9 +141,9 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
         let mut kept = general.clone();
         kept.0.retain(|axis, _| match axis {
             _ if scenario.matrix.get(axis).is_some() => true,
-            Axis::Version(Component::Provider(id)) => {
-                providers.get_or_insert_with(|| all_providers(scenario)).contains(id)
-            }
+            Axis::Version(Component::Provider(id)) => providers
+                .get_or_insert_with(|| all_providers(scenario))
+                .contains(id),
             Axis::StepVersion(_, id) => scenario
                 .variant_names()
                 .into_iter()
@@ -129,7 +161,10 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
 }
 
 fn all_providers(scenario: &Scenario) -> Vec<crate::axis::ProviderId> {
-    let steps = scenario.variant_names().into_iter().flat_map(|name| requirements(scenario, name));
+    let steps = scenario
+        .variant_names()
+        .into_iter()
+        .flat_map(|name| requirements(scenario, name));
     steps.flat_map(|required| required.providers).collect()
 }
 
@@ -144,18 +179,25 @@ fn requirements(scenario: &Scenario, variant: Option<&Name>) -> Vec<Requirements
     };
     let roots: Option<Vec<_>> = scenario.steps_of(variant).iter().map(root).collect();
     for step in scenario.steps_of(variant) {
-        let required = all.last().filter(|_| step.files.is_empty()).cloned().unwrap_or_else(|| {
-            files.apply(&step.files);
-            let mut required = roots
-                .as_ref()
-                .map_or_else(|| Requirements::of(&files), |roots| Requirements::when_run_in(&files, roots));
-            for overlay in &scenario.by_version {
-                let mut files = files.clone();
-                files.apply(&overlay.files);
-                required.providers.extend(Requirements::of(&files).providers);
-            }
-            required
-        });
+        let required = all
+            .last()
+            .filter(|_| step.files.is_empty())
+            .cloned()
+            .unwrap_or_else(|| {
+                files.apply(&step.files);
+                let mut required = roots.as_ref().map_or_else(
+                    || Requirements::of(&files),
+                    |roots| Requirements::when_run_in(&files, roots),
+                );
+                for overlay in &scenario.by_version {
+                    let mut files = files.clone();
+                    files.apply(&overlay.files);
+                    required
+                        .providers
+                        .extend(Requirements::of(&files).providers);
+                }
+                required
+            });
         all.push(required);
     }
     all
@@ -166,23 +208,51 @@ fn requirements(scenario: &Scenario, variant: Option<&Name>) -> Vec<Requirements
 fn check_conditions(file: &ScenarioFile, project: &Project, images: &[&Name]) -> Result<()> {
     let of_images = |condition: &Selections| condition.get(&Axis::Image).cloned();
     for selection in project.settings.exclude.iter().filter_map(of_images) {
-        names(project.file.as_ref().unwrap_or(&file.path), &Axis::Image, &selection, images)?;
+        names(
+            project.file.as_ref().unwrap_or(&file.path),
+            &Axis::Image,
+            &selection,
+            images,
+        )?;
     }
-    let letters = |name: String| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
-    let is_near =
-        |pick: &Pick| images.iter().any(|own| letters(own.to_string()) == letters(pick.to_string()));
+    let letters = |name: String| {
+        name.to_lowercase()
+            .replace(|letter: char| !letter.is_alphanumeric(), "")
+    };
+    let is_near = |pick: &Pick| {
+        images
+            .iter()
+            .any(|own| letters(own.to_string()) == letters(pick.to_string()))
+    };
     let scenario = &file.scenario;
-    let conditions = scenario.exclude.iter().chain(scenario.by_version.iter().map(|overlay| &overlay.when));
-    let near = conditions.filter_map(of_images).flat_map(|selection| selection.0).filter(is_near);
+    let conditions = scenario
+        .exclude
+        .iter()
+        .chain(scenario.by_version.iter().map(|overlay| &overlay.when));
+    let near = conditions
+        .filter_map(of_images)
+        .flat_map(|selection| selection.0)
+        .filter(is_near);
     names(&file.path, &Axis::Image, &Selection(near.collect()), images).map(drop)
 }
 
 fn names(file: &Path, axis: &Axis, selection: &Selection, known: &[&Name]) -> Result<Vec<Value>> {
     let value = |pick: &Pick| match pick {
-        Pick::Exact(value) if value.name().is_some_and(|name| known.contains(&name)) => Ok(value.clone()),
-        _ => Err(bad_input!("{}: there is no {axis} `{pick}`; use {}", file.display(), list(known, "or"))),
+        Pick::Exact(value) if value.name().is_some_and(|name| known.contains(&name)) => {
+            Ok(value.clone())
+        }
+        _ => Err(bad_input!(
+            "{}: there is no {axis} `{pick}`; use {}",
+            file.display(),
+            list(known, "or")
+        )),
     };
-    selection.0.iter().unique_by(ToString::to_string).map(value).collect()
+    selection
+        .0
+        .iter()
+        .unique_by(ToString::to_string)
+        .map(value)
+        .collect()
 }
 
 /// Versions for what has no axis: the locked one, else the newest that the configuration allows.
@@ -196,7 +266,10 @@ async fn implied_versions(
     versions: &dyn Versions,
 ) -> Result<Axes> {
     let steps = scenario.steps_of(variant);
-    let planned = steps.iter().zip(step_ids(&steps)).zip(requirements(scenario, variant));
+    let planned = steps
+        .iter()
+        .zip(step_ids(&steps))
+        .zip(requirements(scenario, variant));
     let mut axes = Axes::default();
     for ((step, id), required) in planned.rev() {
         let providers = required.providers.iter().cloned().map(Component::Provider);
@@ -209,7 +282,9 @@ async fn implied_versions(
             }
             let constraint = required.constraint(&component);
             let locked = match &component {
-                Component::Provider(id) => required.locked.get(id).filter(|at| constraint.selects(at)),
+                Component::Provider(id) => {
+                    required.locked.get(id).filter(|at| constraint.selects(at))
+                }
                 Component::Core(_) => None,
             };
             let value = match locked {
@@ -222,11 +297,19 @@ async fn implied_versions(
                 Some(_) => axes = axes.with(&Axis::StepVersion(component, id.clone()), value),
             }
         }
-        for (axis, selection) in step.with.0.iter().filter(|(_, with)| with.single().is_none()) {
+        for (axis, selection) in step
+            .with
+            .0
+            .iter()
+            .filter(|(_, with)| with.single().is_none())
+        {
             if let (Some(component), Some(pick)) = (axis.component(), selection.0.first())
                 && let Some(newest) = versions.select(component, product, pick).await?.pop()
             {
-                axes = axes.with(&Axis::StepVersion(component.clone(), id.clone()), Value::Revision(newest));
+                axes = axes.with(
+                    &Axis::StepVersion(component.clone(), id.clone()),
+                    Value::Revision(newest),
+                );
             }
         }
     }
@@ -237,10 +320,15 @@ impl Matrix {
     /// Every cell, with the image varying slowest, so that a worker serves many in a row.
     pub fn cells(&self) -> Result<Vec<Cell>> {
         let dimensions = self.dimensions();
-        let count = dimensions.iter().map(Vec::len).fold(1, usize::saturating_mul);
+        let count = dimensions
+            .iter()
+            .map(Vec::len)
+            .fold(1, usize::saturating_mul);
         let path = self.file.path.display();
         if count > MAX_CELLS {
-            return Err(bad_input!("{path}: {count} cells are more than the limit of {MAX_CELLS}"));
+            return Err(bad_input!(
+                "{path}: {count} cells are more than the limit of {MAX_CELLS}"
+            ));
         }
         let cells = dimensions
             .iter()
@@ -259,25 +347,45 @@ impl Matrix {
 
     /// The cell at `axes`, completed with the versions of what has no axis.
     pub fn cell(&self, axes: Axes) -> Cell {
-        let axes = self.implied.get(&axes.variant().cloned()).into_iter().fold(axes, Axes::or);
-        Cell { file: self.file.clone(), axes }
+        let axes = self
+            .implied
+            .get(&axes.variant().cloned())
+            .into_iter()
+            .fold(axes, Axes::or);
+        Cell {
+            file: self.file.clone(),
+            axes,
+        }
     }
 
     /// Whether there is a cell at `axes`.
     pub fn includes(&self, axes: &Axes) -> bool {
-        let own = self.own_cores.iter().find(|(name, _)| Some(name) == axes.image());
+        let own = self
+            .own_cores
+            .iter()
+            .find(|(name, _)| Some(name) == axes.image());
         let runs_core = own.and_then(|(_, core)| *core).is_none_or(|own| {
-            axes.core().is_some_and(|(product, build)| product == own && build.release().is_some())
+            axes.core()
+                .is_some_and(|(product, build)| product == own && build.release().is_some())
         });
-        runs_core && !self.exclude.iter().any(|condition| condition.fits(axes, self.profile))
+        runs_core
+            && !self
+                .exclude
+                .iter()
+                .any(|condition| condition.fits(axes, self.profile))
     }
 
     /// The axes as lists of positions, the two core lines joined into one.
     fn dimensions(&self) -> Vec<Vec<Arc<(Axis, Value)>>> {
-        let positions =
-            self.values.iter().flat_map(|(axis, values)| values.iter().map(move |value| (axis, value)));
+        let positions = self
+            .values
+            .iter()
+            .flat_map(|(axis, values)| values.iter().map(move |value| (axis, value)));
         let grouped = positions.chunk_by(|(axis, _)| (!axis.is_core()).then_some(*axis));
         let shared = |(axis, value): (&Axis, &Value)| Arc::new((axis.clone(), value.clone()));
-        grouped.into_iter().map(|(_, positions)| positions.map(shared).collect()).collect()
+        grouped
+            .into_iter()
+            .map(|(_, positions)| positions.map(shared).collect())
+            .collect()
     }
 }

@@ -73,19 +73,30 @@ pub struct HostGrant {
 impl HostGrant {
     /// Whether its bytes are relayed unread.
     pub fn is_raw(&self) -> bool {
-        self.target.as_ref().is_some_and(|url| url.scheme() == "tcp")
+        self.target
+            .as_ref()
+            .is_some_and(|url| url.scheme() == "tcp")
     }
 
     /// The part of this that `need` asks for.
     fn narrowed(&self, need: &Endpoint) -> Option<Self> {
-        let endpoint = Endpoint { host: need.host.clone(), port: need.port.or(self.endpoint.port) };
-        self.meets(need).then(|| Self { endpoint, ..self.clone() })
+        let endpoint = Endpoint {
+            host: need.host.clone(),
+            port: need.port.or(self.endpoint.port),
+        };
+        self.meets(need).then(|| Self {
+            endpoint,
+            ..self.clone()
+        })
     }
 
     /// With no port, a need is met by either of the web's.
     fn meets(&self, need: &Endpoint) -> bool {
         self.endpoint.host.covers(need.host.as_str())
-            && need.ports().iter().any(|port| self.endpoint.ports().contains(port))
+            && need
+                .ports()
+                .iter()
+                .any(|port| self.endpoint.ports().contains(port))
     }
 }
 
@@ -93,9 +104,15 @@ impl FromStr for HostGrant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, target) = text.split_once('=').map_or((text, None), |(name, url)| (name, Some(url)));
+        let (name, target) = text
+            .split_once('=')
+            .map_or((text, None), |(name, url)| (name, Some(url)));
         let endpoint: Endpoint = name.parse()?;
-        if endpoint.host.address().is_some_and(|address| !address.is_loopback()) {
+        if endpoint
+            .host
+            .address()
+            .is_some_and(|address| !address.is_loopback())
+        {
             return Err(format!(
                 "a cell has no route to {name}; give it a name, as in api.test=https://{name}"
             ));
@@ -125,7 +142,9 @@ impl FromStr for HostGrant {
 impl fmt::Display for HostGrant {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.endpoint)?;
-        self.target.as_ref().map_or(Ok(()), |target| write!(f, "={target}"))
+        self.target
+            .as_ref()
+            .map_or(Ok(()), |target| write!(f, "={target}"))
     }
 }
 
@@ -134,20 +153,29 @@ as_text!(HostGrant);
 impl Grants {
     /// These, with those of the project that `file` is entitled to.
     pub fn for_scenario(&self, file: &ScenarioFile, project: &Project) -> Self {
-        let (mut grants, standing, needs) = (self.clone(), &project.settings.grants, &file.scenario.needs);
+        let (mut grants, standing, needs) =
+            (self.clone(), &project.settings.grants, &file.scenario.needs);
         let asks = !crate::yaml::is_default(needs) || !file.scenario.services.is_empty();
         if standing.write && project.has_scenario(&file.path) {
             grants.allow_write = true;
         }
         if asks && project.has_scenario(&file.path) {
             // Where two cover a name, the narrower decides where it leads.
-            let hosts = standing.hosts.iter().sorted_by_key(|grant| grant.endpoint.host.breadth());
-            let hosts =
-                hosts.cartesian_product(&needs.hosts).filter_map(|(grant, need)| grant.narrowed(need));
+            let hosts = standing
+                .hosts
+                .iter()
+                .sorted_by_key(|grant| grant.endpoint.host.breadth());
+            let hosts = hosts
+                .cartesian_product(&needs.hosts)
+                .filter_map(|(grant, need)| grant.narrowed(need));
             grants.allow_host.extend(hosts);
-            grants.allow_service.extend(standing.services.iter().cloned());
-            let variables =
-                self.pass_env.iter().chain(standing.env.iter().filter(|name| needs.env.contains(name)));
+            grants
+                .allow_service
+                .extend(standing.services.iter().cloned());
+            let variables = self
+                .pass_env
+                .iter()
+                .chain(standing.env.iter().filter(|name| needs.env.contains(name)));
             grants.pass_env = variables.unique().cloned().collect();
         }
         grants
@@ -166,18 +194,43 @@ impl Grants {
 
     /// The flags that grant the same hosts, services and variables.
     pub fn flags(&self) -> Vec<String> {
-        let hosts = self.allow_host.iter().map(|host| format!("--allow-host={host}"));
-        let services = self.allow_service.iter().map(|image| format!("--allow-service={image}"));
-        hosts.chain(services).chain(self.pass_env.iter().map(|name| format!("--pass-env={name}"))).collect()
+        let hosts = self
+            .allow_host
+            .iter()
+            .map(|host| format!("--allow-host={host}"));
+        let services = self
+            .allow_service
+            .iter()
+            .map(|image| format!("--allow-service={image}"));
+        hosts
+            .chain(services)
+            .chain(
+                self.pass_env
+                    .iter()
+                    .map(|name| format!("--pass-env={name}")),
+            )
+            .collect()
     }
 
     /// Fails, naming the flags, unless `scenario` has all that it asks for.
     pub fn check(&self, scenario: &Scenario) -> Result<()> {
-        let hosts =
-            scenario.needs.hosts.iter().filter(|need| !self.allow_host.iter().any(|own| own.meets(need)));
-        let env = scenario.needs.env.iter().filter(|name| !self.pass_env.contains(name));
-        let images = scenario.services.values().map(|service| &service.image).unique();
-        let images = images.filter(|image| !self.allow_service.iter().any(|own| allows(own, image)));
+        let hosts = scenario
+            .needs
+            .hosts
+            .iter()
+            .filter(|need| !self.allow_host.iter().any(|own| own.meets(need)));
+        let env = scenario
+            .needs
+            .env
+            .iter()
+            .filter(|name| !self.pass_env.contains(name));
+        let images = scenario
+            .services
+            .values()
+            .map(|service| &service.image)
+            .unique();
+        let images =
+            images.filter(|image| !self.allow_service.iter().any(|own| allows(own, image)));
         let flags = hosts
             .map(|host| ["--allow-host".to_owned(), host.to_string()])
             .chain(env.map(|name| ["--pass-env".to_owned(), name.to_string()]))
@@ -195,8 +248,14 @@ impl Grants {
 fn allows(grant: &ImageName, image: &ImageName) -> bool {
     // What follows has to be a tag or a digest: in `grant:5000/other` it would be a registry's port.
     let rest = image.as_str().strip_prefix(grant.as_str());
-    let open = !grant.as_str().rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
-    rest.is_some_and(|rest| rest.is_empty() || (open && rest.starts_with([':', '@']) && !rest.contains('/')))
+    let open = !grant
+        .as_str()
+        .rsplit('/')
+        .next()
+        .is_some_and(|name| name.contains([':', '@']));
+    rest.is_some_and(|rest| {
+        rest.is_empty() || (open && rest.starts_with([':', '@']) && !rest.contains('/'))
+    })
 }
 
 #[cfg(test)]
@@ -217,7 +276,10 @@ mod tests {
         #[case] image: &str,
         #[case] want: bool,
     ) {
-        assert_eq!(allows(&grant.parse().unwrap(), &image.parse().unwrap()), want);
+        assert_eq!(
+            allows(&grant.parse().unwrap(), &image.parse().unwrap()),
+            want
+        );
     }
 
     #[rstest]
@@ -229,7 +291,17 @@ mod tests {
     #[case("*.a.test", "a.test", false)]
     #[case("*.a.test", "ba.test", false)]
     #[case("*.a.test", "*.test", false)]
-    fn a_host_grant_is_as_narrow_as_it_reads(#[case] grant: &str, #[case] need: &str, #[case] want: bool) {
-        assert_eq!(grant.parse::<HostGrant>().unwrap().meets(&need.parse().unwrap()), want);
+    fn a_host_grant_is_as_narrow_as_it_reads(
+        #[case] grant: &str,
+        #[case] need: &str,
+        #[case] want: bool,
+    ) {
+        assert_eq!(
+            grant
+                .parse::<HostGrant>()
+                .unwrap()
+                .meets(&need.parse().unwrap()),
+            want
+        );
     }
 }

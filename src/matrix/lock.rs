@@ -56,7 +56,10 @@ struct LockFile {
 impl LockFile {
     fn read(path: &Path) -> Result<Self> {
         if !path.exists() {
-            return Ok(Self { format: FORMAT, ..Self::default() });
+            return Ok(Self {
+                format: FORMAT,
+                ..Self::default()
+            });
         }
         let (text, name) = (disk::read_text(path)?, path.display().to_string());
         scenario::format_of(&text, &name)?;
@@ -77,15 +80,30 @@ pub struct Lock {
 
 impl Lock {
     pub fn open(project: &Project, profile: Profile, mode: LockMode) -> Result<Self> {
-        let path = project.file.as_ref().map(|file| file.with_extension("lock"));
+        let path = project
+            .file
+            .as_ref()
+            .map(|file| file.with_extension("lock"));
         let file = path.as_deref().map(LockFile::read).transpose()?;
-        let mut saved = file.and_then(|mut file| file.profiles.remove(&profile)).unwrap_or_default();
+        let mut saved = file
+            .and_then(|mut file| file.profiles.remove(&profile))
+            .unwrap_or_default();
         if mode == LockMode::Refresh {
             // A checksum is not a choice to make again: a release that changed is never accepted.
-            saved = Entries { checksums: saved.checksums, ..Entries::default() };
+            saved = Entries {
+                checksums: saved.checksums,
+                ..Entries::default()
+            };
         }
         let image_mirrors = project.settings.sources.images.clone();
-        Ok(Self { path, profile, mode, saved, added: Mutex::default(), image_mirrors })
+        Ok(Self {
+            path,
+            profile,
+            mode,
+            saved,
+            added: Mutex::default(),
+            image_mirrors,
+        })
     }
 
     pub fn mode(&self) -> LockMode {
@@ -96,11 +114,16 @@ impl Lock {
     pub fn range(&self, range: &str) -> Result<Option<Vec<Version>>> {
         let pinned = self.lookup(range, |entries| &entries.ranges)?;
         let parse = |text: String| text.split_whitespace().map(str::parse).try_collect();
-        pinned.map(parse).transpose().map_err(|error| bad_input!("matrix.lock, `{range}`: {error}"))
+        pinned
+            .map(parse)
+            .transpose()
+            .map_err(|error| bad_input!("matrix.lock, `{range}`: {error}"))
     }
 
     pub fn pin_range(&self, range: &str, versions: &[Version]) {
-        self.added().ranges.insert(range.to_owned(), versions.iter().join(" "));
+        self.added()
+            .ranges
+            .insert(range.to_owned(), versions.iter().join(" "));
     }
 
     /// Fails unless `download` has the checksum that it had before.
@@ -110,7 +133,11 @@ impl Lock {
                 bail!("{download} has the checksum {checksum}, but matrix.lock says {pinned}")
             }
             Some(_) => {}
-            None => drop(self.added().checksums.insert(download.to_owned(), checksum.to_owned())),
+            None => drop(
+                self.added()
+                    .checksums
+                    .insert(download.to_owned(), checksum.to_owned()),
+            ),
         }
         Ok(())
     }
@@ -121,7 +148,9 @@ impl Lock {
     }
 
     pub fn pin_image(&self, reference: &str, digest: &str) {
-        self.added().images.insert(reference.to_owned(), digest.to_owned());
+        self.added()
+            .images
+            .insert(reference.to_owned(), digest.to_owned());
     }
 
     /// Where images are pulled from. Entries keep an image's own name, so they hold for any mirror.
@@ -131,18 +160,26 @@ impl Lock {
 
     /// The version or commit that `module` is pinned to.
     pub fn module<T: FromStr<Err = String>>(&self, module: &str) -> Result<Option<T>> {
-        let pinned = self.lookup(module, |entries| &entries.modules)?.map(|text| text.parse());
-        pinned.transpose().map_err(|error| bad_input!("matrix.lock, `{module}`: {error}"))
+        let pinned = self
+            .lookup(module, |entries| &entries.modules)?
+            .map(|text| text.parse());
+        pinned
+            .transpose()
+            .map_err(|error| bad_input!("matrix.lock, `{module}`: {error}"))
     }
 
     pub fn pin_module(&self, module: &str, revision: &impl ToString) {
-        self.added().modules.insert(module.to_owned(), revision.to_string());
+        self.added()
+            .modules
+            .insert(module.to_owned(), revision.to_string());
     }
 
     /// Adds this run's new entries to the file, keeping what other runs wrote meanwhile.
     pub fn save(&self) -> Result<()> {
         let added = self.added().clone();
-        let Some(path) = self.path.as_deref().filter(|_| !is_default(&added)) else { return Ok(()) };
+        let Some(path) = self.path.as_deref().filter(|_| !is_default(&added)) else {
+            return Ok(());
+        };
         // The file is replaced by a rename, so its folder is what gets locked.
         let folder = File::open(path.parent().unwrap_or(path))?;
         folder.lock()?;
@@ -156,8 +193,15 @@ impl Lock {
         disk::replace(path, format!("{header}{}", yaml::render(&file)?))
     }
 
-    fn lookup(&self, key: &str, table: fn(&Entries) -> &BTreeMap<String, String>) -> Result<Option<String>> {
-        let found = table(&self.saved).get(key).cloned().or_else(|| table(&self.added()).get(key).cloned());
+    fn lookup(
+        &self,
+        key: &str,
+        table: fn(&Entries) -> &BTreeMap<String, String>,
+    ) -> Result<Option<String>> {
+        let found = table(&self.saved)
+            .get(key)
+            .cloned()
+            .or_else(|| table(&self.added()).get(key).cloned());
         if found.is_none() && self.mode == LockMode::Strict {
             bail!("matrix.lock has no entry for `{key}`, and --locked forbids adding one");
         }

@@ -11,5 +11,7 @@ pub use cell::{Cell, PlannedStep};
 pub use expand::{Matrix, Versions, expand};
 pub use grants::{Grants, HostGrant, ProjectGrants, WriteAccess};
 pub use lock::{Lock, LockMode};
-pub use project::{ImageSettings, Limits, Project, Settings, StandInProvider, StandInService, StandIns};
+pub use project::{
+    ImageSettings, Limits, Project, Settings, StandInProvider, StandInService, StandIns,
+};
 pub use sources::*;

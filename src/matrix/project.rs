@@ -143,7 +143,9 @@ impl Project {
     /// looked for where the person stands, never beside a scenario that they were sent.
     pub fn find(folder: &Path) -> Result<Self> {
         let mut files = folder.ancestors().map(|folder| folder.join("matrix.yaml"));
-        files.find(|file| file.is_file()).map_or_else(|| Ok(Self::default()), |file| Self::load(&file))
+        files
+            .find(|file| file.is_file())
+            .map_or_else(|| Ok(Self::default()), |file| Self::load(&file))
     }
 
     pub fn load(file: &Path) -> Result<Self> {
@@ -157,7 +159,10 @@ impl Project {
                 return Err(places.error(&at, "an image needs `base`, `dockerfile` or both"));
             }
         }
-        Ok(Self { file: Some(file.canonicalize()?), settings })
+        Ok(Self {
+            file: Some(file.canonicalize()?),
+            settings,
+        })
     }
 
     /// The folder that paths in the file are relative to.
@@ -174,11 +179,15 @@ impl Project {
     /// elsewhere in a checkout.
     pub fn has_scenario(&self, path: &Path) -> bool {
         let inside = |(root, path): (&Path, PathBuf)| path.starts_with(root.join("scenarios"));
-        self.root().zip(path.canonicalize().ok()).is_some_and(inside)
+        self.root()
+            .zip(path.canonicalize().ok())
+            .is_some_and(inside)
     }
 
     /// Whether `path` lies in the project's folder.
     pub fn contains(&self, path: &Path) -> bool {
-        self.root().zip(path.canonicalize().ok()).is_some_and(|(root, path)| path.starts_with(root))
+        self.root()
+            .zip(path.canonicalize().ok())
+            .is_some_and(|(root, path)| path.starts_with(root))
     }
 }

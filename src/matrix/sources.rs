@@ -81,7 +81,10 @@ impl TryFrom<MirrorKeys> for ProviderMirror {
             (None, Some(path)) => MirrorPlace::Filesystem(path),
             _ => return Err("a mirror needs either `network_mirror` or `filesystem_mirror`"),
         };
-        Ok(Self { include: keys.include, place })
+        Ok(Self {
+            include: keys.include,
+            place,
+        })
     }
 }
 
@@ -137,15 +140,22 @@ impl FromStr for BaseUrl {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let url = Url::parse(&format!("{}/", text.trim_end_matches('/'))).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https") && url.path().ends_with('/'));
-        url.map(Self).ok_or_else(|| format!("`{text}` is not a URL such as https://example.com/terraform/"))
+        let url =
+            url.filter(|url| matches!(url.scheme(), "http" | "https") && url.path().ends_with('/'));
+        url.map(Self)
+            .ok_or_else(|| format!("`{text}` is not a URL such as https://example.com/terraform/"))
     }
 }
 
 impl std::fmt::Display for BaseUrl {
     /// Without the password that it may hold.
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
+        write!(
+            f,
+            "{}{}",
+            self.0.origin().ascii_serialization(),
+            self.0.path()
+        )
     }
 }
 

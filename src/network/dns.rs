@@ -5,18 +5,22 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 
-use super::directory::Destination;
-use super::{Lookup, World};
+use super::host_table::Destination;
+use super::{Lookup, NetworkShared};
 use crate::engine::LinkHandle;
 use crate::scenario::{HostPattern, MAX_LISTENERS};
-use crate::text::inert;
+use crate::text::escape_control;
 
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 1);
 
-impl World {
+impl NetworkShared {
     pub(super) async fn answer(&self, link: &LinkHandle, client: SocketAddrV4, packet: &[u8]) {
-        let Ok(query) = Packet::parse(packet) else { return };
-        let Some(question) = query.questions.first() else { return };
+        let Ok(query) = Packet::parse(packet) else {
+            return;
+        };
+        let Some(question) = query.questions.first() else {
+            return;
+        };
         let name = question.qname.to_string().to_ascii_lowercase();
         let (address, new_ports) = self.resolve(&name).unzip();
         let mut reply = Packet::new_reply(query.id());
@@ -31,39 +35,60 @@ impl World {
                 for port in new_ports.into_iter().flatten() {
                     link.listen(SocketAddrV4::new(address, port)).await;
                 }
-                let record =
-                    ResourceRecord::new(question.qname.clone(), CLASS::IN, 60, RData::A(address.into()));
-                reply.answers.extend((question.qtype == QTYPE::TYPE(TYPE::A)).then_some(record));
+                let record = ResourceRecord::new(
+                    question.qname.clone(),
+                    CLASS::IN,
+                    60,
+                    RData::A(address.into()),
+                );
+                reply
+                    .answers
+                    .extend((question.qtype == QTYPE::TYPE(TYPE::A)).then_some(record));
             }
             None => *reply.rcode_mut() = RCODE::NameError,
         }
-        self.memory().log.lookup(Lookup { name, found: address.is_some() });
-        link.answer(client, reply.build_bytes_vec().unwrap_or_default()).await;
+        self.state().log.lookup(Lookup {
+            name,
+            found: address.is_some(),
+        });
+        link.answer(client, reply.build_bytes_vec().unwrap_or_default())
+            .await;
     }
 
     /// The address of `name`, and the ports that have yet to be opened there.
     fn resolve(&self, name: &str) -> Option<(Ipv4Addr, Vec<u16>)> {
         // A label can hold any byte, and the name goes into requests to real hosts.
-        let pattern = name.parse::<HostPattern>().ok().filter(|pattern| !pattern.is_wildcard());
-        match pattern.as_ref().map_or(Destination::Unknown, |_| self.directory.find(name)) {
+        let pattern = name
+            .parse::<HostPattern>()
+            .ok()
+            .filter(|pattern| !pattern.is_wildcard());
+        match pattern
+            .as_ref()
+            .map_or(Destination::Unknown, |_| self.host_table.find(name))
+        {
             Destination::Service => return Some((Ipv4Addr::LOCALHOST, Vec::new())),
             Destination::Mock(_, host) if host.faults.no_such_host => return None,
             Destination::Unknown => {
                 // The worker's own name and reverse look-ups are no calls.
                 if name != "tfrepro" && !name.ends_with(".arpa") {
-                    self.note(format!("The cell called {}, which is not mocked under `hosts`.", inert(name)));
+                    self.note(format!(
+                        "The cell called {}, which is not mocked under `hosts`.",
+                        escape_control(name)
+                    ));
                 }
                 return None;
             }
             Destination::Mock(..) | Destination::Real(_) | Destination::Unrecorded => {}
         }
-        let mut memory = self.memory();
+        let mut memory = self.state();
         if let Some((address, _)) = memory.names.iter().find(|(_, own)| *own == name) {
             return Some((*address, Vec::new()));
         }
-        let ports = self.directory.ports(name);
+        let ports = self.host_table.ports(name);
         if memory.listeners + ports.len() > MAX_LISTENERS {
-            memory.log.note(format!("The cell's hosts have {MAX_LISTENERS} ports open, which is the limit."));
+            memory.log.note(format!(
+                "The cell's hosts have {MAX_LISTENERS} ports open, which is the limit."
+            ));
             return None;
         }
         memory.listeners += ports.len();

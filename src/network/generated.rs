@@ -5,15 +5,18 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::scenario::{Gist, Hosts};
+use crate::scenario::{CanonicalRequest, Hosts};
 use crate::text::regex;
 
 fn pattern() -> &'static regex::Regex {
     regex!("2[0-9]{17}[0-9a-f]{8}")
 }
 
-fn spelled(host: &str, request: &Gist) -> String {
-    format!("{host} {} {} {:?} {}", request.method, request.target, request.operation, request.body)
+fn spelled(host: &str, request: &CanonicalRequest) -> String {
+    format!(
+        "{host} {} {} {:?} {}",
+        request.method, request.target, request.operation, request.body
+    )
 }
 
 /// The recorded name that each of a cell's names stands for.
@@ -22,19 +25,30 @@ pub struct Generated(HashMap<String, String>);
 
 impl Generated {
     /// Pairs the new names in a request with those of the first recorded one that is otherwise the same.
-    pub fn learn(&mut self, host: &str, request: &Gist, hosts: &Hosts) {
+    pub fn learn(&mut self, host: &str, request: &CanonicalRequest, hosts: &Hosts) {
         let live = spelled(host, request);
-        let names = pattern().find_iter(&live).map(|name| name.as_str()).collect_vec();
+        let names = pattern()
+            .find_iter(&live)
+            .map(|name| name.as_str())
+            .collect_vec();
         if names.iter().all(|name| self.0.contains_key(*name)) {
             return;
         }
-        let all = hosts
-            .iter()
-            .flat_map(|(name, host)| host.recorded.iter().map(|own| spelled(name.as_str(), &own.request)));
+        let all = hosts.iter().flat_map(|(name, host)| {
+            host.recorded
+                .iter()
+                .map(|own| spelled(name.as_str(), &own.request))
+        });
         let alike = all.filter(|recorded| pattern().split(recorded).eq(pattern().split(&live)));
         let pairs = |recorded: String| {
-            let theirs = pattern().find_iter(&recorded).map(|name| name.as_str().to_owned());
-            names.iter().map(ToString::to_string).zip(theirs).collect_vec()
+            let theirs = pattern()
+                .find_iter(&recorded)
+                .map(|name| name.as_str().to_owned());
+            names
+                .iter()
+                .map(ToString::to_string)
+                .zip(theirs)
+                .collect_vec()
         };
         let is_free = |(live, recorded): &(String, String)| match self.0.get(live) {
             Some(known) => known == recorded,
@@ -42,8 +56,12 @@ impl Generated {
         };
         // A name from planted state is the same in both.
         let fitting = alike.map(pairs).filter(|pairs| pairs.iter().all(is_free));
-        let best =
-            fitting.min_by_key(|pairs| pairs.iter().filter(|(live, recorded)| live != recorded).count());
+        let best = fitting.min_by_key(|pairs| {
+            pairs
+                .iter()
+                .filter(|(live, recorded)| live != recorded)
+                .count()
+        });
         self.0.extend(best.into_iter().flatten());
     }
 
@@ -57,11 +75,16 @@ impl Generated {
     }
 
     pub fn as_live(&self, text: &str) -> String {
-        rename(text, |name| self.pairs().find(|(_, recorded)| *recorded == name).map(|(live, _)| live))
+        rename(text, |name| {
+            self.pairs()
+                .find(|(_, recorded)| *recorded == name)
+                .map(|(live, _)| live)
+        })
     }
 }
 
 fn rename<'a>(text: &str, other: impl Fn(&str) -> Option<&'a String>) -> String {
-    let renamed = |name: &regex::Captures| other(&name[0]).map_or(&name[0], String::as_str).to_owned();
+    let renamed =
+        |name: &regex::Captures| other(&name[0]).map_or(&name[0], String::as_str).to_owned();
     pattern().replace_all(text, renamed).into_owned()
 }

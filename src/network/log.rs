@@ -67,18 +67,29 @@ impl Exchange {
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.method, self.url)?;
-        self.label.as_ref().map_or(Ok(()), |label| write!(f, " ({label})"))?;
-        self.status.map_or(Ok(()), |status| write!(f, " -> {status}"))
+        self.label
+            .as_ref()
+            .map_or(Ok(()), |label| write!(f, " ({label})"))?;
+        self.status
+            .map_or(Ok(()), |status| write!(f, " -> {status}"))
     }
 }
 
 impl NetworkLog {
     /// What a person should know about it.
     pub fn findings(&self) -> Vec<String> {
-        let dropped = self.handshakes.iter().filter(|handshake| handshake.dropped).unique_by(|own| &own.host);
-        let dropped = dropped.take(MAX_NOTES).map(|Handshake { host, hello_bytes, .. }| {
-            format!("The fault on {host} dropped a ClientHello of {hello_bytes} bytes.")
-        });
+        let dropped = self
+            .handshakes
+            .iter()
+            .filter(|handshake| handshake.dropped)
+            .unique_by(|own| &own.host);
+        let dropped = dropped.take(MAX_NOTES).map(
+            |Handshake {
+                 host, hello_bytes, ..
+             }| {
+                format!("The fault on {host} dropped a ClientHello of {hello_bytes} bytes.")
+            },
+        );
         dropped.chain(self.notes.iter().cloned()).collect()
     }
 
@@ -95,14 +106,20 @@ impl NetworkLog {
     }
 
     pub(super) fn handshake(&mut self, handshake: Handshake) {
-        self.handshakes.extend((self.handshakes.len() < MAX_ENTRIES).then_some(handshake));
+        self.handshakes
+            .extend((self.handshakes.len() < MAX_ENTRIES).then_some(handshake));
     }
 
     pub(super) fn request(&mut self, exchange: Exchange) {
         match self.requests.len() {
             ..MAX_DETAILED => self.requests.push(exchange),
-            MAX_DETAILED..MAX_ENTRIES => self.requests.push(Exchange { detail: String::new(), ..exchange }),
-            _ => self.note(format!("A step made more than {MAX_ENTRIES} requests; the rest are not logged.")),
+            MAX_DETAILED..MAX_ENTRIES => self.requests.push(Exchange {
+                detail: String::new(),
+                ..exchange
+            }),
+            _ => self.note(format!(
+                "A step made more than {MAX_ENTRIES} requests; the rest are not logged."
+            )),
         }
     }
 }

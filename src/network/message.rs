@@ -8,7 +8,7 @@ use http::{StatusCode, header};
 use itertools::Itertools;
 
 use super::Exchange;
-use crate::scenario::Gist;
+use crate::scenario::CanonicalRequest;
 use crate::text::shorten;
 
 /// The largest body of a request, and of a real host's reply.
@@ -35,42 +35,62 @@ impl Request {
 
     pub fn header(&self, name: &str) -> Option<String> {
         let values = self.head.headers.get_all(name);
-        let mut values = values.iter().map(|value| String::from_utf8_lossy(value.as_bytes())).peekable();
+        let mut values = values
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .peekable();
         values.peek().is_some().then(|| values.join(", "))
     }
 
     /// The path and the query, as they were sent.
     pub fn target(&self) -> &str {
-        self.head.uri.path_and_query().map_or("/", |target| target.as_str())
+        self.head
+            .uri
+            .path_and_query()
+            .map_or("/", |target| target.as_str())
     }
 
     /// The host, with the port unless that is the scheme's own.
     pub fn authority(&self) -> String {
         let usual = if self.tls { 443 } else { 80 };
-        if self.port == usual { self.host.clone() } else { format!("{}:{}", self.host, self.port) }
+        if self.port == usual {
+            self.host.clone()
+        } else {
+            format!("{}:{}", self.host, self.port)
+        }
     }
 
     /// Its entry in the log, before it has a reply.
-    pub fn exchange(&self, gist: &Gist) -> Exchange {
+    pub fn exchange(&self, canonical: &CanonicalRequest) -> Exchange {
         let scheme = if self.tls { "https" } else { "http" };
-        let headers =
-            self.head.headers.keys().filter_map(|name| {
-                Some(format!("{name}: {}", shorten(&self.header(name.as_str())?, MAX_URL)))
-            });
+        let headers = self.head.headers.keys().filter_map(|name| {
+            Some(format!(
+                "{name}: {}",
+                shorten(&self.header(name.as_str())?, MAX_URL)
+            ))
+        });
         let body = self.start(MAX_DETAIL);
         Exchange {
-            method: shorten(&gist.method, 20),
-            url: shorten(&format!("{scheme}://{}{}", self.authority(), gist.target), MAX_URL),
-            label: gist.action().map(|action| shorten(&action, 100)),
+            method: shorten(&canonical.method, 20),
+            url: shorten(
+                &format!("{scheme}://{}{}", self.authority(), canonical.target),
+                MAX_URL,
+            ),
+            label: canonical.action().map(|action| shorten(&action, 100)),
             status: None,
-            detail: format!("{}\n\n{body}", shorten(&headers.sorted().join("\n"), MAX_DETAIL)),
+            detail: format!(
+                "{}\n\n{body}",
+                shorten(&headers.sorted().join("\n"), MAX_DETAIL)
+            ),
         }
     }
 }
 
 /// The value of `name` in a query or a form.
 pub fn field(encoded: &[u8], name: &str) -> Option<String> {
-    url::form_urlencoded::parse(encoded).find(|(own, _)| own == name).map(|(_, value)| value.into_owned())
+    url::form_urlencoded::parse(encoded)
+        .find(|(own, _)| own == name)
+        .map(|(_, value)| value.into_owned())
 }
 
 /// A reply with the headers that are valid. The server frames the body itself.
@@ -82,7 +102,8 @@ pub fn response<'a>(
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     for (name, value) in headers {
-        if let (Ok(name), Ok(value)) = (header::HeaderName::try_from(name), value.trim().try_into()) {
+        if let (Ok(name), Ok(value)) = (header::HeaderName::try_from(name), value.trim().try_into())
+        {
             response.headers_mut().append(name, value);
         }
     }
@@ -91,5 +112,9 @@ pub fn response<'a>(
 
 /// A reply that comes from the harness, and says so.
 pub fn refusal(status: StatusCode, reason: &str) -> Response {
-    response(status, [("content-type", "text/plain".to_owned())], format!("tfrepro: {reason}\n"))
+    response(
+        status,
+        [("content-type", "text/plain".to_owned())],
+        format!("tfrepro: {reason}\n"),
+    )
 }

@@ -3,17 +3,17 @@
 //! The agent relays DNS queries and connections to this process. Each name gets a loopback address
 //! of its own, so a connection says which host it is for even when TLS names no server.
 
-mod directory;
+mod canonical;
 mod dns;
-mod echo;
 mod generated;
-mod gist;
+mod host_table;
 mod log;
 mod message;
 mod mock;
+mod recorder;
 mod replay;
 mod serve;
-mod tape;
+mod template;
 mod tls;
 mod upstream;
 
@@ -22,12 +22,12 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-pub use directory::Directory;
 pub use generated::Generated;
+pub use host_table::HostTable;
 use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
+pub use recorder::{RecordedExchange, Recorder};
 pub use replay::Replay;
-pub use tape::{Tape, Taped};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
@@ -38,31 +38,36 @@ use crate::engine::{Link, LinkEvent};
 use crate::text::regex;
 
 /// The variables through which Go, OpenSSL, curl, git, Python and Node find a CA.
-const TRUST: [&str; 5] =
-    ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+const TRUST: [&str; 5] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+];
 const CA_FILE: &str = "ca.pem";
 const MAX_CONNECTIONS: usize = 512;
 
 /// The network of one cell. Dropping it ends everything in it.
 pub struct Network {
-    world: Arc<World>,
+    shared: Arc<NetworkShared>,
     _server: AbortOnDropHandle<()>,
 }
 
 /// What all of a cell's connections share.
-struct World {
-    directory: Directory,
+struct NetworkShared {
+    host_table: HostTable,
     /// Where exchanges with real hosts are kept, if they are being recorded.
-    tape: Option<Tape>,
+    recorder: Option<Recorder>,
     /// Bytes of request bodies that may be in memory at once.
     room: Semaphore,
     /// The same for replies that the cell has yet to read.
     unread: Arc<Semaphore>,
-    memory: Mutex<Memory>,
+    state: Mutex<NetworkState>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct NetworkState {
     log: NetworkLog,
     names: HashMap<Ipv4Addr, String>,
     /// `localhost` and `127.0.0.1` are two hosts at one address.
@@ -76,52 +81,86 @@ struct Memory {
     unrecorded: Option<String>,
 }
 
-impl World {
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+impl NetworkShared {
+    fn state(&self) -> MutexGuard<'_, NetworkState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn note(&self, note: String) {
-        self.memory().log.note(note);
+        self.state().log.note(note);
     }
 }
 
 impl Network {
-    pub async fn start(mut link: Link, directory: Directory, tape: Option<Tape>) -> Result<Self> {
-        let (room, unread) =
-            (Semaphore::new(4 * message::MAX_BODY), Semaphore::new(2 * message::MAX_BODY).into());
-        let world = Arc::new(World { directory, tape, room, unread, memory: Mutex::default() });
-        for (name, address) in world.directory.addressed() {
-            world.memory().names.entry(address).or_insert_with(|| name.clone());
-            for port in world.directory.ports(&name) {
+    pub async fn start(
+        mut link: Link,
+        host_table: HostTable,
+        recorder: Option<Recorder>,
+    ) -> Result<Self> {
+        let (room, unread) = (
+            Semaphore::new(4 * message::MAX_BODY),
+            Semaphore::new(2 * message::MAX_BODY).into(),
+        );
+        let shared = Arc::new(NetworkShared {
+            host_table,
+            recorder,
+            room,
+            unread,
+            state: Mutex::default(),
+        });
+        for (name, address) in shared.host_table.addressed() {
+            shared
+                .state()
+                .names
+                .entry(address)
+                .or_insert_with(|| name.clone());
+            for port in shared.host_table.ports(&name) {
                 let to = SocketAddrV4::new(address, port);
-                world.memory().addressed.entry(to).or_insert_with(|| name.clone());
+                shared
+                    .state()
+                    .addressed
+                    .entry(to)
+                    .or_insert_with(|| name.clone());
                 link.handle.listen(to).await;
             }
         }
-        let listeners = world.memory().addressed.len();
-        world.memory().listeners = listeners;
-        let shared = world.clone();
+        let listeners = shared.state().addressed.len();
+        shared.state().listeners = listeners;
+        let for_server = shared.clone();
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Some(event) = link.events.recv().await {
                 while connections.try_join_next().is_some() {}
                 match event {
-                    LinkEvent::Query { client, packet } => shared.answer(&link.handle, client, &packet).await,
+                    LinkEvent::Query { client, packet } => {
+                        for_server.answer(&link.handle, client, &packet).await
+                    }
                     LinkEvent::Connection(connection) if connections.len() < MAX_CONNECTIONS => {
-                        connections.spawn(shared.clone().serve(connection));
+                        connections.spawn(for_server.clone().serve(connection));
                     }
                     LinkEvent::Connection(_) => {}
                 }
             }
         });
-        Ok(Self { world, _server: AbortOnDropHandle::new(server) })
+        Ok(Self {
+            shared,
+            _server: AbortOnDropHandle::new(server),
+        })
     }
 
     /// Adds the file and the variables that make programs trust the mocks, if there are any.
-    pub fn trust(&self, entries: &mut Vec<(String, Staged)>, env: &mut Vec<(String, String)>) -> Result<()> {
+    pub fn trust(
+        &self,
+        entries: &mut Vec<(String, Staged)>,
+        env: &mut Vec<(String, String)>,
+    ) -> Result<()> {
         if self.serves() {
-            entries.push((CA_FILE.to_owned(), Staged::File { data: tls::authority_pem()?.into_bytes() }));
+            entries.push((
+                CA_FILE.to_owned(),
+                Staged::File {
+                    data: tls::authority_pem()?.into_bytes(),
+                },
+            ));
             env.extend(TRUST.map(|name| (name.to_owned(), format!("{STAGE}/{CA_FILE}"))));
         }
         Ok(())
@@ -129,27 +168,30 @@ impl Network {
 
     /// Whether the cell has any mock or grant.
     pub fn serves(&self) -> bool {
-        self.world.directory.serves()
+        self.shared.host_table.serves()
     }
 
-    /// While the tape is paused, the requests are the harness's own, and are not recorded.
-    pub fn pause_tape(&self, paused: bool) {
-        self.world.tape.iter().for_each(|tape| tape.pause(paused));
+    /// While the recorder is paused, the requests are the harness's own, and are not recorded.
+    pub fn pause_recording(&self, paused: bool) {
+        self.shared
+            .recorder
+            .iter()
+            .for_each(|recorder| recorder.pause(paused));
     }
 
     /// Says which step is about to run.
     pub fn enter(&self, step: &StepId) {
-        self.world.memory().steps.push(step.clone());
+        self.shared.state().steps.push(step.clone());
     }
 
     /// What happened since the last call.
     pub fn take_log(&self) -> NetworkLog {
-        std::mem::take(&mut self.world.memory().log)
+        std::mem::take(&mut self.shared.state().log)
     }
 
     /// The first request that a recording had no reply to. What the cell did after it is no evidence.
     pub fn unrecorded(&self) -> Option<String> {
-        self.world.memory().unrecorded.clone()
+        self.shared.state().unrecorded.clone()
     }
 
     /// Findings on the connections that never arrived, which only what the cell `printed` shows.
@@ -157,16 +199,18 @@ impl Network {
         if !printed.contains("dial tcp") {
             return Vec::new();
         }
-        let failed =
-            regex!(r"dial tcp4? ([0-9.]+:[0-9]+): connect: (?:connection refused|network is unreachable)");
-        let (memory, printed) = (self.world.memory(), printed.replace("[::1]", "127.0.0.1"));
-        let addresses =
-            failed.captures_iter(&printed).filter_map(|found| found[1].parse::<SocketAddrV4>().ok());
+        let failed = regex!(
+            r"dial tcp4? ([0-9.]+:[0-9]+): connect: (?:connection refused|network is unreachable)"
+        );
+        let (memory, printed) = (self.shared.state(), printed.replace("[::1]", "127.0.0.1"));
+        let addresses = failed
+            .captures_iter(&printed)
+            .filter_map(|found| found[1].parse::<SocketAddrV4>().ok());
         let findings = addresses.unique().take(5).map(|to| match (memory.names.get(to.ip()), to.port()) {
             (Some(name), port) => format!(
                 "The cell called port {port} of {name}, which is open on {} only; {}.",
-                self.world.directory.ports(name).iter().join(", "),
-                self.world.directory.how_to_open(name, port)
+                self.shared.host_table.ports(name).iter().join(", "),
+                self.shared.host_table.how_to_open(name, port)
             ),
             (None, _) if to.ip().is_loopback() => {
                 format!(

@@ -9,13 +9,13 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::axis::StepId;
-use crate::scenario::{Gist, Recorded};
+use crate::scenario::{CanonicalRequest, Recorded};
 use crate::text::regex;
 
 /// One host's recording, and how far a cell has come through it.
 pub struct Replay {
     /// The places of each request in the recording.
-    places: HashMap<Gist, Vec<usize>>,
+    places: HashMap<CanonicalRequest, Vec<usize>>,
     writes: Vec<Write>,
     served: Vec<bool>,
 }
@@ -28,14 +28,25 @@ struct Write {
 
 impl Replay {
     pub fn new(recorded: &[Recorded]) -> Self {
-        let places =
-            recorded.iter().enumerate().map(|(place, entry)| (entry.request.clone().canonical(), place));
-        let writes = recorded.iter().enumerate().filter(|(_, entry)| entry.request.is_write());
+        let places = recorded
+            .iter()
+            .enumerate()
+            .map(|(place, entry)| (entry.request.clone().canonical(), place));
+        let writes = recorded
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.request.is_write());
         let writes = writes.map(|(place, Recorded { request, body, .. })| {
-            let reply = body.as_ref().and_then(|body| body.text()).unwrap_or_default();
+            let reply = body
+                .as_ref()
+                .and_then(|body| body.text())
+                .unwrap_or_default();
             Write {
                 place,
-                words: [&*request.target, &request.body, reply].into_iter().flat_map(words).collect(),
+                words: [&*request.target, &request.body, reply]
+                    .into_iter()
+                    .flat_map(words)
+                    .collect(),
             }
         });
         Self {
@@ -46,12 +57,21 @@ impl Replay {
     }
 
     /// The place of the reply to `request`, in a cell that has entered `steps`.
-    pub fn reply(&mut self, recorded: &[Recorded], request: &Gist, steps: &[StepId]) -> Option<usize> {
+    pub fn reply(
+        &mut self,
+        recorded: &[Recorded],
+        request: &CanonicalRequest,
+        steps: &[StepId],
+    ) -> Option<usize> {
         let places = self.places.get(request)?;
         let place = if request.is_write() {
             let in_this_step = |place: &usize| steps.last() == Some(&recorded[*place].step);
             let fresh = places.iter().copied().filter(|place| !self.served[*place]);
-            fresh.clone().find(in_this_step).or(fresh.min()).or(places.last().copied())?
+            fresh
+                .clone()
+                .find(in_this_step)
+                .or(fresh.min())
+                .or(places.last().copied())?
         } else {
             self.read(recorded, request, places, steps)?
         };
@@ -62,12 +82,15 @@ impl Replay {
     fn read(
         &self,
         recorded: &[Recorded],
-        request: &Gist,
+        request: &CanonicalRequest,
         places: &[usize],
         steps: &[StepId],
     ) -> Option<usize> {
         let subject = subject(request);
-        let related = self.writes.iter().filter(|write| !write.words.is_disjoint(&subject));
+        let related = self
+            .writes
+            .iter()
+            .filter(|write| !write.words.is_disjoint(&subject));
         let mut related = related.map(|write| write.place).collect_vec();
         // A listing names nothing, and any write may show in it.
         let named = !related.is_empty();
@@ -79,13 +102,15 @@ impl Replay {
 
         // Within a stretch nothing was written, so its replies differ only as polling shows.
         let stretches = places.chunk_by(|one, other| {
-            (writes_before(*one), &recorded[*one].step) == (writes_before(*other), &recorded[*other].step)
+            (writes_before(*one), &recorded[*one].step)
+                == (writes_before(*other), &recorded[*other].step)
         });
         let (mut current, mut passed) = (None::<&[usize]>, 0);
         for stretch in stretches {
             let between = &related[passed..writes_before(stretch[0])];
             let begun = steps.contains(&recorded[stretch[0]].step);
-            let used_up = current.is_none_or(|current| current.iter().all(|place| self.served[*place]));
+            let used_up =
+                current.is_none_or(|current| current.iter().all(|place| self.served[*place]));
             let reached = match made(between) {
                 _ if between.is_empty() => begun || current.is_none(),
                 all if all == between.len() => true,
@@ -104,24 +129,44 @@ impl Replay {
                 && recorded[*write].request.target == request.target
         };
         let current = current.filter(|_| !related[passed..].iter().any(overwrites))?;
-        current.iter().find(|place| !self.served[**place]).or(current.last()).copied()
+        current
+            .iter()
+            .find(|place| !self.served[**place])
+            .or(current.last())
+            .copied()
     }
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
-    regex!(r"%[0-9A-Fa-f]{2}|[^\w.-]").split(text).filter(|word| !word.is_empty()).map(str::to_owned)
+    regex!(r"%[0-9A-Fa-f]{2}|[^\w.-]")
+        .split(text)
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
 }
 
 /// The words that say what a read is about: the end of its path, and the values that it sends.
-fn subject(request: &Gist) -> HashSet<String> {
-    let query = request.target.split_once('?').map_or("", |(_, query)| query);
-    let fields =
-        [query, &request.body].into_iter().flat_map(|text| url::form_urlencoded::parse(text.as_bytes()));
-    let values = fields.filter(|(name, _)| !regex!("(?i)^(?:action|(?:api-)?version)$").is_match(name));
-    let in_json =
-        regex!(r#"[:\[,]"([^"]+)"[,\]}]"#).captures_iter(&request.body).map(|found| found[1].to_owned());
-    let last_segment = request.path().rsplit('/').find(|segment| !segment.is_empty()).map(str::to_owned);
-    let values = values.map(|(_, value)| value.into_owned()).chain(in_json).chain(last_segment);
+fn subject(request: &CanonicalRequest) -> HashSet<String> {
+    let query = request
+        .target
+        .split_once('?')
+        .map_or("", |(_, query)| query);
+    let fields = [query, &request.body]
+        .into_iter()
+        .flat_map(|text| url::form_urlencoded::parse(text.as_bytes()));
+    let values =
+        fields.filter(|(name, _)| !regex!("(?i)^(?:action|(?:api-)?version)$").is_match(name));
+    let in_json = regex!(r#"[:\[,]"([^"]+)"[,\]}]"#)
+        .captures_iter(&request.body)
+        .map(|found| found[1].to_owned());
+    let last_segment = request
+        .path()
+        .rsplit('/')
+        .find(|segment| !segment.is_empty())
+        .map(str::to_owned);
+    let values = values
+        .map(|(_, value)| value.into_owned())
+        .chain(in_json)
+        .chain(last_segment);
     values
         .filter_map(|value| words(&value).last())
         .filter(|word| !matches!(&**word, "true" | "false"))
@@ -138,8 +183,12 @@ mod tests {
     fn parse(script: &str) -> Vec<Recorded> {
         let entry = |text: &str| {
             let (step, method, target) = text.split_whitespace().collect_tuple().unwrap();
-            let request =
-                Gist { method: method.into(), target: target.into(), operation: None, body: String::new() };
+            let request = CanonicalRequest {
+                method: method.into(),
+                target: target.into(),
+                operation: None,
+                body: String::new(),
+            };
             Recorded {
                 step: step.parse().unwrap(),
                 request,
@@ -158,13 +207,21 @@ mod tests {
         "0 0 1 2 2"
     )]
     #[case::fewer_reads("a GET /x, a GET /x, a PUT /x, a GET /x", "a PUT /x, a GET /x", "2 3")]
-    #[case::polling("a PUT /x, a GET /x, a GET /x", "a PUT /x, a GET /x, a GET /x, a GET /x", "0 1 2 2")]
+    #[case::polling(
+        "a PUT /x, a GET /x, a GET /x",
+        "a PUT /x, a GET /x, a GET /x, a GET /x",
+        "0 1 2 2"
+    )]
     #[case::other_order(
         "a GET /x, a PUT /x, a PUT /y, a GET /x",
         "a PUT /y, a GET /x, a PUT /x, a GET /x",
         "2 0 1 3"
     )]
-    #[case::neighbour_is_late("a GET /x, a PUT /x, a PUT /y, a GET /x", "a PUT /x, a GET /x", "1 3")]
+    #[case::neighbour_is_late(
+        "a GET /x, a PUT /x, a PUT /y, a GET /x",
+        "a PUT /x, a GET /x",
+        "1 3"
+    )]
     #[case::drift_waits_for_its_step("a GET /x, b GET /x", "a GET /x, a GET /x, b GET /x", "0 0 1")]
     #[case::update_not_made(
         "a PUT /x, a GET /x, b PATCH /x, b GET /x",
@@ -179,7 +236,9 @@ mod tests {
         let (mut replay, mut steps) = (Replay::new(&recorded), Vec::new());
         let mut places = parse(calls).into_iter().map(|call| {
             steps.push(call.step);
-            replay.reply(&recorded, &call.request, &steps).map_or("-".to_owned(), |place| place.to_string())
+            replay
+                .reply(&recorded, &call.request, &steps)
+                .map_or("-".to_owned(), |place| place.to_string())
         });
         assert_eq!(places.join(" "), want);
     }

@@ -14,14 +14,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
 
-use super::directory::Destination;
+use super::host_table::Destination;
 use super::message::{self, MAX_BODY, Request, Response, refusal};
 use super::mock::Counted;
 use super::replay::Replay;
-use super::{Exchange, Handshake, Memory, World, tls, upstream};
+use super::{Exchange, Handshake, NetworkShared, NetworkState, tls, upstream};
 use crate::engine::Connection;
 use crate::matrix::HostGrant;
-use crate::scenario::{Gist, Host, HostPattern, Period};
+use crate::scenario::{CanonicalRequest, Host, HostPattern, Period};
 
 /// The first byte of a TLS handshake record.
 const HANDSHAKE: u8 = 0x16;
@@ -47,18 +47,27 @@ impl AsRef<[u8]> for Unread {
 }
 
 /// Logs a request however it ends, also when the client hangs up first.
-struct Logged<'a>(&'a World, Exchange);
+struct Logged<'a>(&'a NetworkShared, Exchange);
 
 impl Drop for Logged<'_> {
     fn drop(&mut self) {
-        self.0.memory().log.request(std::mem::take(&mut self.1));
+        self.0.state().log.request(std::mem::take(&mut self.1));
     }
 }
 
-impl World {
-    pub(super) async fn serve(self: Arc<Self>, Connection { to, mut stream, reset }: Connection) {
-        let addressed = self.memory().addressed.get(&to).cloned();
-        let Some(name) = addressed.or_else(|| self.memory().names.get(to.ip()).cloned()) else { return };
+impl NetworkShared {
+    pub(super) async fn serve(
+        self: Arc<Self>,
+        Connection {
+            to,
+            mut stream,
+            reset,
+        }: Connection,
+    ) {
+        let addressed = self.state().addressed.get(&to).cloned();
+        let Some(name) = addressed.or_else(|| self.state().names.get(to.ip()).cloned()) else {
+            return;
+        };
         if self.converse(&name, to.port(), &mut stream).await.is_err() {
             reset.store(true, Ordering::Relaxed);
         }
@@ -66,11 +75,13 @@ impl World {
 
     /// An error resets the connection.
     async fn converse(&self, name: &str, port: u16, stream: &mut DuplexStream) -> Result<()> {
-        let destination = self.directory.find(name);
+        let destination = self.host_table.find(name);
         if let Some(grant) = grant_for(&destination, port).filter(|grant| grant.is_raw()) {
             let real = upstream::connect(grant, name, port).await;
             let mut real = real.inspect_err(|error| self.note(unreachable(name, error)))?;
-            return Ok(tokio::io::copy_bidirectional(stream, &mut real).await.map(drop)?);
+            return Ok(tokio::io::copy_bidirectional(stream, &mut real)
+                .await
+                .map(drop)?);
         }
         // Shorter than any request, and the whole header of a TLS record.
         let mut start = [0; 5];
@@ -78,21 +89,31 @@ impl World {
         let mut largest_hello = None;
         if let Destination::Mock(pattern, host) = destination {
             largest_hello = host.faults.drop_client_hello_over;
-            if self.memory().mocks.count(pattern, Counted::Connections) < host.faults.reset_first {
+            if self.state().mocks.count(pattern, Counted::Connections) < host.faults.reset_first {
                 bail!("reset by a fault");
             }
         }
         let (reader, writer) = tokio::io::split(stream);
         let mut stream = tokio::io::join(Cursor::new(start).chain(reader), writer);
-        let place = Place { name, port, tls: start[0] == HANDSHAKE };
+        let place = Place {
+            name,
+            port,
+            tls: start[0] == HANDSHAKE,
+        };
         if !place.tls {
             return self.speak_http(place, stream).await;
         }
         let hello_bytes = u16::from_be_bytes([start[3], start[4]]).into();
         let dropped = largest_hello.is_some_and(|largest| hello_bytes > largest);
-        self.memory().log.handshake(Handshake { host: name.to_owned(), hello_bytes, dropped });
+        self.state().log.handshake(Handshake {
+            host: name.to_owned(),
+            hello_bytes,
+            dropped,
+        });
         if dropped {
-            return Ok(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)?);
+            return Ok(tokio::io::copy(&mut stream, &mut tokio::io::sink())
+                .await
+                .map(drop)?);
         }
         let mut names = vec![name.to_owned()];
         if matches!(name, "localhost" | "127.0.0.1") {
@@ -107,7 +128,11 @@ impl World {
         self.speak_http(place, accepted.inspect_err(failed)?).await
     }
 
-    async fn speak_http(&self, place: Place<'_>, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+    async fn speak_http(
+        &self,
+        place: Place<'_>,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+    ) -> Result<()> {
         let service = hyper::service::service_fn(|request| self.handle(place, request));
         // Shell tools close their side as soon as they have sent a request.
         let served = hyper::server::conn::http1::Builder::new()
@@ -130,39 +155,54 @@ impl World {
         request: http::Request<Incoming>,
     ) -> Result<http::Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
-        let size = body.size_hint().upper().map_or(MAX_BODY as u64, |size| size.min(MAX_BODY as u64));
+        let size = body
+            .size_hint()
+            .upper()
+            .map_or(MAX_BODY as u64, |size| size.min(MAX_BODY as u64));
         let mut room = self.room.acquire_many(size.try_into()?).await?;
-        let body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| {
-            if error.is::<http_body_util::LengthLimitError>() {
-                self.note(format!(
-                    "A request to {name} was larger than the limit of {} MiB.",
-                    MAX_BODY >> 20
-                ));
-            }
-            anyhow!(error)
-        })?;
-        let request = Request { host: name.to_owned(), port, tls, head, body: body.to_bytes() };
+        let body = Limited::new(body, MAX_BODY)
+            .collect()
+            .await
+            .map_err(|error| {
+                if error.is::<http_body_util::LengthLimitError>() {
+                    self.note(format!(
+                        "A request to {name} was larger than the limit of {} MiB.",
+                        MAX_BODY >> 20
+                    ));
+                }
+                anyhow!(error)
+            })?;
+        let request = Request {
+            host: name.to_owned(),
+            port,
+            tls,
+            head,
+            body: body.to_bytes(),
+        };
         // A body of unknown length took room for the largest.
         drop(room.split(room.num_permits().saturating_sub(request.body.len())));
-        let gist = Gist::of(&request);
-        let mut logged = Logged(self, request.exchange(&gist));
-        let destination = self.directory.find(name);
+        let canonical = CanonicalRequest::of(&request);
+        let mut logged = Logged(self, request.exchange(&canonical));
+        let destination = self.host_table.find(name);
         let mut response = match (&destination, grant_for(&destination, port)) {
             (Destination::Mock(pattern, host), _) => {
-                self.mock(pattern, host, &request, &gist, &mut logged.1).await?
+                self.mock(pattern, host, &request, &canonical, &mut logged.1)
+                    .await?
             }
             (_, Some(grant)) => {
                 logged.1.detail.clear();
-                self.real(grant, &request, &gist).await?
+                self.real(grant, &request, &canonical).await?
             }
-            (_, None) => self.replay(&request, &gist),
+            (_, None) => self.replay(&request, &canonical),
         };
         if request.head.method != Method::HEAD {
             response.headers_mut().remove(header::CONTENT_LENGTH);
         }
         response.headers_mut().remove(header::TRANSFER_ENCODING);
         let response = self.held(response).inspect_err(|_| {
-            self.note(format!("A reply of {name} was too large beside those that the cell had not read."));
+            self.note(format!(
+                "A reply of {name} was too large beside those that the cell had not read."
+            ));
         })?;
         logged.1.status = Some(response.status().as_u16());
         Ok(response.map(Full::new))
@@ -170,9 +210,16 @@ impl World {
 
     /// Has `response` take room until it is sent.
     fn held(&self, response: Response) -> Result<Response> {
-        let headers: usize = response.headers().values().map(http::HeaderValue::len).sum();
+        let headers: usize = response
+            .headers()
+            .values()
+            .map(http::HeaderValue::len)
+            .sum();
         ensure!(headers <= MAX_HEADERS, "its headers are too long");
-        let _room = self.unread.clone().try_acquire_many_owned(response.body().len().try_into()?)?;
+        let _room = self
+            .unread
+            .clone()
+            .try_acquire_many_owned(response.body().len().try_into()?)?;
         Ok(response.map(|body| Bytes::from_owner(Unread { body, _room })))
     }
 
@@ -181,51 +228,85 @@ impl World {
         pattern: &HostPattern,
         host: &Host,
         request: &Request,
-        gist: &Gist,
+        canonical: &CanonicalRequest,
         exchange: &mut Exchange,
     ) -> Result<Response> {
-        let earlier = self.memory().mocks.count(pattern, Counted::Requests);
+        let earlier = self.state().mocks.count(pattern, Counted::Requests);
         wait(host.faults.latency).await;
-        if let Some(fault) = host.faults.fail_first.filter(|fault| earlier < fault.requests) {
+        if let Some(fault) = host
+            .faults
+            .fail_first
+            .filter(|fault| earlier < fault.requests)
+        {
             return Ok(message::response(fault.status.0, [], ""));
         }
-        let Some(chosen) = self.memory().mocks.choose(pattern, host, request) else {
+        let Some(chosen) = self.state().mocks.choose(pattern, host, request) else {
             if !host.recorded.is_empty() {
                 // A recording knows no headers, and their signatures would only be redacted.
-                exchange.detail = crate::text::shorten(&gist.body, message::MAX_DETAIL);
-                return Ok(self.replay(request, gist));
+                exchange.detail = crate::text::shorten(&canonical.body, message::MAX_DETAIL);
+                return Ok(self.replay(request, canonical));
             }
             // Not 404, which a provider takes for "deleted", nor 500, which it tries again.
-            self.note(format!("No route of {pattern} fits {exchange}, so it got 501."));
-            return Ok(refusal(StatusCode::NOT_IMPLEMENTED, "no route fits this request"));
+            self.note(format!(
+                "No route of {pattern} fits {exchange}, so it got 501."
+            ));
+            return Ok(refusal(
+                StatusCode::NOT_IMPLEMENTED,
+                "no route fits this request",
+            ));
         };
-        exchange.label = chosen.route.label.as_ref().map(ToString::to_string).or(exchange.label.take());
+        exchange.label = chosen
+            .route
+            .label
+            .as_ref()
+            .map(ToString::to_string)
+            .or(exchange.label.take());
         wait(chosen.reply.and_then(|reply| reply.latency)).await;
-        let response = self.memory().mocks.respond(&chosen, request);
+        let response = self.state().mocks.respond(&chosen, request);
         if response.is_none() {
             self.note("The mocks' state is full.".to_owned());
         }
-        response.filter(|_| chosen.reply.is_none_or(|reply| !reply.reset)).context("reset by the route")
+        response
+            .filter(|_| chosen.reply.is_none_or(|reply| !reply.reset))
+            .context("reset by the route")
     }
 
-    fn replay(&self, request: &Request, gist: &Gist) -> Response {
-        let Memory { replays, generated, steps, unrecorded, .. } = &mut *self.memory();
-        generated.learn(&request.host, gist, &self.directory.hosts);
-        let [name, target, body] =
-            [&request.host, &gist.target, &gist.body].map(|text| generated.as_recorded(text));
-        let asked = Gist { target, body, ..gist.clone() };
-        let entry = match self.directory.find(&name) {
+    fn replay(&self, request: &Request, canonical: &CanonicalRequest) -> Response {
+        let NetworkState {
+            replays,
+            generated,
+            steps,
+            unrecorded,
+            ..
+        } = &mut *self.state();
+        generated.learn(&request.host, canonical, &self.host_table.hosts);
+        let [name, target, body] = [&request.host, &canonical.target, &canonical.body]
+            .map(|text| generated.as_recorded(text));
+        let asked = CanonicalRequest {
+            target,
+            body,
+            ..canonical.clone()
+        };
+        let entry = match self.host_table.find(&name) {
             Destination::Mock(pattern, Host { recorded, .. }) => {
-                let replay = replays.entry(pattern.to_string()).or_insert_with(|| Replay::new(recorded));
-                replay.reply(recorded, &asked, steps).map(|place| &recorded[place])
+                let replay = replays
+                    .entry(pattern.to_string())
+                    .or_insert_with(|| Replay::new(recorded));
+                replay
+                    .reply(recorded, &asked, steps)
+                    .map(|place| &recorded[place])
             }
             _ => None,
         };
         let Some(entry) = entry else {
-            unrecorded.get_or_insert_with(|| format!("{} {}", request.authority(), gist.brief()));
+            unrecorded
+                .get_or_insert_with(|| format!("{} {}", request.authority(), canonical.brief()));
             return refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded");
         };
-        let headers = entry.headers.iter().map(|(name, value)| (name.as_str(), generated.as_live(value)));
+        let headers = entry
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), generated.as_live(value)));
         let body = entry.body.as_ref().map(|body| match body.text() {
             Some(text) => generated.as_live(text).into_bytes(),
             None => body.content.to_vec(),
@@ -233,19 +314,34 @@ impl World {
         message::response(entry.status.0, headers, body.unwrap_or_default())
     }
 
-    async fn real(&self, grant: &HostGrant, request: &Request, gist: &Gist) -> Result<Response> {
+    async fn real(
+        &self,
+        grant: &HostGrant,
+        request: &Request,
+        canonical: &CanonicalRequest,
+    ) -> Result<Response> {
         let response = upstream::forward(grant, request).await;
-        let response = response.inspect_err(|error| self.note(unreachable(&request.host, error)))?;
-        if let Some((tape, step)) = self.tape.as_ref().zip(self.memory().steps.last().cloned()) {
-            tape.add(step, request, gist, &response);
+        let response =
+            response.inspect_err(|error| self.note(unreachable(&request.host, error)))?;
+        if let Some((recorder, step)) = self
+            .recorder
+            .as_ref()
+            .zip(self.state().steps.last().cloned())
+        {
+            recorder.add(step, request, canonical, &response);
         }
         Ok(response)
     }
 }
 
 fn grant_for<'a>(destination: &Destination<'a>, port: u16) -> Option<&'a HostGrant> {
-    let Destination::Real(grants) = destination else { return None };
-    grants.iter().copied().find(|grant| grant.endpoint.ports().contains(&port))
+    let Destination::Real(grants) = destination else {
+        return None;
+    };
+    grants
+        .iter()
+        .copied()
+        .find(|grant| grant.endpoint.ports().contains(&port))
 }
 
 fn unreachable(name: &str, error: &anyhow::Error) -> String {

@@ -4,23 +4,28 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error>> = LazyLock::new(|| {
-    let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, "tfrepro throw-away CA");
-    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    CertifiedIssuer::self_signed(params, KeyPair::generate()?)
-});
+static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error>> =
+    LazyLock::new(|| {
+        let mut params = CertificateParams::default();
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "tfrepro throw-away CA");
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        CertifiedIssuer::self_signed(params, KeyPair::generate()?)
+    });
 
 fn authority() -> Result<&'static CertifiedIssuer<'static, KeyPair>> {
-    AUTHORITY.as_ref().map_err(|error| anyhow!("cannot make a CA for the mocks: {error}"))
+    AUTHORITY
+        .as_ref()
+        .map_err(|error| anyhow!("cannot make a CA for the mocks: {error}"))
 }
 
 pub fn authority_pem() -> Result<String> {
@@ -29,13 +34,17 @@ pub fn authority_pem() -> Result<String> {
 
 /// Those that the session chose for the whole process.
 pub fn ciphers() -> Result<Arc<CryptoProvider>> {
-    CryptoProvider::get_default().cloned().context("no TLS provider is installed")
+    CryptoProvider::get_default()
+        .cloned()
+        .context("no TLS provider is installed")
 }
 
 /// A server with a certificate for `names`.
 pub fn server(names: Vec<String>) -> Result<Arc<ServerConfig>> {
     let mut params = CertificateParams::new(names)?;
-    params.distinguished_name.push(DnType::CommonName, "tfrepro mock");
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "tfrepro mock");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;

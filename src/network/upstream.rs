@@ -23,8 +23,13 @@ use crate::matrix::HostGrant;
 
 const CONNECT: Duration = Duration::from_secs(30);
 /// The headers that belong to one connection.
-const HOP_BY_HOP: [&str; 5] =
-    ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
+const HOP_BY_HOP: [&str; 5] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "transfer-encoding",
+    "upgrade",
+];
 
 /// Trusts what the person's machine does, which `SSL_CERT_FILE` can change.
 static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
@@ -35,16 +40,28 @@ static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 
 /// The host that traffic for `name` really goes to.
 fn real_host<'a>(grant: &'a HostGrant, name: &'a str) -> &'a str {
-    grant.target.as_ref().and_then(url::Url::host_str).map_or(name, |host| host.trim_matches(['[', ']']))
+    grant
+        .target
+        .as_ref()
+        .and_then(url::Url::host_str)
+        .map_or(name, |host| host.trim_matches(['[', ']']))
 }
 
 pub async fn connect(grant: &HostGrant, name: &str, port: u16) -> Result<TcpStream> {
-    let port = grant.target.as_ref().and_then(url::Url::port_or_known_default).unwrap_or(port);
+    let port = grant
+        .target
+        .as_ref()
+        .and_then(url::Url::port_or_known_default)
+        .unwrap_or(port);
     let connect = async {
-        let found = tokio::net::lookup_host((real_host(grant, name), port)).await?.collect();
+        let found = tokio::net::lookup_host((real_host(grant, name), port))
+            .await?
+            .collect();
         Ok(TcpStream::connect(&*permitted(grant, found)?).await?)
     };
-    tokio::time::timeout(CONNECT, connect).await.context("it does not accept a connection")?
+    tokio::time::timeout(CONNECT, connect)
+        .await
+        .context("it does not accept a connection")?
 }
 
 /// Anyone may own a name under a wildcard, and point it at the person's own network.
@@ -81,19 +98,38 @@ pub async fn forward(grant: &HostGrant, request: &Request) -> Result<Response> {
     let mut outgoing = http::Request::new(Full::new(request.body.clone()));
     *outgoing.method_mut() = request.head.method.clone();
     *outgoing.uri_mut() = request.target().parse()?;
-    ensure!(outgoing.method() != http::Method::CONNECT, "a grant opens no tunnel");
+    ensure!(
+        outgoing.method() != http::Method::CONNECT,
+        "a grant opens no tunnel"
+    );
     *outgoing.headers_mut() = request.head.headers.clone();
-    HOP_BY_HOP.iter().for_each(|name| drop(outgoing.headers_mut().remove(*name)));
+    HOP_BY_HOP
+        .iter()
+        .for_each(|name| drop(outgoing.headers_mut().remove(*name)));
     if request.header("host") != Some(format!("{}:{}", request.host, request.port)) {
-        outgoing.headers_mut().insert(header::HOST, request.authority().try_into()?);
+        outgoing
+            .headers_mut()
+            .insert(header::HOST, request.authority().try_into()?);
     }
     let stream = connect(grant, &request.host, request.port).await?;
-    if grant.target.as_ref().map_or(request.tls, |target| target.scheme() == "https") {
+    if grant
+        .target
+        .as_ref()
+        .map_or(request.tls, |target| target.scheme() == "https")
+    {
         let name = ServerName::try_from(real_host(grant, &request.host).to_owned())?;
         let config = ClientConfig::builder_with_provider(super::tls::ciphers()?)
             .with_safe_default_protocol_versions()?;
-        let config = config.with_root_certificates(ROOTS.clone()).with_no_client_auth();
-        send(TlsConnector::from(Arc::new(config)).connect(name, stream).await?, outgoing).await
+        let config = config
+            .with_root_certificates(ROOTS.clone())
+            .with_no_client_auth();
+        send(
+            TlsConnector::from(Arc::new(config))
+                .connect(name, stream)
+                .await?,
+            outgoing,
+        )
+        .await
     } else {
         send(stream, outgoing).await
     }
@@ -103,11 +139,17 @@ async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     request: http::Request<Full<bytes::Bytes>>,
 ) -> Result<Response> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
     let (mut head, body) = sender.send_request(request).await?.into_parts();
-    let body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!("its reply: {error}"))?;
-    HOP_BY_HOP.iter().for_each(|name| drop(head.headers.remove(*name)));
+    let body = Limited::new(body, MAX_BODY)
+        .collect()
+        .await
+        .map_err(|error| anyhow!("its reply: {error}"))?;
+    HOP_BY_HOP
+        .iter()
+        .for_each(|name| drop(head.headers.remove(*name)));
     head.version = http::Version::HTTP_11;
     Ok(Response::from_parts(head, body.to_bytes()))
 }
@@ -137,10 +179,16 @@ mod tests {
         )]
         address: IpAddr,
     ) {
-        let (private, public) = (SocketAddr::new(address, 443), "203.0.113.7:443".parse().unwrap());
+        let (private, public) = (
+            SocketAddr::new(address, 443),
+            "203.0.113.7:443".parse().unwrap(),
+        );
         let permits = |grant: &str, found| permitted(&grant.parse().unwrap(), found).ok();
         assert_eq!(permits("*.a.test", vec![private]), None);
-        assert_eq!(permits("*.a.test", vec![private, public]), Some(vec![public]));
+        assert_eq!(
+            permits("*.a.test", vec![private, public]),
+            Some(vec![public])
+        );
         assert_eq!(permits("b.a.test", vec![private]), Some(vec![private]));
     }
 }

@@ -13,7 +13,13 @@ use crate::text::{collapse, shorten};
 pub type Verdict = Vec<String>;
 
 /// Judges a cell by the first rule that fits it.
-pub fn judge(rules: &[Rule], axes: &Axes, profile: Profile, status: Status, steps: &[StepResult]) -> Verdict {
+pub fn judge(
+    rules: &[Rule],
+    axes: &Axes,
+    profile: Profile,
+    status: Status,
+    steps: &[StepResult],
+) -> Verdict {
     if rules.is_empty() || status == Status::Unavailable {
         return Verdict::new();
     }
@@ -30,7 +36,11 @@ pub fn judge(rules: &[Rule], axes: &Axes, profile: Profile, status: Status, step
             Some(step) => differences(expected, step.status, std::slice::from_ref(step)),
             None => vec!["it did not run".to_owned()],
         };
-        verdict.extend(found.iter().map(|difference| format!("step {id}: {difference}")));
+        verdict.extend(
+            found
+                .iter()
+                .map(|difference| format!("step {id}: {difference}")),
+        );
     }
     verdict
 }
@@ -38,7 +48,11 @@ pub fn judge(rules: &[Rule], axes: &Axes, profile: Profile, status: Status, step
 fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> Verdict {
     let mut verdict = Verdict::new();
     let mut differ = |what: &str, want: String, got: String| {
-        let got = if got.is_empty() { "none".to_owned() } else { shorten(&collapse(&got), 200) };
+        let got = if got.is_empty() {
+            "none".to_owned()
+        } else {
+            shorten(&collapse(&got), 200)
+        };
         verdict.push(format!("expected {what} {want}, got {got}"));
     };
     if let Some(want) = expected.status.filter(|want| *want != status) {
@@ -51,7 +65,9 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
 
     let diagnostics = |severity| {
         let all = steps.iter().flat_map(|step| &step.diagnostics);
-        all.filter(|found| found.severity == severity).map(ToString::to_string).collect_vec()
+        all.filter(|found| found.severity == severity)
+            .map(ToString::to_string)
+            .collect_vec()
     };
     let requests = steps
         .iter()
@@ -59,8 +75,16 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         .map(|request| request.searchable())
         .collect_vec();
     let texts: [(&str, &[TextMatch], Vec<String>); 5] = [
-        ("an error with", expected.error.as_slice(), diagnostics(Severity::Error)),
-        ("a warning with", expected.warning.as_slice(), diagnostics(Severity::Warning)),
+        (
+            "an error with",
+            expected.error.as_slice(),
+            diagnostics(Severity::Error),
+        ),
+        (
+            "a warning with",
+            expected.warning.as_slice(),
+            diagnostics(Severity::Warning),
+        ),
         (
             "a crash with",
             expected.crash.as_slice(),
@@ -69,12 +93,22 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         (
             "stdout with",
             expected.stdout.as_slice(),
-            steps.iter().map(|step| step.stdout.trim_end().to_owned()).collect(),
+            steps
+                .iter()
+                .map(|step| step.stdout.trim_end().to_owned())
+                .collect(),
         ),
-        ("a request with", expected.requests.as_deref().unwrap_or_default(), requests.clone()),
+        (
+            "a request with",
+            expected.requests.as_deref().unwrap_or_default(),
+            requests.clone(),
+        ),
     ];
     for (what, wanted, seen) in texts {
-        for want in wanted.iter().filter(|want| !seen.iter().any(|text| want.finds(text))) {
+        for want in wanted
+            .iter()
+            .filter(|want| !seen.iter().any(|text| want.finds(text)))
+        {
             differ(what, want.to_string(), seen.join("; "));
         }
     }
@@ -84,27 +118,44 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
 
     // A step that succeeds reports every output, so one that it lacks is gone.
     let reporting = steps.iter().rfind(|step| {
-        let reports = matches!(&*step.command, "plan" | "apply" | "refresh") && step.status == Status::Ok;
+        let reports =
+            matches!(&*step.command, "plan" | "apply" | "refresh") && step.status == Status::Ok;
         reports || !step.outputs.is_empty()
     });
     for (name, want) in &expected.outputs {
-        let got = reporting.and_then(|step| step.outputs.get(name)).unwrap_or(&Value::Null);
+        let got = reporting
+            .and_then(|step| step.outputs.get(name))
+            .unwrap_or(&Value::Null);
         if !same_value(want, got) {
-            differ(&format!("output {name} to be"), want.to_string(), got.to_string());
+            differ(
+                &format!("output {name} to be"),
+                want.to_string(),
+                got.to_string(),
+            );
         }
     }
     // For a whole cell, the changes are those of the last step that makes a plan.
-    let planning = steps.iter().rfind(|step| matches!(&*step.command, "plan" | "apply" | "destroy"));
+    let planning = steps
+        .iter()
+        .rfind(|step| matches!(&*step.command, "plan" | "apply" | "destroy"));
     let changes = planning.map_or(&[][..], |step| &step.changes);
     if let Some(wanted) = &expected.changes {
-        if planning.is_none_or(|step| step.status != Status::Ok && step.exit != Some(2) && changes.is_empty())
-        {
-            differ("a plan", "to compare changes with".to_owned(), String::new());
+        if planning.is_none_or(|step| {
+            step.status != Status::Ok && step.exit != Some(2) && changes.is_empty()
+        }) {
+            differ(
+                "a plan",
+                "to compare changes with".to_owned(),
+                String::new(),
+            );
         } else if wanted.is_empty() && !changes.is_empty() {
             differ(
                 "no",
                 "changes".to_owned(),
-                changes.iter().map(|change| format!("{} {}", change.action, change.address)).join(", "),
+                changes
+                    .iter()
+                    .map(|change| format!("{} {}", change.action, change.address))
+                    .join(", "),
             );
         }
         for (address, want) in wanted {
@@ -122,14 +173,24 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
 
 /// YAML cannot say whether `8080` or `1.10` is text, so scalars are compared as they are spelled.
 fn same_value(want: &Value, got: &Value) -> bool {
-    let spelled = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let spelled = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
     match (want, got) {
         (Value::Array(want), Value::Array(got)) => {
-            want.len() == got.len() && want.iter().zip(got).all(|(want, got)| same_value(want, got))
+            want.len() == got.len()
+                && want
+                    .iter()
+                    .zip(got)
+                    .all(|(want, got)| same_value(want, got))
         }
         (Value::Object(want), Value::Object(got)) => {
             want.len() == got.len()
-                && want.iter().all(|(key, want)| got.get(key).is_some_and(|got| same_value(want, got)))
+                && want
+                    .iter()
+                    .all(|(key, want)| got.get(key).is_some_and(|got| same_value(want, got)))
         }
         (_, Value::Number(got)) => match (spelled(want).parse::<i128>(), got.as_i128()) {
             (Ok(want), Some(got)) => want == got,

@@ -59,7 +59,11 @@ impl Kind {
 
     /// Whether its text comes from the scenario's world, and so may hold something random.
     pub fn is_open_ended(self) -> bool {
-        self.is_value() || matches!(self, Self::Crash | Self::Error | Self::Warning | Self::Request)
+        self.is_value()
+            || matches!(
+                self,
+                Self::Crash | Self::Error | Self::Warning | Self::Request
+            )
     }
 
     pub fn is_value(self) -> bool {
@@ -84,7 +88,13 @@ pub struct Fact {
 
 impl Fact {
     pub fn of_cell(kind: Kind, text: &str) -> Self {
-        Self { step: None, kind, subject: String::new(), text: text.to_owned(), sometimes: false }
+        Self {
+            step: None,
+            kind,
+            subject: String::new(),
+            text: text.to_owned(),
+            sometimes: false,
+        }
     }
 
     /// The fact on one line, with no more labels than it needs.
@@ -93,8 +103,14 @@ impl Fact {
             Kind::Error | Kind::Crash if !self.sometimes => {
                 let (summary, detail) = self.text.split_once('\n').unwrap_or((&self.text, ""));
                 // A long detail is usually advice, and then a chain of causes with the root last.
-                let root = detail.rsplit("\": ").next().filter(|root| detail.len() > 160 && root.len() < 80);
-                [summary, root.unwrap_or(detail)].iter().filter(|part| !part.is_empty()).join(": ")
+                let root = detail
+                    .rsplit("\": ")
+                    .next()
+                    .filter(|root| detail.len() > 160 && root.len() < 80);
+                [summary, root.unwrap_or(detail)]
+                    .iter()
+                    .filter(|part| !part.is_empty())
+                    .join(": ")
             }
             _ => collapse(&self.to_string()),
         }
@@ -102,7 +118,10 @@ impl Fact {
 
     /// What a person would call the value that this fact holds.
     pub fn name(&self) -> String {
-        let step = self.step.as_ref().map_or_else(String::new, |step| format!(" in step {step}"));
+        let step = self
+            .step
+            .as_ref()
+            .map_or_else(String::new, |step| format!(" in step {step}"));
         match self.kind {
             Kind::Output | Kind::Value => format!("The {} {}{step}", self.kind, self.subject),
             Kind::Stdout => format!("Part of the stdout{step}"),
@@ -116,7 +135,13 @@ impl Fact {
 
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { step, kind, subject, text, sometimes } = self;
+        let Self {
+            step,
+            kind,
+            subject,
+            text,
+            sometimes,
+        } = self;
         if let Some(step) = step {
             write!(f, "{step}: ")?;
         }
@@ -136,15 +161,36 @@ impl fmt::Display for Fact {
 }
 
 /// The facts of one run: those that `watched` asks for, masked as the scenario says.
-pub fn facts(steps: &[StepResult], scenario: &Scenario, watched: impl Fn(Watch) -> bool) -> Vec<Fact> {
+pub fn facts(
+    steps: &[StepResult],
+    scenario: &Scenario,
+    watched: impl Fn(Watch) -> bool,
+) -> Vec<Fact> {
     let of_step = |step: &StepResult| {
         let fact = |(kind, subject, text): (Kind, String, String)| {
             let always_counts = matches!(kind, Kind::Exit | Kind::Limit);
-            let text = cut(if always_counts { text } else { masked(text, scenario) }, MAX_TEXT);
+            let text = cut(
+                if always_counts {
+                    text
+                } else {
+                    masked(text, scenario)
+                },
+                MAX_TEXT,
+            );
             let subject = masked(subject, scenario);
-            Fact { step: Some(step.id.clone()), kind, subject, text, sometimes: false }
+            Fact {
+                step: Some(step.id.clone()),
+                kind,
+                subject,
+                text,
+                sometimes: false,
+            }
         };
-        shown(step, scenario, &watched).into_iter().map(fact).sorted().dedup()
+        shown(step, scenario, &watched)
+            .into_iter()
+            .map(fact)
+            .sorted()
+            .dedup()
     };
     steps.iter().flat_map(of_step).collect()
 }
@@ -155,16 +201,22 @@ fn masked(text: String, scenario: &Scenario) -> String {
     let mut spans: Vec<Range<usize>> = Vec::new();
     for mask in &scenario.mask {
         let Mask::Text(pattern) = mask else { continue };
-        let all = spans.into_iter().merge_by(pattern.spans(&text), |one, other| one.start <= other.start);
+        let all = spans
+            .into_iter()
+            .merge_by(pattern.spans(&text), |one, other| one.start <= other.start);
         let joined = all.coalesce(|one, next| match next.start < one.end {
             true => Ok(one.start..one.end.max(next.end)),
             false => Err((one, next)),
         });
         spans = joined.collect();
     }
-    let Some(last) = spans.last() else { return text };
+    let Some(last) = spans.last() else {
+        return text;
+    };
     let starts = [0].into_iter().chain(spans.iter().map(|span| span.end));
-    let between = starts.zip(&spans).map(|(start, next)| &text[start..next.start]);
+    let between = starts
+        .zip(&spans)
+        .map(|(start, next)| &text[start..next.start]);
     between.chain([&text[last.end..]]).join(MASKED)
 }
 
@@ -173,7 +225,11 @@ fn cut(text: String, limit: usize) -> String {
     if text.len() <= limit {
         return text;
     }
-    format!("{} (sha256 {})", shorten(&text, limit / 4), Digest::of(&text).short(12))
+    format!(
+        "{} (sha256 {})",
+        shorten(&text, limit / 4),
+        Digest::of(&text).short(12)
+    )
 }
 
 fn shown(
@@ -201,22 +257,33 @@ fn shown(
             Severity::Warning => (Kind::Warning, Watch::Warnings),
         };
         if watched(watch) {
-            let text =
-                format!("{}\n{}", normalise::message(&found.summary), normalise::message(&found.detail));
+            let text = format!(
+                "{}\n{}",
+                normalise::message(&found.summary),
+                normalise::message(&found.detail)
+            );
             // Some versions' `init` reads the configuration with a loader that names no block.
-            let block = if step.command == "init" { String::new() } else { found.block.clone() };
+            let block = if step.command == "init" {
+                String::new()
+            } else {
+                found.block.clone()
+            };
             facts.push((kind, block, text.trim_end().to_owned()));
         }
     }
     if watched(Watch::Changes) {
         facts.extend(
-            step.changes.iter().map(|change| (Kind::Change, change.address.clone(), describe(change))),
+            step.changes
+                .iter()
+                .map(|change| (Kind::Change, change.address.clone(), describe(change))),
         );
     }
     if watched(Watch::Outputs) {
         for (name, value) in &step.outputs {
-            let hidden =
-                scenario.mask.iter().any(|mask| matches!(mask, Mask::Output(own) if own.output == *name));
+            let hidden = scenario
+                .mask
+                .iter()
+                .any(|mask| matches!(mask, Mask::Output(own) if own.output == *name));
             if hidden {
                 facts.push((Kind::Output, name.clone(), MASKED.to_owned()));
             } else {
@@ -233,7 +300,12 @@ fn shown(
             .for_each(|(address, value)| leaves(Kind::Value, address.clone(), value, &mut facts));
     }
     if watched(Watch::Requests) {
-        facts.extend(step.network.requests.iter().map(|request| plain(Kind::Request, request.to_string())));
+        facts.extend(
+            step.network
+                .requests
+                .iter()
+                .map(|request| plain(Kind::Request, request.to_string())),
+        );
     }
     facts
 }
@@ -245,16 +317,35 @@ fn describe(change: &Change) -> String {
         _ => Some(format!("{} {many}", list(names, "and"))),
     };
     // Always the singular, as Terraform prints it, so that one `match` finds it.
-    let forced = phrase(&change.forced_by, "forces replacement", "each forces replacement");
-    let order = change.create_first.then(|| "created before it is destroyed".to_owned());
-    let reasons =
-        [forced, phrase(&change.attributes, "changes", "change"), order].iter().flatten().join("; ");
-    if reasons.is_empty() { change.action.to_string() } else { format!("{} ({reasons})", change.action) }
+    let forced = phrase(
+        &change.forced_by,
+        "forces replacement",
+        "each forces replacement",
+    );
+    let order = change
+        .create_first
+        .then(|| "created before it is destroyed".to_owned());
+    let reasons = [
+        forced,
+        phrase(&change.attributes, "changes", "change"),
+        order,
+    ]
+    .iter()
+    .flatten()
+    .join("; ");
+    if reasons.is_empty() {
+        change.action.to_string()
+    } else {
+        format!("{} ({reasons})", change.action)
+    }
 }
 
 /// One fact for each scalar, so that one random part does not hide the rest of a value.
 fn leaves(kind: Kind, path: String, value: &Value, facts: &mut Vec<(Kind, String, String)>) {
-    let (path, parts) = (cut(path, MAX_PATH), 1..=MAX_LEAVES.saturating_sub(facts.len()));
+    let (path, parts) = (
+        cut(path, MAX_PATH),
+        1..=MAX_LEAVES.saturating_sub(facts.len()),
+    );
     match value {
         Value::Array(items) if parts.contains(&items.len()) => {
             items
@@ -263,8 +354,9 @@ fn leaves(kind: Kind, path: String, value: &Value, facts: &mut Vec<(Kind, String
                 .for_each(|(index, item)| leaves(kind, format!("{path}[{index}]"), item, facts));
         }
         Value::Object(map) if parts.contains(&map.len()) => {
-            map.iter()
-                .for_each(|(key, item)| leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts));
+            map.iter().for_each(|(key, item)| {
+                leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts)
+            });
         }
         scalar => facts.push((kind, path, normalise::value(&scalar.to_string()))),
     }
@@ -282,19 +374,39 @@ mod tests {
     #[case::not_each_others_marks(&["x", "[a-f]+"], "x fe", "<masked> <masked>")]
     #[case::repeated(&["."; 40], "é", "<masked>")]
     #[case::empty_matches(&["[0-9]*"], "a1b", "a<masked>b")]
-    fn masks_replace_what_they_match(#[case] masks: &[&str], #[case] text: &str, #[case] want: &str) {
-        let mask = masks.iter().map(|mask| Mask::Text(mask.parse().unwrap())).collect();
-        assert_eq!(masked(text.to_owned(), &Scenario { mask, ..Scenario::default() }), want);
+    fn masks_replace_what_they_match(
+        #[case] masks: &[&str],
+        #[case] text: &str,
+        #[case] want: &str,
+    ) {
+        let mask = masks
+            .iter()
+            .map(|mask| Mask::Text(mask.parse().unwrap()))
+            .collect();
+        assert_eq!(
+            masked(
+                text.to_owned(),
+                &Scenario {
+                    mask,
+                    ..Scenario::default()
+                }
+            ),
+            want
+        );
     }
 
     #[rstest]
     #[case::long_key(100_000, 1000)]
     #[case::many_items(1, 200_000)]
-    fn a_large_value_gives_few_bytes_and_still_counts_whole(#[case] key: usize, #[case] items: usize) {
+    fn a_large_value_gives_few_bytes_and_still_counts_whole(
+        #[case] key: usize,
+        #[case] items: usize,
+    ) {
         let [one, other] = [0, 1].map(|last| {
             let list = std::iter::repeat_n(0, items).chain([last]).collect_vec();
             let mut step = StepResult::blank("plan".parse().unwrap(), "plan");
-            step.outputs.insert("o".into(), serde_json::json!({ "k".repeat(key): list }));
+            step.outputs
+                .insert("o".into(), serde_json::json!({ "k".repeat(key): list }));
             facts(&[step], &Scenario::default(), |_| true)
         });
         assert!(one.iter().join("").len() < 1_000_000);

@@ -54,28 +54,45 @@ pub struct Outcome {
 impl Outcome {
     pub fn new(status: Status, facts: Vec<Fact>) -> Self {
         let identity = format!("{status}\n{}", facts.iter().join("\n"));
-        let id = Digest::of(identity).short(12).parse().expect("a digest is hex");
+        let id = Digest::of(identity)
+            .short(12)
+            .parse()
+            .expect("a digest is hex");
         // Of facts that tell as much, that of the last step is what the earlier ones led up to.
-        let telling =
-            facts.iter().filter(|fact| fact.kind != Kind::Exit || status != Status::Ok || facts.len() == 1);
+        let telling = facts
+            .iter()
+            .filter(|fact| fact.kind != Kind::Exit || status != Status::Ok || facts.len() == 1);
         let steps = facts.iter().map(|fact| &fact.step).dedup().collect_vec();
         let rank = |fact: &&Fact| {
             let step = steps.iter().position(|step| **step == fact.step);
             (!fact.sometimes, fact.kind.rank(), std::cmp::Reverse(step))
         };
-        let mut summary =
-            telling.min_by_key(rank).map(|fact| shorten(&fact.headline(), 300)).unwrap_or_default();
+        let mut summary = telling
+            .min_by_key(rank)
+            .map(|fact| shorten(&fact.headline(), 300))
+            .unwrap_or_default();
         if status == Status::Error
-            && !facts.iter().any(|fact| matches!(fact.kind, Kind::Exit | Kind::Symptom | Kind::Limit))
+            && !facts
+                .iter()
+                .any(|fact| matches!(fact.kind, Kind::Exit | Kind::Symptom | Kind::Limit))
         {
             summary.insert_str(0, "exit 0 despite: ");
         }
-        Self { id, status, summary, symptom: None, facts }
+        Self {
+            id,
+            status,
+            summary,
+            symptom: None,
+            facts,
+        }
     }
 
     /// A cell that the harness could not run.
     pub fn unavailable(reason: &str) -> Self {
-        Self::new(Status::Unavailable, vec![Fact::of_cell(Kind::Unavailable, reason)])
+        Self::new(
+            Status::Unavailable,
+            vec![Fact::of_cell(Kind::Unavailable, reason)],
+        )
     }
 
     /// This outcome when only the presence of a symptom matters. Any other failure stays as it is.
@@ -83,11 +100,20 @@ impl Outcome {
         let (symptom, verb) = match (present, self.status) {
             (true, _) => (Symptom::Present, "shows"),
             (false, Status::Ok) => (Symptom::Absent, "does not show"),
-            (false, _) => return Self { symptom: Some(Symptom::Unknown), ..self },
+            (false, _) => {
+                return Self {
+                    symptom: Some(Symptom::Unknown),
+                    ..self
+                };
+            }
         };
         let facts = vec![Fact::of_cell(Kind::Symptom, &format!("{verb} /{pattern}/"))];
         // Whether a cell with the symptom also fails is beside the point, so the id leaves it out.
-        Self { symptom: Some(symptom), status: self.status, ..Self::new(Status::Ok, facts) }
+        Self {
+            symptom: Some(symptom),
+            status: self.status,
+            ..Self::new(Status::Ok, facts)
+        }
     }
 
     /// One outcome for the runs of a cell: theirs if they agree, else a flaky one.
@@ -100,16 +126,26 @@ impl Outcome {
         if runs.len() <= 1 {
             return runs.pop();
         }
-        let sets = runs.iter().map(|run| run.facts.iter().collect::<BTreeSet<_>>()).collect_vec();
+        let sets = runs
+            .iter()
+            .map(|run| run.facts.iter().collect::<BTreeSet<_>>())
+            .collect_vec();
         let all = runs.iter().rev().flat_map(|run| &run.facts).unique();
         let steps = all.clone().map(|fact| &fact.step).unique().collect_vec();
         let marked = all
             .sorted_by_key(|fact| (steps.iter().position(|step| **step == fact.step), *fact))
-            .map(|fact| Fact { sometimes: !sets.iter().all(|set| set.contains(fact)), ..fact.clone() });
+            .map(|fact| Fact {
+                sometimes: !sets.iter().all(|set| set.contains(fact)),
+                ..fact.clone()
+            });
         let seen = |symptom| runs.iter().any(|run| run.symptom == Some(symptom));
-        let symptom =
-            [Symptom::Present, Symptom::Absent, Symptom::Unknown].into_iter().find(|symptom| seen(*symptom));
-        Some(Self { symptom, ..Self::new(Status::Flaky, marked.collect()) })
+        let symptom = [Symptom::Present, Symptom::Absent, Symptom::Unknown]
+            .into_iter()
+            .find(|symptom| seen(*symptom));
+        Some(Self {
+            symptom,
+            ..Self::new(Status::Flaky, marked.collect())
+        })
     }
 
     /// Whether it shows neither a failure nor the symptom.

@@ -22,26 +22,42 @@ pub struct Noise(BTreeSet<Fact>);
 impl Noise {
     /// Learns from two runs of one cell. What differs and is no mere value stays different.
     pub fn learn(&mut self, one: &[Fact], other: &[Fact]) {
-        let [one, other] = [one, other].map(|facts| self.apply(facts).into_iter().collect::<BTreeSet<_>>());
+        let [one, other] =
+            [one, other].map(|facts| self.apply(facts).into_iter().collect::<BTreeSet<_>>());
         let mut unpaired: BTreeSet<&Fact> = other.difference(&one).collect();
         let mut alone = Vec::new();
         for fact in one.difference(&other) {
-            let twins = unpaired.range::<Fact, _>(Fact { text: String::new(), ..fact.clone() }..);
+            let twins = unpaired.range::<Fact, _>(
+                Fact {
+                    text: String::new(),
+                    ..fact.clone()
+                }..,
+            );
             let mut twins = twins.take_while(|twin| same_place(fact, twin));
-            match twins.find_map(|twin| Some((*twin, generalise(fact.kind, &fact.text, &twin.text)?))) {
+            match twins
+                .find_map(|twin| Some((*twin, generalise(fact.kind, &fact.text, &twin.text)?)))
+            {
                 Some((twin, text)) => {
                     unpaired.remove(twin);
-                    self.add(Fact { text, ..fact.clone() });
+                    self.add(Fact {
+                        text,
+                        ..fact.clone()
+                    });
                 }
                 None => alone.push(fact),
             }
         }
         // A collection whose keys or length vary is left out whole.
-        for fact in
-            alone.into_iter().chain(unpaired).filter(|fact| matches!(fact.kind, Kind::Output | Kind::Value))
+        for fact in alone
+            .into_iter()
+            .chain(unpaired)
+            .filter(|fact| matches!(fact.kind, Kind::Output | Kind::Value))
         {
-            let in_both =
-                |whole: &Fact| [&one, &other].iter().all(|facts| facts.iter().any(|own| covers(whole, own)));
+            let in_both = |whole: &Fact| {
+                [&one, &other]
+                    .iter()
+                    .all(|facts| facts.iter().any(|own| covers(whole, own)))
+            };
             if let Some(whole) = containers(fact).rev().find(in_both) {
                 self.add(whole);
             }
@@ -51,22 +67,38 @@ impl Noise {
     /// The templates that `shown`, the lines of an outcome, has in the places of `facts`.
     pub fn shown_in(shown: &str, facts: &[Fact]) -> Self {
         let shown = shown.replace("\n    ", "\0");
-        let templates =
-            shown.lines().filter(|line| [WORD, LINE, TEXT].iter().any(|mark| line.contains(mark)));
+        let templates = shown
+            .lines()
+            .filter(|line| [WORD, LINE, TEXT].iter().any(|mark| line.contains(mark)));
         let templates: BTreeSet<_> = templates.map(|line| line.replace('\0', "\n")).collect();
-        let places = facts.iter().map(|fact| Fact { text: String::new(), ..fact.clone() }).unique();
+        let places = facts
+            .iter()
+            .map(|fact| Fact {
+                text: String::new(),
+                ..fact.clone()
+            })
+            .unique();
         let at = |place: Fact| {
             let label = place.to_string();
-            let texts = templates.range(label.clone()..).map_while(|line| line.strip_prefix(&label));
-            let own = texts.map(|text| Fact { text: text.to_owned(), ..place.clone() });
-            own.chain(containers(&place).filter(|whole| templates.contains(&whole.to_string()))).collect_vec()
+            let texts = templates
+                .range(label.clone()..)
+                .map_while(|line| line.strip_prefix(&label));
+            let own = texts.map(|text| Fact {
+                text: text.to_owned(),
+                ..place.clone()
+            });
+            own.chain(containers(&place).filter(|whole| templates.contains(&whole.to_string())))
+                .collect_vec()
         };
         Self(places.flat_map(at).collect())
     }
 
     /// Adds what was learned elsewhere.
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|template| self.add(template.clone()));
+        other
+            .0
+            .iter()
+            .for_each(|template| self.add(template.clone()));
     }
 
     /// `facts`, each replaced by the template that it fits.
@@ -79,14 +111,25 @@ impl Noise {
             sometimes: fact.sometimes,
             ..self.template_for(fact).unwrap_or(fact).clone()
         };
-        steps.into_iter().flat_map(|(_, facts)| facts.map(masked).sorted().dedup()).collect()
+        steps
+            .into_iter()
+            .flat_map(|(_, facts)| facts.map(masked).sorted().dedup())
+            .collect()
     }
 
     /// A sentence for each value of `facts` that is left out.
     pub fn findings(&self, facts: &[Fact]) -> Vec<String> {
-        let templates = facts.iter().filter_map(|fact| self.template_for(fact)).unique();
+        let templates = facts
+            .iter()
+            .filter_map(|fact| self.template_for(fact))
+            .unique();
         templates
-            .map(|template| format!("{} differs between runs, so it is left out.", template.name()))
+            .map(|template| {
+                format!(
+                    "{} differs between runs, so it is left out.",
+                    template.name()
+                )
+            })
             .collect()
     }
 
@@ -98,8 +141,15 @@ impl Noise {
     }
 
     fn template_for(&self, fact: &Fact) -> Option<&Fact> {
-        let first = Fact { text: String::new(), sometimes: false, ..fact.clone() };
-        let own = self.0.range(first..).take_while(|template| same_place(fact, template));
+        let first = Fact {
+            text: String::new(),
+            sometimes: false,
+            ..fact.clone()
+        };
+        let own = self
+            .0
+            .range(first..)
+            .take_while(|template| same_place(fact, template));
         containers(fact)
             .filter_map(|whole| self.0.get(&whole))
             .chain(own)
@@ -113,7 +163,11 @@ fn same_place(one: &Fact, other: &Fact) -> bool {
 
 /// A template for each collection that holds the value in `fact`, the outermost first.
 fn containers(fact: &Fact) -> impl DoubleEndedIterator<Item = Fact> {
-    let path = if matches!(fact.kind, Kind::Output | Kind::Value) { fact.subject.as_str() } else { "" };
+    let path = if matches!(fact.kind, Kind::Output | Kind::Value) {
+        fact.subject.as_str()
+    } else {
+        ""
+    };
     path.match_indices(['.', '[']).map(|(end, _)| Fact {
         step: fact.step.clone(),
         kind: fact.kind,
@@ -125,10 +179,13 @@ fn containers(fact: &Fact) -> impl DoubleEndedIterator<Item = Fact> {
 
 fn covers(template: &Fact, fact: &Fact) -> bool {
     if same_place(template, fact) {
-        return generalise(fact.kind, &template.text, &fact.text).is_some_and(|text| text == template.text);
+        return generalise(fact.kind, &template.text, &fact.text)
+            .is_some_and(|text| text == template.text);
     }
-    let inside =
-        fact.subject.strip_prefix(&template.subject).is_some_and(|rest| rest.starts_with(['.', '[']));
+    let inside = fact
+        .subject
+        .strip_prefix(&template.subject)
+        .is_some_and(|rest| rest.starts_with(['.', '[']));
     inside && template.text == TEXT && (&template.step, template.kind) == (&fact.step, fact.kind)
 }
 
@@ -143,17 +200,28 @@ fn generalise(kind: Kind, one: &str, other: &str) -> Option<String> {
             let is_blank = |text: &str| {
                 ["", "null", "[]", "{}", SENSITIVE, UNKNOWN, TEXT].contains(&text.trim_matches('"'))
             };
-            Some(if is_blank(one) || is_blank(other) { TEXT } else { WORD }.to_owned())
+            Some(
+                if is_blank(one) || is_blank(other) {
+                    TEXT
+                } else {
+                    WORD
+                }
+                .to_owned(),
+            )
         }
         Kind::Stdout => {
-            let line = |(one, other)| Some(words(kind, one, other).unwrap_or_else(|| LINE.to_owned()));
-            let lines =
-                (one != TEXT && other != TEXT).then(|| aligned(one.lines(), other.lines(), line, "\n"));
+            let line =
+                |(one, other)| Some(words(kind, one, other).unwrap_or_else(|| LINE.to_owned()));
+            let lines = (one != TEXT && other != TEXT)
+                .then(|| aligned(one.lines(), other.lines(), line, "\n"));
             Some(lines.flatten().unwrap_or_else(|| TEXT.to_owned()))
         }
-        _ if kind.is_open_ended() => {
-            aligned(one.lines(), other.lines(), |(one, other)| words(kind, one, other), "\n")
-        }
+        _ if kind.is_open_ended() => aligned(
+            one.lines(),
+            other.lines(),
+            |(one, other)| words(kind, one, other),
+            "\n",
+        ),
         _ => None,
     }
 }
@@ -165,7 +233,10 @@ fn aligned<'a>(
     merge: impl Fn((&'a str, &'a str)) -> Option<String>,
     separator: &str,
 ) -> Option<String> {
-    let merged: Option<Vec<_>> = one.zip_longest(other).map(|pair| merge(pair.both()?)).collect();
+    let merged: Option<Vec<_>> = one
+        .zip_longest(other)
+        .map(|pair| merge(pair.both()?))
+        .collect();
     Some(merged?.join(separator))
 }
 
@@ -186,13 +257,19 @@ fn words(kind: Kind, one: &str, other: &str) -> Option<String> {
             || regex!(r#"[0-9_-]|[A-Za-z][A-Z]|^[a-f]{4,}$|^".+"$"#).is_match(word)
     };
     // The last word of a request is the status of its reply.
-    let status = |text: &str| text.rsplit_once(" -> ").map(|(_, status)| status.to_owned());
+    let status = |text: &str| {
+        text.rsplit_once(" -> ")
+            .map(|(_, status)| status.to_owned())
+    };
     let merge = |(one, other): (&str, &str)| match one == other {
         true => Some(one.to_owned()),
-        false => (is_value(one) && is_value(other) && !one.trim().is_empty()).then(|| WORD.to_owned()),
+        false => {
+            (is_value(one) && is_value(other) && !one.trim().is_empty()).then(|| WORD.to_owned())
+        }
     };
     let [ones, others] = [one, other].map(|text| token.find_iter(text).map(|found| found.as_str()));
-    aligned(ones, others, merge, "").filter(|_| kind != Kind::Request || status(one) == status(other))
+    aligned(ones, others, merge, "")
+        .filter(|_| kind != Kind::Request || status(one) == status(other))
 }
 
 #[cfg(test)]
@@ -202,13 +279,21 @@ mod tests {
     use super::*;
 
     fn run(kind: Kind, facts: &[(&str, &str)]) -> Vec<Fact> {
-        let fact =
-            |(subject, text): &(&str, &str)| Fact { subject: (*subject).into(), ..Fact::of_cell(kind, text) };
+        let fact = |(subject, text): &(&str, &str)| Fact {
+            subject: (*subject).into(),
+            ..Fact::of_cell(kind, text)
+        };
         facts.iter().map(fact).collect()
     }
 
     #[rstest]
-    #[case(Kind::Stdout, "id=a1 state up", "id=zz state up", "id=q state up", "id=q state down")]
+    #[case(
+        Kind::Stdout,
+        "id=a1 state up",
+        "id=zz state up",
+        "id=q state up",
+        "id=q state down"
+    )]
     #[case(
         Kind::Error,
         "No\nrequest 1f-2 failed",
@@ -225,7 +310,13 @@ mod tests {
     )]
     #[case(Kind::Output, "\"a1\"", "\"b2\"", "\"c3\"", "\"\"")]
     #[case(Kind::Output, "\"a1\"", "\"b2\"", "\"c3\"", "\"(sensitive)\"")]
-    #[case(Kind::Request, "GET /a/x1 -> 200", "GET /a/y2 -> 200", "GET /a/z3 -> 200", "GET /a/z3 -> 404")]
+    #[case(
+        Kind::Request,
+        "GET /a/x1 -> 200",
+        "GET /a/y2 -> 200",
+        "GET /a/z3 -> 200",
+        "GET /a/z3 -> 404"
+    )]
     fn only_the_word_that_varied_is_left_out(
         #[case] kind: Kind,
         #[case] one: &str,
@@ -233,7 +324,8 @@ mod tests {
         #[case] same: &str,
         #[case] different: &str,
     ) {
-        let [one, two, same, different] = [one, two, same, different].map(|text| run(kind, &[("", text)]));
+        let [one, two, same, different] =
+            [one, two, same, different].map(|text| run(kind, &[("", text)]));
         let mut noise = Noise::default();
         noise.learn(&one, &two);
         assert_eq!(noise.apply(&one), noise.apply(&same));
@@ -252,7 +344,8 @@ mod tests {
 
     #[test]
     fn a_value_that_is_only_sometimes_empty_is_left_out() {
-        let [one, two, empty] = ["\"a\"", "\"b\"", "\"\""].map(|text| run(Kind::Output, &[("o", text)]));
+        let [one, two, empty] =
+            ["\"a\"", "\"b\"", "\"\""].map(|text| run(Kind::Output, &[("o", text)]));
         let mut noise = Noise::default();
         noise.learn(&one, &two);
         noise.learn(&one, &empty);
@@ -264,7 +357,13 @@ mod tests {
         let with = |key, size| run(Kind::Output, &[(key, "1"), ("o.size", size)]);
         let mut noise = Noise::default();
         noise.learn(&with("o.ids.a", "2"), &with("o.ids.b", "2"));
-        assert_eq!(noise.apply(&with("o.ids.a", "2")), noise.apply(&with("o.ids.c", "2")));
-        assert_ne!(noise.apply(&with("o.ids.a", "2")), noise.apply(&with("o.ids.a", "3")));
+        assert_eq!(
+            noise.apply(&with("o.ids.a", "2")),
+            noise.apply(&with("o.ids.c", "2"))
+        );
+        assert_ne!(
+            noise.apply(&with("o.ids.a", "2")),
+            noise.apply(&with("o.ids.a", "3"))
+        );
     }
 }

@@ -23,7 +23,11 @@ pub enum Limit {
 
 impl Limit {
     pub fn status(self) -> Status {
-        if self == Self::Time { Status::Timeout } else { Status::Error }
+        if self == Self::Time {
+            Status::Timeout
+        } else {
+            Status::Error
+        }
     }
 }
 
@@ -77,7 +81,10 @@ impl StepResult {
     pub fn worked(&self) -> bool {
         matches!(self.exit, Some(0 | 2))
             && self.crash.is_none()
-            && self.diagnostics.iter().all(|found| found.severity != Severity::Error)
+            && self
+                .diagnostics
+                .iter()
+                .all(|found| found.severity != Severity::Error)
     }
 
     /// A step that has shown nothing yet.

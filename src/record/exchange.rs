@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::disk::MAX_INPUT;
-use crate::network::Taped;
+use crate::network::RecordedExchange;
 use crate::scenario::{self, File, Recorded};
 use crate::secrets::{Scrubber, is_secret_name};
 use crate::text::regex;
@@ -24,15 +24,29 @@ pub(super) struct Exchange {
 }
 
 /// Converts the exchanges, and tells `scrubber` of the secrets that only their structure shows.
-pub(super) fn convert(taped: Vec<Taped>, scrubber: &mut Scrubber) -> Result<Vec<Exchange>> {
+pub(super) fn convert(
+    real_exchanges: Vec<RecordedExchange>,
+    scrubber: &mut Scrubber,
+) -> Result<Vec<Exchange>> {
     let mut answered = HashSet::new();
     let mut exchanges = Vec::new();
-    for Taped { host, port, step, request, request_headers, response } in taped.into_iter().rev() {
+    for RecordedExchange {
+        host,
+        port,
+        step,
+        request,
+        request_headers,
+        response,
+    } in real_exchanges.into_iter().rev()
+    {
         [&request_headers, response.headers()]
             .into_iter()
             .for_each(|headers| learn_headers(headers, scrubber));
         // A challenge or a throttle, after which the same request was sent again.
-        let put_off = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS);
+        let put_off = matches!(
+            response.status(),
+            StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS
+        );
         if !answered.insert((host.clone(), step.clone(), request.clone())) && put_off {
             continue;
         }
@@ -42,7 +56,10 @@ pub(super) fn convert(taped: Vec<Taped>, scrubber: &mut Scrubber) -> Result<Vec<
             && let Some(encoding) = head.headers.remove(header::CONTENT_ENCODING)
         {
             content = decode(&body, encoding.as_bytes()).with_context(|| {
-                format!("cannot look for secrets in the reply to {host} {}", request.path())
+                format!(
+                    "cannot look for secrets in the reply to {host} {}",
+                    request.path()
+                )
             })?;
         }
         if request.method != "HEAD" {
@@ -56,13 +73,30 @@ pub(super) fn convert(taped: Vec<Taped>, scrubber: &mut Scrubber) -> Result<Vec<
                 .into_owned()
                 .into_bytes();
         }
-        let headers = head.headers.keys().filter(|name| is_stored(name.as_str())).filter_map(|name| {
-            let values = head.headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).join(", ");
-            Some((name.as_str().parse().ok()?, values))
-        });
-        let (headers, body) =
-            (headers.sorted().collect(), (!content.is_empty()).then(|| File::plain(content)));
-        let entry = Recorded { step, request, status: scenario::StatusCode(head.status), headers, body };
+        let headers = head
+            .headers
+            .keys()
+            .filter(|name| is_stored(name.as_str()))
+            .filter_map(|name| {
+                let values = head
+                    .headers
+                    .get_all(name)
+                    .iter()
+                    .filter_map(|value| value.to_str().ok())
+                    .join(", ");
+                Some((name.as_str().parse().ok()?, values))
+            });
+        let (headers, body) = (
+            headers.sorted().collect(),
+            (!content.is_empty()).then(|| File::plain(content)),
+        );
+        let entry = Recorded {
+            step,
+            request,
+            status: scenario::StatusCode(head.status),
+            headers,
+            body,
+        };
         exchanges.push(Exchange { host, port, entry });
     }
     exchanges.reverse();
@@ -76,7 +110,11 @@ fn decode(body: &[u8], encoding: &[u8]) -> Result<Vec<u8>> {
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
         other => anyhow::bail!("it is encoded as {}", other.escape_ascii()),
     };
-    crate::disk::read_from(reader, &format!("a reply, which may take {MAX_INPUT} unpacked,"), MAX_INPUT)
+    crate::disk::read_from(
+        reader,
+        &format!("a reply, which may take {MAX_INPUT} unpacked,"),
+        MAX_INPUT,
+    )
 }
 
 /// Not what varies, nor checksums of a body that may be rewritten.
@@ -92,8 +130,9 @@ fn is_stored(header: &str) -> bool {
 
 /// Credentials in headers are never stored, but a body may repeat them.
 fn learn_headers(headers: &HeaderMap, scrubber: &mut Scrubber) {
-    for (name, value) in
-        headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)))
+    for (name, value) in headers
+        .iter()
+        .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)))
     {
         let parts = match name {
             "set-cookie" => regex!(r"^[^=]*=([^;]+)"),
@@ -102,19 +141,27 @@ fn learn_headers(headers: &HeaderMap, scrubber: &mut Scrubber) {
             _ if is_secret_name(name) => regex!(r"^(?:\w+ +)?(\S+)$"),
             _ => continue,
         };
-        for part in parts.captures_iter(value).filter(|part| part[1].len() >= SHORTEST_CREDENTIAL) {
+        for part in parts
+            .captures_iter(value)
+            .filter(|part| part[1].len() >= SHORTEST_CREDENTIAL)
+        {
             scrubber.secret(name, &part[1]);
         }
     }
 }
 
 fn learn_body(text: &str, scrubber: &mut Scrubber) {
-    for element in
-        regex!(r"<(\w+)>([^<]{8,})</").captures_iter(text).filter(|element| is_secret_name(&element[1]))
+    for element in regex!(r"<(\w+)>([^<]{8,})</")
+        .captures_iter(text)
+        .filter(|element| is_secret_name(&element[1]))
     {
         scrubber.secret(&element[1], &element[2]);
     }
-    learn_stored(&serde_json::from_str(text).unwrap_or_default(), false, scrubber);
+    learn_stored(
+        &serde_json::from_str(text).unwrap_or_default(),
+        false,
+        scrubber,
+    );
 }
 
 /// What a store of secrets holds is secret under any name: Kubernetes's, AWS's and Vault's.
@@ -129,19 +176,26 @@ fn learn_stored(json: &Value, secret: bool, scrubber: &mut Scrubber) {
                 .and_then(|own| String::from_utf8(own).ok());
             scrubber.secret("a stored secret", decoded.as_ref().unwrap_or(text));
         }
-        Value::Array(items) => items.iter().for_each(|item| learn_stored(item, secret, scrubber)),
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| learn_stored(item, secret, scrubber)),
         Value::Object(map) => {
             let held: Vec<&Value> = match (json["kind"].as_str(), json["Type"].as_str()) {
                 (Some("Secret"), _) => vec![&json["data"], &json["stringData"]],
-                (Some("SecretList"), _) => {
-                    json["items"].as_array().into_iter().flatten().map(|item| &item["data"]).collect()
-                }
+                (Some("SecretList"), _) => json["items"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|item| &item["data"])
+                    .collect(),
                 (_, Some("SecureString")) => vec![&json["Value"]],
                 _ if map.contains_key("lease_duration") => vec![&json["data"]["data"]],
                 _ => Vec::new(),
             };
-            held.into_iter().for_each(|value| learn_stored(value, true, scrubber));
-            map.values().for_each(|value| learn_stored(value, secret, scrubber));
+            held.into_iter()
+                .for_each(|value| learn_stored(value, true, scrubber));
+            map.values()
+                .for_each(|value| learn_stored(value, secret, scrubber));
         }
         _ => {}
     }

@@ -12,7 +12,11 @@ use crate::scenario::{HostPattern, Recorded, Scenario};
 /// Matches the scenario as it was run with an `earlier` recording of it, which is what is added to.
 pub(super) fn start(earlier: &Scenario, run: &Scenario, ids: &mut Pseudonyms) -> Result<Scenario> {
     let mut scenario = earlier.clone();
-    earlier.hosts.values().flat_map(|host| &host.recorded).for_each(|entry| ids.reserve(&reply(entry)));
+    earlier
+        .hosts
+        .values()
+        .flat_map(|host| &host.recorded)
+        .for_each(|entry| ids.reserve(&reply(entry)));
     for (path, made_up) in earlier.files.texts() {
         ids.reserve(made_up);
         run.files
@@ -23,7 +27,10 @@ pub(super) fn start(earlier: &Scenario, run: &Scenario, ids: &mut Pseudonyms) ->
             .for_each(|real| ids.align(real, made_up));
     }
     for (name, real) in &run.env {
-        let made_up = scenario.env.entry(name.clone()).or_insert_with(|| real.clone());
+        let made_up = scenario
+            .env
+            .entry(name.clone())
+            .or_insert_with(|| real.clone());
         if made_up != real && real.as_str().len() >= super::DISTINCT {
             ids.replace_text(real.as_str(), made_up.as_str());
         }
@@ -35,7 +42,11 @@ pub(super) fn start(earlier: &Scenario, run: &Scenario, ids: &mut Pseudonyms) ->
 }
 
 fn reply(entry: &Recorded) -> String {
-    let body = entry.body.as_ref().map(|body| String::from_utf8_lossy(&body.content)).unwrap_or_default();
+    let body = entry
+        .body
+        .as_ref()
+        .map(|body| String::from_utf8_lossy(&body.content))
+        .unwrap_or_default();
     format!("{}\n{body}", entry.headers.values().format("\n"))
 }
 
@@ -51,26 +62,54 @@ struct Merge {
 }
 
 /// Returns how many exchanges were added. Their ids are learned, and not yet replaced.
-pub(super) fn add(scenario: &mut Scenario, exchanges: Vec<Exchange>, ids: &mut Pseudonyms) -> Result<usize> {
+pub(super) fn add(
+    scenario: &mut Scenario,
+    exchanges: Vec<Exchange>,
+    ids: &mut Pseudonyms,
+) -> Result<usize> {
     let whole = serde_json::to_string(&*scenario)?;
-    scenario.files.texts().map(|(_, text)| text).chain([&*whole]).for_each(|text| ids.learn(text));
+    scenario
+        .files
+        .texts()
+        .map(|(_, text)| text)
+        .chain([&*whole])
+        .for_each(|text| ids.learn(text));
     let mut merges = indexmap::IndexMap::<HostPattern, Merge>::new();
     let (mut steps, mut generated) = (Vec::new(), Generated::default());
-    for Exchange { host, port, mut entry } in exchanges {
+    for Exchange {
+        host,
+        port,
+        mut entry,
+    } in exchanges
+    {
         let sent = format!("{host} {} {}", entry.request.target, entry.request.body);
-        ids.learn_sent(&percent_encoding::percent_decode_str(&sent).decode_utf8_lossy(), &whole);
+        ids.learn_sent(
+            &percent_encoding::percent_decode_str(&sent).decode_utf8_lossy(),
+            &whole,
+        );
         ids.rewrite_all(&mut entry.request)?;
         generated.learn(&ids.rewrite(&host), &entry.request, &scenario.hosts);
-        generated.pairs().for_each(|(live, recorded)| ids.replace_text(live, recorded));
+        generated
+            .pairs()
+            .for_each(|(live, recorded)| ids.replace_text(live, recorded));
         ids.rewrite_all(&mut entry.request)?;
         entry.request = entry.request.canonical();
-        let name: HostPattern = ids.rewrite(&host).parse().map_err(|error| anyhow!("{error}"))?;
+        let name: HostPattern = ids
+            .rewrite(&host)
+            .parse()
+            .map_err(|error| anyhow!("{error}"))?;
         let host = scenario.hosts.entry(name.clone()).or_default();
         host.faults.no_such_host = false;
         super::open_port(host, port, merges.contains_key(&name));
         let merge = merges.entry(name).or_insert_with(|| {
             let earlier = host.recorded.clone();
-            Merge { replay: Replay::new(&earlier), earlier, passed: 0, diverged: false, added: Vec::new() }
+            Merge {
+                replay: Replay::new(&earlier),
+                earlier,
+                passed: 0,
+                diverged: false,
+                added: Vec::new(),
+            }
         });
         if steps.last() != Some(&entry.step) {
             steps.push(entry.step.clone());
@@ -89,7 +128,11 @@ pub(super) fn add(scenario: &mut Scenario, exchanges: Vec<Exchange>, ids: &mut P
     let mut count = 0;
     for (name, Merge { earlier, added, .. }) in merges {
         count += added.len();
-        let all = added.into_iter().merge_by(earlier.iter().cloned().enumerate(), |new, old| new.0 <= old.0);
+        let all = added
+            .into_iter()
+            .merge_by(earlier.iter().cloned().enumerate(), |new, old| {
+                new.0 <= old.0
+            });
         let all = all.map(|(_, entry)| entry).collect_vec();
         ensure!(
             replies(&all, &earlier) == replies(&earlier, &earlier),
@@ -105,7 +148,9 @@ fn replies<'a>(recording: &'a [Recorded], run: &[Recorded]) -> Vec<Option<&'a Re
     let (mut replay, mut steps) = (Replay::new(recording), Vec::new());
     let answer = |entry: &Recorded| {
         steps.extend((steps.last() != Some(&entry.step)).then(|| entry.step.clone()));
-        replay.reply(recording, &entry.request, &steps).map(|place| &recording[place])
+        replay
+            .reply(recording, &entry.request, &steps)
+            .map(|place| &recording[place])
     };
     run.iter().map(answer).collect()
 }

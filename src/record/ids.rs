@@ -36,14 +36,20 @@ fn find(text: &str) -> impl Iterator<Item = &str> {
         | <ID>([0-9a-f]{64})<
         | [/"]([0-9a-f]{24})\b"#
     );
-    shapes.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
+    shapes
+        .captures_iter(text)
+        .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
 }
 
 /// `bytes` with each stretch of text in them edited.
 pub(super) fn edit_bytes(bytes: &[u8], mut edit: impl FnMut(&str) -> String) -> Vec<u8> {
     let chunks = bytes.utf8_chunks().map(|chunk| {
         // Most stretches in random bytes are too short to hold anything.
-        let text = if chunk.valid().len() < 4 { chunk.valid().to_owned() } else { edit(chunk.valid()) };
+        let text = if chunk.valid().len() < 4 {
+            chunk.valid().to_owned()
+        } else {
+            edit(chunk.valid())
+        };
         [text.as_bytes(), chunk.invalid()].concat()
     });
     chunks.flatten().collect()
@@ -55,16 +61,24 @@ fn shape(id: &str) -> (usize, bool) {
 
 impl Pseudonyms {
     pub fn new(texts: Vec<Replacement>, kept: &[String]) -> Self {
-        let mut ids = Self { texts, ..Self::default() };
+        let mut ids = Self {
+            texts,
+            ..Self::default()
+        };
         for id in kept {
-            find(id).chain([id.as_str()]).for_each(|id| ids.pair(id, id));
+            find(id)
+                .chain([id.as_str()])
+                .for_each(|id| ids.pair(id, id));
         }
         ids
     }
 
     /// How many ids are replaced.
     pub fn len(&self) -> usize {
-        self.ids.iter().filter(|(real, made_up)| real != made_up).count()
+        self.ids
+            .iter()
+            .filter(|(real, made_up)| real != made_up)
+            .count()
     }
 
     /// Gives each new id in `text` a made-up one.
@@ -75,7 +89,9 @@ impl Pseudonyms {
     /// An id that a request is the first to show is the program's own, which it will send again,
     /// unless it is spelled somewhere in the `scenario`.
     pub fn learn_sent(&mut self, request: &str, scenario: &str) {
-        let new: Vec<_> = find(request).filter(|id| !self.ids.contains_key(*id)).collect();
+        let new: Vec<_> = find(request)
+            .filter(|id| !self.ids.contains_key(*id))
+            .collect();
         self.learn_all(new.into_iter().filter(|id| scenario.contains(id)));
         self.keep(request);
     }
@@ -114,7 +130,10 @@ impl Pseudonyms {
         for id in find(real) {
             if let Some(name) = earlier.get_mut(&shape(id)).and_then(Vec::pop)
                 && !self.ids.contains_key(id)
-                && !self.ids.iter().any(|(real, own)| own == name && real != own)
+                && !self
+                    .ids
+                    .iter()
+                    .any(|(real, own)| own == name && real != own)
             {
                 self.pair(id, name);
             }
@@ -123,7 +142,8 @@ impl Pseudonyms {
 
     pub fn replace_text(&mut self, real: &str, made_up: &str) {
         if self.texts.iter().all(|own| own.0 != real) {
-            self.texts.push(Replacement(real.to_owned(), made_up.to_owned()));
+            self.texts
+                .push(Replacement(real.to_owned(), made_up.to_owned()));
         }
     }
 
@@ -136,7 +156,8 @@ impl Pseudonyms {
 
     /// `text` rewritten, unless all of it is replaced as one.
     pub fn remains_of(&self, text: &str) -> Option<String> {
-        let whole = self.ids.contains_key(text) || self.texts.iter().any(|Replacement(real, _)| real == text);
+        let whole = self.ids.contains_key(text)
+            || self.texts.iter().any(|Replacement(real, _)| real == text);
         (!whole).then(|| self.rewrite(text))
     }
 
@@ -144,29 +165,45 @@ impl Pseudonyms {
         let text = self
             .texts
             .iter()
-            .fold(text.to_owned(), |text, Replacement(real, made_up)| text.replace(real, made_up));
+            .fold(text.to_owned(), |text, Replacement(real, made_up)| {
+                text.replace(real, made_up)
+            });
         let words = regex!(
             r"%[0-9A-F]{2}|\\[nrt]|\\u[0-9a-f]{4}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9A-Za-z]+"
         );
-        let renamed =
-            |word: &regex::Captures| self.ids.get(&word[0]).map_or(&word[0], String::as_str).to_owned();
+        let renamed = |word: &regex::Captures| {
+            self.ids
+                .get(&word[0])
+                .map_or(&word[0], String::as_str)
+                .to_owned()
+        };
         words.replace_all(&text, renamed).into_owned()
     }
 
     /// Rewrites every key and every string in `whole`.
     pub fn rewrite_all<T: Serialize + DeserializeOwned>(&self, whole: &mut T) -> Result<()> {
         let rewritten = self.rewrite_json(serde_json::to_value(&*whole)?, "");
-        *whole = serde_json::from_value(rewritten).context("a replacement made the scenario invalid")?;
+        *whole =
+            serde_json::from_value(rewritten).context("a replacement made the scenario invalid")?;
         Ok(())
     }
 
     fn rewrite_json(&self, json: Value, key: &str) -> Value {
         match json {
-            Value::String(text) => match BASE64_STANDARD.decode(&text).ok().filter(|_| key == "base64") {
+            Value::String(text) => match BASE64_STANDARD
+                .decode(&text)
+                .ok()
+                .filter(|_| key == "base64")
+            {
                 None => self.rewrite(&text).into(),
-                Some(bytes) => BASE64_STANDARD.encode(edit_bytes(&bytes, |text| self.rewrite(text))).into(),
+                Some(bytes) => BASE64_STANDARD
+                    .encode(edit_bytes(&bytes, |text| self.rewrite(text)))
+                    .into(),
             },
-            Value::Array(items) => items.into_iter().map(|item| self.rewrite_json(item, key)).collect(),
+            Value::Array(items) => items
+                .into_iter()
+                .map(|item| self.rewrite_json(item, key))
+                .collect(),
             Value::Object(map) => Value::Object(
                 map.into_iter()
                     .map(|(key, value)| (self.rewrite(&key), self.rewrite_json(value, &key)))
@@ -199,7 +236,11 @@ mod tests {
         "/a/5f2b9c1e-77aa-4b1c-9d3e-0123456789ab",
         "/a/00000000-0000-4000-8000-000000000001"
     )]
-    #[case("size 210987654321, commit-0a1b2c3d", "210987654321 0a1b2c3d", "210987654321 0a1b2c3d")]
+    #[case(
+        "size 210987654321, commit-0a1b2c3d",
+        "210987654321 0a1b2c3d",
+        "210987654321 0a1b2c3d"
+    )]
     fn an_id_that_one_text_shows_is_replaced_in_others(
         #[case] shown: &str,
         #[case] text: &str,

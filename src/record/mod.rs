@@ -14,9 +14,9 @@ use self::ids::Pseudonyms;
 use crate::axis::Selections;
 use crate::error::bad_input;
 use crate::matrix::Cell;
-use crate::network::{Tape, Taped};
+use crate::network::{RecordedExchange, Recorder};
 use crate::outcome::Outcome;
-use crate::runner::{Attempt, PLAIN_ID, Session, Tweaks};
+use crate::runner::{Attempt, PLAIN_ID, RunOverrides, Session};
 use crate::scenario::{Env, EnvName, Host, HostPattern, Hosts, Needs, Scenario, WEB_PORTS};
 use crate::secrets::{Scrubber, is_harmless_variable};
 use crate::text::count;
@@ -26,7 +26,7 @@ const DISTINCT: usize = 12;
 
 /// What to change in a recording, besides what always is.
 #[derive(Debug, Clone, Default, clap::Args)]
-pub struct Wishes {
+pub struct RecordOptions {
     /// Replace this text too, such as a project's name, wherever it is
     #[arg(long, value_name = "REAL=MADE_UP")]
     pub replace: Vec<Replacement>,
@@ -43,8 +43,12 @@ impl FromStr for Replacement {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once('=') {
-            Some((real, made_up)) if !made_up.contains(real) => Ok(Self(real.into(), made_up.into())),
-            _ => Err("write it as REAL=MADE_UP, where the second does not hold the first".to_owned()),
+            Some((real, made_up)) if !made_up.contains(real) => {
+                Ok(Self(real.into(), made_up.into()))
+            }
+            _ => {
+                Err("write it as REAL=MADE_UP, where the second does not hold the first".to_owned())
+            }
         }
     }
 }
@@ -69,41 +73,59 @@ pub async fn record(
     loaded: &Scenario,
     cell: &Cell,
     earlier: Option<&Scenario>,
-    wishes: &Wishes,
+    options: &RecordOptions,
 ) -> Result<Recording> {
     let live = cell.edited(|scenario| scenario.hosts.retain(|_, host| !is_recorded(host)));
     let grants = session.grants(&live);
-    session.check_grants(&live).map_err(|error| bad_input!("{error}"))?;
+    session
+        .check_grants(&live)
+        .map_err(|error| bad_input!("{error}"))?;
     if !session.is_live(&live) {
         return Err(bad_input!(
             "name the real hosts to record with --allow-host; a mocked host is not recorded"
         ));
     }
     if let Some(raw) = grants.allow_host.iter().find(|grant| grant.is_raw()) {
-        return Err(bad_input!("--allow-host {raw}: only HTTP and HTTPS can be recorded"));
+        return Err(bad_input!(
+            "--allow-host {raw}: only HTTP and HTTPS can be recorded"
+        ));
     }
-    let tape = Tape::default();
-    let mut real = session.attempt(&live, &Tweaks { tape: Some(tape.clone()), ..Tweaks::default() }).await?;
+    let recorder = Recorder::default();
+    let mut real = session
+        .attempt(
+            &live,
+            &RunOverrides {
+                recorder: Some(recorder.clone()),
+                ..RunOverrides::default()
+            },
+        )
+        .await?;
     if let Some(reason) = &real.unavailable {
         bail!("the cell could not be run: {reason}");
     }
-    let replacements =
-        [Replacement(tape.id(), PLAIN_ID.to_owned())].into_iter().chain(wishes.replace.clone());
-    let mut ids = Pseudonyms::new(replacements.collect(), &wishes.keep_id);
-    let taped = tape.take()?;
+    let replacements = [Replacement(recorder.id(), PLAIN_ID.to_owned())]
+        .into_iter()
+        .chain(options.replace.clone());
+    let mut ids = Pseudonyms::new(replacements.collect(), &options.keep_id);
+    let real_exchanges = recorder.take()?;
     ensure!(
-        !taped.is_empty(),
+        !real_exchanges.is_empty(),
         "no granted host replied, so there is nothing to record. {}",
         real.findings.join(" ")
     );
 
     let mut scrubber = Scrubber::default();
     let passed = grants.passed_env()?;
-    let secret = passed.iter().filter(|(name, value)| !is_plain(name, value, &taped)).collect_vec();
-    secret.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
+    let secret = passed
+        .iter()
+        .filter(|(name, value)| !is_plain(name, value, &real_exchanges))
+        .collect_vec();
+    secret
+        .iter()
+        .for_each(|(name, value)| scrubber.secret(name.as_str(), value));
     let mut own = loaded.clone();
     pass_env(&mut own, &passed)?;
-    let exchanges = exchange::convert(taped, &mut scrubber)?;
+    let exchanges = exchange::convert(real_exchanges, &mut scrubber)?;
 
     let earlier = earlier.or(Some(loaded).filter(|own| own.hosts.values().any(is_recorded)));
     let mut scenario = match earlier {
@@ -115,17 +137,26 @@ pub async fn record(
             own.reported = axes.clone();
             axes.0.retain(|axis, _| *axis != crate::axis::Axis::Variant);
             axes.overlay(&given);
-            axes.0.retain(|_, selection| !selection.0.iter().any(crate::axis::Pick::reaches_host));
-            Scenario { matrix: axes, needs: Needs::default(), ..own }
+            axes.0
+                .retain(|_, selection| !selection.0.iter().any(crate::axis::Pick::reaches_host));
+            Scenario {
+                matrix: axes,
+                needs: Needs::default(),
+                ..own
+            }
         }
     };
     let added = extend::add(&mut scenario, exchanges, &mut ids)?;
     add_unknown_names(&mut scenario.hosts, &real);
     ids.rewrite_all(&mut scenario)?;
     // A secret that holds an id is still one with that id replaced.
-    let remains = secret.iter().filter_map(|(name, value)| Some((name.clone(), ids.remains_of(value)?)));
+    let remains = secret
+        .iter()
+        .filter_map(|(name, value)| Some((name.clone(), ids.remains_of(value)?)));
     let remains = remains.collect_vec();
-    remains.iter().for_each(|(name, value)| scrubber.secret(name.as_str(), value));
+    remains
+        .iter()
+        .for_each(|(name, value)| scrubber.secret(name.as_str(), value));
     let secret = secret.into_iter().chain(&remains).collect_vec();
     scrubber.scenario(&mut scenario)?;
     scrub_binary_replies(&mut scenario.hosts, &mut scrubber);
@@ -133,7 +164,9 @@ pub async fn record(
     scenario.made_up_values |= scenario.files != loaded.files;
 
     let text = scenario.to_yaml()?;
-    if let Some((name, _)) = secret.iter().find(|(_, value)| value.len() >= DISTINCT && text.contains(value))
+    if let Some((name, _)) = secret
+        .iter()
+        .find(|(_, value)| value.len() >= DISTINCT && text.contains(value))
     {
         bail!(
             "the value of {name} would be in the file, so nothing was written; --replace can name a value for it"
@@ -141,20 +174,38 @@ pub async fn record(
     }
     let mut notes = std::mem::take(&mut real.findings);
     notes.extend(scrubber.summary());
-    notes.extend((ids.len() > 0).then(|| format!("Replaced {} with made-up ones.", count(ids.len(), "id"))));
+    notes.extend(
+        (ids.len() > 0).then(|| format!("Replaced {} with made-up ones.", count(ids.len(), "id"))),
+    );
     ids.rewrite_all(&mut real.steps)?;
-    let file = session.matrix(&cell.file.with(scenario.clone()).into()).await?.file;
-    let replay = Cell { file, axes: cell.axes.clone() };
+    let file = session
+        .matrix(&cell.file.with(scenario.clone()).into())
+        .await?
+        .file;
+    let replay = Cell {
+        file,
+        axes: cell.axes.clone(),
+    };
     let (outcome, differences) = verify::replay(session, &replay, &real, &mut scrubber).await?;
-    Ok(Recording { scenario, outcome, added, differences, notes })
+    Ok(Recording {
+        scenario,
+        outcome,
+        added,
+        differences,
+        notes,
+    })
 }
 
 /// A format such as protobuf has its strings between bytes that are not text.
 fn scrub_binary_replies(hosts: &mut Hosts, scrubber: &mut Scrubber) {
-    let bodies =
-        hosts.values_mut().flat_map(|host| &mut host.recorded).filter_map(|entry| entry.body.as_mut());
+    let bodies = hosts
+        .values_mut()
+        .flat_map(|host| &mut host.recorded)
+        .filter_map(|entry| entry.body.as_mut());
     for body in bodies.filter(|body| body.text().is_none()) {
-        *body = body.rewritten(ids::edit_bytes(&body.content, |text| scrubber.text("hosts", text)));
+        *body = body.rewritten(ids::edit_bytes(&body.content, |text| {
+            scrubber.text("hosts", text)
+        }));
     }
 }
 
@@ -163,10 +214,10 @@ fn is_recorded(host: &Host) -> bool {
 }
 
 /// Whether a granted value is a setting, or only says where a recorded host is.
-fn is_plain(name: &EnvName, value: &str, taped: &[Taped]) -> bool {
+fn is_plain(name: &EnvName, value: &str, real_exchanges: &[RecordedExchange]) -> bool {
     let host = crate::text::regex!(r"^(?:https?://)?([\w.-]+)(?::[0-9]+)?/?$").captures(value);
     is_harmless_variable(name.as_str())
-        || host.is_some_and(|host| taped.iter().any(|own| own.host == host[1]))
+        || host.is_some_and(|host| real_exchanges.iter().any(|own| own.host == host[1]))
 }
 
 /// Makes the granted variables the scenario's own. They won over any that it set.
@@ -174,18 +225,34 @@ fn pass_env(scenario: &mut Scenario, passed: &[(EnvName, String)]) -> Result<()>
     let forget = |env: &mut Env| env.retain(|name, _| passed.iter().all(|(own, _)| own != name));
     for variant in scenario.variants.values_mut() {
         forget(&mut variant.env);
-        variant.steps.iter_mut().for_each(|step| forget(&mut step.env));
+        variant
+            .steps
+            .iter_mut()
+            .for_each(|step| forget(&mut step.env));
     }
-    scenario.steps.iter_mut().for_each(|step| forget(&mut step.env));
+    scenario
+        .steps
+        .iter_mut()
+        .for_each(|step| forget(&mut step.env));
     for (name, value) in passed {
-        scenario.env.insert(name.clone(), value.parse().ok().with_context(|| format!("{name} is not text"))?);
+        scenario.env.insert(
+            name.clone(),
+            value
+                .parse()
+                .ok()
+                .with_context(|| format!("{name} is not text"))?,
+        );
     }
     Ok(())
 }
 
 /// A name that did not resolve in the real run does not in the replay either.
 fn add_unknown_names(hosts: &mut Hosts, real: &Attempt) {
-    let lookups = real.steps.iter().flat_map(|step| &step.network.lookups).filter(|lookup| !lookup.found);
+    let lookups = real
+        .steps
+        .iter()
+        .flat_map(|step| &step.network.lookups)
+        .filter(|lookup| !lookup.found);
     for name in lookups.filter_map(|lookup| lookup.name.parse::<HostPattern>().ok()) {
         if !name.is_wildcard() && !hosts.keys().any(|own| own.covers(name.as_str())) {
             hosts.entry(name).or_default().faults.no_such_host = true;
@@ -196,6 +263,7 @@ fn add_unknown_names(hosts: &mut Hosts, real: &Attempt) {
 fn open_port(host: &mut Host, port: u16, in_use: bool) {
     if !host.open_ports().contains(&port) {
         let keeps_web = host.ports.is_empty() && (in_use || !host.recorded.is_empty());
-        host.ports.extend(WEB_PORTS.iter().filter(|_| keeps_web).chain([&port]));
+        host.ports
+            .extend(WEB_PORTS.iter().filter(|_| keeps_web).chain([&port]));
     }
 }

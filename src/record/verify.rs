@@ -18,8 +18,18 @@ pub(super) async fn replay(
     scrubber: &mut Scrubber,
 ) -> Result<(Outcome, Vec<String>)> {
     let _task = session.events.task("Replaying the recording offline");
-    let grants = Grants { allow_host: Vec::new(), pass_env: Vec::new(), ..session.options.grants.clone() };
-    let mut offline = Session::new(Options { grants, ..session.options.clone() }, Default::default())?;
+    let grants = Grants {
+        allow_host: Vec::new(),
+        pass_env: Vec::new(),
+        ..session.options.grants.clone()
+    };
+    let mut offline = Session::new(
+        Options {
+            grants,
+            ..session.options.clone()
+        },
+        Default::default(),
+    )?;
     offline.interrupt = session.interrupt.clone();
     let study = Study::new(&offline, cell.file.scenario.clone());
     let compare = async {
@@ -46,13 +56,25 @@ fn compare(real: &Outcome, replayed: &Outcome, scrubber: &mut Scrubber) -> Vec<S
     // A secret and its stand-in are redacted under different labels.
     let lines = |outcome: &Outcome, text: String| -> BTreeSet<String> {
         let text = format!("status {}\n{text}", outcome.status);
-        regex!("<[^<>\n]*>").replace_all(&text, "<>").lines().map(str::to_owned).collect()
+        regex!("<[^<>\n]*>")
+            .replace_all(&text, "<>")
+            .lines()
+            .map(str::to_owned)
+            .collect()
     };
     let (one, other) = (lines(real, real.lines()), lines(replayed, replayed.lines()));
     let (only_real, only_replayed) = (one.difference(&other), other.difference(&one));
-    let only_real: BTreeSet<_> = only_real.map(|line| scrubber.text("results", line)).collect();
+    let only_real: BTreeSet<_> = only_real
+        .map(|line| scrubber.text("results", line))
+        .collect();
     let only_replayed: BTreeSet<_> = only_replayed.cloned().collect();
-    (only_real.difference(&only_replayed).map(|line| format!("only in the real run: {line}")))
-        .chain(only_replayed.difference(&only_real).map(|line| format!("only in the replay: {line}")))
-        .collect()
+    (only_real
+        .difference(&only_replayed)
+        .map(|line| format!("only in the real run: {line}")))
+    .chain(
+        only_replayed
+            .difference(&only_real)
+            .map(|line| format!("only in the replay: {line}")),
+    )
+    .collect()
 }

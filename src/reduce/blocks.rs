@@ -26,7 +26,9 @@ struct Graph {
 
 impl Graph {
     fn add(&mut self, source: &Source, name: String, node: &Node, provider: Option<&str>) {
-        let Some(span) = node.span.clone() else { return };
+        let Some(span) = node.span.clone() else {
+            return;
+        };
         let folder = source.path.folder().to_owned();
         let entry = self.parts.entry((folder.clone(), name));
         let index = entry.index();
@@ -36,13 +38,20 @@ impl Graph {
             .find_iter(&code)
             .map(|name| name.as_str().to_owned());
         let provider = provider.map(|name| (String::new(), format!("provider {name}")));
-        self.references
-            .extend(names.map(|name| (folder.clone(), name)).chain(provider).map(|address| (address, index)));
+        self.references.extend(
+            names
+                .map(|name| (folder.clone(), name))
+                .chain(provider)
+                .map(|address| (address, index)),
+        );
     }
 
     /// A variable can go only together with what sets it.
     fn attach(&mut self, folder: &str, variable: &str, cut: Cut) {
-        if let Some(part) = self.parts.get_mut(&(folder.to_owned(), format!("var.{variable}"))) {
+        if let Some(part) = self
+            .parts
+            .get_mut(&(folder.to_owned(), format!("var.{variable}")))
+        {
             part.cuts.push(cut);
         }
     }
@@ -74,17 +83,23 @@ impl Blocks {
             return Vec::new();
         }
         // Blocks with no address, such as `terraform`, are needed without being referred to.
-        self.names.iter().positions(|name| name.contains(" of ")).for_each(|part| needed[part] = true);
-        let mut pending = needed.iter().positions(|needed| *needed).collect_vec();
-        let needs = self
-            .parts
+        self.names
             .iter()
-            .enumerate()
-            .flat_map(|(part, own)| own.dependents.iter().map(move |dependent| (*dependent, part)));
+            .positions(|name| name.contains(" of "))
+            .for_each(|part| needed[part] = true);
+        let mut pending = needed.iter().positions(|needed| *needed).collect_vec();
+        let needs = self.parts.iter().enumerate().flat_map(|(part, own)| {
+            own.dependents
+                .iter()
+                .map(move |dependent| (*dependent, part))
+        });
         let mut needs = needs.into_group_map();
         while let Some(part) = pending.pop() {
             let own = needs.remove(&part).unwrap_or_default();
-            pending.extend(own.into_iter().filter(|part| !std::mem::replace(&mut needed[*part], true)));
+            pending.extend(
+                own.into_iter()
+                    .filter(|part| !std::mem::replace(&mut needed[*part], true)),
+            );
         }
         (0..self.count).filter(|part| !needed[*part]).collect()
     }
@@ -92,21 +107,29 @@ impl Blocks {
 
 pub fn of(document: &Value) -> Blocks {
     let sources = cut::sources(document);
-    let native = sources.iter().filter(|source| super::level::is_native(&source.path));
-    let parsed = native.filter_map(|source| Some((source, parse(&source.path, source.text)?))).collect_vec();
+    let native = sources
+        .iter()
+        .filter(|source| super::level::is_native(&source.path));
+    let parsed = native
+        .filter_map(|source| Some((source, parse(&source.path, source.text)?)))
+        .collect_vec();
     let mut graph = Graph::default();
-    for (source, root) in parsed.iter().filter(|(source, _)| !source.path.as_str().ends_with(".tfvars")) {
+    for (source, root) in parsed
+        .iter()
+        .filter(|(source, _)| !source.path.as_str().ends_with(".tfvars"))
+    {
         for (index, block) in root.children().iter().enumerate() {
             let labels = std::iter::successors(Some(block), |node| {
-                node.children().first().filter(|child| child.span == block.span)
+                node.children()
+                    .first()
+                    .filter(|child| child.span == block.span)
             });
             let labels = labels.map(|node| node.name.as_str()).collect_vec();
             let name = match labels[..] {
                 ["locals"] if !block.children().is_empty() => {
-                    block
-                        .children()
-                        .iter()
-                        .for_each(|local| graph.add(source, format!("local.{}", local.name), local, None));
+                    block.children().iter().for_each(|local| {
+                        graph.add(source, format!("local.{}", local.name), local, None)
+                    });
                     continue;
                 }
                 ["resource", ..] => labels[1..].join("."),
@@ -114,9 +137,15 @@ pub fn of(document: &Value) -> Blocks {
                 [_] | ["provider", _] => format!("{} {index} of {}", block.name, source.path),
                 _ => labels.join("."),
             };
-            let uses =
-                labels.get(1).filter(|_| ["resource", "data", "ephemeral", "provider"].contains(&labels[0]));
-            graph.add(source, name, block, uses.and_then(|kind| kind.split('_').next()));
+            let uses = labels
+                .get(1)
+                .filter(|_| ["resource", "data", "ephemeral", "provider"].contains(&labels[0]));
+            graph.add(
+                source,
+                name,
+                block,
+                uses.and_then(|kind| kind.split('_').next()),
+            );
         }
     }
     let blocks = graph.parts.len();
@@ -133,19 +162,27 @@ pub fn of(document: &Value) -> Blocks {
                 .keys()
                 .map(|(folder, _)| folder.clone())
                 .min_by_key(|folder| (folder != source.path.folder(), folder.len()));
-            settings(root)
-                .into_iter()
-                .for_each(|(name, cut)| graph.attach(owners.as_deref().unwrap_or_default(), &name, cut));
+            settings(root).into_iter().for_each(|(name, cut)| {
+                graph.attach(owners.as_deref().unwrap_or_default(), &name, cut)
+            });
         }
         for call in root.under("module") {
-            let folder = tidy(&Path::new(source.path.folder()).join(call.text_of("source").unwrap_or("?")));
+            let folder =
+                tidy(&Path::new(source.path.folder()).join(call.text_of("source").unwrap_or("?")));
             settings(call)
                 .into_iter()
                 .for_each(|(name, cut)| graph.attach(&folder.to_string_lossy(), &name, cut));
         }
-        for entry in root.named("terraform").flat_map(|block| block.under("required_providers")) {
-            let part = graph.parts.entry((String::new(), format!("provider {}", entry.name))).or_default();
-            part.cuts.extend(entry.span.clone().map(|span| source.cut(span)));
+        for entry in root
+            .named("terraform")
+            .flat_map(|block| block.under("required_providers"))
+        {
+            let part = graph
+                .parts
+                .entry((String::new(), format!("provider {}", entry.name)))
+                .or_default();
+            part.cuts
+                .extend(entry.span.clone().map(|span| source.cut(span)));
         }
     }
     for (cut, word) in arguments(document) {
@@ -157,8 +194,20 @@ pub fn of(document: &Value) -> Blocks {
         if address.1.starts_with("provider ") {
             graph.parts.entry(address.clone()).or_default();
         }
-        graph.parts.get_mut(&address).into_iter().for_each(|part| part.dependents.push(dependent));
+        graph
+            .parts
+            .get_mut(&address)
+            .into_iter()
+            .for_each(|part| part.dependents.push(dependent));
     }
-    let (names, parts) = graph.parts.into_iter().map(|((_, name), part)| (name, part)).unzip();
-    Blocks { parts, count: blocks, names }
+    let (names, parts) = graph
+        .parts
+        .into_iter()
+        .map(|((_, name), part)| (name, part))
+        .unzip();
+    Blocks {
+        parts,
+        count: blocks,
+        names,
+    }
 }

@@ -16,7 +16,11 @@ pub struct Pointer(String);
 
 impl Pointer {
     pub fn join(&self, key: &str) -> Self {
-        Self(format!("{}/{}", self.0, key.replace('~', "~0").replace('/', "~1")))
+        Self(format!(
+            "{}/{}",
+            self.0,
+            key.replace('~', "~0").replace('/', "~1")
+        ))
     }
 
     pub fn get<'a>(&self, document: &'a Value) -> &'a Value {
@@ -25,19 +29,22 @@ impl Pointer {
 
     /// Whatever a path such as `steps/*/env/*` leads to, each with its last key.
     pub fn select(&self, document: &Value, path: &str) -> Vec<(Self, String)> {
-        path.split('/').fold(vec![(self.clone(), String::new())], |found, wanted| {
-            let children = found.iter().flat_map(|(pointer, _)| {
-                let keys = match pointer.get(document) {
-                    Value::Object(map) => map.keys().cloned().collect(),
-                    Value::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
-                    _ => Vec::new(),
-                };
-                keys.into_iter()
-                    .filter(|key| wanted == "*" || key == wanted)
-                    .map(|key| (pointer.join(&key), key))
-            });
-            children.collect()
-        })
+        path.split('/')
+            .fold(vec![(self.clone(), String::new())], |found, wanted| {
+                let children = found.iter().flat_map(|(pointer, _)| {
+                    let keys = match pointer.get(document) {
+                        Value::Object(map) => map.keys().cloned().collect(),
+                        Value::Array(items) => {
+                            (0..items.len()).map(|index| index.to_string()).collect()
+                        }
+                        _ => Vec::new(),
+                    };
+                    keys.into_iter()
+                        .filter(|key| wanted == "*" || key == wanted)
+                        .map(|key| (pointer.join(&key), key))
+                });
+                children.collect()
+            })
     }
 }
 
@@ -66,7 +73,10 @@ pub struct Part {
 
 impl From<Cut> for Part {
     fn from(cut: Cut) -> Self {
-        Self { cuts: vec![cut], dependents: Vec::new() }
+        Self {
+            cuts: vec![cut],
+            dependents: Vec::new(),
+        }
     }
 }
 
@@ -85,7 +95,9 @@ impl Source<'_> {
             .captures(&self.text[span.end..])
             .expect("it matches any text");
         let span = match tail.get(1) {
-            Some(rest) if margin.is_empty() || margin.ends_with('\n') => margin.len()..span.end + rest.end(),
+            Some(rest) if margin.is_empty() || margin.ends_with('\n') => {
+                margin.len()..span.end + rest.end()
+            }
             rest => span.start..span.end + rest.map_or(tail[0].len(), |rest| rest.start()),
         };
         Cut::Bytes(self.at.clone(), span)
@@ -94,18 +106,33 @@ impl Source<'_> {
 
 /// The entries at `path` in the scenario and in each of its variants.
 pub fn everywhere(document: &Value, paths: &[&str]) -> Vec<(Pointer, String)> {
-    let paths = paths.iter().flat_map(|path| [(*path).to_owned(), format!("variants/*/{path}")]);
-    paths.flat_map(|path| Pointer::default().select(document, &path)).collect()
+    let paths = paths
+        .iter()
+        .flat_map(|path| [(*path).to_owned(), format!("variants/*/{path}")]);
+    paths
+        .flat_map(|path| Pointer::default().select(document, &path))
+        .collect()
 }
 
 pub fn files(document: &Value) -> Vec<(Pointer, String)> {
-    everywhere(document, &["files/*", "steps/*/files/*", "by_version/*/files/*"])
+    everywhere(
+        document,
+        &["files/*", "steps/*/files/*", "by_version/*/files/*"],
+    )
 }
 
 pub fn sources<'a>(document: &'a Value) -> Vec<Source<'a>> {
     let source = |(file, name): (Pointer, String)| {
-        let at = if file.get(document).is_string() { file } else { file.join("content") };
-        Some(Source { text: at.get(document).as_str()?, path: name.parse().ok()?, at })
+        let at = if file.get(document).is_string() {
+            file
+        } else {
+            file.join("content")
+        };
+        Some(Source {
+            text: at.get(document).as_str()?,
+            path: name.parse().ok()?,
+            at,
+        })
     };
     files(document).into_iter().filter_map(source).collect()
 }
@@ -114,7 +141,12 @@ pub fn sources<'a>(document: &'a Value) -> Vec<Source<'a>> {
 pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Value {
     let mut gone: BTreeSet<usize> = chosen.iter().copied().collect();
     while let Some(part) = chosen.pop() {
-        chosen.extend(parts[part].dependents.iter().filter(|dependent| gone.insert(**dependent)));
+        chosen.extend(
+            parts[part]
+                .dependents
+                .iter()
+                .filter(|dependent| gone.insert(**dependent)),
+        );
     }
     let (mut entries, mut bytes, mut inner) = (Vec::new(), Vec::new(), Vec::new());
     for cut in gone.iter().flat_map(|part| &parts[*part].cuts) {
@@ -128,10 +160,16 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
     }
     let mut result = document.clone();
     let mut rewrite = |at: &Pointer, text: String| {
-        result.pointer_mut(&at.0).into_iter().for_each(|own| *own = text.as_str().into())
+        result
+            .pointer_mut(&at.0)
+            .into_iter()
+            .for_each(|own| *own = text.as_str().into())
     };
     for (at, edits) in bytes.into_iter().into_group_map() {
-        rewrite(at, splice(at.get(document).as_str().unwrap_or_default(), edits).into_owned());
+        rewrite(
+            at,
+            splice(at.get(document).as_str().unwrap_or_default(), edits).into_owned(),
+        );
     }
     for (at, entries) in inner.into_iter().into_group_map() {
         let mut json: Value =
@@ -146,7 +184,11 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
         remove(&mut json, &Pointer::default(), &removed);
         rewrite(at, format!("{json:#}\n"));
     }
-    remove(&mut result, &Pointer::default(), &entries.into_iter().collect());
+    remove(
+        &mut result,
+        &Pointer::default(),
+        &entries.into_iter().collect(),
+    );
     result
 }
 
@@ -161,7 +203,9 @@ fn remove(value: &mut Value, at: &Pointer, gone: &std::collections::HashSet<&Poi
         Value::Array(items) => {
             let mut index = 0..;
             items.retain_mut(|child| {
-                index.next().is_some_and(|index: usize| stays(&index.to_string(), child))
+                index
+                    .next()
+                    .is_some_and(|index: usize| stays(&index.to_string(), child))
             });
         }
         _ => {}

@@ -13,11 +13,11 @@ use anyhow::{Result, bail};
 use futures::future::try_join_all;
 use itertools::Itertools;
 
-use super::settle::used_axes;
+use super::prune_matrix::used_axes;
 use crate::error::bad_input;
 use crate::matrix::Cell;
 use crate::outcome::{self, Fact, Kind, Outcome, Symptom};
-use crate::runner::{Attempt, Session, Study, Tweaks};
+use crate::runner::{Attempt, RunOverrides, Session, Study};
 use crate::scenario::{Period, Scenario, Status, Watch};
 use crate::text::{regex, shorten};
 
@@ -54,25 +54,45 @@ pub struct Goal<'a> {
 
 /// A fact without what removing other things changes: lines, the numbers of steps, and side effects.
 fn blurred(fact: &Fact) -> Fact {
-    let text =
-        regex!(r"(:|line )[0-9]+(?:,[0-9]+(?:-[0-9]+(?:,[0-9]+)?)?)|(line )[0-9]+|(forces replacement); .*")
-            .replace_all(&fact.text, "$1$2$3");
-    let step =
-        fact.step.as_ref().and_then(|step| regex!(r"-[0-9]+$").replace(step.as_str(), "").parse().ok());
+    let text = regex!(
+        r"(:|line )[0-9]+(?:,[0-9]+(?:-[0-9]+(?:,[0-9]+)?)?)|(line )[0-9]+|(forces replacement); .*"
+    )
+    .replace_all(&fact.text, "$1$2$3");
+    let step = fact
+        .step
+        .as_ref()
+        .and_then(|step| regex!(r"-[0-9]+$").replace(step.as_str(), "").parse().ok());
     let is_failure = matches!(fact.kind, Kind::Error | Kind::Crash | Kind::Exit);
-    Fact { step: step.filter(|_| !is_failure), text: text.into_owned(), ..fact.clone() }
+    Fact {
+        step: step.filter(|_| !is_failure),
+        text: text.into_owned(),
+        ..fact.clone()
+    }
 }
 
 fn costs(outcome: Option<Outcome>) -> Vec<Fact> {
-    outcome.into_iter().flat_map(|outcome| outcome.facts).filter(|fact| fact.kind == Kind::Cost).collect()
+    outcome
+        .into_iter()
+        .flat_map(|outcome| outcome.facts)
+        .filter(|fact| fact.kind == Kind::Cost)
+        .collect()
 }
 
 impl<'a> Goal<'a> {
     /// Runs `cell` to learn what it shows. `others` are cells to compare it with, of which the
     /// first that differs is kept; `insist` says that the person named it.
-    pub async fn learn(session: &'a Session, cell: &Cell, others: Vec<Cell>, insist: bool) -> Result<Self> {
+    pub async fn learn(
+        session: &'a Session,
+        cell: &Cell,
+        others: Vec<Cell>,
+        insist: bool,
+    ) -> Result<Self> {
         // Whatever is watched, a failure is known by its errors. Any mistake would exit 1 as well.
-        let watching = cell.edited(|own| own.watch.iter_mut().for_each(|watch| watch.push(Watch::Errors)));
+        let watching = cell.edited(|own| {
+            own.watch
+                .iter_mut()
+                .for_each(|watch| watch.push(Watch::Errors))
+        });
         let study = Study::new(session, watching.file.scenario.clone());
         let (telling, wanted, costs) = Default::default();
         let mut goal = Self {
@@ -86,11 +106,21 @@ impl<'a> Goal<'a> {
             runs: 0.into(),
         };
         let own = goal.sample(cell).await?;
-        let outcome = goal.study.outcome(&cell.axes).filter(|outcome| outcome.status != Status::Unavailable);
+        let outcome = goal
+            .study
+            .outcome(&cell.axes)
+            .filter(|outcome| outcome.status != Status::Unavailable);
         let Some(outcome) = outcome else {
-            bail!("cannot run {}: {}", cell.axes, goal.study.result(cell).1.summary)
+            bail!(
+                "cannot run {}: {}",
+                cell.axes,
+                goal.study.result(cell).1.summary
+            )
         };
-        if outcome.symptom.is_some_and(|symptom| symptom != Symptom::Present) {
+        if outcome
+            .symptom
+            .is_some_and(|symptom| symptom != Symptom::Present)
+        {
             return Err(bad_input!(
                 "{} does not show the symptom, so there is nothing to keep; it shows: {}",
                 cell.axes,
@@ -98,7 +128,10 @@ impl<'a> Goal<'a> {
             ));
         }
         let mut samples = vec![(cell.clone(), own)];
-        for other in others.into_iter().filter(|_| insist || outcome.status == Status::Ok) {
+        for other in others
+            .into_iter()
+            .filter(|_| insist || outcome.status == Status::Ok)
+        {
             let runs = goal.sample(&other).await?;
             let [own, theirs] = [cell, &other].map(|cell| goal.study.outcome(&cell.axes));
             goal.costs = self::costs(own.clone());
@@ -107,7 +140,9 @@ impl<'a> Goal<'a> {
             } else {
                 own != theirs
             };
-            let status = theirs.as_ref().map_or(Status::Unavailable, |theirs| theirs.status);
+            let status = theirs
+                .as_ref()
+                .map_or(Status::Unavailable, |theirs| theirs.status);
             if differs && status != Status::Unavailable {
                 // One that merely fails may do so for a reason of its own, so look on for one that works.
                 samples.truncate(if status == Status::Ok { 1 } else { 2 });
@@ -129,8 +164,12 @@ impl<'a> Goal<'a> {
             .flat_map(|run| &run.steps)
             .map(|step| step.usage.millis + step.usage.harness_millis)
             .max();
-        let patience = Period(Duration::from_secs(30) + Duration::from_millis(slowest.unwrap_or(0)) * 10);
-        goal.patience = cell.scenario().timeout.or((outcome.status != Status::Timeout).then_some(patience));
+        let patience =
+            Period(Duration::from_secs(30) + Duration::from_millis(slowest.unwrap_or(0)) * 10);
+        goal.patience = cell
+            .scenario()
+            .timeout
+            .or((outcome.status != Status::Timeout).then_some(patience));
         for (cell, runs) in samples {
             let views = runs
                 .iter()
@@ -147,7 +186,10 @@ impl<'a> Goal<'a> {
     /// Runs `cell` twice, which shows the values that vary, and many times if it is flaky.
     async fn sample(&self, cell: &Cell) -> Result<Vec<Attempt>> {
         let mut runs = Vec::new();
-        let mut wanted = self.study.repeat().max(if self.compares_costs() { FEW } else { 2 });
+        let mut wanted = self
+            .study
+            .repeat()
+            .max(if self.compares_costs() { FEW } else { 2 });
         while runs.len() < wanted as usize {
             let more = (0..(wanted as usize - runs.len()).min(self.study.session().jobs()))
                 .map(|_| self.attempt(cell));
@@ -169,10 +211,14 @@ impl<'a> Goal<'a> {
     fn focus(&mut self, outcome: &Outcome, samples: &[(Cell, Vec<Attempt>)]) -> Result<()> {
         let (cell, own) = &samples[0];
         let (rules, profile) = (&cell.scenario().expect, self.study.session().profile);
-        let broken = |steps| !outcome::judge(rules, &cell.axes, profile, outcome.status, steps).is_empty();
+        let broken =
+            |steps| !outcome::judge(rules, &cell.axes, profile, outcome.status, steps).is_empty();
         self.keeps_rule = outcome.status != Status::Flaky && !broken(&own[0].steps) && broken(&[]);
-        let all =
-            samples.iter().flat_map(|(_, runs)| runs).map(|run| self.study.outcome_of(run)).collect_vec();
+        let all = samples
+            .iter()
+            .flat_map(|(_, runs)| runs)
+            .map(|run| self.study.outcome_of(run))
+            .collect_vec();
         if !self.costs.is_empty()
             || outcome.symptom.is_some()
             || all.iter().any(|run| run.status != Status::Ok)
@@ -180,11 +226,19 @@ impl<'a> Goal<'a> {
             return Ok(());
         }
         let facts = |run: &Outcome| {
-            run.facts.iter().filter(|fact| fact.kind != Kind::Cost).map(blurred).unique().collect_vec()
+            run.facts
+                .iter()
+                .filter(|fact| fact.kind != Kind::Cost)
+                .map(blurred)
+                .unique()
+                .collect_vec()
         };
         let counts = all.iter().flat_map(facts).counts();
-        self.telling =
-            counts.iter().filter(|(_, times)| **times < all.len()).map(|(fact, _)| fact.clone()).collect();
+        self.telling = counts
+            .iter()
+            .filter(|(_, times)| **times < all.len())
+            .map(|(fact, _)| fact.clone())
+            .collect();
         if self.compares_costs() && self.telling.is_empty() {
             return Err(bad_input!(
                 "{} costs no more than the cells that it was compared with; name a cheaper one with --against AXIS=VALUE",
@@ -210,13 +264,19 @@ impl<'a> Goal<'a> {
 
     async fn attempt(&self, cell: &Cell) -> Result<Attempt> {
         self.runs.fetch_add(1, Ordering::Relaxed);
-        self.study.session().attempt(cell, &Tweaks::default()).await
+        self.study
+            .session()
+            .attempt(cell, &RunOverrides::default())
+            .await
     }
 
     fn view(&self, run: &Attempt) -> View {
         let outcome = self.study.outcome_of(run);
         let always = |fact: &Fact| {
-            matches!(fact.kind, Kind::Symptom | Kind::Limit | Kind::Crash | Kind::Exit | Kind::Error)
+            matches!(
+                fact.kind,
+                Kind::Symptom | Kind::Limit | Kind::Crash | Kind::Exit | Kind::Error
+            )
         };
         let mut facts: BTreeSet<_> = outcome
             .facts
@@ -231,7 +291,9 @@ impl<'a> Goal<'a> {
                 .into_iter()
                 .filter(|fact| fact.kind == Kind::Change);
             facts.extend(
-                changes.filter(|fact| pattern.is_match(&fact.to_string())).map(|fact| blurred(&fact)),
+                changes
+                    .filter(|fact| pattern.is_match(&fact.to_string()))
+                    .map(|fact| blurred(&fact)),
             );
         }
         (outcome.status, facts)
@@ -242,10 +304,16 @@ impl<'a> Goal<'a> {
         let study = Study::new(self.study.session(), Arc::new(scenario.clone()));
         let mut cells = Vec::new();
         for Wanted { cell, views } in &self.wanted {
-            let mut cell = cell.edited(|own| *own = Scenario { timeout: self.patience, ..scenario.clone() });
+            let mut cell = cell.edited(|own| {
+                *own = Scenario {
+                    timeout: self.patience,
+                    ..scenario.clone()
+                }
+            });
             cell.axes = used_axes(scenario, &cell.axes);
             // A flaky cell has to stay flaky: one that always fails is likely to do so for another reason.
-            let mut missing: BTreeSet<_> = views.keys().take(1).chain(views.keys().last()).collect();
+            let mut missing: BTreeSet<_> =
+                views.keys().take(1).chain(views.keys().last()).collect();
             for _ in 0..tries(views) {
                 let run = self.attempt(&cell).await?;
                 let view = self.view(&run);
@@ -259,7 +327,8 @@ impl<'a> Goal<'a> {
                         &run.steps,
                     )
                 };
-                if !views.contains_key(&view) || (self.keeps_rule && cells.is_empty() && !judged().is_empty())
+                if !views.contains_key(&view)
+                    || (self.keeps_rule && cells.is_empty() && !judged().is_empty())
                 {
                     return Ok(false);
                 }
@@ -297,31 +366,51 @@ impl<'a> Goal<'a> {
 
     /// Every fact that has to stay, as text.
     pub fn clues(&self) -> String {
-        self.wanted.iter().flat_map(|wanted| wanted.views.keys()).flat_map(|(_, facts)| facts).join("\n")
+        self.wanted
+            .iter()
+            .flat_map(|wanted| wanted.views.keys())
+            .flat_map(|(_, facts)| facts)
+            .join("\n")
     }
 
     /// What is kept, in words.
     pub fn describe(&self) -> String {
         let views = &self.wanted[0].views;
-        let Some(((status, facts), times)) = views.last_key_value() else { return String::new() };
+        let Some(((status, facts), times)) = views.last_key_value() else {
+            return String::new();
+        };
         let told = facts
             .iter()
             .filter(|fact| fact.kind != Kind::Exit || facts.len() == 1)
             .chain(&self.costs)
             .map(Fact::headline);
-        let told = told.chain(self.keeps_rule.then(|| "its rule holds".to_owned())).join("; ");
+        let told = told
+            .chain(self.keeps_rule.then(|| "its rule holds".to_owned()))
+            .join("; ");
         let rate = self
             .repeat()
             .map(|_| format!(" (in {times} of {} runs)", views.values().sum::<u32>()))
             .unwrap_or_default();
-        let other =
-            self.wanted.get(1).map(|other| format!(", unlike {}", other.cell.axes)).unwrap_or_default();
-        format!("{status}{rate} at {}{other}: {}", self.wanted[0].cell.axes, shorten(&told, 300))
+        let other = self
+            .wanted
+            .get(1)
+            .map(|other| format!(", unlike {}", other.cell.axes))
+            .unwrap_or_default();
+        format!(
+            "{status}{rate} at {}{other}: {}",
+            self.wanted[0].cell.axes,
+            shorten(&told, 300)
+        )
     }
 }
 
 /// The runs in which even the rarest of `views` is all but sure to be seen.
 fn tries(views: &BTreeMap<View, u32>) -> u32 {
-    let rate = f64::from(views.values().copied().min().unwrap_or(1)) / f64::from(views.values().sum::<u32>());
-    if views.len() == 1 { 1 } else { (MISS.ln() / (1.0 - rate).ln()).ceil() as u32 + 1 }
+    let rate = f64::from(views.values().copied().min().unwrap_or(1))
+        / f64::from(views.values().sum::<u32>());
+    if views.len() == 1 {
+        1
+    } else {
+        (MISS.ln() / (1.0 - rate).ln()).ceil() as u32 + 1
+    }
 }

@@ -58,7 +58,11 @@ pub struct Offer<'a> {
 
 impl<'a> Offer<'a> {
     fn all(document: &'a Value, parts: Vec<Part>) -> Self {
-        Self { document, offered: (0..parts.len()).collect(), parts }
+        Self {
+            document,
+            offered: (0..parts.len()).collect(),
+            parts,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -66,19 +70,29 @@ impl<'a> Offer<'a> {
     }
 
     pub fn without(&self, chosen: &[usize]) -> Value {
-        without(self.document, &self.parts, chosen.iter().map(|index| self.offered[*index]).collect())
+        without(
+            self.document,
+            &self.parts,
+            chosen.iter().map(|index| self.offered[*index]).collect(),
+        )
     }
 }
 
 pub fn is_native(path: &FilePath) -> bool {
-    [".tf", ".tofu", ".tfvars", ".tftest.hcl"].iter().any(|end| path.as_str().ends_with(end))
+    [".tf", ".tofu", ".tfvars", ".tftest.hcl"]
+        .iter()
+        .any(|end| path.as_str().ends_with(end))
 }
 
 impl Level {
     /// `clues` is what the bug shows, in words.
     pub fn offer<'a>(self, document: &'a Value, clues: &str) -> Offer<'a> {
-        let entries =
-            |found: Vec<(Pointer, String)>| found.into_iter().map(|(at, _)| Cut::Entry(at)).collect_vec();
+        let entries = |found: Vec<(Pointer, String)>| {
+            found
+                .into_iter()
+                .map(|(at, _)| Cut::Entry(at))
+                .collect_vec()
+        };
         let cuts = match self {
             Self::Unrelated | Self::Providers | Self::Blocks => {
                 let mut blocks = blocks::of(document);
@@ -86,11 +100,18 @@ impl Level {
                     Self::Blocks => 0..blocks.count,
                     Self::Providers => blocks.count..blocks.parts.len(),
                     _ => {
-                        blocks.parts.push(Part { cuts: Vec::new(), dependents: blocks.unrelated(clues) });
+                        blocks.parts.push(Part {
+                            cuts: Vec::new(),
+                            dependents: blocks.unrelated(clues),
+                        });
                         blocks.parts.len() - 1..blocks.parts.len()
                     }
                 };
-                return Offer { document, parts: blocks.parts, offered: offered.collect() };
+                return Offer {
+                    document,
+                    parts: blocks.parts,
+                    offered: offered.collect(),
+                };
             }
             Self::FileTexts => return Offer::all(document, placeholders::of_files(document)),
             Self::Strings => return Offer::all(document, placeholders::of_strings(document)),
@@ -111,13 +132,21 @@ impl Level {
                     .chain(arguments(document).into_iter().map(|(cut, _)| cut))
                     .collect()
             }
-            _ => sources(document).iter().flat_map(|source| self.within(source)).collect(),
+            _ => sources(document)
+                .iter()
+                .flat_map(|source| self.within(source))
+                .collect(),
         };
         let parts = match self {
             // These hardly ever matter, so those of a file go together or not at all.
             Self::Comments | Self::Blanks => {
                 let by_file = cuts.chunk_by(|one, next| matches!((one, next), (Cut::Bytes(own, _), Cut::Bytes(other, _)) if own == other));
-                by_file.map(|cuts| Part { cuts: cuts.to_vec(), ..Part::default() }).collect()
+                by_file
+                    .map(|cuts| Part {
+                        cuts: cuts.to_vec(),
+                        ..Part::default()
+                    })
+                    .collect()
             }
             _ => cuts.into_iter().map_into().collect_vec(),
         };
@@ -128,16 +157,29 @@ impl Level {
         let (name, text) = (source.path.as_str(), source.text);
         let inner = |paths: &[&str]| {
             let document = serde_json::from_str(text).unwrap_or_default();
-            let found = paths.iter().flat_map(|path| Pointer::default().select(&document, path));
-            found.map(|(entry, _)| Cut::Inner(source.at.clone(), entry)).collect()
+            let found = paths
+                .iter()
+                .flat_map(|path| Pointer::default().select(&document, path));
+            found
+                .map(|(entry, _)| Cut::Inner(source.at.clone(), entry))
+                .collect()
         };
         let bytes = |spans: Vec<Range<usize>>| -> Vec<Cut> {
-            spans.into_iter().map(|span| Cut::Bytes(source.at.clone(), span)).collect()
+            spans
+                .into_iter()
+                .map(|span| Cut::Bytes(source.at.clone(), span))
+                .collect()
         };
         let matches = |pattern: &regex::Regex| {
-            let groups =
-                pattern.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
-            bytes(groups.map(|group| group.range()).filter(|span| !span.is_empty()).collect())
+            let groups = pattern
+                .captures_iter(text)
+                .filter_map(|found| found.iter().skip(1).flatten().next());
+            bytes(
+                groups
+                    .map(|group| group.range())
+                    .filter(|span| !span.is_empty())
+                    .collect(),
+            )
         };
         match self {
             // An instance stays as its provider wrote it: with an attribute less, it would be a
@@ -154,8 +196,9 @@ impl Level {
             _ if !is_native(&source.path) => Vec::new(),
             Self::Nested(depth) => {
                 let root = parse(&source.path, text);
-                let nodes = (0..=depth)
-                    .fold(root.iter().collect_vec(), |nodes, _| nodes.into_iter().flat_map(inside).collect());
+                let nodes = (0..=depth).fold(root.iter().collect_vec(), |nodes, _| {
+                    nodes.into_iter().flat_map(inside).collect()
+                });
                 // Top-level blocks have a level of their own.
                 nodes
                     .iter()
@@ -163,7 +206,10 @@ impl Level {
                     .filter_map(|node| Some(source.cut(node.span.clone()?)))
                     .collect()
             }
-            Self::Items => list_items(text).into_iter().map(|span| source.cut(span)).collect(),
+            Self::Items => list_items(text)
+                .into_iter()
+                .map(|span| source.cut(span))
+                .collect(),
             Self::Lines if parse(&source.path, text).is_none() => {
                 matches(regex!(r"(?m)^(\S.*\{\r?\n(?:[ \t].*\n|\r?\n)*\}.*\n)"))
                     .into_iter()
@@ -185,7 +231,10 @@ impl Level {
 fn script_lines(document: &Value) -> Vec<Cut> {
     /// Most lines of a long file that is needed are needed too, and each would cost a run.
     const MAX_LINES: usize = 200;
-    let mut texts = everywhere(document, &["steps/*/shell"]).into_iter().map(|(at, _)| at).collect_vec();
+    let mut texts = everywhere(document, &["steps/*/shell"])
+        .into_iter()
+        .map(|(at, _)| at)
+        .collect_vec();
     for source in sources(document) {
         let is_json = serde_json::from_str::<Value>(source.text).is_ok();
         if !is_native(&source.path) && !is_json && source.path.name() != LOCK_FILE {
@@ -194,9 +243,15 @@ fn script_lines(document: &Value) -> Vec<Cut> {
     }
     let mut cuts = Vec::new();
     for at in texts {
-        let lines = regex!(r".*\n|.+").find_iter(at.get(document).as_str().unwrap_or_default()).collect_vec();
+        let lines = regex!(r".*\n|.+")
+            .find_iter(at.get(document).as_str().unwrap_or_default())
+            .collect_vec();
         if (2..=MAX_LINES).contains(&lines.len()) {
-            cuts.extend(lines.iter().map(|line| Cut::Bytes(at.clone(), line.range())));
+            cuts.extend(
+                lines
+                    .iter()
+                    .map(|line| Cut::Bytes(at.clone(), line.range())),
+            );
         }
     }
     cuts
@@ -219,9 +274,12 @@ pub fn arguments(document: &Value) -> Vec<(Cut, &str)> {
         .into_iter()
         .filter_map(|(at, _)| Some((at.get(document).as_str()?, at)));
     let words = lines.flat_map(|(line, at)| {
-        option
-            .find_iter(line)
-            .map(move |word| (Cut::Bytes(at.clone(), word.range()), word.as_str().trim_start()))
+        option.find_iter(line).map(move |word| {
+            (
+                Cut::Bytes(at.clone(), word.range()),
+                word.as_str().trim_start(),
+            )
+        })
     });
     words.collect()
 }

@@ -5,8 +5,8 @@ mod cut;
 mod goal;
 mod level;
 mod placeholders;
+mod prune_matrix;
 mod search;
-mod settle;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ use crate::axis::{Axis, Selections};
 use crate::bisect::reported_cell;
 use crate::error::bad_input;
 use crate::matrix::{Cell, Matrix};
-use crate::runner::{Attempt, Session, Tweaks};
+use crate::runner::{Attempt, RunOverrides, Session};
 use crate::scenario::{LiveInfrastructure, Scenario, ScenarioFile};
 use crate::store::Digest;
 use crate::text::count;
@@ -62,9 +62,16 @@ pub fn lines(scenario: &Scenario) -> usize {
 }
 
 /// Whether the reported cell ends alike in `file` and in `edited`, which has other secrets in it.
-pub async fn ends_alike(session: &Session, file: &Arc<ScenarioFile>, edited: &Scenario) -> Result<bool> {
+pub async fn ends_alike(
+    session: &Session,
+    file: &Arc<ScenarioFile>,
+    edited: &Scenario,
+) -> Result<bool> {
     let (cell, _) = reported_cell(&session.matrix(file).await?)?;
-    let (other, tweaks) = (cell.edited(|own| *own = edited.clone()), Tweaks::default());
+    let (other, overrides) = (
+        cell.edited(|own| *own = edited.clone()),
+        RunOverrides::default(),
+    );
     let ending = |run: Attempt| {
         let summaries = run
             .steps
@@ -73,12 +80,19 @@ pub async fn ends_alike(session: &Session, file: &Arc<ScenarioFile>, edited: &Sc
             .map(|found| found.summary.split([':', '"']).next().map(str::to_owned));
         (run.status(), summaries.sorted().collect_vec())
     };
-    let (own, other) = tokio::try_join!(session.attempt(&cell, &tweaks), session.attempt(&other, &tweaks))?;
+    let (own, other) = tokio::try_join!(
+        session.attempt(&cell, &overrides),
+        session.attempt(&other, &overrides)
+    )?;
     Ok(ending(own) == ending(other))
 }
 
 /// Reduces `file` at its reported cell.
-pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Request) -> Result<Reduced> {
+pub async fn reduce(
+    session: &Session,
+    file: &Arc<ScenarioFile>,
+    request: &Request,
+) -> Result<Reduced> {
     let matrix = session.matrix(file).await?;
     session.check_set([&matrix])?;
     let (cell, _) = reported_cell(&matrix)?;
@@ -91,7 +105,10 @@ pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Reque
     if start.live_infrastructure.is_some() {
         start.live_infrastructure = Some(LiveInfrastructure::unread());
     }
-    settle::keep_variants(&mut start, &goal.cells().map(|cell| &cell.axes).collect_vec());
+    prune_matrix::keep_variants(
+        &mut start,
+        &goal.cells().map(|cell| &cell.axes).collect_vec(),
+    );
     let deadline = Instant::now().checked_add(request.time_limit);
     let search = Search {
         session,
@@ -100,17 +117,21 @@ pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Reque
         verdicts: RefCell::default(),
         used_placeholders: false.into(),
     };
-    let mut scenario: Scenario = serde_json::from_value(search.run(serde_json::to_value(&start)?).await?)?;
+    let mut scenario: Scenario =
+        serde_json::from_value(search.run(serde_json::to_value(&start)?).await?)?;
     scenario.made_up_values |= search.used_placeholders.get();
-    settle::anchor(&mut scenario, &cell.axes, &session.set());
-    scenario.repeat =
-        scenario.repeat.max(goal.repeat().and_then(|tries| NonZero::new(tries.try_into().ok()?)));
+    prune_matrix::anchor(&mut scenario, &cell.axes, &session.set());
+    scenario.repeat = scenario.repeat.max(
+        goal.repeat()
+            .and_then(|tries| NonZero::new(tries.try_into().ok()?)),
+    );
 
     let mut notes = Vec::new();
     if search.is_late() {
         notes.push("The time limit ended the search, so more may be able to go.".to_owned());
     }
-    let checks = futures::future::try_join_all((0..CONFIRMATIONS).map(|_| goal.holds(&scenario))).await?;
+    let checks =
+        futures::future::try_join_all((0..CONFIRMATIONS).map(|_| goal.holds(&scenario))).await?;
     let held = checks.iter().filter(|held| **held).count();
     ensure!(
         held > 0,
@@ -122,35 +143,65 @@ pub async fn reduce(session: &Session, file: &Arc<ScenarioFile>, request: &Reque
         ));
     }
     if scenario.expect.len() > 1 {
-        notes
-            .push("Only the reported cell was held to `expect`; `tfrepro run` checks the others.".to_owned());
+        notes.push(
+            "Only the reported cell was held to `expect`; `tfrepro run` checks the others."
+                .to_owned(),
+        );
     }
-    Ok(Reduced { scenario, kept: goal.describe(), runs: goal.runs.load(Ordering::Relaxed), notes })
+    Ok(Reduced {
+        scenario,
+        kept: goal.describe(),
+        runs: goal.runs.load(Ordering::Relaxed),
+        notes,
+    })
 }
 
 /// Cells that may not show the bug: the one that was named, else some that differ on one axis.
 fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell>> {
     if !against.is_empty() {
-        let moved = against.0.iter().try_fold(cell.clone(), |cell, (axis, selection)| {
-            let known =
-                axis.is_core() || cell.axes.get(axis).is_some() || matches!(axis, Axis::StepVersion(..));
-            let value = selection.single().filter(|_| known);
-            value.map(|value| cell.at(axis, value.clone())).ok_or_else(|| {
-                bad_input!("--against {axis}: name one exact value on an axis of {}", cell.axes)
-            })
-        });
+        let moved = against
+            .0
+            .iter()
+            .try_fold(cell.clone(), |cell, (axis, selection)| {
+                let known = axis.is_core()
+                    || cell.axes.get(axis).is_some()
+                    || matches!(axis, Axis::StepVersion(..));
+                let value = selection.single().filter(|_| known);
+                value
+                    .map(|value| cell.at(axis, value.clone()))
+                    .ok_or_else(|| {
+                        bad_input!(
+                            "--against {axis}: name one exact value on an axis of {}",
+                            cell.axes
+                        )
+                    })
+            });
         return Ok(vec![moved?]);
     }
     let near = matrix.values.iter().flat_map(|(axis, values)| {
-        let at = values.iter().position(|value| cell.axes.get(axis) == Some(value)).unwrap_or(0);
-        let picks = [at.saturating_sub(1), 0, values.len().saturating_sub(1), at + 1];
-        picks.into_iter().filter_map(|index| values.get(index)).map(move |value| cell.at(axis, value.clone()))
+        let at = values
+            .iter()
+            .position(|value| cell.axes.get(axis) == Some(value))
+            .unwrap_or(0);
+        let picks = [
+            at.saturating_sub(1),
+            0,
+            values.len().saturating_sub(1),
+            at + 1,
+        ];
+        picks
+            .into_iter()
+            .filter_map(|index| values.get(index))
+            .map(move |value| cell.at(axis, value.clone()))
     });
     let near = near
         .filter(|other| other.axes != cell.axes && matrix.includes(&other.axes))
         .unique_by(|other| other.axes.clone());
     // Versions first: most bugs are regressions.
-    Ok(near.sorted_by_key(|other| other.axes.image() != cell.axes.image()).take(MAX_OTHERS).collect())
+    Ok(near
+        .sorted_by_key(|other| other.axes.image() != cell.axes.image())
+        .take(MAX_OTHERS)
+        .collect())
 }
 
 struct Search<'a> {
@@ -180,7 +231,9 @@ impl Search<'_> {
             let offer = level.offer(&document, &self.goal.clues());
             let holds = async |chosen: Vec<usize>| {
                 let candidate = offer.without(&chosen);
-                Ok(candidate != document && !self.is_late() && self.holds(candidate, *level).await?)
+                Ok(candidate != document
+                    && !self.is_late()
+                    && self.holds(candidate, *level).await?)
             };
             let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
             if !removed.is_empty() {
@@ -190,7 +243,11 @@ impl Search<'_> {
                 }
                 let left = count(lines(&serde_json::from_value(document.clone())?), "line");
                 let runs = count(self.goal.runs.load(Ordering::Relaxed), "run");
-                task.replace(self.session.events.task(format!("{left} left after {runs}")));
+                task.replace(
+                    self.session
+                        .events
+                        .task(format!("{left} left after {runs}")),
+                );
             }
         }
         Ok(document)
@@ -203,7 +260,9 @@ impl Search<'_> {
         }
         let verdict = match serde_json::from_value::<Scenario>(candidate) {
             // A rule or an axis may name the step that went.
-            Ok(scenario) if level != Level::Steps || Scenario::parse(&scenario.to_yaml()?, "").is_ok() => {
+            Ok(scenario)
+                if level != Level::Steps || Scenario::parse(&scenario.to_yaml()?, "").is_ok() =>
+            {
                 self.goal.holds(&scenario).await?
             }
             _ => false,
@@ -213,6 +272,7 @@ impl Search<'_> {
     }
 
     fn is_late(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        self.deadline
+            .is_some_and(|deadline| Instant::now() > deadline)
     }
 }

@@ -37,14 +37,26 @@ pub fn of_files(document: &Value) -> Vec<Part> {
     let mut parts = Vec::new();
     for source in sources(document) {
         let name = source.path.name();
-        let is_read_by_core = source.path.is_configuration() || is_native(&source.path) || name == LOCK_FILE;
-        let placeholder = if source.text.starts_with("#!") { SCRIPT } else { "placeholder\n" };
+        let is_read_by_core =
+            source.path.is_configuration() || is_native(&source.path) || name == LOCK_FILE;
+        let placeholder = if source.text.starts_with("#!") {
+            SCRIPT
+        } else {
+            "placeholder\n"
+        };
         if !is_read_by_core
             && !name.contains(".tfstate")
             && !source.text.is_empty()
             && source.text != placeholder
         {
-            parts.push(Cut::Replace(source.at.clone(), 0..source.text.len(), placeholder.to_owned()).into());
+            parts.push(
+                Cut::Replace(
+                    source.at.clone(),
+                    0..source.text.len(),
+                    placeholder.to_owned(),
+                )
+                .into(),
+            );
         }
     }
     parts
@@ -63,10 +75,14 @@ pub fn of_strings(document: &Value) -> Vec<Part> {
     collect_settings(document, &mut strings);
 
     let whole = document.to_string();
-    let mut unused = (1..).map(|number| format!("text{number}")).filter(|name| !whole.contains(name));
+    let mut unused = (1..)
+        .map(|number| format!("text{number}"))
+        .filter(|name| !whole.contains(name));
     let mut parts = Vec::new();
     for (text, places) in strings {
-        if !text.contains(char::is_alphanumeric) || regex!(r"^[^[:alnum:]]?text[0-9]+$").is_match(&text) {
+        if !text.contains(char::is_alphanumeric)
+            || regex!(r"^[^[:alnum:]]?text[0-9]+$").is_match(&text)
+        {
             continue;
         }
         let Some(name) = unused.next() else { break };
@@ -75,7 +91,10 @@ pub fn of_strings(document: &Value) -> Vec<Part> {
             Place::Bare(at, span) => Cut::Replace(at, span, name.clone()),
             Place::Json(at, inner) => Cut::ReplaceInner(at, inner, name.clone()),
         });
-        parts.push(Part { cuts: cuts.collect(), dependents: Vec::new() });
+        parts.push(Part {
+            cuts: cuts.collect(),
+            dependents: Vec::new(),
+        });
     }
     parts
 }
@@ -108,13 +127,19 @@ impl Visit for HclStrings<'_> {
     fn visit_expr(&mut self, value: &Expression) {
         let (at, text) = (self.source.at.clone(), self.source.text);
         match (value, value.span()) {
-            (Expression::String(string), Some(span)) => self.add(string.value(), Place::Quoted(at, span)),
+            (Expression::String(string), Some(span)) => {
+                self.add(string.value(), Place::Quoted(at, span))
+            }
             (Expression::HeredocTemplate(_), Some(span)) => {
                 let span = span.start..span.start + text[span].trim_end().len();
                 self.add(&text[span.clone()], Place::Quoted(at, span));
             }
             (Expression::StringTemplate(template), _) => {
-                for span in template.iter().filter(|element| element.is_literal()).filter_map(Span::span) {
+                for span in template
+                    .iter()
+                    .filter(|element| element.is_literal())
+                    .filter_map(Span::span)
+                {
                     self.add(&text[span.clone()], Place::Bare(at.clone(), span));
                 }
                 visit::visit_expr(self, value);
@@ -138,7 +163,10 @@ fn collect_json(source: &Source, json: &Value, strings: &mut Strings) {
     while let Some(inner) = pending.pop() {
         match inner.get(json) {
             Value::String(text) => {
-                strings.entry(text.clone()).or_default().push(Place::Json(source.at.clone(), inner));
+                strings
+                    .entry(text.clone())
+                    .or_default()
+                    .push(Place::Json(source.at.clone(), inner));
             }
             _ => pending.extend(inner.select(json, "*").into_iter().map(|(at, _)| at)),
         }
@@ -147,15 +175,24 @@ fn collect_json(source: &Source, json: &Value, strings: &mut Strings) {
 
 /// The strings of the scenario's own keys: variables, input, replies, and `-var` arguments.
 fn collect_settings(document: &Value, strings: &mut Strings) {
-    let paths = ["env/*", "steps/*/env/*", "steps/*/stdin", "hosts/*/routes/*/response/body"];
+    let paths = [
+        "env/*",
+        "steps/*/env/*",
+        "steps/*/stdin",
+        "hosts/*/routes/*/response/body",
+    ];
     for (at, _) in everywhere(document, &paths) {
         if let Some(text) = at.get(document).as_str() {
-            strings.entry(text.to_owned()).or_default().push(Place::Bare(at, 0..text.len()));
+            strings
+                .entry(text.to_owned())
+                .or_default()
+                .push(Place::Bare(at, 0..text.len()));
         }
     }
     for (at, _) in everywhere(document, &["steps/*", "steps/*/run"]) {
         let line = at.get(document).as_str().unwrap_or_default();
-        let values = regex!(r#"-var[ =]'[\w-]+=([^']+)'|-var[ =][\w-]+=([^\s'"]+)"#).captures_iter(line);
+        let values =
+            regex!(r#"-var[ =]'[\w-]+=([^']+)'|-var[ =][\w-]+=([^\s'"]+)"#).captures_iter(line);
         for value in values.filter_map(|found| found.get(1).or(found.get(2))) {
             strings
                 .entry(value.as_str().to_owned())

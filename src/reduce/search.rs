@@ -14,10 +14,15 @@ pub async fn sweep(
     holds: impl AsyncFn(Vec<usize>) -> Result<bool>,
 ) -> Result<Vec<usize>> {
     let mut removed: Vec<usize> = Vec::new();
-    let mut groups: VecDeque<Vec<usize>> = (parts > 0).then(|| (0..parts).collect()).into_iter().collect();
+    let mut groups: VecDeque<Vec<usize>> = (parts > 0)
+        .then(|| (0..parts).collect())
+        .into_iter()
+        .collect();
     while !groups.is_empty() {
         let batch: Vec<_> = groups.drain(..width.clamp(1, groups.len())).collect();
-        let tests = batch.iter().map(|group| holds([&removed[..], group].concat()));
+        let tests = batch
+            .iter()
+            .map(|group| holds([&removed[..], group].concat()));
         let verdicts = futures::future::try_join_all(tests).await?;
         let mut accepted = false;
         for (group, can_go) in batch.into_iter().zip(verdicts) {

@@ -29,7 +29,11 @@ pub struct Row<'a> {
 
 /// `ubuntu`, `terraform 1.9.8`, `variant plain`.
 fn coordinate((axis, value): (&Axis, &Value)) -> String {
-    if *axis == Axis::Image { value.to_string() } else { format!("{axis} {value}") }
+    if *axis == Axis::Image {
+        value.to_string()
+    } else {
+        format!("{axis} {value}")
+    }
 }
 
 /// `ubuntu, terraform 1.9.8`.
@@ -40,11 +44,21 @@ pub fn in_words(axes: &Axes) -> String {
 impl<'a> Grid<'a> {
     pub fn new(cells: &[&'a CellResult]) -> Self {
         let mut values: IndexMap<&Axis, indexmap::IndexSet<Option<&Value>>> = IndexMap::new();
-        for axis in cells.iter().flat_map(|cell| cell.axes.iter()).map(|(axis, _)| axis).unique().sorted() {
+        for axis in cells
+            .iter()
+            .flat_map(|cell| cell.axes.iter())
+            .map(|(axis, _)| axis)
+            .unique()
+            .sorted()
+        {
             values.insert(axis, cells.iter().map(|cell| cell.axes.get(axis)).collect());
         }
         let varies = |axis: &Axis| values[axis].len() > 1;
-        let fixed = cells.iter().take(1).flat_map(|cell| cell.axes.iter()).filter(|(axis, _)| !varies(axis));
+        let fixed = cells
+            .iter()
+            .take(1)
+            .flat_map(|cell| cell.axes.iter())
+            .filter(|(axis, _)| !varies(axis));
         // Names go across, as does the shorter of two version axes. Every cell needs a value there.
         let several = values.keys().filter(|axis| varies(axis)).count() > 1;
         let across = values
@@ -55,39 +69,68 @@ impl<'a> Grid<'a> {
                     && (several || axis.component().is_none())
             })
             .min_by_key(|(axis, own)| {
-                (axis.component().is_some(), if axis.component().is_some() { own.len() } else { 0 })
+                (
+                    axis.component().is_some(),
+                    if axis.component().is_some() {
+                        own.len()
+                    } else {
+                        0
+                    },
+                )
             });
         let heading = |axis: &Axis, value: &Value| {
-            if axis.component().is_some() { coordinate((axis, value)) } else { value.to_string() }
+            if axis.component().is_some() {
+                coordinate((axis, value))
+            } else {
+                value.to_string()
+            }
         };
         let columns = across.map_or_else(
             || vec![String::new()],
-            |(axis, own)| own.iter().flatten().map(|value| heading(axis, value)).collect(),
+            |(axis, own)| {
+                own.iter()
+                    .flatten()
+                    .map(|value| heading(axis, value))
+                    .collect()
+            },
         );
 
         let mut rows: IndexMap<String, Vec<Option<&CellResult>>> = IndexMap::new();
         for cell in cells {
-            let own = cell
-                .axes
-                .iter()
-                .filter(|(axis, _)| varies(axis) && across.is_none_or(|(across, _)| across != axis));
-            let column = across.and_then(|(axis, own)| own.get_index_of(&cell.axes.get(axis))).unwrap_or(0);
-            rows.entry(own.map(coordinate).join(", ")).or_insert_with(|| vec![None; columns.len()])[column] =
-                Some(cell);
+            let own = cell.axes.iter().filter(|(axis, _)| {
+                varies(axis) && across.is_none_or(|(across, _)| across != axis)
+            });
+            let column = across
+                .and_then(|(axis, own)| own.get_index_of(&cell.axes.get(axis)))
+                .unwrap_or(0);
+            rows.entry(own.map(coordinate).join(", "))
+                .or_insert_with(|| vec![None; columns.len()])[column] = Some(cell);
         }
         let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
         for cell in rows.values().flatten().flatten() {
             groups.entry(&cell.outcome).or_default().push(*cell);
         }
-        let rows = rows.into_iter().map(|(label, cells)| Row { label, cells }).collect();
-        Self { fixed: fixed.map(coordinate).join(", "), columns, rows, groups }
+        let rows = rows
+            .into_iter()
+            .map(|(label, cells)| Row { label, cells })
+            .collect();
+        Self {
+            fixed: fixed.map(coordinate).join(", "),
+            columns,
+            rows,
+            groups,
+        }
     }
 
     /// The short name of an outcome: A to Z, then A2 and on.
     pub fn letter(&self, outcome: &OutcomeId) -> String {
         let index = self.groups.get_index_of(outcome).unwrap_or(0);
         let letter = char::from(b'A' + (index % 26) as u8);
-        if index < 26 { letter.to_string() } else { format!("{letter}{}", index / 26 + 1) }
+        if index < 26 {
+            letter.to_string()
+        } else {
+            format!("{letter}{}", index / 26 + 1)
+        }
     }
 
     /// The rows, with each stretch of like ones as one, if there are more than `limit`.
@@ -100,13 +143,21 @@ impl<'a> Grid<'a> {
         };
         // Only the last word of a label may differ, or a range would say nothing.
         let stem = |row: &Row| row.label.rsplit_once(' ').map(|(stem, _)| stem.to_owned());
-        let stretches =
-            self.rows.chunk_by(|a, b| self.rows.len() > limit && stem(a) == stem(b) && look(a) == look(b));
+        let stretches = self
+            .rows
+            .chunk_by(|a, b| self.rows.len() > limit && stem(a) == stem(b) && look(a) == look(b));
         let fold = |rows: &[Row<'a>]| {
-            let last = rows[1..].last().and_then(|last| last.label.rsplit(' ').next());
-            let label =
-                last.map_or_else(|| rows[0].label.clone(), |last| format!("{} .. {last}", rows[0].label));
-            Row { label, cells: rows[0].cells.clone() }
+            let last = rows[1..]
+                .last()
+                .and_then(|last| last.label.rsplit(' ').next());
+            let label = last.map_or_else(
+                || rows[0].label.clone(),
+                |last| format!("{} .. {last}", rows[0].label),
+            );
+            Row {
+                label,
+                cells: rows[0].cells.clone(),
+            }
         };
         stretches.map(fold).collect()
     }
@@ -117,7 +168,11 @@ pub fn shared<'a>(
     cells: &[&'a CellResult],
     texts: impl Fn(&'a CellResult) -> &'a [String],
 ) -> Vec<(&'a str, Vec<&'a CellResult>)> {
-    let pairs = cells.iter().flat_map(|cell| texts(cell).iter().map(|text| (text.as_str(), *cell)));
+    let pairs = cells
+        .iter()
+        .flat_map(|cell| texts(cell).iter().map(|text| (text.as_str(), *cell)));
     let mut by_text: HashMap<_, _> = pairs.clone().into_group_map();
-    pairs.filter_map(|(text, _)| by_text.remove_entry(text)).collect()
+    pairs
+        .filter_map(|(text, _)| by_text.remove_entry(text))
+        .collect()
 }

@@ -11,7 +11,7 @@ use crate::bisect::BisectResult;
 use crate::runner::CellResult;
 use crate::scenario::Status;
 use crate::suite::RunResult;
-use crate::text::{inert, shorten};
+use crate::text::{escape_control, shorten};
 
 pub fn render(report: &Report) -> Result<String> {
     let provenance = report.provenance();
@@ -29,7 +29,9 @@ pub fn render(report: &Report) -> Result<String> {
         ];
         suite.add_properties(properties.map(|(name, value)| Property::new(name, text(value))));
         suite.set_time(cases.iter().filter_map(|case| case.time).sum());
-        cases.iter_mut().for_each(|case| _ = case.set_classname(text(&name)));
+        cases
+            .iter_mut()
+            .for_each(|case| _ = case.set_classname(text(&name)));
         suite.add_test_cases(cases);
         whole.add_test_suite(suite);
     }
@@ -39,7 +41,7 @@ pub fn render(report: &Report) -> Result<String> {
 
 /// XML cannot hold control characters or these two, even escaped.
 fn text(text: &str) -> String {
-    inert(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    escape_control(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 /// A case that passes unless there are `faults`.
@@ -47,7 +49,11 @@ fn case(name: &str, kind: NonSuccessKind, faults: &[String], shown: &str) -> Tes
     let mut status = TestCaseStatus::success();
     if let Some(first) = faults.first() {
         status = TestCaseStatus::non_success(kind);
-        let label = if kind == NonSuccessKind::Error { "unavailable" } else { "mismatch" };
+        let label = if kind == NonSuccessKind::Error {
+            "unavailable"
+        } else {
+            "mismatch"
+        };
         status
             .set_type(label)
             .set_message(text(&shorten(first, 300)))
@@ -60,17 +66,28 @@ fn case(name: &str, kind: NonSuccessKind, faults: &[String], shown: &str) -> Tes
 
 fn run(result: &RunResult) -> Vec<(String, Vec<TestCase>)> {
     let of_cell = |cell: &&CellResult| {
-        let facts =
-            result.outcomes.get(&cell.outcome).into_iter().flat_map(|outcome| &outcome.facts).take(30);
+        let facts = result
+            .outcomes
+            .get(&cell.outcome)
+            .into_iter()
+            .flat_map(|outcome| &outcome.facts)
+            .take(30);
         let facts = facts.map(|fact| shorten(&fact.to_string(), 1500));
         let shown = [format!("{} {}", cell.status, cell.outcome)]
             .into_iter()
             .chain(facts)
             .chain(cell.findings.iter().cloned())
             .join("\n");
-        let name = Some(cell.axes.to_string()).filter(|name| !name.is_empty()).unwrap_or("matrix".to_owned());
+        let name = Some(cell.axes.to_string())
+            .filter(|name| !name.is_empty())
+            .unwrap_or("matrix".to_owned());
         let mut case = match cell.status {
-            Status::Unavailable => case(&name, NonSuccessKind::Error, &[cell.findings.join("\n")], &shown),
+            Status::Unavailable => case(
+                &name,
+                NonSuccessKind::Error,
+                &[cell.findings.join("\n")],
+                &shown,
+            ),
             _ => case(&name, NonSuccessKind::Failure, &cell.mismatches, &shown),
         };
         case.set_time(Duration::from_millis(cell.millis()));
@@ -78,18 +95,40 @@ fn run(result: &RunResult) -> Vec<(String, Vec<TestCase>)> {
     };
     let suites = result.by_scenario().map(|(scenario, cells)| {
         let diff = wording::snapshot_diff(scenario).unwrap_or_default();
-        let whole = (!scenario.problems.is_empty())
-            .then(|| case("scenario", NonSuccessKind::Failure, &scenario.problems, diff));
-        (scenario.name.to_string(), cells.iter().map(of_cell).chain(whole).collect())
+        let whole = (!scenario.problems.is_empty()).then(|| {
+            case(
+                "scenario",
+                NonSuccessKind::Failure,
+                &scenario.problems,
+                diff,
+            )
+        });
+        (
+            scenario.name.to_string(),
+            cells.iter().map(of_cell).chain(whole).collect(),
+        )
     });
-    let empty = (result.cells.is_empty() && result.is_incomplete())
-        .then(|| case("run", NonSuccessKind::Error, &["no cell was run".to_owned()], ""));
-    suites.chain(empty.map(|case| ("tfrepro".to_owned(), vec![case]))).collect()
+    let empty = (result.cells.is_empty() && result.is_incomplete()).then(|| {
+        case(
+            "run",
+            NonSuccessKind::Error,
+            &["no cell was run".to_owned()],
+            "",
+        )
+    });
+    suites
+        .chain(empty.map(|case| ("tfrepro".to_owned(), vec![case])))
+        .collect()
 }
 
 fn bisect(result: &BisectResult) -> Vec<TestCase> {
     let boundaries = result.boundaries.iter().map(|boundary| {
-        format!("{} -> {}\n{}", boundary.before, boundary.after, wording::causes(boundary).join("\n"))
+        format!(
+            "{} -> {}\n{}",
+            boundary.before,
+            boundary.after,
+            wording::causes(boundary).join("\n")
+        )
     });
     let story = [wording::scope(result), result.headline.clone()]
         .into_iter()
@@ -97,15 +136,32 @@ fn bisect(result: &BisectResult) -> Vec<TestCase> {
         .chain(wording::remarks(result))
         .join("\n");
     let doubt = Vec::from_iter(
-        result.incomplete.then(|| "versions that could not run leave the answer uncertain".to_owned()),
+        result
+            .incomplete
+            .then(|| "versions that could not run leave the answer uncertain".to_owned()),
     );
     let segments = result.segments.iter().map(|segment| {
         let name = format!("{} {}: {}", result.axis, segment.range(), segment.status);
-        case(&name, NonSuccessKind::Failure, &[], &wording::segment_summary(segment))
+        case(
+            &name,
+            NonSuccessKind::Failure,
+            &[],
+            &wording::segment_summary(segment),
+        )
     });
     let whole = [
-        case(&format!("bisect {}", result.axis), NonSuccessKind::Error, &doubt, &story),
-        case("the reported cell", NonSuccessKind::Failure, &result.mismatches, ""),
+        case(
+            &format!("bisect {}", result.axis),
+            NonSuccessKind::Error,
+            &doubt,
+            &story,
+        ),
+        case(
+            "the reported cell",
+            NonSuccessKind::Failure,
+            &result.mismatches,
+            "",
+        ),
     ];
     whole.into_iter().chain(segments).collect()
 }

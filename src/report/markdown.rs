@@ -11,7 +11,7 @@ use crate::bisect::BisectResult;
 use crate::outcome::Outcome;
 use crate::runner::CellResult;
 use crate::suite::{RunResult, ScenarioResult};
-use crate::text::{collapse, count, inert, shorten};
+use crate::text::{collapse, count, escape_control, shorten};
 
 /// GitHub takes 65,536 characters in a comment. The rest is for the person's own words.
 const MAX_BYTES: usize = 60_000;
@@ -20,9 +20,17 @@ const ROOM: [usize; 3] = [40, 12, 4];
 
 pub fn render(report: &Report) -> String {
     let provenance = report.provenance();
-    let command = (!provenance.command.is_empty())
-        .then(|| format!("To repeat it:\n\n{}", fence("sh", &shorten(&provenance.command, 1000))));
-    let made_by = format!("tfrepro {}, {} engine", code(&provenance.tfrepro), provenance.engine);
+    let command = (!provenance.command.is_empty()).then(|| {
+        format!(
+            "To repeat it:\n\n{}",
+            fence("sh", &shorten(&provenance.command, 1000))
+        )
+    });
+    let made_by = format!(
+        "tfrepro {}, {} engine",
+        code(&provenance.tfrepro),
+        provenance.engine
+    );
     let ending = command.into_iter().chain([made_by]).join("\n\n");
     let mut blocks = Vec::new();
     for room in ROOM {
@@ -32,9 +40,15 @@ pub fn render(report: &Report) -> String {
             Report::Bisect(result) => bisect(result, room, &mut blocks),
         }
         let digests = wording::digests(report.cells());
-        let digests = lines(digests.iter().map(|(name, digest)| format!("{name}  {digest}")), room * 3);
-        blocks
-            .extend((!digests.is_empty()).then(|| folded("Versions and digests", &fence("text", &digests))));
+        let digests = lines(
+            digests
+                .iter()
+                .map(|(name, digest)| format!("{name}  {digest}")),
+            room * 3,
+        );
+        blocks.extend(
+            (!digests.is_empty()).then(|| folded("Versions and digests", &fence("text", &digests))),
+        );
         if blocks.iter().map(|block| block.len() + 2).sum::<usize>() + ending.len() <= MAX_BYTES {
             break;
         }
@@ -45,28 +59,44 @@ pub fn render(report: &Report) -> String {
         size <= MAX_BYTES
     });
     blocks.extend(
-        (blocks.len() < all)
-            .then(|| "**The rest does not fit in a comment.** `--format html` has it all.".to_owned()),
+        (blocks.len() < all).then(|| {
+            "**The rest does not fit in a comment.** `--format html` has it all.".to_owned()
+        }),
     );
     format!("{}\n\n{ending}\n", blocks.join("\n\n"))
 }
 
 fn run(result: &RunResult, room: usize, blocks: &mut Vec<String>) {
-    let verdict = wording::verdict(result).map(|verdict| format!("**{verdict}** ")).unwrap_or_default();
+    let verdict = wording::verdict(result)
+        .map(|verdict| format!("**{verdict}** "))
+        .unwrap_or_default();
     blocks.push(format!("{verdict}{}.", wording::tally(result)));
     // If any have to be cut, let it be those that are as expected.
-    let scenarios =
-        result.by_scenario().map(|(scenario, cells)| (wording::failures(scenario, &cells), scenario, cells));
-    for (failures, scenario, cells) in scenarios.sorted_by_key(|(failures, ..)| failures.is_empty()) {
+    let scenarios = result
+        .by_scenario()
+        .map(|(scenario, cells)| (wording::failures(scenario, &cells), scenario, cells));
+    for (failures, scenario, cells) in scenarios.sorted_by_key(|(failures, ..)| failures.is_empty())
+    {
         if cells.is_empty() && failures.is_empty() {
             continue;
         }
-        heading(scenario.name.as_str(), scenario.title.as_ref(), scenario.issue.as_ref(), blocks);
+        heading(
+            scenario.name.as_str(),
+            scenario.title.as_ref(),
+            scenario.issue.as_ref(),
+            blocks,
+        );
         if !failures.is_empty() {
-            blocks.push(format!("**Failed:**\n\n{}", fence("text", &lines(failures, room))));
+            blocks.push(format!(
+                "**Failed:**\n\n{}",
+                fence("text", &lines(failures, room))
+            ));
         }
         if let Some(diff) = wording::snapshot_diff(scenario) {
-            blocks.push(folded("How the snapshot differs", &fence("diff", &lines(diff.lines(), room * 3))));
+            blocks.push(folded(
+                "How the snapshot differs",
+                &fence("diff", &lines(diff.lines(), room * 3)),
+            ));
         }
         grid(result, scenario, &cells, room, blocks);
     }
@@ -84,16 +114,26 @@ fn grid(
     if cells.len() > 1 {
         let entry = |cell: &Option<&CellResult>| {
             cell.map_or("-".to_owned(), |cell| {
-                let mark = if cell.mismatches.is_empty() { "" } else { " (unexpected)" };
+                let mark = if cell.mismatches.is_empty() {
+                    ""
+                } else {
+                    " (unexpected)"
+                };
                 format!("**{}** {}{mark}", grid.letter(&cell.outcome), cell.status)
             })
         };
         let rows = grid.folded(room.min(24));
-        let shown = rows
+        let shown = rows.iter().take(room * 3).map(|row| {
+            [code(&row.label)]
+                .into_iter()
+                .chain(row.cells.iter().map(entry))
+                .collect()
+        });
+        let columns = [String::new()]
             .iter()
-            .take(room * 3)
-            .map(|row| [code(&row.label)].into_iter().chain(row.cells.iter().map(entry)).collect());
-        let columns = [String::new()].iter().chain(&grid.columns).map(|column| code(column)).collect();
+            .chain(&grid.columns)
+            .map(|column| code(column))
+            .collect();
         blocks.push(table([columns].into_iter().chain(shown).collect()));
         blocks.extend(more(rows.len(), room * 3, "row"));
     }
@@ -114,14 +154,29 @@ fn grid(
 }
 
 fn bisect(result: &BisectResult, room: usize, blocks: &mut Vec<String>) {
-    heading(result.scenario.as_str(), result.title.as_ref(), result.issue.as_ref(), blocks);
-    blocks.extend([format!("**{}**", code(&result.headline)), code(&wording::scope(result))]);
+    heading(
+        result.scenario.as_str(),
+        result.title.as_ref(),
+        result.issue.as_ref(),
+        blocks,
+    );
+    blocks.extend([
+        format!("**{}**", code(&result.headline)),
+        code(&wording::scope(result)),
+    ]);
     let rows = result.segments.iter().take(room * 3);
     let rows = rows.map(|segment| {
-        vec![code(&segment.range()), segment.status.to_string(), code(&wording::segment_summary(segment))]
+        vec![
+            code(&segment.range()),
+            segment.status.to_string(),
+            code(&wording::segment_summary(segment)),
+        ]
     });
     blocks.push(table(
-        [["Versions", "Status", "Shows"].map(str::to_owned).to_vec()].into_iter().chain(rows).collect(),
+        [["Versions", "Status", "Shows"].map(str::to_owned).to_vec()]
+            .into_iter()
+            .chain(rows)
+            .collect(),
     ));
     blocks.extend(more(result.segments.len(), room * 3, "row"));
     if !result.mismatches.is_empty() {
@@ -143,32 +198,60 @@ fn bisect(result: &BisectResult, room: usize, blocks: &mut Vec<String>) {
     }
     let remarks = lines(wording::remarks(result), room);
     blocks.extend((!remarks.is_empty()).then(|| fence("text", &remarks)));
-    let outcomes = result.segments.iter().unique_by(|segment| &segment.outcome).take(room).map(|segment| {
-        let cells = result.cells.iter().filter(|cell| cell.outcome == segment.outcome).collect_vec();
-        let details = details(result.outcomes.get(&segment.outcome), &cells, room);
-        format!("{} {}\n{details}", segment.range(), segment.status).trim_end().replace('\n', "\n  ")
-    });
-    blocks.push(folded("Each outcome in full", &fence("text", &outcomes.collect_vec().join("\n\n"))));
+    let outcomes = result
+        .segments
+        .iter()
+        .unique_by(|segment| &segment.outcome)
+        .take(room)
+        .map(|segment| {
+            let cells = result
+                .cells
+                .iter()
+                .filter(|cell| cell.outcome == segment.outcome)
+                .collect_vec();
+            let details = details(result.outcomes.get(&segment.outcome), &cells, room);
+            format!("{} {}\n{details}", segment.range(), segment.status)
+                .trim_end()
+                .replace('\n', "\n  ")
+        });
+    blocks.push(folded(
+        "Each outcome in full",
+        &fence("text", &outcomes.collect_vec().join("\n\n")),
+    ));
 }
 
 fn heading(name: &str, title: Option<&String>, issue: Option<&String>, blocks: &mut Vec<String>) {
-    let issue = wording::link(issue).map(|url| format!(" ({})", link("issue", &url))).unwrap_or_default();
+    let issue = wording::link(issue)
+        .map(|url| format!(" ({})", link("issue", &url)))
+        .unwrap_or_default();
     blocks.push(format!(
         "### {}{issue}",
-        [name].into_iter().chain(title.map(String::as_str)).map(code).join(": ")
+        [name]
+            .into_iter()
+            .chain(title.map(String::as_str))
+            .map(code)
+            .join(": ")
     ));
 }
 
 fn details(outcome: Option<&Outcome>, cells: &[&CellResult], room: usize) -> String {
     let facts = lines(outcome.iter().flat_map(|outcome| &outcome.facts), room);
-    let findings = lines(wording::findings(cells).iter().map(|finding| format!("Finding: {finding}")), room);
+    let findings = lines(
+        wording::findings(cells)
+            .iter()
+            .map(|finding| format!("Finding: {finding}")),
+        room,
+    );
     format!("{facts}\n{findings}").trim().to_owned()
 }
 
 /// The first `room` of `items`, each cut to a length that goes with that.
 fn lines(items: impl IntoIterator<Item = impl ToString>, room: usize) -> String {
     let items = items.into_iter().collect_vec();
-    let shown = items.iter().take(room).map(|item| shorten(&item.to_string(), (room * 50).min(1500)));
+    let shown = items
+        .iter()
+        .take(room)
+        .map(|item| shorten(&item.to_string(), (room * 50).min(1500)));
     shown.chain(more(items.len(), room, "line")).join("\n")
 }
 
@@ -178,25 +261,36 @@ fn more(all: usize, shown: usize, noun: &str) -> Option<String> {
 
 /// More backticks than any run of them in `text`.
 fn ticks(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|letter| letter != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+    "`".repeat(
+        text.split(|letter| letter != '`')
+            .map(|run| run.len() + 1)
+            .max()
+            .unwrap_or(0)
+            .max(least),
+    )
 }
 
 fn code(text: &str) -> String {
-    let text = shorten(&collapse(&inert(text)), 300);
+    let text = shorten(&collapse(&escape_control(text)), 300);
     let (ticks, pad) = (ticks(&text, 1), if text.contains('`') { " " } else { "" });
-    if text.is_empty() { text } else { format!("{ticks}{pad}{text}{pad}{ticks}") }
+    if text.is_empty() {
+        text
+    } else {
+        format!("{ticks}{pad}{text}{pad}{ticks}")
+    }
 }
 
 fn fence(language: &str, text: &str) -> String {
     let ticks = ticks(text, 3);
-    format!("{ticks}{language}\n{}\n{ticks}", inert(text))
+    format!("{ticks}{language}\n{}\n{ticks}", escape_control(text))
 }
 
 fn link(label: &str, url: &url::Url) -> String {
     let address = crate::text::regex!(r"[^A-Za-z0-9:/.?#=&%_~+,-]").replace_all(
         url.as_str(),
         |sign: &regex::Captures| {
-            percent_encoding::utf8_percent_encode(&sign[0], percent_encoding::NON_ALPHANUMERIC).to_string()
+            percent_encoding::utf8_percent_encode(&sign[0], percent_encoding::NON_ALPHANUMERIC)
+                .to_string()
         },
     );
     format!("[{label}]({address})")
@@ -210,6 +304,11 @@ fn folded(summary: &str, body: &str) -> String {
 fn table(mut rows: Vec<Vec<String>>) -> String {
     rows.insert(1, vec!["---".to_owned(); rows[0].len()]);
     rows.iter()
-        .map(|row| format!("| {} |", row.iter().map(|cell| cell.replace('|', r"\|")).join(" | ")))
+        .map(|row| {
+            format!(
+                "| {} |",
+                row.iter().map(|cell| cell.replace('|', r"\|")).join(" | ")
+            )
+        })
         .join("\n")
 }

@@ -49,8 +49,9 @@ impl Report {
             format: u32,
             axis: Option<serde::de::IgnoredAny>,
         }
-        let fault =
-            |error: serde_json::Error| crate::error::bad_input!("{name} is not a result of tfrepro: {error}");
+        let fault = |error: serde_json::Error| {
+            crate::error::bad_input!("{name} is not a result of tfrepro: {error}")
+        };
         let Head { format, axis } = serde_json::from_str(json).map_err(fault)?;
         if format != crate::scenario::FORMAT {
             return Err(crate::error::bad_input!(

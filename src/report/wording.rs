@@ -19,14 +19,29 @@ pub fn profile(provenance: &Provenance) -> String {
         Profile::Upstream => "the vendors' images and releases",
         Profile::StandIn => "rebuilt binaries and look-alike images, not the vendors' own",
     };
-    format!("{} profile: {meaning}{}", provenance.profile, if provenance.fast { "; --fast" } else { "" })
+    format!(
+        "{} profile: {meaning}{}",
+        provenance.profile,
+        if provenance.fast { "; --fast" } else { "" }
+    )
 }
 
 /// "10 cells: 6 ok, 4 error".
 pub fn tally(result: &RunResult) -> String {
-    let statuses = result.cells.iter().map(|cell| cell.status).sorted().dedup_with_count();
-    let statuses = statuses.map(|(number, status)| format!("{number} {status}")).join(", ");
-    let shard = result.shard.as_ref().map(|shard| format!(" of shard {}", shard.part)).unwrap_or_default();
+    let statuses = result
+        .cells
+        .iter()
+        .map(|cell| cell.status)
+        .sorted()
+        .dedup_with_count();
+    let statuses = statuses
+        .map(|(number, status)| format!("{number} {status}"))
+        .join(", ");
+    let shard = result
+        .shard
+        .as_ref()
+        .map(|shard| format!(" of shard {}", shard.part))
+        .unwrap_or_default();
     format!(
         "{}{shard}{}{statuses}",
         count(result.cells.len(), "cell"),
@@ -45,35 +60,60 @@ pub fn verdict(result: &RunResult) -> Option<&'static str> {
         (result.is_incomplete(), "Incomplete."),
         (checked, "As expected."),
     ];
-    verdicts.into_iter().find_map(|(holds, verdict)| holds.then_some(verdict))
+    verdicts
+        .into_iter()
+        .find_map(|(holds, verdict)| holds.then_some(verdict))
 }
 
 /// Each way in which a scenario is not as expected, once.
 pub fn failures(scenario: &ScenarioResult, cells: &[&CellResult]) -> Vec<String> {
-    let of_cells = shared(cells, |cell| &cell.mismatches).into_iter().map(|(mismatch, cells)| {
-        let others =
-            if cells.len() > 1 { format!(" and {}", count(cells.len() - 1, "other")) } else { String::new() };
-        format!("{}{others}: {mismatch}", in_words(&cells[0].axes))
-    });
+    let of_cells = shared(cells, |cell| &cell.mismatches)
+        .into_iter()
+        .map(|(mismatch, cells)| {
+            let others = if cells.len() > 1 {
+                format!(" and {}", count(cells.len() - 1, "other"))
+            } else {
+                String::new()
+            };
+            format!("{}{others}: {mismatch}", in_words(&cells[0].axes))
+        });
     of_cells.chain(scenario.problems.iter().cloned()).collect()
 }
 
 pub fn snapshot_diff(scenario: &ScenarioResult) -> Option<&str> {
-    if let SnapshotState::Differs { diff, .. } = &scenario.snapshot { Some(diff) } else { None }
+    if let SnapshotState::Differs { diff, .. } = &scenario.snapshot {
+        Some(diff)
+    } else {
+        None
+    }
 }
 
 /// Where an outcome is seen.
-pub fn place<'a>(conditions: &'a [crate::explain::Condition], outcome: &OutcomeId) -> Option<&'a str> {
-    conditions.iter().find(|condition| condition.outcome == *outcome).map(|condition| condition.text.as_str())
+pub fn place<'a>(
+    conditions: &'a [crate::explain::Condition],
+    outcome: &OutcomeId,
+) -> Option<&'a str> {
+    conditions
+        .iter()
+        .find(|condition| condition.outcome == *outcome)
+        .map(|condition| condition.text.as_str())
 }
 
 /// What was noticed in any of `cells`, and how often a flaky failure showed.
 pub fn findings(cells: &[&CellResult]) -> Vec<String> {
-    let sum = |of: fn(&CellResult) -> u32| cells.iter().map(|cell| u64::from(of(cell))).sum::<u64>();
-    let (failing, runs) = (sum(|cell| cell.failing_runs.unwrap_or(0)), sum(|cell| cell.runs));
+    let sum =
+        |of: fn(&CellResult) -> u32| cells.iter().map(|cell| u64::from(of(cell))).sum::<u64>();
+    let (failing, runs) = (
+        sum(|cell| cell.failing_runs.unwrap_or(0)),
+        sum(|cell| cell.runs),
+    );
     let rate = (failing > 0).then(|| format!("Seen in {failing} of {runs} runs."));
     rate.into_iter()
-        .chain(shared(cells, |cell| &cell.findings).into_iter().map(|(finding, _)| finding.to_owned()))
+        .chain(
+            shared(cells, |cell| &cell.findings)
+                .into_iter()
+                .map(|(finding, _)| finding.to_owned()),
+        )
         .collect()
 }
 
@@ -88,7 +128,9 @@ pub fn digests(cells: &[CellResult]) -> BTreeSet<(&str, &str)> {
 
 /// A result may come from anyone, so only a web address becomes a link.
 pub fn link(address: Option<&String>) -> Option<Url> {
-    Url::parse(address?).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    Url::parse(address?)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// "hashicorp/aws on ubuntu, terraform 1.5.7: 9 of 50 versions run".
@@ -103,7 +145,9 @@ pub fn scope(result: &BisectResult) -> String {
 }
 
 pub fn segment_summary(segment: &Segment) -> String {
-    let rate = segment.rate.map(|rate| format!(" ({} of {} runs)", rate.failing, rate.runs));
+    let rate = segment
+        .rate
+        .map(|rate| format!(" ({} of {} runs)", rate.failing, rate.runs));
     segment.summary.clone() + &rate.unwrap_or_default()
 }
 
@@ -112,19 +156,38 @@ pub fn causes(boundary: &Boundary) -> Vec<String> {
     const CANDIDATES: usize = 5;
     let mut lines = Vec::new();
     lines.extend(
-        boundary.confidence.map(|chance| format!("Confidence: {:.1}%.", (chance * 1000.0).floor() / 10.0)),
+        boundary
+            .confidence
+            .map(|chance| format!("Confidence: {:.1}%.", (chance * 1000.0).floor() / 10.0)),
     );
     if !boundary.untested.is_empty() {
-        lines.push(format!("It may lie at {}, which could not be judged.", list(&boundary.untested, "or")));
+        lines.push(format!(
+            "It may lie at {}, which could not be judged.",
+            list(&boundary.untested, "or")
+        ));
     }
-    let (confirmed, candidates): (Vec<_>, Vec<_>) = boundary.causes.iter().partition(|cause| cause.confirmed);
-    lines.extend(confirmed.iter().map(|cause| format!("Cause (confirmed): {}", cause.text)));
+    let (confirmed, candidates): (Vec<_>, Vec<_>) =
+        boundary.causes.iter().partition(|cause| cause.confirmed);
+    lines.extend(
+        confirmed
+            .iter()
+            .map(|cause| format!("Cause (confirmed): {}", cause.text)),
+    );
     if confirmed.is_empty() {
         lines.push(
-            if candidates.is_empty() { "No cause found." } else { "No cause confirmed. What differs:" }
-                .to_owned(),
+            if candidates.is_empty() {
+                "No cause found."
+            } else {
+                "No cause confirmed. What differs:"
+            }
+            .to_owned(),
         );
-        lines.extend(candidates.iter().take(CANDIDATES).map(|cause| format!("- {}", cause.text)));
+        lines.extend(
+            candidates
+                .iter()
+                .take(CANDIDATES)
+                .map(|cause| format!("- {}", cause.text)),
+        );
     }
     lines
 }
@@ -132,11 +195,25 @@ pub fn causes(boundary: &Boundary) -> Vec<String> {
 /// All else that a reader of a bisect has to know.
 pub fn remarks(result: &BisectResult) -> Vec<String> {
     let places = result.conditions.iter().filter_map(|condition| {
-        let outcome = result.outcomes.get(&condition.outcome).filter(|outcome| !outcome.is_fine())?;
-        Some(format!("Where: {} ({})", condition.text, shorten(&outcome.summary, 60)))
+        let outcome = result
+            .outcomes
+            .get(&condition.outcome)
+            .filter(|outcome| !outcome.is_fine())?;
+        Some(format!(
+            "Where: {} ({})",
+            condition.text,
+            shorten(&outcome.summary, 60)
+        ))
     });
-    let tested = result.segments.iter().flat_map(|segment| &segment.tested).join(", ");
+    let tested = result
+        .segments
+        .iter()
+        .flat_map(|segment| &segment.tested)
+        .join(", ");
     let inferred =
         (result.probes < result.versions).then(|| format!("Run: {tested}. The rest are inferred."));
-    places.chain(result.notes.iter().cloned()).chain(inferred).collect()
+    places
+        .chain(result.notes.iter().cloned())
+        .chain(inferred)
+        .collect()
 }

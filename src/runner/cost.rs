@@ -27,7 +27,11 @@ impl Cost {
         Self {
             millis: usages.clone().map(|usage| usage.millis).sum(),
             cpu_millis: usages.clone().map(|usage| usage.cpu_millis).sum(),
-            peak_memory: usages.clone().map(|usage| usage.peak_memory).max().unwrap_or(0),
+            peak_memory: usages
+                .clone()
+                .map(|usage| usage.peak_memory)
+                .max()
+                .unwrap_or(0),
             waited: usages.clone().any(|usage| usage.waited),
         }
     }
@@ -43,16 +47,24 @@ impl Cost {
 
     pub fn facts(self, cheapest: Self, scenario: &Scenario) -> Vec<Fact> {
         let ratio = scenario.ratio.unwrap_or(DEFAULT_RATIO);
-        let over = |own: u64, base: u64, least| own as f64 >= ratio * base as f64 && own >= base + least;
+        let over =
+            |own: u64, base: u64, least| own as f64 >= ratio * base as f64 && own >= base + least;
         let slow = over(self.cpu_millis, cheapest.cpu_millis, LEAST_MILLIS)
             || (self.waited && over(self.millis, cheapest.millis, LEAST_MILLIS));
         let large = over(self.peak_memory, cheapest.peak_memory, LEAST_BYTES);
-        let costs =
-            [(Watch::Time, slow, "time of the fastest"), (Watch::Memory, large, "memory of the smallest")];
-        let shown = costs.into_iter().filter(|(watch, over, _)| *over && scenario.watches(*watch));
+        let costs = [
+            (Watch::Time, slow, "time of the fastest"),
+            (Watch::Memory, large, "memory of the smallest"),
+        ];
+        let shown = costs
+            .into_iter()
+            .filter(|(watch, over, _)| *over && scenario.watches(*watch));
         shown
             .map(|(_, _, what)| {
-                Fact::of_cell(Kind::Cost, &format!("takes at least {ratio}x the {what} cell"))
+                Fact::of_cell(
+                    Kind::Cost,
+                    &format!("takes at least {ratio}x the {what} cell"),
+                )
             })
             .collect()
     }

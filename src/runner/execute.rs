@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use tokio::time::timeout;
 
-use super::{Bench, Interrupted};
+use super::{CellRun, Interrupted};
 use crate::engine::protocol::{Exit, Resource, Run, Stream};
 use crate::engine::{Process, ProcessEvent};
 use crate::outcome::{Limit, Usage};
@@ -61,24 +61,49 @@ struct Printed {
     waited: bool,
 }
 
-impl Bench<'_> {
+impl CellRun<'_> {
     /// Runs `run` within the current step's time limit.
     pub(super) async fn execute(&mut self, run: Run, purpose: Purpose) -> Result<Executed> {
         let queued = Instant::now();
-        self.seat.take_processor().await?;
+        self.lease.take_processor().await?;
         // The wait for other cells is not this one's time.
-        let began = self.began.map_or_else(Instant::now, |began| began + queued.elapsed());
-        let left =
-            self.session.project.settings.limits.time.0.saturating_sub(self.began.insert(began).elapsed());
-        let asked = self.step().step.timeout.or(self.prepared.cell.scenario().timeout);
+        let began = self
+            .began
+            .map_or_else(Instant::now, |began| began + queued.elapsed());
+        let left = self
+            .session
+            .project
+            .settings
+            .limits
+            .time
+            .0
+            .saturating_sub(self.began.insert(began).elapsed());
+        let asked = self
+            .step()
+            .step
+            .timeout
+            .or(self.prepared.cell.scenario().timeout);
         let allowed = asked.map_or(DEFAULT_TIMEOUT, |asked| asked.0).min(left);
-        let while_busy = if purpose == Purpose::Harness { DEFAULT_TIMEOUT.min(left) } else { allowed };
+        let while_busy = if purpose == Purpose::Harness {
+            DEFAULT_TIMEOUT.min(left)
+        } else {
+            allowed
+        };
         let command = run.argv.join(" ");
         let (started, mut printed) = (Instant::now(), Printed::default());
-        let of_cell = self.session.project.settings.limits.output.as_u64().saturating_mul(STEPS_OF_OUTPUT);
-        let max_output = run.max_output.min(of_cell.saturating_sub(self.log.len() as u64));
+        let of_cell = self
+            .session
+            .project
+            .settings
+            .limits
+            .output
+            .as_u64()
+            .saturating_mul(STEPS_OF_OUTPUT);
+        let max_output = run
+            .max_output
+            .min(of_cell.saturating_sub(self.log.len() as u64));
         let had_services = !self.reach.services.is_concluded();
-        let mut process = self.seat.spawn(Run { max_output, ..run }).await?;
+        let mut process = self.lease.spawn(Run { max_output, ..run }).await?;
 
         let until_timeout = async {
             let mut ended = timeout(allowed, self.follow(&mut process, &mut printed)).await;
@@ -90,37 +115,50 @@ impl Bench<'_> {
         let in_time = async {
             tokio::select! { ended = until_timeout => ended, () = self.reach.services.failure() => None }
         };
-        let (ended, timed_out) =
-            match self.session.interrupt_of(&self.tweaks).run_until_cancelled(in_time).await {
-                Some(Some(ended)) => (ended?, false),
-                Some(None) => {
-                    self.reach.services.conclude().await;
-                    self.note_hang().await?;
-                    (self.stop(&mut process, &mut printed).await?, true)
-                }
-                None => {
-                    self.stop(&mut process, &mut printed).await?.ok();
-                    return Err(Interrupted.into());
-                }
-            };
-        match ended.as_ref().err().and_then(|reason| Some((reason.raw_os_error()?, reason))) {
+        let (ended, timed_out) = match self
+            .session
+            .interrupt_of(&self.overrides)
+            .run_until_cancelled(in_time)
+            .await
+        {
+            Some(Some(ended)) => (ended?, false),
+            Some(None) => {
+                self.reach.services.conclude().await;
+                self.note_hang().await?;
+                (self.stop(&mut process, &mut printed).await?, true)
+            }
+            None => {
+                self.stop(&mut process, &mut printed).await?.ok();
+                return Err(Interrupted.into());
+            }
+        };
+        match ended
+            .as_ref()
+            .err()
+            .and_then(|reason| Some((reason.raw_os_error()?, reason)))
+        {
             Some((E2BIG, _)) => {
-                bail!("step {}: Linux allows 128 KiB for a script, argument or variable", self.step().id)
+                bail!(
+                    "step {}: Linux allows 128 KiB for a script, argument or variable",
+                    self.step().id
+                )
             }
             Some((number, reason)) if !UNSTARTABLE.contains(&number) => {
                 bail!("cannot start a process: {reason}")
             }
             _ => {}
         }
-        let [stdout, stderr] =
-            [printed.stdout, printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] = [printed.stdout, printed.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let exit = ended.as_ref().ok();
-        let exceeded = exit.and_then(|exit| exit.exceeded).map(|resource| match resource {
-            Resource::Memory => Limit::Memory,
-            Resource::Processes => Limit::Processes,
-            Resource::Disk => Limit::Disk,
-            Resource::Output => Limit::Output,
-        });
+        let exceeded = exit
+            .and_then(|exit| exit.exceeded)
+            .map(|resource| match resource {
+                Resource::Memory => Limit::Memory,
+                Resource::Processes => Limit::Processes,
+                Resource::Disk => Limit::Disk,
+                Resource::Output => Limit::Output,
+            });
         let usage = Usage {
             millis: started.elapsed().as_millis().try_into()?,
             cpu_millis: exit.map_or(0, |exit| exit.cpu_millis),
@@ -128,33 +166,52 @@ impl Bench<'_> {
             waited: printed.waited,
             harness_millis: 0,
         };
-        let ending = ended.as_ref().map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
-        writeln!(self.log, "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n", usage.millis)?;
+        let ending = ended
+            .as_ref()
+            .map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
+        writeln!(
+            self.log,
+            "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n",
+            usage.millis
+        )?;
         if had_services && exceeded == Some(Limit::Output) {
             self.reach.services.excuse();
         }
         if exceeded.is_some() {
             self.reach.services.conclude().await;
             // Whatever used it up would starve the next step and the harness's own programs.
-            self.seat.signal_all(SIGKILL).await?;
+            self.lease.signal_all(SIGKILL).await?;
         }
         let limit = exceeded.or(timed_out.then_some(Limit::Time));
-        Ok(Executed { stdout, stderr, exit: ended.map(|exit| exit.code), limit, usage })
+        Ok(Executed {
+            stdout,
+            stderr,
+            exit: ended.map(|exit| exit.code),
+            limit,
+            usage,
+        })
     }
 
     /// Cancel-safe: what was printed so far stays in `printed`.
-    async fn follow(&self, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
+    async fn follow(
+        &self,
+        process: &mut Process,
+        printed: &mut Printed,
+    ) -> Result<std::io::Result<Exit>> {
         loop {
             match process.next().await? {
                 ProcessEvent::Output(Stream::Stdout, data) => {
-                    self.overhear(&data);
+                    self.observe_stdout(&data);
                     printed.stdout.extend(data);
                 }
                 ProcessEvent::Output(Stream::Stderr, data) => printed.stderr.extend(data),
                 ProcessEvent::Idle => {
                     printed.waited = true;
-                    self.seat.yield_processor();
-                    self.tweaks.waiting.iter().for_each(|waiting| waiting.cancel());
+                    self.lease.yield_processor();
+                    self.overrides
+                        .waiting
+                        .iter()
+                        .for_each(|waiting| waiting.cancel());
                 }
                 ProcessEvent::Ended(ended) => return Ok(ended),
             }
@@ -163,14 +220,18 @@ impl Bench<'_> {
 
     /// Interrupts as Ctrl-C does, then asks for stack dumps, then kills. Providers ignore the
     /// interrupt and outlive their core, so the kill goes to every process.
-    async fn stop(&self, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
+    async fn stop(
+        &self,
+        process: &mut Process,
+        printed: &mut Printed,
+    ) -> Result<std::io::Result<Exit>> {
         process.signal(SIGINT).await;
         let mut ended = timeout(GRACE, self.follow(process, printed)).await;
         if ended.is_err() {
-            self.seat.signal_all(SIGQUIT).await?;
+            self.lease.signal_all(SIGQUIT).await?;
             ended = timeout(DUMP, self.follow(process, printed)).await;
         }
-        self.seat.signal_all(SIGKILL).await?;
+        self.lease.signal_all(SIGKILL).await?;
         if ended.is_err() {
             ended = timeout(KILL, self.follow(process, printed)).await;
         }

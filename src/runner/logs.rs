@@ -19,9 +19,13 @@ pub(super) struct Logs {
 
 impl Logs {
     pub fn new(store: &Store, room: ByteSize) -> Self {
-        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+        let now = humantime::format_rfc3339_seconds(SystemTime::now())
+            .to_string()
+            .replace(':', "");
         Self {
-            folder: store.runs().join(format!("{now}-{:08x}", rand::random::<u32>())),
+            folder: store
+                .runs()
+                .join(format!("{now}-{:08x}", rand::random::<u32>())),
             count: 0.into(),
             room: room.as_u64().into(),
         }
@@ -31,11 +35,20 @@ impl Logs {
     /// written does not make the run's result any less true, so that is not an error.
     pub fn write(&self, cell: &Cell, log: &str, debug: &str) -> Option<PathBuf> {
         let take = |room: u64| room.checked_sub((log.len() + debug.len()) as u64);
-        self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok()?;
+        self.room
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
+            .ok()?;
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
-        let words =
-            cell.axes.iter().fold(cell.file.name.to_string(), |name, (_, value)| format!("{name}-{value}"));
-        let name = shorten(&short_regex!("[^A-Za-z0-9.-]+").replace_all(&words, "_"), 150);
+        let words = cell
+            .axes
+            .iter()
+            .fold(cell.file.name.to_string(), |name, (_, value)| {
+                format!("{name}-{value}")
+            });
+        let name = shorten(
+            &short_regex!("[^A-Za-z0-9.-]+").replace_all(&words, "_"),
+            150,
+        );
         let path = self.folder.join(format!("{number}-{name}.log"));
         std::fs::create_dir_all(&self.folder).ok()?;
         std::fs::write(&path, log).ok()?;

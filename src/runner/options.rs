@@ -70,7 +70,10 @@ pub(crate) fn parse_set(text: &str) -> Result<(Axis, Selection), String> {
     let (axis, value) = text.split_once('=').ok_or("write it as AXIS=VALUE")?;
     if axis.ends_with(['<', '>', '!']) {
         let name = axis.trim_end_matches(['<', '>', '!', ' ']);
-        return Err(format!("write it as '{name}={}'", text[name.len()..].trim()));
+        return Err(format!(
+            "write it as '{name}={}'",
+            text[name.len()..].trim()
+        ));
     }
     match axis.trim().parse()? {
         Axis::Profile => Err("the profile is chosen with --profile".to_owned()),

@@ -15,7 +15,7 @@ use crate::axis::{Component, Platform, Product, Revision};
 use crate::engine::Image;
 use crate::matrix::{Cell, PlannedStep};
 use crate::scenario::Install;
-use crate::source::Wanted;
+use crate::source::ProgramRef;
 use crate::store::Blob;
 use crate::terraform::MirrorEntry;
 
@@ -39,7 +39,9 @@ pub struct Prepared {
 
 impl Prepared {
     fn entries(&self) -> impl Iterator<Item = &MirrorEntry> {
-        self.programs.iter().flat_map(|(core, providers)| core.iter().chain(providers))
+        self.programs
+            .iter()
+            .flat_map(|(core, providers)| core.iter().chain(providers))
     }
 
     /// What the worker has to have.
@@ -48,7 +50,10 @@ impl Prepared {
             Some(zip) => vec![zip.clone()],
             None => entry.program.package.blobs().cloned().collect(),
         };
-        self.entries().flat_map(needed).unique_by(|blob| blob.digest.clone()).collect()
+        self.entries()
+            .flat_map(needed)
+            .unique_by(|blob| blob.digest.clone())
+            .collect()
     }
 
     pub fn digests(&self) -> Digests {
@@ -59,26 +64,40 @@ impl Prepared {
             )
         });
         let image = self.cell.axes.image().zip(self.image.base_digest.clone());
-        Arc::new(programs.chain(image.map(|(name, digest)| (format!("image {name}"), digest))).collect())
+        Arc::new(
+            programs
+                .chain(image.map(|(name, digest)| (format!("image {name}"), digest)))
+                .collect(),
+        )
     }
 }
 
 impl Session {
     pub async fn platform(&self, cell: &Cell) -> Result<Platform> {
-        let forced = self.options.platform.or(cell.scenario().platform).or(self.project.settings.platform);
+        let forced = self
+            .options
+            .platform
+            .or(cell.scenario().platform)
+            .or(self.project.settings.platform);
         Ok(forced.unwrap_or(self.pool().await?.engine().platform()))
     }
 
     /// Builds the image of `cell`, unless it is built.
     pub async fn image(&self, cell: &Cell) -> Result<Image> {
         let platform = self.platform(cell).await?;
-        let key = format!("{:?} {:?} {platform}", cell.axes.image(), self.images.reference(cell)?);
+        let key = format!(
+            "{:?} {:?} {platform}",
+            cell.axes.image(),
+            self.images.reference(cell)?
+        );
         let slot = self.built.0.lock().await.entry(key).or_default().clone();
         let build = async {
             let recipe = self.images.recipe(cell, platform, &self.catalog).await?;
             self.pool().await?.engine().image(&recipe).await
         };
-        let built = slot.get_or_init(async || build.await.map_err(|error| format!("{error:#}"))).await;
+        let built = slot
+            .get_or_init(async || build.await.map_err(|error| format!("{error:#}")))
+            .await;
         built.clone().map_err(|reason| anyhow!(reason))
     }
 
@@ -90,11 +109,24 @@ impl Session {
             if let Revision::Commit(id) = revision {
                 self.build_commit(&component, id, platform).await?;
             }
-            let program =
-                self.catalog.program(Wanted { component: &component, core }, revision, platform).await?;
-            let packed =
-                cell.scenario().install == Install::Packed && matches!(component, Component::Provider(_));
-            let zip = if packed { Some(self.catalog.packed(&program).await?) } else { None };
+            let program = self
+                .catalog
+                .program(
+                    ProgramRef {
+                        component: &component,
+                        core,
+                    },
+                    revision,
+                    platform,
+                )
+                .await?;
+            let packed = cell.scenario().install == Install::Packed
+                && matches!(component, Component::Provider(_));
+            let zip = if packed {
+                Some(self.catalog.packed(&program).await?)
+            } else {
+                None
+            };
             anyhow::Ok(MirrorEntry { program, zip })
         };
         let of_step = async |step: &PlannedStep| {
@@ -108,6 +140,11 @@ impl Session {
         let programs = try_join_all(steps.iter().map(of_step).collect_vec());
         // The programs' error comes first: an unknown version is also why its image is missing.
         let (programs, image) = tokio::join!(programs, self.image(cell));
-        Ok(Prepared { programs: programs?, image: image?, cell: cell.clone(), steps })
+        Ok(Prepared {
+            programs: programs?,
+            image: image?,
+            cell: cell.clone(),
+            steps,
+        })
     }
 }

@@ -7,11 +7,13 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::Session;
-use crate::axis::{Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selections};
+use crate::axis::{
+    Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selections,
+};
 use crate::error::bad_input;
 use crate::matrix::{self, Matrix, Versions};
 use crate::scenario::ScenarioFile;
-use crate::source::{Modules, Wanted};
+use crate::source::{Modules, ProgramRef};
 
 impl Session {
     /// The axes that `--set` replaces.
@@ -27,7 +29,15 @@ impl Session {
     /// The matrix of `file`, with the axes of `set` in place of its own. Its cells have copies
     /// of the remote modules among their files.
     pub async fn matrix_with(&self, file: &Arc<ScenarioFile>, set: &Selections) -> Result<Matrix> {
-        let Self { profile, project, options, store, lock, events, .. } = self;
+        let Self {
+            profile,
+            project,
+            options,
+            store,
+            lock,
+            events,
+            ..
+        } = self;
         let modules = Modules::new(
             *profile,
             project,
@@ -37,14 +47,21 @@ impl Session {
             options.offline,
             events.clone(),
         );
-        let layers = [set, &file.scenario.matrix, &project.settings.matrix, &file.scenario.reported];
+        let layers = [
+            set,
+            &file.scenario.matrix,
+            &project.settings.matrix,
+            &file.scenario.reported,
+        ];
         let core = layers.iter().find_map(|layer| {
             layer.0.keys().find_map(|axis| match axis {
                 Axis::Version(Component::Core(product)) => Some(*product),
                 _ => None,
             })
         });
-        let vendored = modules.vendor(&file.scenario, core.unwrap_or(Product::Terraform)).await;
+        let vendored = modules
+            .vendor(&file.scenario, core.unwrap_or(Product::Terraform))
+            .await;
         let vendored = vendored.with_context(|| file.path.display().to_string())?;
         let file = vendored.map_or_else(|| file.clone(), |scenario| Arc::new(file.with(scenario)));
         matrix::expand(&file, project, set, self).await
@@ -53,20 +70,34 @@ impl Session {
     /// The folder that a path in `pick` is relative to: matrix.yaml's, if that is where it stands.
     fn base_of(&self, component: &Component, pick: &Pick) -> &Path {
         let has = |selections: &Selections| {
-            selections.0.iter().any(|(axis, own)| axis.component() == Some(component) && own.0.contains(pick))
+            selections
+                .0
+                .iter()
+                .any(|(axis, own)| axis.component() == Some(component) && own.0.contains(pick))
         };
-        let in_project = pick.reaches_host() && has(&self.project.settings.matrix) && !has(&self.set());
-        self.project.root().filter(|_| in_project).unwrap_or(Path::new(""))
+        let in_project =
+            pick.reaches_host() && has(&self.project.settings.matrix) && !has(&self.set());
+        self.project
+            .root()
+            .filter(|_| in_project)
+            .unwrap_or(Path::new(""))
     }
 
     /// Fails if a `--set` names an axis that none of `matrices` has: it would be ignored.
-    pub fn check_set<'a>(&self, matrices: impl IntoIterator<Item = &'a Matrix> + Clone) -> Result<()> {
-        let unused =
-            |axis: &&Axis| matrices.clone().into_iter().all(|matrix| matrix.selections.get(axis).is_none());
+    pub fn check_set<'a>(
+        &self,
+        matrices: impl IntoIterator<Item = &'a Matrix> + Clone,
+    ) -> Result<()> {
+        let unused = |axis: &&Axis| {
+            matrices
+                .clone()
+                .into_iter()
+                .all(|matrix| matrix.selections.get(axis).is_none())
+        };
         match self.options.set.iter().map(|(axis, _)| axis).find(unused) {
-            Some(axis) => {
-                Err(bad_input!("--set {axis}: no scenario here has that axis or uses that provider"))
-            }
+            Some(axis) => Err(bad_input!(
+                "--set {axis}: no scenario here has that axis or uses that provider"
+            )),
             None => Ok(()),
         }
     }
@@ -78,8 +109,19 @@ impl Versions for Session {
         self.profile
     }
 
-    async fn select(&self, component: &Component, core: Product, pick: &Pick) -> Result<Vec<Revision>> {
-        self.catalog.select(Wanted { component, core }, pick, self.base_of(component, pick)).await
+    async fn select(
+        &self,
+        component: &Component,
+        core: Product,
+        pick: &Pick,
+    ) -> Result<Vec<Revision>> {
+        self.catalog
+            .select(
+                ProgramRef { component, core },
+                pick,
+                self.base_of(component, pick),
+            )
+            .await
     }
 
     async fn newest(
@@ -88,7 +130,10 @@ impl Versions for Session {
         core: Product,
         constraint: &Constraint,
     ) -> Result<Revision> {
-        self.catalog.newest(Wanted { component, core }, constraint).await.map(Revision::Release)
+        self.catalog
+            .newest(ProgramRef { component, core }, constraint)
+            .await
+            .map(Revision::Release)
     }
 
     fn images(&self) -> Vec<(Name, Option<Product>)> {

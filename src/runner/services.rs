@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Prepared, Session};
 use crate::engine::protocol::Tool;
-use crate::engine::{Docker, Engine, Gauge, Image, Seat};
+use crate::engine::{Docker, Engine, Image, ServiceMonitor, WorkerLease};
 use crate::scenario::{HostPattern, Service};
 use crate::text::regex;
 
@@ -43,7 +43,7 @@ struct Running {
     name: HostPattern,
     container: ContainerAsync<GenericImage>,
     printed: Printed,
-    gauge: Gauge,
+    monitor: ServiceMonitor,
     watch: AbortOnDropHandle<()>,
 }
 
@@ -80,15 +80,23 @@ impl Session {
         let mut images = Vec::new();
         for (name, service) in &prepared.cell.scenario().services {
             let docker = self.daemon_for(name).await?;
-            let recipe = self.images.service(&service.image, prepared.image.platform, &self.catalog).await?;
+            let recipe = self
+                .images
+                .service(&service.image, prepared.image.platform, &self.catalog)
+                .await?;
             images.push(docker.image(&recipe).await?);
         }
         Ok(images)
     }
 }
 
-async fn read(seat: &Seat, path: &str) -> Result<String> {
-    let read = seat.tool(Tool::Read { path: path.to_owned(), limit: 1 << 20 }).await?;
+async fn read(lease: &WorkerLease, path: &str) -> Result<String> {
+    let read = lease
+        .tool(Tool::Read {
+            path: path.to_owned(),
+            limit: 1 << 20,
+        })
+        .await?;
     Ok(String::from_utf8_lossy(&read.stdout).into_owned())
 }
 
@@ -97,20 +105,22 @@ impl Services {
         self.running.is_empty()
     }
 
-    /// Starts `service` beside the worker of `seat`, in which nothing has run yet, and waits for it.
+    /// Starts `service` beside the worker of `lease`, in which nothing has run yet, and waits for it.
     pub async fn start(
         &mut self,
         session: &Session,
-        seat: &Seat,
+        lease: &WorkerLease,
         (name, service): (&HostPattern, &Service),
         image: &Image,
     ) -> Result<()> {
-        let launched = self.launch(session.daemon_for(name).await?, seat, name, service, image).await;
+        let launched = self
+            .launch(session.daemon_for(name).await?, lease, name, service, image)
+            .await;
         let running = launched.with_context(|| format!("cannot start the service {name}"))?;
         let within = service.timeout.map_or(READY_WITHIN, |own| own.0);
         let within = within.min(session.project.settings.limits.time.0);
         let ready = tokio::select! {
-            ready = running.ready(seat, service) => ready,
+            ready = running.ready(lease, service) => ready,
             () = self.failure() => Ok(()),
             () = tokio::time::sleep(within) => {
                 Err(anyhow!("it was not ready within {}", humantime::format_duration(within)))
@@ -120,10 +130,16 @@ impl Services {
         match (self.first_failure.get().cloned(), ready) {
             (None, Ok(())) => Ok(()),
             (Some(Failure { service, reason }), _) => {
-                bail!("the service {service} did not start: it {reason}\n{}", self.last_words(&service))
+                bail!(
+                    "the service {service} did not start: it {reason}\n{}",
+                    self.last_words(&service)
+                )
             }
             (None, Err(error)) => {
-                bail!("the service {name} did not start: {error:#}\n{}", self.last_words(name))
+                bail!(
+                    "the service {name} did not start: {error:#}\n{}",
+                    self.last_words(name)
+                )
             }
         }
     }
@@ -131,17 +147,20 @@ impl Services {
     async fn launch(
         &self,
         docker: &Docker,
-        seat: &Seat,
+        lease: &WorkerLease,
         name: &HostPattern,
         service: &Service,
         image: &Image,
     ) -> Result<Running> {
-        let mounts = read(seat, "/proc/self/mountinfo").await?;
+        let mounts = read(lease, "/proc/self/mountinfo").await?;
         let worker = regex!(r"containers/([0-9a-f]{64})/")
             .captures(&mounts)
             .context("cannot tell the worker's container")?;
         let settings = docker.service_settings(image, &worker[1]).await?;
-        let (repository, tag) = image.name.rsplit_once(':').context("the service's image has no tag")?;
+        let (repository, tag) = image
+            .name
+            .rsplit_once(':')
+            .context("the service's image has no tag")?;
         let (printed, until_started) = (Printed::default(), docker.guard()?);
         let log = printed.clone();
         let request = GenericImage::new(repository, tag)
@@ -152,25 +171,39 @@ impl Services {
             .with_cmd(service.command.iter().map(ToString::to_string))
             .with_log_consumer(move |frame: &LogFrame| log.add(frame))
             .with_host_config_modifier(move |host| *host = settings.clone());
-        let request = service
-            .env
-            .iter()
-            .fold(request, |request, (name, value)| request.with_env_var(name.as_str(), value.as_str()));
+        let request = service.env.iter().fold(request, |request, (name, value)| {
+            request.with_env_var(name.as_str(), value.as_str())
+        });
         let container = request.start().await?;
         until_started.dismiss();
-        let gauge = docker.gauge(container.id());
-        let watch = AbortOnDropHandle::new(tokio::spawn(gauge.clone().watch(self.blame(name))));
-        Ok(Running { name: name.clone(), container, printed, gauge, watch })
+        let monitor = docker.monitor(container.id());
+        let watch = AbortOnDropHandle::new(tokio::spawn(monitor.clone().watch(self.blame(name))));
+        Ok(Running {
+            name: name.clone(),
+            container,
+            printed,
+            monitor,
+            watch,
+        })
     }
 
     fn blame(&self, service: &HostPattern) -> impl FnOnce(anyhow::Error) + use<> {
         let (first, service) = (self.first_failure.clone(), service.clone());
-        move |reason| drop(first.set(Failure { service, reason: reason.to_string() }))
+        move |reason| {
+            drop(first.set(Failure {
+                service,
+                reason: reason.to_string(),
+            }))
+        }
     }
 
     fn last_words(&self, name: &HostPattern) -> String {
-        let printed =
-            self.running.iter().filter(|own| own.name == *name).map(|own| own.printed.text()).join("");
+        let printed = self
+            .running
+            .iter()
+            .filter(|own| own.name == *name)
+            .map(|own| own.printed.text())
+            .join("");
         crate::text::shorten(&printed.lines().tail(5).join("\n"), 1000)
     }
 
@@ -186,7 +219,11 @@ impl Services {
     pub async fn conclude(&mut self) {
         if self.verdict.is_none() {
             for service in &self.running {
-                service.gauge.check().await.unwrap_or_else(self.blame(&service.name));
+                service
+                    .monitor
+                    .check()
+                    .await
+                    .unwrap_or_else(self.blame(&service.name));
             }
             self.verdict = Some(self.first_failure.get().cloned());
         }
@@ -204,10 +241,24 @@ impl Services {
     /// Removes them and adds what they printed to `log`. If one had failed, this says how.
     pub async fn stop(mut self, log: &mut String) -> Option<String> {
         self.conclude().await;
-        let failure = self.verdict.take().flatten().map(|Failure { service, reason }| {
-            format!("before the cell ended, the service {service} {reason}\n{}", self.last_words(&service))
-        });
-        for Running { name, container, printed, watch, .. } in self.running {
+        let failure = self
+            .verdict
+            .take()
+            .flatten()
+            .map(|Failure { service, reason }| {
+                format!(
+                    "before the cell ended, the service {service} {reason}\n{}",
+                    self.last_words(&service)
+                )
+            });
+        for Running {
+            name,
+            container,
+            printed,
+            watch,
+            ..
+        } in self.running
+        {
             drop(watch);
             container.rm().await.ok();
             *log += &format!("[the service {name}]\n{}\n", printed.text());
@@ -217,14 +268,19 @@ impl Services {
 }
 
 impl Running {
-    async fn ready(&self, seat: &Seat, service: &Service) -> Result<()> {
+    async fn ready(&self, lease: &WorkerLease, service: &Service) -> Result<()> {
         loop {
-            let sockets = read(seat, "/proc/net/tcp").await? + &read(seat, "/proc/net/tcp6").await?;
+            let sockets =
+                read(lease, "/proc/net/tcp").await? + &read(lease, "/proc/net/tcp6").await?;
             let listening = regex!(r":([0-9A-F]{4}) \S+ 0A ").captures_iter(&sockets);
-            let listening =
-                listening.filter_map(|found| u16::from_str_radix(&found[1], 16).ok()).collect_vec();
+            let listening = listening
+                .filter_map(|found| u16::from_str_radix(&found[1], 16).ok())
+                .collect_vec();
             if service.ports.iter().all(|port| listening.contains(port))
-                && service.ready.iter().all(|sign| self.printed.text().contains(sign.as_str()))
+                && service
+                    .ready
+                    .iter()
+                    .all(|sign| self.printed.text().contains(sign.as_str()))
             {
                 return Ok(());
             }

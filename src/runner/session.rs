@@ -12,9 +12,9 @@ use tokio_util::task::TaskTracker;
 use super::Options;
 use super::logs::Logs;
 use super::prepare::BuiltImages;
-use super::shelf::Shelf;
+use super::spool::AttemptSpool;
 use crate::axis::Profile;
-use crate::engine::{self, Pool, Surroundings};
+use crate::engine::{self, EngineContext, Pool};
 use crate::event::Events;
 use crate::image::Images;
 use crate::matrix::{Lock, LockMode, Project};
@@ -39,7 +39,7 @@ pub struct Session {
     pub(super) unsettled: TaskTracker,
     pub(super) built: BuiltImages,
     pub(super) logs: Logs,
-    shelf: Mutex<Shelf>,
+    spool: Mutex<AttemptSpool>,
     pool: OnceCell<Arc<Pool>>,
 }
 
@@ -51,7 +51,9 @@ impl Session {
             deprecated,
             reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
         )]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        rustls::crypto::ring::default_provider()
+            .install_default()
+            .ok();
         let project = Arc::new(match &options.matrix {
             Some(file) => Project::load(file)?,
             None => Project::find(&std::env::current_dir()?)?,
@@ -60,8 +62,10 @@ impl Session {
             **profile != Profile::StandIn || StandInSource::missing_programs().is_empty()
         };
         let asked = &project.settings.profile.0;
-        let profile =
-            options.profile.or(asked.iter().find(usable).or(asked.last()).copied()).unwrap_or_default();
+        let profile = options
+            .profile
+            .or(asked.iter().find(usable).or(asked.last()).copied())
+            .unwrap_or_default();
         let store = Store::open(&options.cache.clone().map_or_else(Store::default_root, Ok)?)?;
         let mode = match (options.locked, options.refresh) {
             (true, _) => LockMode::Strict,
@@ -71,7 +75,9 @@ impl Session {
         let lock = Arc::new(Lock::open(&project, profile, mode)?);
         let source = source::for_profile(profile, &project, &options.grants, &store)?;
         options.grants.passed_env()?;
-        super::account::notices().into_iter().for_each(|notice| events.note(notice));
+        super::account::notices()
+            .into_iter()
+            .for_each(|notice| events.note(notice));
         let unsettled = TaskTracker::new();
         // Closed, it can be waited for.
         unsettled.close();
@@ -86,13 +92,19 @@ impl Session {
                 options.offline,
                 events.clone(),
             ),
-            images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
+            images: Images::new(
+                project.clone(),
+                profile,
+                store.clone(),
+                options.offline,
+                events.clone(),
+            )?,
             logs: Logs::new(&store, room),
             leftovers: Mutex::default(),
             unsettled,
             built: BuiltImages::default(),
             interrupt: CancellationToken::new(),
-            shelf: Shelf::new(store.runs(), room).into(),
+            spool: AttemptSpool::new(store.runs(), room).into(),
             pool: OnceCell::new(),
             options,
             project,
@@ -105,7 +117,9 @@ impl Session {
 
     pub fn jobs(&self) -> usize {
         let processors = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        self.options.jobs.map_or_else(processors, |jobs| jobs.get().into())
+        self.options
+            .jobs
+            .map_or_else(processors, |jobs| jobs.get().into())
     }
 
     /// How many cells to have in hand at once: enough to fetch ahead of the running ones.
@@ -113,12 +127,12 @@ impl Session {
         self.jobs() * 4
     }
 
-    pub(super) fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn spool(&self) -> MutexGuard<'_, AttemptSpool> {
+        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn surroundings(&self) -> Surroundings {
-        Surroundings {
+    pub fn engine_context(&self) -> EngineContext {
+        EngineContext {
             store: self.store.clone(),
             lock: self.lock.clone(),
             limits: self.project.settings.limits,
@@ -130,7 +144,7 @@ impl Session {
     /// The workers, on an engine that is connected to on first use.
     pub async fn pool(&self) -> Result<&Arc<Pool>> {
         let connect = async || {
-            let engine = engine::connect(&self.options.engine, self.surroundings()).await?;
+            let engine = engine::connect(&self.options.engine, self.engine_context()).await?;
             Ok(Pool::new(engine, self.jobs()))
         };
         self.pool.get_or_try_init(connect).await
@@ -139,17 +153,24 @@ impl Session {
     /// Saves matrix.lock, if what was run is the project's own. A stranger's file, or an
     /// experiment with `--set`, leaves it alone.
     pub fn save_lock(&self, files: &[Arc<ScenarioFile>]) -> Result<()> {
-        let own = self.options.set.is_empty() && files.iter().all(|file| self.project.contains(&file.path));
+        let own = self.options.set.is_empty()
+            && files.iter().all(|file| self.project.contains(&file.path));
         if own { self.lock.save() } else { Ok(()) }
     }
 
     /// What cells have left in real accounts, and how to remove it.
     pub fn leftovers(&self) -> Vec<String> {
-        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.leftovers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub(super) fn add_leftover(&self, notice: String) {
-        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner).push(notice);
+        self.leftovers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(notice);
     }
 
     /// Ends when no cell holds a worker, or has a real account to clean up.

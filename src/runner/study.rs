@@ -11,8 +11,8 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::cost::Cost;
-use super::shelf::Kept;
-use super::{Attempt, CellResult, Session, Tweaks};
+use super::spool::SpooledAttempt;
+use super::{Attempt, CellResult, RunOverrides, Session};
 use crate::axis::Axes;
 use crate::event::Event;
 use crate::matrix::Cell;
@@ -25,7 +25,7 @@ struct Seen {
     /// Before learned noise is taken out. Cells that showed the same share it.
     raw: Arc<Outcome>,
     has_symptom: bool,
-    first: Kept,
+    first: SpooledAttempt,
     count: u32,
 }
 
@@ -58,18 +58,28 @@ type Listener<'a> = &'a (dyn Fn(&Axes, &Attempt) + Sync);
 
 impl<'a> Study<'a> {
     pub fn new(session: &'a Session, scenario: Arc<Scenario>) -> Self {
-        Self { session, scenario, knowledge: Mutex::default(), listener: None }
+        Self {
+            session,
+            scenario,
+            knowledge: Mutex::default(),
+            listener: None,
+        }
     }
 
     /// Has `listener` told of each run that the study makes.
     pub fn telling(self, listener: Listener<'a>) -> Self {
-        Self { listener: Some(listener), ..self }
+        Self {
+            listener: Some(listener),
+            ..self
+        }
     }
 
     /// Runs `cell` once more.
-    pub async fn run(&self, cell: &Cell, tweaks: &Tweaks) -> Result<()> {
-        let attempt = self.session.attempt(cell, tweaks).await?;
-        self.listener.iter().for_each(|listener| listener(&cell.axes, &attempt));
+    pub async fn run(&self, cell: &Cell, overrides: &RunOverrides) -> Result<()> {
+        let attempt = self.session.attempt(cell, overrides).await?;
+        self.listener
+            .iter()
+            .for_each(|listener| listener(&cell.axes, &attempt));
         self.record(&cell.axes, attempt);
         Ok(())
     }
@@ -85,21 +95,28 @@ impl<'a> Study<'a> {
 
     /// How often the person or the scenario wants each cell run.
     pub fn repeat(&self) -> u32 {
-        self.session.options.repeat.or(self.scenario.repeat).map_or(1, |repeat| repeat.get().into())
+        self.session
+            .options
+            .repeat
+            .or(self.scenario.repeat)
+            .map_or(1, |repeat| repeat.get().into())
     }
 
     /// Runs `cell` until it has run `times` times, or until its runs disagree.
     pub async fn observe(&self, cell: &Cell, times: u32) -> Result<()> {
         while self.wants_run(&cell.axes, times) {
-            self.run(cell, &Tweaks::default()).await?;
+            self.run(cell, &RunOverrides::default()).await?;
         }
         Ok(())
     }
 
     /// Whether the cell has run fewer than `times` times, with nothing to stop at.
     pub fn wants_run(&self, axes: &Axes, times: u32) -> bool {
-        let ended = |outcome: Outcome| matches!(outcome.status, Status::Flaky | Status::Unavailable);
-        self.runs(axes) < times && !self.outcome(axes).is_some_and(ended) && !self.could_not_run(axes)
+        let ended =
+            |outcome: Outcome| matches!(outcome.status, Status::Flaky | Status::Unavailable);
+        self.runs(axes) < times
+            && !self.outcome(axes).is_some_and(ended)
+            && !self.could_not_run(axes)
     }
 
     /// Observes each of `cells` as often as asked, in parallel, and reports progress.
@@ -115,17 +132,31 @@ impl<'a> Study<'a> {
         let stretch = cells.len().div_ceil(self.session.jobs()).max(1);
         let dealt = (0..stretch).flat_map(|turn| cells.iter().skip(turn).step_by(stretch));
         // Else the image that is ready first would take every job.
-        let first_images =
-            join_all(cells.iter().step_by(stretch).map(|cell| self.session.image(cell)).collect_vec());
-        self.session.interrupt.run_until_cancelled(first_images).await;
-        stream::iter(dealt).map(observe).buffer_unordered(self.session.lookahead()).try_collect().await
+        let first_images = join_all(
+            cells
+                .iter()
+                .step_by(stretch)
+                .map(|cell| self.session.image(cell))
+                .collect_vec(),
+        );
+        self.session
+            .interrupt
+            .run_until_cancelled(first_images)
+            .await;
+        stream::iter(dealt)
+            .map(observe)
+            .buffer_unordered(self.session.lookahead())
+            .try_collect()
+            .await
     }
 
     pub fn announce(&self, cell: &Cell) {
-        let status = self.outcome(&cell.axes).map_or(Status::Unavailable, |outcome| outcome.status);
-        self.session
-            .events
-            .emit(Event::CellFinished { line: format!("{} {}: {status}", cell.file.name, cell.axes) });
+        let status = self
+            .outcome(&cell.axes)
+            .map_or(Status::Unavailable, |outcome| outcome.status);
+        self.session.events.emit(Event::CellFinished {
+            line: format!("{} {}: {status}", cell.file.name, cell.axes),
+        });
     }
 
     /// Adds one run of the cell at `axes`.
@@ -143,8 +174,10 @@ impl<'a> Study<'a> {
             history.cost = Some(history.cost.map_or(cost, |least| least.least(cost)));
             knowledge.cheapest = Some(knowledge.cheapest.map_or(cost, |least| least.least(cost)));
         }
-        if let Some(same) =
-            history.seen.iter_mut().find(|seen| (&seen.raw.id, seen.has_symptom) == (&raw.id, has_symptom))
+        if let Some(same) = history
+            .seen
+            .iter_mut()
+            .find(|seen| (&seen.raw.id, seen.has_symptom) == (&raw.id, has_symptom))
         {
             same.count += 1;
             return;
@@ -156,15 +189,34 @@ impl<'a> Study<'a> {
         if knowledge.raw.contains_key(&raw.id)
             || (!knowledge.noise.apply(&raw.facts).eq(&raw.facts) && knowledge.raw.len() > 100)
         {
-            attempt.steps.iter_mut().for_each(|step| step.log = String::new());
+            attempt
+                .steps
+                .iter_mut()
+                .for_each(|step| step.log = String::new());
         }
-        let size = raw.facts.iter().map(|fact| size_of_val(fact) + fact.subject.len() + fact.text.len());
-        let size = if knowledge.raw.contains_key(&raw.id) { 0 } else { size.sum::<usize>() as u64 };
-        let mut shelf = self.session.shelf();
-        match shelf.charge(size).and_then(|()| shelf.put(attempt)) {
+        let size = raw
+            .facts
+            .iter()
+            .map(|fact| size_of_val(fact) + fact.subject.len() + fact.text.len());
+        let size = if knowledge.raw.contains_key(&raw.id) {
+            0
+        } else {
+            size.sum::<usize>() as u64
+        };
+        let mut spool = self.session.spool();
+        match spool.charge(size).and_then(|()| spool.put(attempt)) {
             Ok(first) => {
-                let raw = knowledge.raw.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
-                history.seen.push(Seen { raw, has_symptom, first, count: 1 });
+                let raw = knowledge
+                    .raw
+                    .entry(raw.id.clone())
+                    .or_insert_with(|| Arc::new(raw))
+                    .clone();
+                history.seen.push(Seen {
+                    raw,
+                    has_symptom,
+                    first,
+                    count: 1,
+                });
             }
             Err(reason) => history.unavailable = Some(reason.to_string()),
         }
@@ -178,13 +230,20 @@ impl<'a> Study<'a> {
             outcome::facts(&attempt.steps, scenario, |kind| scenario.watches(kind)),
         );
         let has_symptom = scenario.symptom.as_ref().is_some_and(|pattern| {
-            let facts =
-                outcome::facts(&attempt.steps, scenario, |_| true).into_iter().map(|fact| fact.to_string());
+            let facts = outcome::facts(&attempt.steps, scenario, |_| true)
+                .into_iter()
+                .map(|fact| fact.to_string());
             let said = attempt.steps.iter().flat_map(|step| {
                 let crash = step.crash.iter().map(|message| format!("panic: {message}"));
-                step.diagnostics.iter().map(ToString::to_string).chain(crash).chain([step.stdout.clone()])
+                step.diagnostics
+                    .iter()
+                    .map(ToString::to_string)
+                    .chain(crash)
+                    .chain([step.stdout.clone()])
             });
-            facts.chain(said).any(|text| pattern.is_match(&text) || pattern.is_match(&collapse(&text)))
+            facts
+                .chain(said)
+                .any(|text| pattern.is_match(&text) || pattern.is_match(&collapse(&text)))
         });
         (raw, has_symptom)
     }
@@ -199,14 +258,24 @@ impl<'a> Study<'a> {
         self.refine(&self.knowledge(), &raw, has_symptom, cost)
     }
 
-    fn refine(&self, knowledge: &Knowledge, raw: &Outcome, has_symptom: bool, cost: Option<Cost>) -> Outcome {
+    fn refine(
+        &self,
+        knowledge: &Knowledge,
+        raw: &Outcome,
+        has_symptom: bool,
+        cost: Option<Cost>,
+    ) -> Outcome {
         let mut facts = knowledge.noise.apply(&raw.facts);
         facts.extend(
             cost.zip(knowledge.cheapest)
                 .into_iter()
                 .flat_map(|(own, cheapest)| own.facts(cheapest, &self.scenario)),
         );
-        let outcome = if facts == raw.facts { raw.clone() } else { Outcome::new(raw.status, facts) };
+        let outcome = if facts == raw.facts {
+            raw.clone()
+        } else {
+            Outcome::new(raw.status, facts)
+        };
         match &self.scenario.symptom {
             Some(pattern) => outcome.following(pattern.as_str(), has_symptom),
             None => outcome,
@@ -231,7 +300,9 @@ impl<'a> Study<'a> {
     }
 
     pub fn runs(&self, axes: &Axes) -> u32 {
-        self.knowledge().cells.get(axes).map_or(0, |history| history.seen.iter().map(|seen| seen.count).sum())
+        self.knowledge().cells.get(axes).map_or(0, |history| {
+            history.seen.iter().map(|seen| seen.count).sum()
+        })
     }
 
     /// How long ago the cell's last run ended.
@@ -240,7 +311,10 @@ impl<'a> Study<'a> {
     }
 
     fn could_not_run(&self, axes: &Axes) -> bool {
-        self.knowledge().cells.get(axes).is_some_and(|history| history.unavailable.is_some())
+        self.knowledge()
+            .cells
+            .get(axes)
+            .is_some_and(|history| history.unavailable.is_some())
     }
 
     pub fn noise(&self) -> Noise {
@@ -249,27 +323,51 @@ impl<'a> Study<'a> {
 
     /// Everything about `cell` that goes into a report, with its outcome.
     pub fn result(&self, cell: &Cell) -> (CellResult, Outcome) {
-        let outcome = self.outcome(&cell.axes).unwrap_or_else(|| Outcome::unavailable("it was not run"));
+        let outcome = self
+            .outcome(&cell.axes)
+            .unwrap_or_else(|| Outcome::unavailable("it was not run"));
         let runs = self.runs(&cell.axes);
         let knowledge = self.knowledge();
         let history = knowledge.cells.get(&cell.axes);
         let seen = history
             .filter(|_| outcome.status != Status::Unavailable)
             .map_or(&[][..], |history| &history.seen);
-        let severity =
-            |seen: &&Seen| (seen.has_symptom, seen.raw.status, knowledge.noise.apply(&seen.raw.facts));
+        let severity = |seen: &&Seen| {
+            (
+                seen.has_symptom,
+                seen.raw.status,
+                knowledge.noise.apply(&seen.raw.facts),
+            )
+        };
         let worst = seen.iter().rev().max_by_key(severity);
-        let (mut attempt, outcome) = match worst.map(|seen| self.session.shelf().get(&seen.first)).transpose()
+        let (mut attempt, outcome) = match worst
+            .map(|seen| self.session.spool().get(&seen.first))
+            .transpose()
         {
             Ok(attempt) => (attempt.unwrap_or_default(), outcome),
-            Err(error) => {
-                (Attempt::default(), Outcome::unavailable(&format!("its result was lost: {error:#}")))
-            }
+            Err(error) => (
+                Attempt::default(),
+                Outcome::unavailable(&format!("its result was lost: {error:#}")),
+            ),
         };
-        attempt.findings.extend(worst.into_iter().flat_map(|seen| knowledge.noise.findings(&seen.raw.facts)));
-        attempt.findings.extend(history.and_then(|history| history.unavailable.clone()));
-        let alike = seen.iter().filter(|own| Some(severity(own)) == worst.as_ref().map(severity));
-        let Attempt { steps, findings, digests, log, .. } = attempt;
+        attempt.findings.extend(
+            worst
+                .into_iter()
+                .flat_map(|seen| knowledge.noise.findings(&seen.raw.facts)),
+        );
+        attempt
+            .findings
+            .extend(history.and_then(|history| history.unavailable.clone()));
+        let alike = seen
+            .iter()
+            .filter(|own| Some(severity(own)) == worst.as_ref().map(severity));
+        let Attempt {
+            steps,
+            findings,
+            digests,
+            log,
+            ..
+        } = attempt;
         let result = CellResult {
             scenario: cell.file.name.clone(),
             axes: cell.axes.clone(),
@@ -282,9 +380,13 @@ impl<'a> Study<'a> {
                 outcome.status,
                 &steps,
             ),
-            failing_runs: (outcome.status == Status::Flaky).then(|| alike.map(|seen| seen.count).sum()),
+            failing_runs: (outcome.status == Status::Flaky)
+                .then(|| alike.map(|seen| seen.count).sum()),
             findings,
-            steps: worst.filter(|_| !steps.is_empty()).map(|seen| seen.first.hold(steps)).unwrap_or_default(),
+            steps: worst
+                .filter(|_| !steps.is_empty())
+                .map(|seen| seen.first.hold(steps))
+                .unwrap_or_default(),
             runs,
             digests,
             log,
@@ -293,6 +395,8 @@ impl<'a> Study<'a> {
     }
 
     fn knowledge(&self) -> MutexGuard<'_, Knowledge> {
-        self.knowledge.lock().unwrap_or_else(PoisonError::into_inner)
+        self.knowledge
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

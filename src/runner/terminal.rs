@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
-use super::Bench;
+use super::CellRun;
 use crate::engine::ProcessEvent;
 use crate::engine::protocol::{Run, Stream};
 
-impl Bench<'_> {
+impl CellRun<'_> {
     /// Runs `script`, or else an interactive shell, with the current step's variables and no time
     /// limit, and returns its exit code. With a `size`, in rows and columns, it gets a terminal.
     pub async fn interact(
@@ -18,7 +18,7 @@ impl Bench<'_> {
         mut show: impl FnMut(Stream, &[u8]) -> std::io::Result<()>,
     ) -> Result<i32> {
         if let Some(account) = self.account() {
-            account.catch_up(&self.seat).await;
+            account.catch_up(&self.lease).await;
             account.check_effect("a shell", super::account::Effect::Unchecked)?;
         }
         let script = script.unwrap_or("command -v bash >/dev/null && exec bash --norc; exec sh");
@@ -36,14 +36,21 @@ impl Bench<'_> {
                 );
             }
         }
-        let mut process = self.seat.spawn(Run { terminal: size, max_output: u64::MAX, ..run }).await?;
+        let mut process = self
+            .lease
+            .spawn(Run {
+                terminal: size,
+                max_output: u64::MAX,
+                ..run
+            })
+            .await?;
         loop {
             tokio::select! {
                 Some(data) = typed.recv() => process.input(data).await,
                 () = self.session.interrupt.cancelled() => return Err(super::Interrupted.into()),
                 event = process.next() => match event? {
                     ProcessEvent::Output(stream, data) => {
-                        self.overhear(&data);
+                        self.observe_stdout(&data);
                         show(stream, &data)?;
                     }
                     ProcessEvent::Idle => {}

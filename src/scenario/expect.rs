@@ -59,7 +59,9 @@ impl TextMatch {
     pub fn finds(&self, text: &str) -> bool {
         match self {
             Self::Contains(part) => collapse(text).contains(&collapse(part.as_str())),
-            Self::Regex(RegexMatch { regex }) => regex.is_match(text) || regex.is_match(&collapse(text)),
+            Self::Regex(RegexMatch { regex }) => {
+                regex.is_match(text) || regex.is_match(&collapse(text))
+            }
         }
     }
 }
@@ -141,9 +143,29 @@ with_expectation_keys! {
 impl Rule {
     /// What the rule expects of the cell as a whole.
     pub fn overall(&self) -> Expectation {
-        let Self { status, exit, error, warning, crash, stdout, outputs, changes, requests, .. } =
-            self.clone();
-        Expectation { status, exit, error, warning, crash, stdout, outputs, changes, requests }
+        let Self {
+            status,
+            exit,
+            error,
+            warning,
+            crash,
+            stdout,
+            outputs,
+            changes,
+            requests,
+            ..
+        } = self.clone();
+        Expectation {
+            status,
+            exit,
+            error,
+            warning,
+            crash,
+            stdout,
+            outputs,
+            changes,
+            requests,
+        }
     }
 }
 

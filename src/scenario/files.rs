@@ -29,7 +29,9 @@ impl FilePath {
 
     /// Whether a core reads this file as part of a module.
     pub fn is_configuration(&self) -> bool {
-        [".tf", ".tofu", ".tf.json", ".tofu.json"].iter().any(|end| self.0.ends_with(end))
+        [".tf", ".tofu", ".tf.json", ".tofu.json"]
+            .iter()
+            .any(|end| self.0.ends_with(end))
     }
 
     pub fn name(&self) -> &str {
@@ -41,7 +43,10 @@ impl FromStr for FilePath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect_vec();
+        let parts = text
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect_vec();
         let fault = if text.starts_with('/') || parts.contains(&"..") {
             "leaves the working folder: use a relative path without `..`"
         } else if text.contains('\\') {
@@ -74,7 +79,10 @@ pub struct File {
 
 impl File {
     pub fn plain(content: impl AsRef<[u8]>) -> Self {
-        Self { content: content.as_ref().into(), executable: false }
+        Self {
+            content: content.as_ref().into(),
+            executable: false,
+        }
     }
 
     /// The content, if it is UTF-8.
@@ -84,7 +92,10 @@ impl File {
 
     /// The same file with other content.
     pub fn rewritten(&self, content: impl AsRef<[u8]>) -> Self {
-        Self { content: content.as_ref().into(), executable: self.executable }
+        Self {
+            content: content.as_ref().into(),
+            executable: self.executable,
+        }
     }
 }
 
@@ -116,7 +127,10 @@ impl Shorthand for File {
                 .map_err(|error| format!("`base64` does not decode: {error}"))?,
             _ => return Err("a file needs either `content` or `base64`".into()),
         };
-        Ok(Self { content: content.into(), executable: long.executable })
+        Ok(Self {
+            content: content.into(),
+            executable: long.executable,
+        })
     }
 }
 deserialize_shorthand!(File);
@@ -127,7 +141,9 @@ impl Serialize for File {
             Some(text) if !self.executable => out.serialize_str(text),
             text => LongFile {
                 content: text.map(str::to_owned),
-                base64: text.is_none().then(|| BASE64_STANDARD.encode(&self.content)),
+                base64: text
+                    .is_none()
+                    .then(|| BASE64_STANDARD.encode(&self.content)),
                 executable: self.executable,
             }
             .serialize(out),
@@ -155,14 +171,19 @@ pub struct Files(pub IndexMap<FilePath, File>);
 impl Files {
     pub fn apply(&mut self, changes: &FileChanges) {
         self.0.retain(|path, _| changes.get(path) != Some(&None));
-        let written = changes.iter().filter_map(|(path, file)| Some((path.clone(), file.clone()?)));
+        let written = changes
+            .iter()
+            .filter_map(|(path, file)| Some((path.clone(), file.clone()?)));
         self.0.extend(written);
     }
 
     /// What turns `earlier` into these files.
     pub fn changes_since(&self, earlier: &Self) -> FileChanges {
         let deleted = earlier.0.keys().filter(|path| !self.0.contains_key(*path));
-        let written = self.0.iter().filter(|(path, file)| earlier.0.get(*path) != Some(file));
+        let written = self
+            .0
+            .iter()
+            .filter(|(path, file)| earlier.0.get(*path) != Some(file));
         deleted
             .map(|path| (path.clone(), None))
             .chain(written.map(|(path, file)| (path.clone(), Some(file.clone()))))
@@ -171,6 +192,8 @@ impl Files {
 
     /// The files that are text.
     pub fn texts(&self) -> impl Iterator<Item = (&FilePath, &str)> {
-        self.0.iter().filter_map(|(path, file)| Some((path, file.text()?)))
+        self.0
+            .iter()
+            .filter_map(|(path, file)| Some((path, file.text()?)))
     }
 }

@@ -45,13 +45,20 @@ impl HostPattern {
 
     /// Whether it stands for `name`, which may be a narrower wildcard.
     pub fn covers(&self, name: &str) -> bool {
-        let (own, name) = (self.as_str().to_ascii_lowercase(), name.to_ascii_lowercase());
-        own.strip_prefix('*').map_or(own == name, |suffix| name.ends_with(suffix))
+        let (own, name) = (
+            self.as_str().to_ascii_lowercase(),
+            name.to_ascii_lowercase(),
+        );
+        own.strip_prefix('*')
+            .map_or(own == name, |suffix| name.ends_with(suffix))
     }
 
     /// The address that a cell reaches it at without asking a resolver.
     pub fn address(&self) -> Option<Ipv4Addr> {
-        let local = self.as_str().eq_ignore_ascii_case("localhost").then_some(Ipv4Addr::LOCALHOST);
+        let local = self
+            .as_str()
+            .eq_ignore_ascii_case("localhost")
+            .then_some(Ipv4Addr::LOCALHOST);
         local.or_else(|| self.as_str().parse().ok())
     }
 
@@ -82,7 +89,11 @@ pub struct Host {
 
 impl Host {
     pub fn open_ports(&self) -> &[u16] {
-        if self.ports.is_empty() { &WEB_PORTS } else { &self.ports }
+        if self.ports.is_empty() {
+            &WEB_PORTS
+        } else {
+            &self.ports
+        }
     }
 }
 
@@ -129,8 +140,12 @@ impl TryFrom<u16> for StatusCode {
     type Error = String;
 
     fn try_from(code: u16) -> Result<Self, String> {
-        let status = http::StatusCode::from_u16(code).ok().filter(|status| !status.is_informational());
-        status.map(Self).ok_or_else(|| format!("{code} is not a status from 200 to 999"))
+        let status = http::StatusCode::from_u16(code)
+            .ok()
+            .filter(|status| !status.is_informational());
+        status
+            .map(Self)
+            .ok_or_else(|| format!("{code} is not a status from 200 to 999"))
     }
 }
 
@@ -209,7 +224,7 @@ pub struct Reply {
 pub struct Recorded {
     /// The step during which it took place.
     pub step: StepId,
-    pub request: Gist,
+    pub request: CanonicalRequest,
     #[serde(default)]
     pub status: StatusCode,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -222,7 +237,7 @@ pub struct Recorded {
 /// What a request asks for, without what varies from run to run and from SDK to SDK.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Gist {
+pub struct CanonicalRequest {
     pub method: String,
     /// The path and the query.
     pub target: String,

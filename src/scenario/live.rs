@@ -24,7 +24,10 @@ pub struct LiveInfrastructure {
 impl LiveInfrastructure {
     /// Infrastructure of which nothing is known but that it exists.
     pub fn unread() -> Self {
-        Self { unread_state: true, objects: BTreeSet::new() }
+        Self {
+            unread_state: true,
+            objects: BTreeSet::new(),
+        }
     }
 }
 

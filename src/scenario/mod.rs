@@ -27,7 +27,7 @@ pub use scalar::{Env, EnvName, Period, Tag, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use step::{Action, CommandLine, Step, step_ids};
-pub use template::{Echo, Template};
+pub use template::{Placeholder, Template};
 pub(crate) use validate::format_of;
 pub use validate_network::MAX_LISTENERS;
 
@@ -135,7 +135,11 @@ impl Scenario {
     pub fn steps_of(&self, variant: Option<&Name>) -> Vec<Step> {
         let own = self.variant(variant).map(|variant| &variant.steps);
         let steps = own.filter(|steps| !steps.is_empty()).unwrap_or(&self.steps);
-        if steps.is_empty() { vec![Step::core(CommandLine::of(["plan"]))] } else { steps.clone() }
+        if steps.is_empty() {
+            vec![Step::core(CommandLine::of(["plan"]))]
+        } else {
+            steps.clone()
+        }
     }
 
     /// The files that a variant starts with.
@@ -149,19 +153,29 @@ impl Scenario {
 
     /// The variables of a variant.
     pub fn env_of(&self, variant: Option<&Name>) -> Env {
-        let own = self.variant(variant).into_iter().flat_map(|variant| variant.env.clone());
+        let own = self
+            .variant(variant)
+            .into_iter()
+            .flat_map(|variant| variant.env.clone());
         self.env.clone().into_iter().chain(own).collect()
     }
 
     /// The mocks of a variant. A host that it names replaces that host.
     pub fn hosts_of(&self, variant: Option<&Name>) -> Hosts {
-        let own = self.variant(variant).into_iter().flat_map(|variant| variant.hosts.clone());
+        let own = self
+            .variant(variant)
+            .into_iter()
+            .flat_map(|variant| variant.hosts.clone());
         self.hosts.clone().into_iter().chain(own).collect()
     }
 
     /// Each value of the variant axis, or one `None` where there is no such axis.
     pub fn variant_names(&self) -> Vec<Option<&Name>> {
-        if self.variants.is_empty() { vec![None] } else { self.variants.keys().map(Some).collect() }
+        if self.variants.is_empty() {
+            vec![None]
+        } else {
+            self.variants.keys().map(Some).collect()
+        }
     }
 }
 

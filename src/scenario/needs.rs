@@ -31,7 +31,11 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn ports(&self) -> &[u16] {
-        if self.port.is_some() { self.port.as_slice() } else { &super::WEB_PORTS }
+        if self.port.is_some() {
+            self.port.as_slice()
+        } else {
+            &super::WEB_PORTS
+        }
     }
 }
 
@@ -46,7 +50,10 @@ impl FromStr for Endpoint {
                 _ => return Err(format!("`{text}` is not NAME or NAME:PORT")),
             },
         };
-        Ok(Self { host: host.parse()?, port })
+        Ok(Self {
+            host: host.parse()?,
+            port,
+        })
     }
 }
 

@@ -45,7 +45,10 @@ impl Pattern {
 
     /// Its matches that are not empty, in order.
     pub fn spans(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        self.regex.find_iter(text).map(|found| found.range()).filter(|span| !span.is_empty())
+        self.regex
+            .find_iter(text)
+            .map(|found| found.range())
+            .filter(|span| !span.is_empty())
     }
 }
 
@@ -57,16 +60,36 @@ impl FromStr for Pattern {
         let config = Regex::config()
             .which_captures(regex_automata::nfa::thompson::WhichCaptures::Implicit)
             .hybrid_cache_capacity(SEARCH_CACHE);
-        let regex = Regex::builder().configure(config).build(text).map_err(|error| {
-            let reason = error.syntax_error().map_or("it is too large".to_owned(), ToString::to_string);
-            let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("`{text}` is not a regex: {reason}")
-        })?;
+        let regex = Regex::builder()
+            .configure(config)
+            .build(text)
+            .map_err(|error| {
+                let reason = error
+                    .syntax_error()
+                    .map_or("it is too large".to_owned(), ToString::to_string);
+                let reason = reason
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ");
+                format!("`{text}` is not a regex: {reason}")
+            })?;
         if let Some(room) = ROOM.get() {
-            let over = || format!("the regexes so far take more than the limit of {} MiB", BUDGET >> 20);
-            ROOM.set(Some(room.checked_sub(regex.memory_usage().max(LEAST)).ok_or_else(over)?));
+            let over = || {
+                format!(
+                    "the regexes so far take more than the limit of {} MiB",
+                    BUDGET >> 20
+                )
+            };
+            ROOM.set(Some(
+                room.checked_sub(regex.memory_usage().max(LEAST))
+                    .ok_or_else(over)?,
+            ));
         }
-        Ok(Self { text: text.to_owned(), regex })
+        Ok(Self {
+            text: text.to_owned(),
+            regex,
+        })
     }
 }
 

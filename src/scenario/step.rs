@@ -35,7 +35,11 @@ impl CommandLine {
 
     /// Where the core runs: the folder of `-chdir`, else `.`.
     pub fn folder(&self) -> &str {
-        self.parts().0.iter().find_map(|option| option.strip_prefix("-chdir=")).unwrap_or(".")
+        self.parts()
+            .0
+            .iter()
+            .find_map(|option| option.strip_prefix("-chdir="))
+            .unwrap_or(".")
     }
 }
 
@@ -46,16 +50,26 @@ impl FromStr for CommandLine {
         let words = shlex::split(text).filter(|_| !text.contains('\0'));
         let mut words = words.ok_or_else(|| format!("`{text}` has an unclosed quote"))?;
         // People paste the whole command.
-        if words.first().is_some_and(|first| first == "terraform" || first == "tofu") {
+        if words
+            .first()
+            .is_some_and(|first| first == "terraform" || first == "tofu")
+        {
             words.remove(0);
         }
-        if let Some(word) = words.iter().find(|word| matches!(&***word, "&&" | "||" | "|" | ">")) {
-            return Err(format!("`{word}` needs a shell: write this step as `shell:`"));
+        if let Some(word) = words
+            .iter()
+            .find(|word| matches!(&***word, "&&" | "||" | "|" | ">"))
+        {
+            return Err(format!(
+                "`{word}` needs a shell: write this step as `shell:`"
+            ));
         }
         let line = Self(words);
         match line.subcommand().parse::<StepId>() {
             Ok(_) => Ok(line),
-            Err(_) => Err(format!("`{text}` names no subcommand, such as plan or apply")),
+            Err(_) => Err(format!(
+                "`{text}` names no subcommand, such as plan or apply"
+            )),
         }
     }
 }
@@ -133,7 +147,9 @@ impl Shorthand for ExitCodes {
     const EXPECTED: &'static str = "an exit code, or a list of them";
 
     fn from_short(text: &str) -> Result<Self, String> {
-        let code = text.parse().map_err(|_| format!("`{text}` is not an exit code"))?;
+        let code = text
+            .parse()
+            .map_err(|_| format!("`{text}` is not an exit code"))?;
         Ok(Self(vec![code]))
     }
     fn from_long(codes: Vec<i32>) -> Result<Self, String> {
@@ -151,7 +167,10 @@ pub struct Step {
 
 impl Step {
     pub fn new(action: Action) -> Self {
-        Self { action, keys: StepKeys::default() }
+        Self {
+            action,
+            keys: StepKeys::default(),
+        }
     }
 
     pub fn core(line: CommandLine) -> Self {
@@ -183,8 +202,14 @@ impl Shorthand for Step {
 
     fn from_long(mut keys: StepKeys) -> Result<Self, String> {
         match (keys.run.take(), keys.shell.take()) {
-            (Some(line), None) => Ok(Self { action: Action::Core(line), keys }),
-            (None, Some(script)) => Ok(Self { action: Action::Shell(script), keys }),
+            (Some(line), None) => Ok(Self {
+                action: Action::Core(line),
+                keys,
+            }),
+            (None, Some(script)) => Ok(Self {
+                action: Action::Shell(script),
+                keys,
+            }),
             _ => Err("a step needs either `run` or `shell`".into()),
         }
     }
@@ -196,8 +221,16 @@ impl Serialize for Step {
         let keys = self.keys.clone();
         match self.action.clone() {
             Action::Core(line) if is_default(&keys) => line.serialize(out),
-            Action::Core(line) => StepKeys { run: Some(line), ..keys }.serialize(out),
-            Action::Shell(script) => StepKeys { shell: Some(script), ..keys }.serialize(out),
+            Action::Core(line) => StepKeys {
+                run: Some(line),
+                ..keys
+            }
+            .serialize(out),
+            Action::Shell(script) => StepKeys {
+                shell: Some(script),
+                ..keys
+            }
+            .serialize(out),
         }
     }
 }
@@ -221,7 +254,11 @@ pub fn step_ids(steps: &[Step]) -> Vec<StepId> {
         step.id.clone().unwrap_or_else(|| {
             loop {
                 let number = uses.entry(name).and_modify(|uses| *uses += 1).or_insert(1);
-                let text = if *number == 1 { name.to_owned() } else { format!("{name}-{number}") };
+                let text = if *number == 1 {
+                    name.to_owned()
+                } else {
+                    format!("{name}-{number}")
+                };
                 let id = text.parse().expect("a subcommand is a valid id");
                 if !taken.contains(&id) {
                     break id;

@@ -18,7 +18,7 @@ pub struct Template(String);
 
 /// What a template can look up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Echo<'a> {
+pub enum Placeholder<'a> {
     Method,
     Host,
     Path,
@@ -33,7 +33,7 @@ pub enum Echo<'a> {
     State(&'a str),
 }
 
-impl<'a> Echo<'a> {
+impl<'a> Placeholder<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let Some(part) = text.strip_prefix("request.") else {
             return text.strip_prefix("state.").map(Self::State);
@@ -60,8 +60,11 @@ fn holes() -> &'static regex::Regex {
 
 impl Template {
     /// What `look_up` does not find is empty, or `null` as JSON.
-    pub fn render(&self, look_up: impl Fn(Echo) -> Option<Value>) -> String {
-        let fill = |hole: &regex::Captures| match (Echo::parse(&hole[1]).and_then(&look_up), hole.get(2)) {
+    pub fn render(&self, look_up: impl Fn(Placeholder) -> Option<Value>) -> String {
+        let fill = |hole: &regex::Captures| match (
+            Placeholder::parse(&hole[1]).and_then(&look_up),
+            hole.get(2),
+        ) {
             (Some(Value::String(text)), None) => text,
             (None, None) => String::new(),
             (value, _) => value.unwrap_or_default().to_string(),
@@ -74,7 +77,10 @@ impl FromStr for Template {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match holes().captures_iter(text).find(|hole| Echo::parse(&hole[1]).is_none()) {
+        match holes()
+            .captures_iter(text)
+            .find(|hole| Placeholder::parse(&hole[1]).is_none())
+        {
             None => Ok(Self(text.to_owned())),
             Some(hole) => Err(format!(
                 "`{}` is no part of a request: use method, host, path, body, params.NAME, \

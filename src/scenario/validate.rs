@@ -31,27 +31,48 @@ pub fn format_of(text: &str, name: &str) -> Result<()> {
 
 pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     if scenario.variants.len() > MAX_VARIANTS {
-        return Err(places.error(&"variants".into(), format!("more than {MAX_VARIANTS} variants")));
+        return Err(places.error(
+            &"variants".into(),
+            format!("more than {MAX_VARIANTS} variants"),
+        ));
     }
-    if scenario.ratio.is_some_and(|ratio| ratio.is_nan() || ratio <= 1.0) {
+    if scenario
+        .ratio
+        .is_some_and(|ratio| ratio.is_nan() || ratio <= 1.0)
+    {
         return Err(places.error(&"ratio".into(), "a ratio has to be more than 1"));
     }
-    let ids = scenario.variant_names().into_iter().flat_map(|name| step_ids(&scenario.steps_of(name)));
-    let checker = Checker { scenario, places, ids: ids.collect() };
+    let ids = scenario
+        .variant_names()
+        .into_iter()
+        .flat_map(|name| step_ids(&scenario.steps_of(name)));
+    let checker = Checker {
+        scenario,
+        places,
+        ids: ids.collect(),
+    };
     checker.files(&scenario.files)?;
     super::validate_network::check(scenario, places)?;
     checker.selections(&scenario.matrix, &"matrix".into(), Use::Matrix)?;
     checker.selections(&scenario.reported, &"reported".into(), Use::Reported)?;
     checker.steps(&scenario.steps, &"steps".into())?;
     for (name, variant) in &scenario.variants {
-        let at = KeyPath::from("variants").join_key(name.as_str()).join_key("steps");
+        let at = KeyPath::from("variants")
+            .join_key(name.as_str())
+            .join_key("steps");
         checker.steps(&variant.steps, &at)?;
     }
     for (index, condition) in scenario.exclude.iter().enumerate() {
-        checker.selections(condition, &KeyPath::from("exclude").join_index(index), Use::Condition)?;
+        checker.selections(
+            condition,
+            &KeyPath::from("exclude").join_index(index),
+            Use::Condition,
+        )?;
     }
     for (index, overlay) in scenario.by_version.iter().enumerate() {
-        let at = KeyPath::from("by_version").join_index(index).join_key("when");
+        let at = KeyPath::from("by_version")
+            .join_index(index)
+            .join_key("when");
         checker.selections(&overlay.when, &at, Use::Condition)?;
     }
     for (index, rule) in scenario.expect.iter().enumerate() {
@@ -90,7 +111,9 @@ impl Checker<'_> {
             let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
             if let Some(folder) = folders.find(|folder| names.contains(folder)) {
                 let message = format!("`{folder}` is both a file and the folder of `{path}`");
-                return Err(self.places.error(&KeyPath::from("files").join_key(path), message));
+                return Err(self
+                    .places
+                    .error(&KeyPath::from("files").join_key(path), message));
             }
         }
         Ok(())
@@ -98,14 +121,18 @@ impl Checker<'_> {
 
     fn steps(&self, steps: &[Step], at: &KeyPath) -> Result<()> {
         if steps.len() > MAX_STEPS {
-            return Err(self.places.error(at, format!("more than {MAX_STEPS} steps")));
+            return Err(self
+                .places
+                .error(at, format!("more than {MAX_STEPS} steps")));
         }
         let mut seen = HashSet::new();
         for (index, (step, id)) in steps.iter().zip(step_ids(steps)).enumerate() {
             let at = at.clone().join_index(index);
             self.selections(&step.with, &at.clone().join_key("with"), Use::With)?;
             if !seen.insert(id.clone()) {
-                return Err(self.places.error(&at.join_key("id"), format!("two steps are `{id}`")));
+                return Err(self
+                    .places
+                    .error(&at.join_key("id"), format!("two steps are `{id}`")));
             }
         }
         Ok(())
@@ -116,7 +143,10 @@ impl Checker<'_> {
             return Ok(());
         }
         let known = self.ids.iter().sorted().join(", ");
-        Err(self.places.error(at, format!("there is no step `{id}`; the steps are {known}")))
+        Err(self.places.error(
+            at,
+            format!("there is no step `{id}`; the steps are {known}"),
+        ))
     }
 
     fn selections(&self, selections: &Selections, at: &KeyPath, purpose: Use) -> Result<()> {

@@ -19,10 +19,20 @@ const MAX_HOLES: usize = 32;
 pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     hosts(&scenario.hosts, &"hosts".into(), places)?;
     for (name, variant) in &scenario.variants {
-        hosts(&variant.hosts, &KeyPath::from("variants").join_key(name.as_str()).join_key("hosts"), places)?;
+        hosts(
+            &variant.hosts,
+            &KeyPath::from("variants")
+                .join_key(name.as_str())
+                .join_key("hosts"),
+            places,
+        )?;
     }
     // Services share the cell's loopback interface, and most listen on all of its addresses.
-    let mocks = scenario.variants.values().flat_map(|variant| &variant.hosts).chain(&scenario.hosts);
+    let mocks = scenario
+        .variants
+        .values()
+        .flat_map(|variant| &variant.hosts)
+        .chain(&scenario.hosts);
     let mut taken = mocks.flat_map(|(_, host)| host.open_ports()).collect_vec();
     for (index, (name, service)) in scenario.services.iter().enumerate() {
         let fault = if index >= MAX_SERVICES {
@@ -32,7 +42,9 @@ pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
         } else if service.ports.is_empty() || service.ports.contains(&0) {
             "a service needs `ports`, each from 1 to 65535".to_owned()
         } else if let Some(port) = service.ports.iter().find(|port| taken.contains(port)) {
-            format!("port {port} is taken by a mock or another service; have this one listen on another")
+            format!(
+                "port {port} is taken by a mock or another service; have this one listen on another"
+            )
         } else {
             taken.extend(&service.ports);
             continue;
@@ -48,12 +60,14 @@ fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
         let at = at.clone().join_key(name.as_str());
         listeners += name.address().map_or(0, |_| host.open_ports().len());
         if listeners > MAX_LISTENERS {
-            return Err(
-                places.error(&at, format!("the mocked addresses have more than {MAX_LISTENERS} ports"))
-            );
+            return Err(places.error(
+                &at,
+                format!("the mocked addresses have more than {MAX_LISTENERS} ports"),
+            ));
         }
         if name.address().is_some_and(|address| !address.is_loopback()) {
-            let message = format!("a cell has no route to {name}; mock a name, or an address in 127.0.0.0/8");
+            let message =
+                format!("a cell has no route to {name}; mock a name, or an address in 127.0.0.0/8");
             return Err(places.error(&at, message));
         }
         if host.ports.len() > MAX_PORTS || host.ports.contains(&0) {
@@ -61,10 +75,16 @@ fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
             return Err(places.error(&at.join_key("ports"), message));
         }
         if host.routes.len() > MAX_ROUTES {
-            return Err(places.error(&at.join_key("routes"), format!("more than {MAX_ROUTES} routes")));
+            return Err(places.error(
+                &at.join_key("routes"),
+                format!("more than {MAX_ROUTES} routes"),
+            ));
         }
-        if let Some((index, fault)) =
-            host.routes.iter().enumerate().find_map(|(index, route)| Some((index, fault(route)?)))
+        if let Some((index, fault)) = host
+            .routes
+            .iter()
+            .enumerate()
+            .find_map(|(index, route)| Some((index, fault(route)?)))
         {
             return Err(places.error(&at.join_key("routes").join_index(index), fault));
         }
@@ -75,17 +95,23 @@ fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
 fn fault(route: &Route) -> Option<String> {
     let path = route.request.path.as_ref().map_or("", |path| path.as_str());
     if path.len() > MAX_PATH || path.matches(['{', '*']).count() > MAX_HOLES {
-        return Some(format!("a path has at most {MAX_PATH} bytes, and {MAX_HOLES} of `{{NAME}}` and `*`"));
+        return Some(format!(
+            "a path has at most {MAX_PATH} bytes, and {MAX_HOLES} of `{{NAME}}` and `*`"
+        ));
     }
     if route.response.is_some() && !route.responses.is_empty() {
         return Some("a route has either `response` or `responses`".to_owned());
     }
-    route.response.iter().chain(&route.responses).find_map(|reply| match (&reply.base64, &reply.body) {
-        (None, _) => None,
-        (Some(_), Some(_)) => Some("a response has either `body` or `base64`".to_owned()),
-        (Some(encoded), None) => BASE64_STANDARD
-            .decode(encoded.as_str().split_whitespace().join(""))
-            .err()
-            .map(|error| format!("`base64` does not decode: {error}")),
-    })
+    route
+        .response
+        .iter()
+        .chain(&route.responses)
+        .find_map(|reply| match (&reply.base64, &reply.body) {
+            (None, _) => None,
+            (Some(_), Some(_)) => Some("a response has either `body` or `base64`".to_owned()),
+            (Some(encoded), None) => BASE64_STANDARD
+                .decode(encoded.as_str().split_whitespace().join(""))
+                .err()
+                .map(|error| format!("`base64` does not decode: {error}")),
+        })
 }

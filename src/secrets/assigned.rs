@@ -13,15 +13,22 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
     let mut read = 0;
     let mut label = None;
     for (at, _) in text.match_indices(['=', ':', '>']) {
-        let Some(name) = name_before(text, at).filter(|_| at >= read) else { continue };
+        let Some(name) = name_before(text, at).filter(|_| at >= read) else {
+            continue;
+        };
         let mut word = &text[name.clone()];
         // `{ name = "DB_PASSWORD", value = "..." }`
         if ["name", "key", "Name", "Key"].contains(&word) {
             let rest = text[value_start(text, at)..].trim_start_matches(['"', '\'', '\\']);
-            label = Some((at, &rest[..rest.bytes().take(LONGEST_NAME).take_while(is_part).count()]));
+            label = Some((
+                at,
+                &rest[..rest.bytes().take(LONGEST_NAME).take_while(is_part).count()],
+            ));
         } else if word.eq_ignore_ascii_case("value") {
-            word =
-                label.take().filter(|(place, _)| at - place < 3 * LONGEST_NAME).map_or(word, |(_, own)| own);
+            word = label
+                .take()
+                .filter(|(place, _)| at - place < 3 * LONGEST_NAME)
+                .map_or(word, |(_, own)| own);
         }
         let named = might_be_secret(word) && names::is_secret_name(word);
         let span = if named {
@@ -40,7 +47,10 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
         }
         read = span.end;
         if !named || names::is_secret(word, value) {
-            found.push(Found { span, kind: Kind::Named(word.to_owned()) });
+            found.push(Found {
+                span,
+                kind: Kind::Named(word.to_owned()),
+            });
         }
     }
     found
@@ -52,7 +62,17 @@ fn might_be_secret(name: &str) -> bool {
         let three = [three[0] | 32, three[1] | 32, three[2] | 32];
         matches!(
             &three,
-            b"pas" | b"pwd" | b"sec" | b"tok" | b"key" | b"aut" | b"coo" | b"cre" | b"sig" | b"psk" | b"pat"
+            b"pas"
+                | b"pwd"
+                | b"sec"
+                | b"tok"
+                | b"key"
+                | b"aut"
+                | b"coo"
+                | b"cre"
+                | b"sig"
+                | b"psk"
+                | b"pat"
         )
     };
     name.as_bytes().windows(3).any(clue) || name.ends_with("pw") || name.ends_with("PW")
@@ -63,8 +83,15 @@ fn is_part(byte: &u8) -> bool {
 }
 
 fn name_before(text: &str, sign: usize) -> Option<Range<usize>> {
-    let before = text[..sign].trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\']);
-    let length = before.bytes().rev().take(LONGEST_NAME).take_while(is_part).count();
+    let before = text[..sign]
+        .trim_end_matches([' ', '\t'])
+        .trim_end_matches(['"', '\'', '\\']);
+    let length = before
+        .bytes()
+        .rev()
+        .take(LONGEST_NAME)
+        .take_while(is_part)
+        .count();
     let mut start = before.len() - length;
     // The `n` of an escaped line break.
     start += usize::from(length > 1 && before[..start].ends_with('\\'));
@@ -74,8 +101,15 @@ fn name_before(text: &str, sign: usize) -> Option<Range<usize>> {
 /// The inside of the string that starts at `start`, whose quotes may be escaped themselves.
 fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
     let rest = &text[start..];
-    let depth = rest.bytes().take(8).take_while(|byte| *byte == b'\\').count();
-    let quote = *rest.as_bytes().get(depth).filter(|byte| b"\"'".contains(byte))?;
+    let depth = rest
+        .bytes()
+        .take(8)
+        .take_while(|byte| *byte == b'\\')
+        .count();
+    let quote = *rest
+        .as_bytes()
+        .get(depth)
+        .filter(|byte| b"\"'".contains(byte))?;
     let mut slashes = 0;
     for (at, byte) in rest.bytes().enumerate().skip(depth + 1) {
         match byte {
@@ -104,12 +138,22 @@ fn value_after(
 ) -> Option<Range<usize>> {
     let start = value_start(text, sign);
     if text[sign..].starts_with('>') {
-        let end = start + text[..name.start].ends_with('<').then(|| text[start..].find('<'))??;
-        return text[end..].strip_prefix("</")?.starts_with(&text[name.clone()]).then_some(start..end);
+        let end = start
+            + text[..name.start]
+                .ends_with('<')
+                .then(|| text[start..].find('<'))??;
+        return text[end..]
+            .strip_prefix("</")?
+            .starts_with(&text[name.clone()])
+            .then_some(start..end);
     }
-    let (equals, tight) = (text[sign..].starts_with('='), name.end == sign && start == sign + 1);
+    let (equals, tight) = (
+        text[sign..].starts_with('='),
+        name.end == sign && start == sign + 1,
+    );
     let margin = text[..name.start].trim_end_matches([' ', '\t', '-', '#']);
-    let starts_line = margin.is_empty() || margin.ends_with(['\n', '\u{feff}']) || margin.ends_with("\\n");
+    let starts_line =
+        margin.is_empty() || margin.ends_with(['\n', '\u{feff}']) || margin.ends_with("\\n");
     if let Some(inside) = quoted(text, start) {
         // `reading secret: "name"` is a sentence.
         return (equals || starts_line || name.end < sign).then_some(inside);
@@ -122,7 +166,8 @@ fn value_after(
     let value = rest.split(ends).next()?;
     *read = start + value.len();
     let after = rest[value.len()..].trim_start_matches([' ', '\t']);
-    let ends_line = after.is_empty() || after.starts_with(['\r', '\n', '#']) || after.starts_with("\\n");
+    let ends_line =
+        after.is_empty() || after.starts_with(['\r', '\n', '#']) || after.starts_with("\\n");
     let is_code = value.starts_with(['=', '>', '<', '|', '[', '{', '('])
         || value.ends_with(['(', '[', '{'])
         || ["var.", "local.", "data.", "module.", "each.", "self."]
@@ -131,13 +176,16 @@ fn value_after(
         || (value.contains('.') && value.contains('_') && !value.contains(char::is_uppercase));
     let whole_line = starts_line && ends_line && (equals || start > sign + 1);
     let is_prose = reading == Reading::Output && !(equals && tight) && names::is_wordy(value);
-    (((equals && tight) || whole_line) && !is_code && !is_prose).then_some(start..start + value.len())
+    (((equals && tight) || whole_line) && !is_code && !is_prose)
+        .then_some(start..start + value.len())
 }
 
 /// A string under any name that looks like nothing but a generated key.
 fn random_after(text: &str, name: &str, sign: usize, reading: Reading) -> Option<Range<usize>> {
     let start = value_start(text, sign);
-    let rest = text[start..].strip_prefix('"').filter(|_| reading == Reading::File)?;
+    let rest = text[start..]
+        .strip_prefix('"')
+        .filter(|_| reading == Reading::File)?;
     let length = rest
         .bytes()
         .take(100)
@@ -148,10 +196,17 @@ fn random_after(text: &str, name: &str, sign: usize, reading: Reading) -> Option
     }
     let value = &rest.as_bytes()[..length];
     let class = |byte: &u8| (byte.is_ascii_lowercase(), byte.is_ascii_uppercase());
-    let turns = value.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
-    let mixed = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase]
-        .iter()
-        .all(|test| value.iter().any(test));
+    let turns = value
+        .windows(2)
+        .filter(|pair| class(&pair[0]) != class(&pair[1]))
+        .count();
+    let mixed = [
+        u8::is_ascii_digit,
+        u8::is_ascii_lowercase,
+        u8::is_ascii_uppercase,
+    ]
+    .iter()
+    .all(|test| value.iter().any(test));
     let public = [
         "id",
         "ids",
@@ -168,6 +223,8 @@ fn random_after(text: &str, name: &str, sign: usize, reading: Reading) -> Option
         "marker",
         "version",
     ];
-    let is_public = names::words(name).last().is_some_and(|last| public.contains(&last.as_str()));
+    let is_public = names::words(name)
+        .last()
+        .is_some_and(|last| public.contains(&last.as_str()));
     (mixed && turns * 2 >= length && !is_public).then_some(start + 1..start + 1 + length)
 }

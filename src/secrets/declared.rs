@@ -25,28 +25,51 @@ pub(super) struct Declared {
 }
 
 pub(super) fn is_hcl(path: &FilePath) -> bool {
-    [".tf", ".tofu", ".tfvars", ".hcl"].iter().any(|end| path.as_str().ends_with(end))
+    [".tf", ".tofu", ".tfvars", ".hcl"]
+        .iter()
+        .any(|end| path.as_str().ends_with(end))
 }
 
 /// Whether a file is worth parsing.
 fn has_clue(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
-    ["sensitive", "ephemeral", "pass", "secret", "token", "key", "auth", "credential", "pw", "_ssm_"]
-        .iter()
-        .any(|clue| lower.contains(clue))
+    [
+        "sensitive",
+        "ephemeral",
+        "pass",
+        "secret",
+        "token",
+        "key",
+        "auth",
+        "credential",
+        "pw",
+        "_ssm_",
+    ]
+    .iter()
+    .any(|clue| lower.contains(clue))
 }
 
 pub(super) fn is_marked(block: &Node) -> bool {
     let is_true = |flag: &Node| matches!(&flag.kind, NodeKind::Expression(text) | NodeKind::Text(text, _) if text == "true");
-    block.named("sensitive").chain(block.named("ephemeral")).any(is_true)
+    block
+        .named("sensitive")
+        .chain(block.named("ephemeral"))
+        .any(is_true)
 }
 
 impl Declared {
     pub fn learn(&mut self, files: &Files) {
-        for (path, text) in files.texts().filter(|(path, text)| path.is_configuration() && has_clue(text)) {
-            let Some(root) = parse_leniently(path, text) else { continue };
+        for (path, text) in files
+            .texts()
+            .filter(|(path, text)| path.is_configuration() && has_clue(text))
+        {
+            let Some(root) = parse_leniently(path, text) else {
+                continue;
+            };
             self.names.extend(
-                root.under("variable").filter(|block| is_marked(block)).map(|block| block.name.clone()),
+                root.under("variable")
+                    .filter(|block| is_marked(block))
+                    .map(|block| block.name.clone()),
             );
             let mut holders = Vec::new();
             self.holders(&root, &mut Vec::new(), &mut holders);
@@ -67,9 +90,15 @@ impl Declared {
     /// The secrets in the value that a scenario gives to an environment variable, or with `-var`.
     pub fn in_setting(&self, name: &str, value: &str) -> Vec<Found> {
         let variable = name.strip_prefix("TF_VAR_").unwrap_or(name);
-        let secret = self.has(variable) || name.starts_with("TF_TOKEN_") || names::is_secret(name, value);
+        let secret =
+            self.has(variable) || name.starts_with("TF_TOKEN_") || names::is_secret(name, value);
         let spans = parts(value, 0..value.len()).into_iter().filter(|_| secret);
-        spans.map(|span| Found { span, kind: Kind::Named(name.to_owned()) }).collect()
+        spans
+            .map(|span| Found {
+                span,
+                kind: Kind::Named(name.to_owned()),
+            })
+            .collect()
     }
 
     /// The values that a script gives to secret variables.
@@ -78,12 +107,22 @@ impl Declared {
             r#"(?x) -var[\s=]+'([\w-]+)=([^']+)' | -var[\s=]+"([\w-]+)=([^"$]+)"
             | (?:TF_VAR_|-var[\s=]+) (?: ([\w-]+)='([^']+)' | ([\w-]+)="([^"$]+)" | ([\w-]+)=([^\s'"$;&|`)]+) )"#
         );
-        let settings = (!self.names.is_empty()).then(|| setting.captures_iter(text)).into_iter().flatten();
+        let settings = (!self.names.is_empty())
+            .then(|| setting.captures_iter(text))
+            .into_iter()
+            .flatten();
         let settings = settings.filter_map(|found| found.iter().skip(1).flatten().collect_tuple());
-        settings.filter(|(name, _)| self.has(name.as_str())).flat_map(|(name, value)| {
-            let kind = Kind::Named(format!("var.{}", name.as_str()));
-            parts(text, value.range()).into_iter().map(move |span| Found { span, kind: kind.clone() })
-        })
+        settings
+            .filter(|(name, _)| self.has(name.as_str()))
+            .flat_map(|(name, value)| {
+                let kind = Kind::Named(format!("var.{}", name.as_str()));
+                parts(text, value.range())
+                    .into_iter()
+                    .map(move |span| Found {
+                        span,
+                        kind: kind.clone(),
+                    })
+            })
     }
 
     fn has(&self, name: &str) -> bool {
@@ -109,7 +148,9 @@ impl Declared {
                     Some(((*variable).to_owned(), false))
                 }
                 (["variable", ..], _) if !path.contains(&"default") => None,
-                (["output", output], "value") if is_marked(node) => Some((format!("output.{output}"), true)),
+                (["output", output], "value") if is_marked(node) => {
+                    Some((format!("output.{output}"), true))
+                }
                 ([] | ["locals"] | ["module", _], _) if self.has(name) && child.is_attribute => {
                     Some((format!("var.{name}"), true))
                 }
@@ -133,24 +174,40 @@ impl Declared {
 
     /// The secrets in one file.
     pub fn find(&self, path: &FilePath, text: &str) -> Vec<Found> {
-        let named = |span, name: &str| Found { span, kind: Kind::Named(name.to_owned()) };
+        let named = |span, name: &str| Found {
+            span,
+            kind: Kind::Named(name.to_owned()),
+        };
         if self.files.contains(path.name()) {
-            return parts(text, 0..text.len()).into_iter().map(|span| named(span, path.name())).collect();
+            return parts(text, 0..text.len())
+                .into_iter()
+                .map(|span| named(span, path.name()))
+                .collect();
         }
         // `-var-file` takes a file of any name.
-        let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
+        let mut words =
+            text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
         let names_one = !self.names.is_empty() && words.any(|word| self.has(word));
-        let readable = is_hcl(path) || path.is_configuration() || path.as_str().ends_with(".tfvars.json");
+        let readable =
+            is_hcl(path) || path.is_configuration() || path.as_str().ends_with(".tfvars.json");
         let mut found = self.in_script(text).collect_vec();
         let wanted = names_one || (readable && has_clue(text));
-        let Some(root) = wanted.then(|| parse_leniently(path, text)).flatten() else { return found };
+        let Some(root) = wanted.then(|| parse_leniently(path, text)).flatten() else {
+            return found;
+        };
         let mut holders = Vec::new();
         self.holders(&root, &mut Vec::new(), &mut holders);
         let places = LazyCell::new(|| Places::of(text, Escape::Json));
         for (node, name, certain) in holders {
             let spans: Vec<_> = match node.span.clone() {
-                Some(span) => literals(text, span).into_iter().filter_map(Literal::value).collect(),
-                None => texts(node).iter().filter_map(|value| places.find(value)).collect(),
+                Some(span) => literals(text, span)
+                    .into_iter()
+                    .filter_map(Literal::value)
+                    .collect(),
+                None => texts(node)
+                    .iter()
+                    .filter_map(|value| places.find(value))
+                    .collect(),
             };
             let secret = spans.into_iter().flat_map(|span| parts(text, span));
             found.extend(
@@ -159,13 +216,19 @@ impl Declared {
                     .map(|span| named(span, &name)),
             );
         }
-        for (at, call) in
-            text.match_indices("sensitive(\"").filter(|(at, _)| !text[..*at].ends_with(char::is_alphabetic))
+        for (at, call) in text
+            .match_indices("sensitive(\"")
+            .filter(|(at, _)| !text[..*at].ends_with(char::is_alphabetic))
         {
             let start = at + call.len();
-            let inside = text[start..].split(['"', '\n', '\\']).next().unwrap_or_default();
+            let inside = text[start..]
+                .split(['"', '\n', '\\'])
+                .next()
+                .unwrap_or_default();
             found.extend(
-                parts(text, start..start + inside.len()).into_iter().map(|span| named(span, "sensitive()")),
+                parts(text, start..start + inside.len())
+                    .into_iter()
+                    .map(|span| named(span, "sensitive()")),
             );
         }
         found
@@ -174,7 +237,8 @@ impl Declared {
 
 /// Attributes whose names say nothing, of resources that are there to hold a secret.
 fn holds_secret(kind: &str, attribute: &str) -> bool {
-    let keeper = kind.contains("secret") || kind == "aws_ssm_parameter" || kind.ends_with("_password");
+    let keeper =
+        kind.contains("secret") || kind == "aws_ssm_parameter" || kind.ends_with("_password");
     keeper
         && [
             "data",
@@ -194,7 +258,9 @@ fn texts(node: &Node) -> Vec<String> {
     fn scalars(value: &Value) -> Vec<String> {
         match value {
             Value::String(text) => vec![text.clone()],
-            Value::Number(number) => Vec::from_iter(Some(number.to_string()).filter(|own| own.len() >= 4)),
+            Value::Number(number) => {
+                Vec::from_iter(Some(number.to_string()).filter(|own| own.len() >= 4))
+            }
             Value::Array(items) => items.iter().flat_map(scalars).collect(),
             Value::Object(map) => map.values().flat_map(scalars).collect(),
             Value::Null | Value::Bool(_) => Vec::new(),
@@ -212,22 +278,28 @@ fn texts(node: &Node) -> Vec<String> {
 pub(super) fn parts(text: &str, span: Range<usize>) -> Vec<Range<usize>> {
     let written = &text[span.clone()];
     let within = |part: Range<usize>| span.start + part.start..span.start + part.end;
-    let document = serde_json::from_str(written).map(|document| (document, Escape::Json)).or_else(|_| {
-        serde_json::from_str(&Escape::undo(written).0).map(|document| (document, Escape::JsonTwice))
-    });
+    let document = serde_json::from_str(written)
+        .map(|document| (document, Escape::Json))
+        .or_else(|_| {
+            serde_json::from_str(&Escape::undo(written).0)
+                .map(|document| (document, Escape::JsonTwice))
+        });
     let mut parts = Vec::new();
     if let Ok((mut document @ (Value::Object(_) | Value::Array(_)), escape)) = document {
         let places = Places::of(written, escape);
         each_string(&mut document, "", &mut |key, value| {
-            let public = key == "type" || value.starts_with("https://") || value.contains("-----BEGIN");
+            let public =
+                key == "type" || value.starts_with("https://") || value.contains("-----BEGIN");
             parts.extend(places.find(value).filter(|_| !public).map(within));
         });
     } else if !written.contains("-----BEGIN") {
         let mut start = 0;
         for line in written.split_inclusive('\n') {
             // Of `name: value` on one of several lines, only the value.
-            let labelled =
-                line.split_once(": ").or(line.split_once('=')).filter(|_| written.trim().contains('\n'));
+            let labelled = line
+                .split_once(": ")
+                .or(line.split_once('='))
+                .filter(|_| written.trim().contains('\n'));
             let value = labelled.map_or(line, |(_, value)| value).trim_start();
             let own = start + line.len() - value.len();
             parts.push(within(own..own + value.trim_end().len()));
@@ -246,7 +318,9 @@ pub(super) fn state_secrets(path: &FilePath, text: &str) -> Vec<(String, String)
     let state: Value = serde_json::from_str(text).unwrap_or_default();
     let mut marked: Vec<(String, &Value)> = Vec::new();
     for (name, output) in state["outputs"].as_object().into_iter().flatten() {
-        marked.extend((output["sensitive"] == true).then(|| (format!("output.{name}"), &output["value"])));
+        marked.extend(
+            (output["sensitive"] == true).then(|| (format!("output.{name}"), &output["value"])),
+        );
     }
     for resource in state["resources"].as_array().into_iter().flatten() {
         let kind = resource["type"].as_str().unwrap_or_default();
@@ -258,8 +332,11 @@ pub(super) fn state_secrets(path: &FilePath, text: &str) -> Vec<(String, String)
                 .flatten()
                 .filter(|(name, _)| holds_secret(kind, name) || name.contains("kube_config"));
             marked.extend(kept.map(|(name, value)| (format!("{kind}.{name}"), value)));
-            for path in
-                instance["sensitive_attributes"].as_array().into_iter().flatten().filter_map(Value::as_array)
+            for path in instance["sensitive_attributes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_array)
             {
                 let value = path.iter().fold(attributes, |value, step| {
                     match step["value"].get("value").unwrap_or(&step["value"]) {
@@ -271,11 +348,17 @@ pub(super) fn state_secrets(path: &FilePath, text: &str) -> Vec<(String, String)
                             .unwrap_or(&Value::Null),
                         index => {
                             let list = value.get("value").unwrap_or(value);
-                            index.as_u64().and_then(|index| list.get(index as usize)).unwrap_or(list)
+                            index
+                                .as_u64()
+                                .and_then(|index| list.get(index as usize))
+                                .unwrap_or(list)
                         }
                     }
                 });
-                let name = path.first().and_then(|step| step["value"].as_str()).unwrap_or_default();
+                let name = path
+                    .first()
+                    .and_then(|step| step["value"].as_str())
+                    .unwrap_or_default();
                 marked.push((format!("{kind}.{name}"), value));
             }
         }
@@ -284,7 +367,9 @@ pub(super) fn state_secrets(path: &FilePath, text: &str) -> Vec<(String, String)
     for (name, value) in marked {
         each_string(&mut value.clone(), "", &mut |key, value| {
             // A dynamic value has its type beside it.
-            let own = parts(value, 0..value.len()).into_iter().filter(|_| key != "type");
+            let own = parts(value, 0..value.len())
+                .into_iter()
+                .filter(|_| key != "type");
             found.extend(own.map(|part| (name.clone(), value[part].to_owned())));
         });
     }

@@ -4,7 +4,11 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Escape {
@@ -59,10 +63,20 @@ impl Escape {
     /// The value that `written` stands for, and how it was escaped.
     pub fn undo(written: &str) -> (String, Self) {
         let json = |text: &str| serde_json::from_str::<String>(&format!("\"{text}\"")).ok();
-        let url = percent_decode_str(written).decode_utf8().ok().map(String::from);
-        let readings = [(json(written), Self::Json), (json(written), Self::GoJson), (url, Self::Url)];
+        let url = percent_decode_str(written)
+            .decode_utf8()
+            .ok()
+            .map(String::from);
+        let readings = [
+            (json(written), Self::Json),
+            (json(written), Self::GoJson),
+            (url, Self::Url),
+        ];
         let faithful = readings.into_iter().find_map(|(value, escape)| {
-            Some((value.filter(|value| value != written && escape.apply(value) == written)?, escape))
+            Some((
+                value.filter(|value| value != written && escape.apply(value) == written)?,
+                escape,
+            ))
         });
         faithful.unwrap_or_else(|| (written.to_owned(), Self::Plain))
     }
@@ -70,8 +84,17 @@ impl Escape {
 
 /// Everything by which `value` can be recognised in a program's output.
 pub(super) fn traces(value: &str) -> Vec<String> {
-    let mut traces: Vec<String> = Escape::ALL.iter().map(|escape| escape.apply(value)).collect();
-    traces.extend(value.lines().map(str::trim).filter(|line| line.len() >= 24).map(str::to_owned));
+    let mut traces: Vec<String> = Escape::ALL
+        .iter()
+        .map(|escape| escape.apply(value))
+        .collect();
+    traces.extend(
+        value
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= 24)
+            .map(str::to_owned),
+    );
     traces.push(BASE64_STANDARD.encode(value));
     if value.len() >= 8 {
         traces.push(hex::encode(value));
@@ -79,7 +102,11 @@ pub(super) fn traces(value: &str) -> Vec<String> {
         for lead in 0..3_usize {
             let encoded = BASE64_STANDARD_NO_PAD.encode(" ".repeat(lead) + value);
             let own = &encoded[(lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6];
-            traces.extend([own.to_owned(), own.replace('+', "-").replace('/', "_"), Escape::Url.apply(own)]);
+            traces.extend([
+                own.to_owned(),
+                own.replace('+', "-").replace('/', "_"),
+                Escape::Url.apply(own),
+            ]);
         }
     }
     traces

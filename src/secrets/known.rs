@@ -24,8 +24,13 @@ impl<T> Known<T> {
     /// Of two that are alike, the first counts.
     pub fn new(needles: impl IntoIterator<Item = (String, T)>) -> Self {
         let mut by_letters = IndexMap::new();
-        for (needle, tag) in needles.into_iter().filter(|(needle, _)| !needle.chars().all(is_gap)) {
-            by_letters.entry(needle.replace(is_gap, "")).or_insert((needle.trim().to_owned(), tag));
+        for (needle, tag) in needles
+            .into_iter()
+            .filter(|(needle, _)| !needle.chars().all(is_gap))
+        {
+            by_letters
+                .entry(needle.replace(is_gap, ""))
+                .or_insert((needle.trim().to_owned(), tag));
         }
         let automaton = (!by_letters.is_empty()).then(|| {
             // Left to choose, it takes 500 bytes for each byte of a few long needles.
@@ -35,12 +40,17 @@ impl<T> Known<T> {
                 .build(by_letters.keys());
             built.expect("inputs are far smaller than the automaton's limit")
         });
-        Self { needles: by_letters.into_values().collect(), automaton }
+        Self {
+            needles: by_letters.into_values().collect(),
+            automaton,
+        }
     }
 
     /// Each occurrence in `text`, even if line breaks were put into it.
     pub fn find(&self, text: &str) -> Vec<(Range<usize>, &T)> {
-        let Some(automaton) = &self.automaton else { return Vec::new() };
+        let Some(automaton) = &self.automaton else {
+            return Vec::new();
+        };
         let letters = text.replace(is_gap, "");
         let mut places = text.char_indices().filter(|(_, letter)| !is_gap(*letter));
         let mut passed = 0;
@@ -53,7 +63,11 @@ impl<T> Known<T> {
         };
         let found = automaton.find_iter(&letters).filter_map(|found| {
             let first = place(found.start())?;
-            let end = if first.len() == found.len() { first.end } else { place(found.end() - 1)?.end };
+            let end = if first.len() == found.len() {
+                first.end
+            } else {
+                place(found.end() - 1)?.end
+            };
             let (needle, tag) = &self.needles[found.pattern().as_usize()];
             let span = first.start..end;
             let distinct = needle.len() >= DISTINCT && !super::names::is_wordy(needle);
@@ -67,7 +81,8 @@ impl<T> Known<T> {
 fn stands_alone(text: &str, span: &Range<usize>) -> bool {
     let joins = |letter: char| letter.is_alphanumeric() || letter == '_';
     let before = &text[..span.start];
-    let after_escape =
-        ["\\n", "\\t", "%20", "%3D", "%3A", " -p"].iter().any(|escape| before.ends_with(escape));
+    let after_escape = ["\\n", "\\t", "%20", "%3D", "%3A", " -p"]
+        .iter()
+        .any(|escape| before.ends_with(escape));
     (after_escape || !before.ends_with(joins)) && !text[span.end..].starts_with(joins)
 }

@@ -69,7 +69,10 @@ fn find(text: &str, reading: Reading) -> Vec<Found> {
     for named in assigned::find(text, reading) {
         // A shape says more than a name, and leaves what is around it, such as a key's armour.
         let next = found[..own].partition_point(|shaped| shaped.span.start < named.span.start);
-        if found[..own].get(next).is_none_or(|shaped| shaped.span.start >= named.span.end) {
+        if found[..own]
+            .get(next)
+            .is_none_or(|shaped| shaped.span.start >= named.span.end)
+        {
             found.push(named);
         }
     }
@@ -84,10 +87,12 @@ pub(crate) fn each_string(
 ) {
     match value {
         serde_json::Value::String(text) => visit(key, text),
-        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, key, visit)),
-        serde_json::Value::Object(map) => {
-            map.iter_mut().for_each(|(key, item)| each_string(item, key, visit))
-        }
+        serde_json::Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| each_string(item, key, visit)),
+        serde_json::Value::Object(map) => map
+            .iter_mut()
+            .for_each(|(key, item)| each_string(item, key, visit)),
         _ => {}
     }
 }

@@ -34,17 +34,26 @@ pub(super) fn hint(name: &str) -> Option<Hint> {
     let mut words = words(name);
     // These say how the value is given, not what it is.
     while words.len() > 1
-        && among("wo b base pem data value string hash json plain openssh pkcs", words.last()?)
+        && among(
+            "wo b base pem data value string hash json plain openssh pkcs",
+            words.last()?,
+        )
     {
         words.pop();
     }
     let last = words.pop()?;
     let before = words.pop().unwrap_or_default();
-    let strong_key = "api access secret private license encryption signing master shared preshared auth";
+    let strong_key =
+        "api access secret private license encryption signing master shared preshared auth";
     let weak_key = "account client app application admin integration service subscription primary \
                     secondary storage ssh tls deploy session hmac write routing";
     match last.as_str() {
-        "token" if among("next page continuation client idempotency creation sync change lock", &before) => {
+        "token"
+            if among(
+                "next page continuation client idempotency creation sync change lock",
+                &before,
+            ) =>
+        {
             None
         }
         "key" if among(strong_key, &before) => Some(Hint::Strong),
@@ -99,13 +108,18 @@ pub(super) fn is_placeholder(value: &str) -> bool {
     let wrapped = |open, close| lower.starts_with(open) && lower.ends_with(close);
     let shell = value.strip_prefix('$').is_some_and(|name| {
         let name = name.trim_start_matches('$');
-        name.starts_with('(') || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+        name.starts_with('(')
+            || name
+                .bytes()
+                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     });
     lower.len() < 4
         || shell
         || is_template(&lower)
         || wrapped('<', '>')
-        || ["redacted", "(sensitive", "(known after"].iter().any(|part| lower.contains(part))
+        || ["redacted", "(sensitive", "(known after"]
+            .iter()
+            .any(|part| lower.contains(part))
         || lower.bytes().all(|byte| b"x*.-_ ".contains(&byte))
         || among(
             "true false null none string number bool required optional enabled disabled default auto \
@@ -117,12 +131,20 @@ pub(super) fn is_placeholder(value: &str) -> bool {
 
 /// A generated password can hold `${` too, but hardly ever around a name.
 fn is_template(value: &str) -> bool {
-    ["${", "%{", "{{"].iter().filter_map(|opening| value.split_once(opening)).any(|(_, rest)| {
-        let name = rest.split(['}', '(', '[', '|', ':']).next().unwrap_or_default();
-        name.len() > 1
-            && name.len() < rest.len()
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._- ".contains(&byte))
-    })
+    ["${", "%{", "{{"]
+        .iter()
+        .filter_map(|opening| value.split_once(opening))
+        .any(|(_, rest)| {
+            let name = rest
+                .split(['}', '(', '[', '|', ':'])
+                .next()
+                .unwrap_or_default();
+            name.len() > 1
+                && name.len() < rest.len()
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"._- ".contains(&byte))
+        })
 }
 
 /// Whether `value` is a word that means something elsewhere too, so that only the place where it
@@ -140,23 +162,40 @@ pub(super) fn is_common_word(value: &str) -> bool {
 
 /// Whether `value` is only words of one case, such as `AWS_IAM` or `user-id`.
 pub(super) fn is_wordy(value: &str) -> bool {
-    let only = |case: fn(&u8) -> bool| value.bytes().all(|byte| case(&byte) || b"_-. ".contains(&byte));
+    let only = |case: fn(&u8) -> bool| {
+        value
+            .bytes()
+            .all(|byte| case(&byte) || b"_-. ".contains(&byte))
+    };
     only(u8::is_ascii_lowercase) || only(u8::is_ascii_uppercase)
 }
 
 /// Whether `value` says where a secret is kept, and is not the secret.
 pub(super) fn is_locator(value: &str) -> bool {
-    let path =
-        value.starts_with('/') && !value.contains(|letter: char| letter.is_uppercase() || letter == '+');
-    path || ["./", "../", "~/", "arn:", "projects/", "alias/", "ssh-rsa ", "ssh-ed25519 ", "/subscriptions/"]
-        .iter()
-        .any(|start| value.starts_with(start))
-        || [".json", ".pem", ".key", ".txt", ".yaml", ".yml"].iter().any(|end| value.ends_with(end))
+    let path = value.starts_with('/')
+        && !value.contains(|letter: char| letter.is_uppercase() || letter == '+');
+    path || [
+        "./",
+        "../",
+        "~/",
+        "arn:",
+        "projects/",
+        "alias/",
+        "ssh-rsa ",
+        "ssh-ed25519 ",
+        "/subscriptions/",
+    ]
+    .iter()
+    .any(|start| value.starts_with(start))
+        || [".json", ".pem", ".key", ".txt", ".yaml", ".yml"]
+            .iter()
+            .any(|end| value.ends_with(end))
 }
 
 /// Whether `value` is a secret, given that it is called `name`.
 pub(super) fn is_secret(name: &str, value: &str) -> bool {
-    let possible =
-        |hint| !is_placeholder(value) && !is_locator(value) && (hint == Hint::Strong || !is_wordy(value));
+    let possible = |hint| {
+        !is_placeholder(value) && !is_locator(value) && (hint == Hint::Strong || !is_wordy(value))
+    };
     hint(name).is_some_and(possible)
 }

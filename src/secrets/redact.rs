@@ -35,14 +35,16 @@ pub struct Redactor {
 impl Redactor {
     /// `passed` are the host's variables that the cell was granted.
     pub fn new(scenario: &Scenario, passed: &[(EnvName, String)]) -> Result<Self> {
-        let rules = serde_json::to_string(&(&scenario.expect, &scenario.symptom)).unwrap_or_default();
+        let rules =
+            serde_json::to_string(&(&scenario.expect, &scenario.symptom)).unwrap_or_default();
         let expected = rules.replace('\\', "");
-        let passed = passed
-            .iter()
-            .filter(|(name, value)| !value.is_empty() && !names::is_harmless_variable(name.as_str()));
+        let passed = passed.iter().filter(|(name, value)| {
+            !value.is_empty() && !names::is_harmless_variable(name.as_str())
+        });
         let (slight, passed): (Vec<_>, Vec<_>) = passed.cloned().partition(|(_, value)| {
             value.len() < 4
-                || (value.len() < 10 && (names::is_placeholder(value) || names::is_common_word(value)))
+                || (value.len() < 10
+                    && (names::is_placeholder(value) || names::is_common_word(value)))
         });
         let passed = passed.into_iter().flat_map(|(name, value)| {
             // A granted document, such as a service account's, is often printed in pieces.
@@ -50,35 +52,61 @@ impl Redactor {
                 .into_iter()
                 .map(|found| Escape::undo(&value[found.span]).0)
                 .collect_vec();
-            [value].into_iter().chain(inner).map(move |value| (name.to_string(), value))
+            [value]
+                .into_iter()
+                .chain(inner)
+                .map(move |value| (name.to_string(), value))
         });
         let own = own_secrets(scenario);
         ensure!(
             own.iter().map(|(_, value)| value.len() as u64).sum::<u64>() <= MAX_OWN.as_u64(),
             "the scenario's secret values take more than the limit of {MAX_OWN}; shorten them"
         );
-        let own =
-            own.into_iter().filter(|(_, value)| !names::is_common_word(value) && !expected.contains(value));
-        let needles = passed
-            .chain(own)
-            .flat_map(|(name, value)| traces(&value).into_iter().map(move |trace| (trace, name.clone())));
-        Ok(Self { known: Known::new(needles), slight, expected, replaced: Mutex::default() })
+        let own = own
+            .into_iter()
+            .filter(|(_, value)| !names::is_common_word(value) && !expected.contains(value));
+        let needles = passed.chain(own).flat_map(|(name, value)| {
+            traces(&value)
+                .into_iter()
+                .map(move |trace| (trace, name.clone()))
+        });
+        Ok(Self {
+            known: Known::new(needles),
+            slight,
+            expected,
+            replaced: Mutex::default(),
+        })
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let known = self.known.find(text);
-        let mut edits = known.into_iter().map(|(span, name)| (span, self.label(name, ""))).collect_vec();
-        for (name, value) in self.slight.iter().filter(|(name, _)| text.contains(name.as_str())) {
+        let mut edits = known
+            .into_iter()
+            .map(|(span, name)| (span, self.label(name, "")))
+            .collect_vec();
+        for (name, value) in self
+            .slight
+            .iter()
+            .filter(|(name, _)| text.contains(name.as_str()))
+        {
             let setting = format!("{name}={value}");
-            let ends = text.match_indices(&setting).map(|(at, _)| at + setting.len());
+            let ends = text
+                .match_indices(&setting)
+                .map(|(at, _)| at + setting.len());
             edits.extend(ends.map(|end| (end - value.len()..end, self.label(name.as_str(), ""))));
         }
-        let known: BTreeSet<_> = edits.iter().map(|(span, _)| (span.start, span.end)).collect();
+        let known: BTreeSet<_> = edits
+            .iter()
+            .map(|(span, _)| (span.start, span.end))
+            .collect();
         for found in find(text, Reading::Output) {
             if !known.contains(&(found.span.start, found.span.end))
                 && !self.expected.contains(&text[found.span.clone()])
             {
-                edits.push((found.span.clone(), self.unknown(&found.kind, &text[found.span])));
+                edits.push((
+                    found.span.clone(),
+                    self.unknown(&found.kind, &text[found.span]),
+                ));
             }
         }
         splice(text, edits)
@@ -108,7 +136,14 @@ impl Redactor {
             map.values_mut().for_each(|item| self.keys(item));
             if !map.keys().all(|key| names::is_wordy(key)) {
                 let renamed = |(key, item): (String, _)| {
-                    (if names::is_wordy(&key) { key } else { self.text(&key).into_owned() }, item)
+                    (
+                        if names::is_wordy(&key) {
+                            key
+                        } else {
+                            self.text(&key).into_owned()
+                        },
+                        item,
+                    )
                 };
                 *map = std::mem::take(map).into_iter().map(renamed).collect();
             }
@@ -118,8 +153,12 @@ impl Redactor {
     /// A sentence on what was replaced so far, if anything was.
     pub fn finding(&self) -> Option<String> {
         let replaced = self.replaced.lock().unwrap_or_else(PoisonError::into_inner);
-        (!replaced.is_empty())
-            .then(|| format!("Secrets were replaced in the output: {}.", list(replaced.iter(), "and")))
+        (!replaced.is_empty()).then(|| {
+            format!(
+                "Secrets were replaced in the output: {}.",
+                list(replaced.iter(), "and")
+            )
+        })
     }
 
     /// The label of a secret that has no name of its own. A little of its digest keeps different
@@ -131,11 +170,17 @@ impl Redactor {
             Kind::Token(_, 1..) | Kind::WebToken => 6,
             Kind::Token(..) | Kind::Named(_) => 2,
         };
-        self.label(&kind.to_string(), &format!(" #{}", Digest::of(secret).short(digits)))
+        self.label(
+            &kind.to_string(),
+            &format!(" #{}", Digest::of(secret).short(digits)),
+        )
     }
 
     fn label(&self, name: &str, mark: &str) -> String {
-        self.replaced.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
+        self.replaced
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(name.to_owned());
         format!("<{name}{mark}>")
     }
 }
@@ -145,13 +190,28 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
     let mut declared = Declared::default();
     declared.learn(&scenario.files);
     let variants = scenario.variants.values();
-    let steps = scenario.steps.iter().chain(variants.clone().flat_map(|variant| &variant.steps));
-    let changes = variants.clone().map(|variant| &variant.files).chain(steps.clone().map(|step| &step.files));
-    let changed = changes.flatten().filter_map(|(path, file)| Some((path, file.as_ref()?.text()?)));
+    let steps = scenario
+        .steps
+        .iter()
+        .chain(variants.clone().flat_map(|variant| &variant.steps));
+    let changes = variants
+        .clone()
+        .map(|variant| &variant.files)
+        .chain(steps.clone().map(|step| &step.files));
+    let changed = changes
+        .flatten()
+        .filter_map(|(path, file)| Some((path, file.as_ref()?.text()?)));
     let mut secrets = Vec::new();
-    let value = |text: &str, found: super::Found| (found.kind.to_string(), Escape::undo(&text[found.span]).0);
+    let value = |text: &str, found: super::Found| {
+        (found.kind.to_string(), Escape::undo(&text[found.span]).0)
+    };
     for (path, text) in scenario.files.texts().chain(changed) {
-        secrets.extend(declared.find(path, text).into_iter().map(|found| value(text, found)));
+        secrets.extend(
+            declared
+                .find(path, text)
+                .into_iter()
+                .map(|found| value(text, found)),
+        );
         secrets.extend(state_secrets(path, text));
     }
     let env = [&scenario.env]
@@ -159,23 +219,42 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
         .chain(variants.map(|variant| &variant.env))
         .chain(steps.clone().map(|step| &step.env));
     for step in steps.clone() {
-        let Action::Shell(script) = &step.action else { continue };
+        let Action::Shell(script) = &step.action else {
+            continue;
+        };
         secrets.extend(declared.in_script(script).map(|found| value(script, found)));
     }
     let arguments = steps.flat_map(|step| match &step.action {
         Action::Core(line) => line.parts().2,
         Action::Shell(_) => &[],
     });
-    let settings = env.flatten().map(|(name, value)| (name.as_str(), value.as_str()));
+    let settings = env
+        .flatten()
+        .map(|(name, value)| (name.as_str(), value.as_str()));
     for (name, text) in settings.chain(arguments.filter_map(|word| super::texts::setting(word))) {
-        secrets.extend(declared.in_setting(name, text).into_iter().map(|found| value(text, found)));
+        secrets.extend(
+            declared
+                .in_setting(name, text)
+                .into_iter()
+                .map(|found| value(text, found)),
+        );
     }
     // Two secrets of one name must not look alike.
     let mut uses = std::collections::HashMap::new();
-    let numbered = secrets.into_iter().unique_by(|(_, value)| value.clone()).map(|(name, value)| {
-        let number: &mut usize = uses.entry(name.clone()).or_default();
-        *number += 1;
-        (if *number == 1 { name } else { format!("{name} {number}") }, value)
-    });
+    let numbered = secrets
+        .into_iter()
+        .unique_by(|(_, value)| value.clone())
+        .map(|(name, value)| {
+            let number: &mut usize = uses.entry(name.clone()).or_default();
+            *number += 1;
+            (
+                if *number == 1 {
+                    name
+                } else {
+                    format!("{name} {number}")
+                },
+                value,
+            )
+        });
     numbered.collect()
 }

@@ -41,7 +41,13 @@ pub struct Scrubber {
 impl Default for Scrubber {
     fn default() -> Self {
         let (declared, secrets, replaced) = Default::default();
-        Self { salt: rand::random(), declared, secrets, known: None, replaced }
+        Self {
+            salt: rand::random(),
+            declared,
+            secrets,
+            known: None,
+            replaced,
+        }
     }
 }
 
@@ -58,7 +64,8 @@ impl Scrubber {
     pub fn stand_in_for(variable: &Node, value: &str) -> Option<String> {
         let secret = is_marked(variable) || names::is_secret(&variable.name, value);
         let kind = Kind::Named(variable.name.clone());
-        (secret && !value.contains(['\n', '{', '['])).then(|| stand_in(value, &kind, &Self::default().salt))
+        (secret && !value.contains(['\n', '{', '[']))
+            .then(|| stand_in(value, &kind, &Self::default().salt))
     }
 
     /// Takes note of the secrets that `text` shows.
@@ -76,23 +83,39 @@ impl Scrubber {
         let mut versions = vec![scenario.files.clone()];
         each_change(scenario, &mut |changes| {
             versions.push(Files::default());
-            versions.last_mut().into_iter().for_each(|files| files.apply(changes));
+            versions
+                .last_mut()
+                .into_iter()
+                .for_each(|files| files.apply(changes));
         });
         // A variable that is secret by its use makes the local that it is set from secret, and so on.
-        versions.iter().cycle().take(versions.len() * 3).for_each(|files| self.declared.learn(files));
+        versions
+            .iter()
+            .cycle()
+            .take(versions.len() * 3)
+            .for_each(|files| self.declared.learn(files));
         each_text(&mut scenario.clone(), &mut |_, role, text| {
             self.notice(role, text, LAYERS);
             text.to_owned()
         })?;
-        each_text(scenario, &mut |place, role, text| self.rewrite(place, role, text, LAYERS))
+        each_text(scenario, &mut |place, role, text| {
+            self.rewrite(place, role, text, LAYERS)
+        })
     }
 
     /// What was replaced and where, in lines that hold no secret. `None` if nothing was.
     pub fn summary(&self) -> Option<String> {
-        let places = self.replaced.iter().map(|(place, kinds)| format!("  {place}: {}", list(kinds, "and")));
+        let places = self
+            .replaced
+            .iter()
+            .map(|(place, kinds)| format!("  {place}: {}", list(kinds, "and")));
         let number = count(self.replaced.len(), "place");
-        (!self.replaced.is_empty())
-            .then(|| format!("Replaced secrets with made-up values in {number}:\n{}", places.format("\n")))
+        (!self.replaced.is_empty()).then(|| {
+            format!(
+                "Replaced secrets with made-up values in {number}:\n{}",
+                places.format("\n")
+            )
+        })
     }
 
     fn remember(&mut self, value: String, kind: &Kind) -> &str {
@@ -104,25 +127,44 @@ impl Scrubber {
     }
 
     /// The secrets that `text` shows, each with its replacement.
-    fn notice(&mut self, role: Role, text: &str, layers: usize) -> Vec<(Range<usize>, String, Kind)> {
+    fn notice(
+        &mut self,
+        role: Role,
+        text: &str,
+        layers: usize,
+    ) -> Vec<(Range<usize>, String, Kind)> {
         let mut found = find(text, Reading::File);
         let declared = match role {
             Role::File(path) if path.name() == LOCK_FILE => return Vec::new(),
             Role::File(path) => {
-                state_secrets(path, text).iter().for_each(|(name, value)| self.secret(name, value));
+                state_secrets(path, text)
+                    .iter()
+                    .for_each(|(name, value)| self.secret(name, value));
                 self.declared.find(path, text)
             }
             Role::Setting(name) => self.declared.in_setting(name, text),
             Role::Other => self.declared.in_script(text).collect(),
         };
-        let starts: BTreeSet<_> = found.iter().map(|found| (found.span.start, found.span.end)).collect();
-        found.extend(declared.into_iter().filter(|own| !starts.contains(&(own.span.start, own.span.end))));
+        let starts: BTreeSet<_> = found
+            .iter()
+            .map(|found| (found.span.start, found.span.end))
+            .collect();
+        found.extend(
+            declared
+                .into_iter()
+                .filter(|own| !starts.contains(&(own.span.start, own.span.end))),
+        );
         let code = code(role, text);
         let mut edits = Vec::new();
-        for Found { span, kind } in found.into_iter().filter(|found| !code.contains_key(&found.span.start)) {
+        for Found { span, kind } in found
+            .into_iter()
+            .filter(|found| !code.contains_key(&found.span.start))
+        {
             let written = &text[span.clone()];
             // Encoded keys and documents are rewritten from within, so that they still decode.
-            if decoded(written).is_some_and(|inner| !find(&inner, Reading::File).is_empty()) && layers > 0 {
+            if decoded(written).is_some_and(|inner| !find(&inner, Reading::File).is_empty())
+                && layers > 0
+            {
                 continue;
             }
             let replacement = if let Kind::PrivateKey(_) = kind {
@@ -142,25 +184,39 @@ impl Scrubber {
     fn rewrite(&mut self, place: &str, role: Role, text: &str, layers: usize) -> String {
         let mut found = self.notice(role, text, layers);
         let known = self.known.get_or_insert_with(|| {
-            let travelling = self.secrets.iter().filter(|(value, _)| !names::is_common_word(value));
+            let travelling = self
+                .secrets
+                .iter()
+                .filter(|(value, _)| !names::is_common_word(value));
             Known::new(travelling.flat_map(|(value, (kind, stand_in))| {
                 let pairs = Escape::ALL.map(|escape| (escape.apply(value), escape.apply(stand_in)));
-                let pairs = pairs
-                    .into_iter()
-                    .chain([(BASE64_STANDARD.encode(value), BASE64_STANDARD.encode(stand_in))]);
+                let pairs = pairs.into_iter().chain([(
+                    BASE64_STANDARD.encode(value),
+                    BASE64_STANDARD.encode(stand_in),
+                )]);
                 pairs.map(|(real, made_up)| (real, (made_up, kind.clone())))
             }))
         });
         let code = code(role, text);
         let is_code = |span: &Range<usize>| {
-            code.range(..=span.start).next_back().is_some_and(|(_, end)| *end >= span.end)
+            code.range(..=span.start)
+                .next_back()
+                .is_some_and(|(_, end)| *end >= span.end)
         };
-        let recurring = known.find(text).into_iter().filter(|(span, _)| !is_code(span));
-        found
-            .extend(recurring.map(|(span, (made_up, kind))| (span, made_up.trim().to_owned(), kind.clone())));
+        let recurring = known
+            .find(text)
+            .into_iter()
+            .filter(|(span, _)| !is_code(span));
+        found.extend(
+            recurring
+                .map(|(span, (made_up, kind))| (span, made_up.trim().to_owned(), kind.clone())),
+        );
         let mut edits = Vec::new();
         for (span, replacement, kind) in found {
-            self.replaced.entry(place.to_owned()).or_default().insert(kind.to_string());
+            self.replaced
+                .entry(place.to_owned())
+                .or_default()
+                .insert(kind.to_string());
             edits.push((span, replacement));
         }
         for (span, inner) in encoded(text).filter(|_| layers > 0) {
@@ -174,9 +230,10 @@ impl Scrubber {
 /// The start and end of each name in a configuration. To change one would break it.
 fn code(role: Role, text: &str) -> BTreeMap<usize, usize> {
     match role {
-        Role::File(path) if is_hcl(path) => {
-            identifiers(text).into_iter().map(|span| (span.start, span.end)).collect()
-        }
+        Role::File(path) if is_hcl(path) => identifiers(text)
+            .into_iter()
+            .map(|span| (span.start, span.end))
+            .collect(),
         _ => BTreeMap::new(),
     }
 }

@@ -56,14 +56,24 @@ pub(super) fn find(text: &str) -> Vec<Found> {
     }
     if text.contains(".eyJ") {
         let tokens = regex!(r"(?-u)eyJ[\w-]{6,}\.eyJ[\w-]{6,}\.[\w-]*").find_iter(text);
-        found.extend(tokens.map(|token| Found { span: token.range(), kind: Kind::WebToken }));
+        found.extend(tokens.map(|token| Found {
+            span: token.range(),
+            kind: Kind::WebToken,
+        }));
     }
-    for shape in SHAPES.iter().filter(|shape| shape.clues.iter().any(|clue| text.contains(clue))) {
+    for shape in SHAPES
+        .iter()
+        .filter(|shape| shape.clues.iter().any(|clue| text.contains(clue)))
+    {
         for parts in (shape.pattern)().captures_iter(text) {
-            let secret =
-                parts.get(1).filter(|secret| secret.len() >= 6 && !names::is_placeholder(secret.as_str()));
+            let secret = parts
+                .get(1)
+                .filter(|secret| secret.len() >= 6 && !names::is_placeholder(secret.as_str()));
             let kind = Kind::Token(shape.what, parts.get(2).map_or(0, |prefix| prefix.len()));
-            found.extend(secret.map(|secret| Found { span: secret.range(), kind }));
+            found.extend(secret.map(|secret| Found {
+                span: secret.range(),
+                kind,
+            }));
         }
     }
     found.extend(url_passwords(text));
@@ -80,7 +90,10 @@ fn private_keys(text: &str) -> impl Iterator<Item = Found> {
     block.captures_iter(text).filter_map(|parts| {
         let body = parts.get(2)?;
         let end = parts.get(3).map_or(body.end(), |tail| tail.end());
-        Some(Found { span: body.start()..end, kind: Kind::PrivateKey(parts[1].to_owned()) })
+        Some(Found {
+            span: body.start()..end,
+            kind: Kind::PrivateKey(parts[1].to_owned()),
+        })
     })
 }
 
@@ -88,11 +101,15 @@ fn private_keys(text: &str) -> impl Iterator<Item = Found> {
 fn url_passwords(text: &str) -> impl Iterator<Item = Found> {
     text.match_indices("://").filter_map(|(at, _)| {
         let start = at + 3;
-        let authority =
-            text[start..].split(|letter: char| letter.is_whitespace() || "/\"\\".contains(letter)).next()?;
+        let authority = text[start..]
+            .split(|letter: char| letter.is_whitespace() || "/\"\\".contains(letter))
+            .next()?;
         let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
         let start = start + user.len() + 1;
         let kind = Kind::Token("password in a URL", 0);
-        (!names::is_placeholder(password)).then(|| Found { span: start..start + password.len(), kind })
+        (!names::is_placeholder(password)).then(|| Found {
+            span: start..start + password.len(),
+            kind,
+        })
     })
 }

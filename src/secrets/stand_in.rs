@@ -23,12 +23,23 @@ const OPENSSH: &str = include_str!("keys/openssh.txt");
 
 /// The stand-in for `value`. Without `salt`, it says nothing of the value but its shape.
 pub(super) fn stand_in(value: &str, kind: &Kind, salt: &[u8]) -> String {
-    let random =
-        &mut StdRng::from_seed(Sha256::new().chain_update(salt).chain_update(value).finalize().into());
+    let random = &mut StdRng::from_seed(
+        Sha256::new()
+            .chain_update(salt)
+            .chain_update(value)
+            .finalize()
+            .into(),
+    );
     match kind {
-        Kind::PrivateKey(label) => private_key(label, value).unwrap_or_else(|| scramble(value, random)),
+        Kind::PrivateKey(label) => {
+            private_key(label, value).unwrap_or_else(|| scramble(value, random))
+        }
         Kind::WebToken => {
-            let (header, signature) = value.split('.').step_by(2).collect_tuple().unwrap_or_default();
+            let (header, signature) = value
+                .split('.')
+                .step_by(2)
+                .collect_tuple()
+                .unwrap_or_default();
             let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"sub":"stand-in","exp":4102444800}"#);
             format!("{header}.{claims}.{}", scramble(signature, random))
         }
@@ -66,7 +77,10 @@ fn private_key(label: &str, body: &str) -> Option<String> {
 
 /// Letters for letters and digits for digits. Hex stays hex, and base64 stays base64.
 fn scramble(value: &str, random: &mut StdRng) -> String {
-    let hex = value.len() >= 16 && value.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let hex = value.len() >= 16
+        && value
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     if !hex
         && value.ends_with('=')
         && let Ok(bytes) = BASE64_STANDARD.decode(value)
@@ -77,12 +91,17 @@ fn scramble(value: &str, random: &mut StdRng) -> String {
         });
     }
     // Punctuation is kept, since it is often what sets a bug off, unless it is most of the secret.
-    let mostly_signs =
-        value.chars().filter(|letter| letter.is_alphanumeric()).count() * 2 < value.chars().count();
+    let mostly_signs = value
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .count()
+        * 2
+        < value.chars().count();
     let letters = if hex { 6 } else { 26 };
     let pieces = regex!(r"(?s)\\u[0-9a-fA-F]{4}|\\+.|%[0-9A-F]{2}|.").find_iter(value);
     let replaced = pieces.map(|piece| {
-        let mut from = |first: u8, number: u8| char::from(first + random.random_range(0..number)).to_string();
+        let mut from =
+            |first: u8, number: u8| char::from(first + random.random_range(0..number)).to_string();
         match piece.as_str().chars().exactly_one() {
             Ok('a'..='z') => from(b'a', letters),
             Ok('A'..='Z') => from(b'A', letters),

@@ -17,17 +17,31 @@ pub(super) enum Role<'a> {
 
 /// The variable and the value in an argument such as `-var=name=value`, or the one after `-var`.
 pub(super) fn setting(word: &str) -> Option<(&str, &str)> {
-    word.trim_start_matches('-').strip_prefix("var=").unwrap_or(word).split_once('=')
+    word.trim_start_matches('-')
+        .strip_prefix("var=")
+        .unwrap_or(word)
+        .split_once('=')
 }
 
 fn steps(scenario: &mut Scenario) -> impl Iterator<Item = &mut Step> {
-    scenario.steps.iter_mut().chain(scenario.variants.values_mut().flat_map(|variant| &mut variant.steps))
+    scenario.steps.iter_mut().chain(
+        scenario
+            .variants
+            .values_mut()
+            .flat_map(|variant| &mut variant.steps),
+    )
 }
 
 pub(super) fn each_change(scenario: &mut Scenario, visit: &mut impl FnMut(&mut FileChanges)) {
     steps(scenario).for_each(|step| visit(&mut step.files));
-    scenario.variants.values_mut().for_each(|variant| visit(&mut variant.files));
-    scenario.by_version.iter_mut().for_each(|overlay| visit(&mut overlay.files));
+    scenario
+        .variants
+        .values_mut()
+        .for_each(|variant| visit(&mut variant.files));
+    scenario
+        .by_version
+        .iter_mut()
+        .for_each(|overlay| visit(&mut overlay.files));
 }
 
 /// Replaces each text of `scenario` with what `edit` makes of it, given its place and its role.
@@ -36,11 +50,19 @@ pub(super) fn each_text(
     edit: &mut impl FnMut(&str, Role, &str) -> String,
 ) -> Result<()> {
     let mut edit_file = |path: &FilePath, file: &mut File| {
-        *file = file.rewritten(edit_bytes(&file.content, |text| edit(path.as_str(), Role::File(path), text)));
+        *file = file.rewritten(edit_bytes(&file.content, |text| {
+            edit(path.as_str(), Role::File(path), text)
+        }));
     };
-    scenario.files.0.iter_mut().for_each(|(path, file)| edit_file(path, file));
+    scenario
+        .files
+        .0
+        .iter_mut()
+        .for_each(|(path, file)| edit_file(path, file));
     each_change(scenario, &mut |changes| {
-        changes.iter_mut().for_each(|(path, file)| file.iter_mut().for_each(|file| edit_file(path, file)));
+        changes
+            .iter_mut()
+            .for_each(|(path, file)| file.iter_mut().for_each(|file| edit_file(path, file)));
     });
     let mut edit_env = |env: &mut Env| {
         for (name, value) in env {
@@ -50,10 +72,16 @@ pub(super) fn each_text(
         }
     };
     edit_env(&mut scenario.env);
-    scenario.variants.values_mut().for_each(|variant| edit_env(&mut variant.env));
+    scenario
+        .variants
+        .values_mut()
+        .for_each(|variant| edit_env(&mut variant.env));
     steps(scenario).for_each(|step| edit_env(&mut step.env));
     for step in steps(scenario) {
-        step.stdin = step.stdin.as_ref().map(|stdin| edit("steps", Role::Other, stdin));
+        step.stdin = step
+            .stdin
+            .as_ref()
+            .map(|stdin| edit("steps", Role::Other, stdin));
         step.action = match &step.action {
             Action::Shell(script) => Action::Shell(edit("steps", Role::Other, script)),
             Action::Core(line) => {
@@ -66,26 +94,39 @@ pub(super) fn each_text(
                     None => edit("steps", Role::Other, word),
                 });
                 Action::Core(CommandLine::of(
-                    global.iter().cloned().chain([subcommand.to_owned()]).chain(own),
+                    global
+                        .iter()
+                        .cloned()
+                        .chain([subcommand.to_owned()])
+                        .chain(own),
                 ))
             }
         };
     }
     edit_strings(&mut scenario.title, "title", edit)?;
     edit_strings(&mut scenario.hosts, "hosts", edit)?;
-    scenario.variants.values_mut().try_for_each(|variant| edit_strings(&mut variant.hosts, "hosts", edit))?;
+    scenario
+        .variants
+        .values_mut()
+        .try_for_each(|variant| edit_strings(&mut variant.hosts, "hosts", edit))?;
     edit_strings(&mut scenario.services, "services", edit)?;
     edit_strings(&mut scenario.symptom, "match", edit)?;
     edit_strings(&mut scenario.expect, "expect", edit)
 }
 
-fn edit_strings<T>(part: &mut T, place: &str, edit: &mut impl FnMut(&str, Role, &str) -> String) -> Result<()>
+fn edit_strings<T>(
+    part: &mut T,
+    place: &str,
+    edit: &mut impl FnMut(&str, Role, &str) -> String,
+) -> Result<()>
 where
     T: serde::Serialize + serde::de::DeserializeOwned,
 {
     let original = serde_json::to_value(&*part)?;
     let mut json = original.clone();
-    each_string(&mut json, "", &mut |key, text| *text = edit(place, Role::Setting(key), text));
+    each_string(&mut json, "", &mut |key, text| {
+        *text = edit(place, Role::Setting(key), text)
+    });
     if json != original {
         *part = serde_json::from_value(json)
             .with_context(|| format!("cannot replace the secrets in `{place}`"))?;
@@ -98,13 +139,26 @@ fn edit_bytes(bytes: &[u8], mut edit: impl FnMut(&str) -> String) -> Vec<u8> {
     if let Some((encoding, 2)) = encoding_rs::Encoding::for_bom(bytes) {
         let text = encoding.decode_without_bom_handling(bytes).0;
         let (edited, big) = (edit(&text), encoding == encoding_rs::UTF_16BE);
-        let units =
-            edited.encode_utf16().flat_map(|unit| if big { unit.to_be_bytes() } else { unit.to_le_bytes() });
-        return if edited == text { bytes.to_vec() } else { units.collect() };
+        let units = edited.encode_utf16().flat_map(|unit| {
+            if big {
+                unit.to_be_bytes()
+            } else {
+                unit.to_le_bytes()
+            }
+        });
+        return if edited == text {
+            bytes.to_vec()
+        } else {
+            units.collect()
+        };
     }
     // Bytes that are not UTF-8 stay, and the text between them is read.
     let chunks = bytes.utf8_chunks().map(|chunk| {
-        let text = if chunk.valid().len() < 4 { chunk.valid().to_owned() } else { edit(chunk.valid()) };
+        let text = if chunk.valid().len() < 4 {
+            chunk.valid().to_owned()
+        } else {
+            edit(chunk.valid())
+        };
         [text.as_bytes(), chunk.invalid()].concat()
     });
     chunks.concat()

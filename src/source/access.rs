@@ -18,12 +18,28 @@ pub struct Access {
 impl Access {
     pub fn new(profile: Profile, sources: &Sources, grants: &Grants) -> Self {
         // The stand-in profile is for machines that cannot reach the public registries.
-        let public = Product::ALL.map(Product::registry).into_iter().filter(|_| profile == Profile::Upstream);
-        let named = sources.registries.keys().chain(&sources.allow).chain(&sources.git_credentials);
+        let public = Product::ALL
+            .map(Product::registry)
+            .into_iter()
+            .filter(|_| profile == Profile::Upstream);
+        let named = sources
+            .registries
+            .keys()
+            .chain(&sources.allow)
+            .chain(&sources.git_credentials);
         let granted = grants.allow_source.iter().map(|host| host.as_str());
         Self {
-            hosts: named.map(|host| host.as_str()).chain(granted).chain(public).map(normal).collect(),
-            with_credentials: sources.git_credentials.iter().map(|host| normal(host.as_str())).collect(),
+            hosts: named
+                .map(|host| host.as_str())
+                .chain(granted)
+                .chain(public)
+                .map(normal)
+                .collect(),
+            with_credentials: sources
+                .git_credentials
+                .iter()
+                .map(|host| normal(host.as_str()))
+                .collect(),
         }
     }
 
@@ -46,7 +62,8 @@ impl Access {
 /// The host of `url` as it is written in a grant.
 pub fn host_of(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
-    url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    url.port()
+        .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
 }
 
 fn normal(host: &str) -> String {

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::own::OwnBuilds;
-use super::{Commit, LISTING_LIFE, Release, Source, Wanted};
+use super::{Commit, LISTING_LIFE, ProgramRef, Release, Source};
 use crate::axis::{CommitId, Component, Constraint, Pick, Platform, Revision, Value, Version};
 use crate::event::Events;
 use crate::matrix::{Lock, LockMode};
@@ -65,16 +65,34 @@ impl Catalog {
     ) -> Self {
         let fetches = Semaphore::new(PARALLEL_FETCHES);
         let own = OwnBuilds::new(store.clone(), offline);
-        Self { source, store, max_size, lock, offline, events, listed: Mutex::default(), fetches, own }
+        Self {
+            source,
+            store,
+            max_size,
+            lock,
+            offline,
+            events,
+            listed: Mutex::default(),
+            fetches,
+            own,
+        }
     }
 
     /// Every release, oldest first.
-    pub async fn releases(&self, wanted: Wanted<'_>) -> Result<Arc<[Release]>> {
+    pub async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Arc<[Release]>> {
         let refresh = self.lock.mode() == LockMode::Refresh;
-        self.listing(wanted, if refresh { Duration::ZERO } else { LISTING_LIFE }).await
+        self.listing(
+            wanted,
+            if refresh {
+                Duration::ZERO
+            } else {
+                LISTING_LIFE
+            },
+        )
+        .await
     }
 
-    async fn listing(&self, wanted: Wanted<'_>, max_age: Duration) -> Result<Arc<[Release]>> {
+    async fn listing(&self, wanted: ProgramRef<'_>, max_age: Duration) -> Result<Arc<[Release]>> {
         let (origin, component) = (self.source.origin(wanted)?, wanted.component);
         let (key, offline) = self.stored_as(wanted, format!("releases of {component} at {origin}"));
         // Tasks and processes that want the same list wait for the first; other lists go ahead.
@@ -87,18 +105,28 @@ impl Catalog {
         {
             return Ok(releases.into());
         }
-        ensure!(!offline, "the versions of {component} are not in the store, and --offline forbids asking");
+        ensure!(
+            !offline,
+            "the versions of {component} are not in the store, and --offline forbids asking"
+        );
         let _task = self.events.task(format!("Listing {component}"));
         let releases = self.source.releases(wanted).await;
-        let mut releases = releases.with_context(|| format!("cannot list {component} at {origin}"))?;
+        let mut releases =
+            releases.with_context(|| format!("cannot list {component} at {origin}"))?;
         releases.sort_by(|a, b| a.version.cmp(&b.version));
         releases.dedup_by(|a, b| a.version == b.version);
         self.store.remember(&key, &releases)?;
-        Ok(self.listed.lock().await.entry(key).or_insert(releases.into()).clone())
+        Ok(self
+            .listed
+            .lock()
+            .await
+            .entry(key)
+            .or_insert(releases.into())
+            .clone())
     }
 
     /// The store's key for `name`, and whether --offline keeps it from being fetched.
-    fn stored_as(&self, wanted: Wanted<'_>, name: String) -> (String, bool) {
+    fn stored_as(&self, wanted: ProgramRef<'_>, name: String) -> (String, bool) {
         match self.source.local_state(wanted) {
             Some(state) => (format!("{name} as {state}"), false),
             None => (name, self.offline),
@@ -106,7 +134,12 @@ impl Catalog {
     }
 
     /// The builds that `pick` selects, oldest first. A path in it is relative to `base`.
-    pub async fn select(&self, wanted: Wanted<'_>, pick: &Pick, base: &Path) -> Result<Vec<Revision>> {
+    pub async fn select(
+        &self,
+        wanted: ProgramRef<'_>,
+        pick: &Pick,
+        base: &Path,
+    ) -> Result<Vec<Revision>> {
         let component = wanted.component;
         let versions = match pick {
             Pick::Exact(Value::Revision(Revision::Local(path))) => {
@@ -116,7 +149,9 @@ impl Catalog {
                 return Ok(vec![Revision::Commit(self.commit(component, id)?.id())]);
             }
             Pick::Git(range) => {
-                let _task = self.events.task(format!("Listing the commits of {component}"));
+                let _task = self
+                    .events
+                    .task(format!("Listing the commits of {component}"));
                 return self.own.add_range(component, range, base).await;
             }
             Pick::Exact(value) => value.release().cloned().into_iter().collect(),
@@ -129,23 +164,39 @@ impl Catalog {
     }
 
     /// The newest release that `constraint` allows.
-    pub async fn newest(&self, wanted: Wanted<'_>, constraint: &Constraint) -> Result<Version> {
-        self.range(wanted, constraint, true).await?.pop().context("matrix.lock pins a range to nothing")
+    pub async fn newest(&self, wanted: ProgramRef<'_>, constraint: &Constraint) -> Result<Version> {
+        self.range(wanted, constraint, true)
+            .await?
+            .pop()
+            .context("matrix.lock pins a range to nothing")
     }
 
-    async fn range(&self, wanted: Wanted<'_>, range: &Constraint, newest_only: bool) -> Result<Vec<Version>> {
+    async fn range(
+        &self,
+        wanted: ProgramRef<'_>,
+        range: &Constraint,
+        newest_only: bool,
+    ) -> Result<Vec<Version>> {
         self.source.origin(wanted)?;
         if let Some(version) = range.exact() {
             return Ok(vec![version.clone()]);
         }
-        let key = format!("{} {}{range}", wanted.component, if newest_only { "newest of " } else { "" });
+        let key = format!(
+            "{} {}{range}",
+            wanted.component,
+            if newest_only { "newest of " } else { "" }
+        );
         if let Some(versions) = self.lock.range(&key)? {
             return Ok(versions);
         }
         let releases = self.releases(wanted).await?;
         let all = releases.iter().map(|release| &release.version);
         let selected = all.filter(|version| range.selects(version)).cloned();
-        let versions = if newest_only { selected.tail(1).collect_vec() } else { selected.collect() };
+        let versions = if newest_only {
+            selected.tail(1).collect_vec()
+        } else {
+            selected.collect()
+        };
         if versions.is_empty() {
             return Err(self.lacks(wanted, range, range.bounds().next(), &releases));
         }
@@ -161,7 +212,7 @@ impl Catalog {
     /// One build, fetched if the store lacks it. A commit has to have been built.
     pub async fn program(
         &self,
-        wanted: Wanted<'_>,
+        wanted: ProgramRef<'_>,
         revision: &Revision,
         platform: Platform,
     ) -> Result<Program> {
@@ -174,7 +225,11 @@ impl Catalog {
                 .with_context(|| format!("cannot read {revision}"))?,
             Revision::Commit(id) => self.own.built(wanted.component, id, platform).await?,
         };
-        Ok(Program { component: wanted.component.clone(), revision: revision.clone(), package })
+        Ok(Program {
+            component: wanted.component.clone(),
+            revision: revision.clone(),
+            package,
+        })
     }
 
     /// A provider as a zip.
@@ -182,25 +237,40 @@ impl Catalog {
         super::packed::packed(&self.store, &provider.package, &provider.file_name()).await
     }
 
-    async fn release(&self, wanted: Wanted<'_>, version: &Version, platform: Platform) -> Result<Package> {
+    async fn release(
+        &self,
+        wanted: ProgramRef<'_>,
+        version: &Version,
+        platform: Platform,
+    ) -> Result<Package> {
         let origin = self.source.origin(wanted)?;
         let name = format!("{} {version}", wanted.component);
         let key = format!("{name} {platform} from {origin}");
         let (stored_as, offline) = self.stored_as(wanted, key.clone());
         let fetch = async |folder: std::path::PathBuf| {
-            ensure!(!offline, "{name} is not in the store, and --offline forbids fetching it");
-            let has = |releases: &[Release]| releases.iter().any(|release| release.version == *version);
+            ensure!(
+                !offline,
+                "{name} is not in the store, and --offline forbids fetching it"
+            );
+            let has =
+                |releases: &[Release]| releases.iter().any(|release| release.version == *version);
             if !has(&self.releases(wanted).await?) {
                 // It may have been published since the list was kept.
                 let releases = self.listing(wanted, Duration::ZERO).await?;
-                ensure!(has(&releases), self.lacks(wanted, version, Some(version), &releases));
+                ensure!(
+                    has(&releases),
+                    self.lacks(wanted, version, Some(version), &releases)
+                );
             }
             let _slot = self.fetches.acquire().await?;
             // A range can hold more than the disk does, so this cannot wait for the end of the run.
             let (store, max_size) = (self.store.clone(), self.max_size);
             tokio::task::spawn_blocking(move || store.trim(max_size)).await?;
             let task = self.events.task(format!("Fetching {name}"));
-            let fetched = self.source.fetch(wanted, version, platform, &folder, &task).await;
+            let fetched = self
+                .source
+                .fetch(wanted, version, platform, &folder, &task)
+                .await;
             let fetched = fetched.with_context(|| format!("cannot fetch {name} from {origin}"))?;
             self.check(&key, fetched.checksum.as_ref())?;
             Ok(fetched)
@@ -211,24 +281,35 @@ impl Catalog {
     }
 
     fn check(&self, key: &str, checksum: Option<&crate::store::Digest>) -> Result<()> {
-        checksum.map_or(Ok(()), |checksum| self.lock.check_download(key, checksum.as_str()))
+        checksum.map_or(Ok(()), |checksum| {
+            self.lock.check_download(key, checksum.as_str())
+        })
     }
 
     fn lacks(
         &self,
-        wanted: Wanted<'_>,
+        wanted: ProgramRef<'_>,
         asked: impl std::fmt::Display,
         near: Option<&Version>,
         releases: &[Release],
     ) -> anyhow::Error {
-        let (origin, component) = (self.source.origin(wanted).unwrap_or_default(), wanted.component);
-        let versions = releases.iter().map(|release| &release.version).filter(|at| !at.is_prerelease());
+        let (origin, component) = (
+            self.source.origin(wanted).unwrap_or_default(),
+            wanted.component,
+        );
+        let versions = releases
+            .iter()
+            .map(|release| &release.version)
+            .filter(|at| !at.is_prerelease());
         let (below, above): (Vec<_>, Vec<_>) =
             versions.partition(|version| near.is_none_or(|near| *version < near));
         match below.last().into_iter().chain(above.first()).collect_vec()[..] {
             [] => anyhow!("there is no {component} at {origin}"),
             ref nearest => {
-                anyhow!("there is no {component} {asked} at {origin}; nearest: {}", list(nearest, "and"))
+                anyhow!(
+                    "there is no {component} {asked} at {origin}; nearest: {}",
+                    list(nearest, "and")
+                )
             }
         }
     }

@@ -16,7 +16,9 @@ pub fn http_client() -> Result<ClientBuilder> {
         .read_timeout(Duration::from_mins(1));
     // Linux's verifier reads this variable itself; the others ask only the system.
     let bundle = std::env::var_os("SSL_CERT_FILE").filter(|_| !cfg!(target_os = "linux"));
-    let Some(path) = bundle else { return Ok(builder) };
+    let Some(path) = bundle else {
+        return Ok(builder);
+    };
     let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&path)?)?);
     Ok(builder.tls_certs_merge(read().context("cannot read SSL_CERT_FILE")?))
 }

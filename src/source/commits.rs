@@ -33,7 +33,12 @@ struct LocalCopy {
 
 impl LocalCopy {
     /// Opens the copy of `remote`, and brings it up to date unless it has the commit `enough`.
-    async fn open(store: &Store, remote: &str, enough: Option<&CommitId>, offline: bool) -> Result<Self> {
+    async fn open(
+        store: &Store,
+        remote: &str,
+        enough: Option<&CommitId>,
+        offline: bool,
+    ) -> Result<Self> {
         let _only_writer = store.exclusive(&format!("repository {remote}")).await?;
         let (folder, lease) = store.repository(remote)?;
         let git = Git::open(&folder, Trust::Own).await?;
@@ -63,24 +68,51 @@ impl Commit {
             Err(error) => return Err(bad_input!("there is no repository at {name}: {error}")),
         };
         let copy = LocalCopy::open(store, &remote, None, offline).await;
-        let git = &copy.as_ref().map_err(|error| anyhow::anyhow!("cannot fetch {name}: {error:#}"))?.git;
-        let end = async |own| git.commit(own).await.map_err(|error| bad_input!("{name}: {error}"));
+        let git = &copy
+            .as_ref()
+            .map_err(|error| anyhow::anyhow!("cannot fetch {name}: {error:#}"))?
+            .git;
+        let end = async |own| {
+            git.commit(own)
+                .await
+                .map_err(|error| bad_input!("{name}: {error}"))
+        };
         let (oldest, newest) = (end(from).await?, end(to).await?);
-        let later =
-            git.run(&["rev-list", "--first-parent", "--reverse", &format!("{oldest}..{newest}")]).await?;
+        let later = git
+            .run(&[
+                "rev-list",
+                "--first-parent",
+                "--reverse",
+                &format!("{oldest}..{newest}"),
+            ])
+            .await?;
         if later.is_empty() && oldest != newest {
-            return Err(bad_input!("{name}: `{to}` is older than `{from}`; `from` is the oldest commit"));
+            return Err(bad_input!(
+                "{name}: `{to}` is older than `{from}`; `from` is the oldest commit"
+            ));
         }
         // A release is often tagged on a branch of its own. The commit at which that branch left
         // keeps the first later one from being blamed for all that differs between the two.
         let fork = match later.lines().next() {
-            Some(first) => git.commit(&format!("{first}~")).await.ok().filter(|parent| *parent != oldest),
+            Some(first) => git
+                .commit(&format!("{first}~"))
+                .await
+                .ok()
+                .filter(|parent| *parent != oldest),
             None => None,
         };
-        let hashes = [oldest.as_str()].into_iter().chain(fork.as_deref()).chain(later.lines());
+        let hashes = [oldest.as_str()]
+            .into_iter()
+            .chain(fork.as_deref())
+            .chain(later.lines());
         let commit = |hash: &str| {
             let hash = hash.parse().map_err(anyhow::Error::msg)?;
-            Ok(Self { remote: remote.clone(), hash, build: range.build.clone(), image: range.image.clone() })
+            Ok(Self {
+                remote: remote.clone(),
+                hash,
+                build: range.build.clone(),
+                image: range.image.clone(),
+            })
         };
         hashes.map(commit).collect()
     }
@@ -91,7 +123,10 @@ impl Commit {
 
     /// What its build is stored under.
     pub fn key(&self, platform: Platform) -> String {
-        format!("commit {} {platform} built by {:?} in {:?}", self.hash, self.build, self.image)
+        format!(
+            "commit {} {platform} built by {:?} in {:?}",
+            self.hash, self.build, self.image
+        )
     }
 
     /// The same for all the commits of one repository.
@@ -105,18 +140,33 @@ impl Commit {
             let copy = LocalCopy::open(store, &self.remote, Some(&self.hash), offline).await?;
             let path = folder.join("source.tar");
             let output = format!("--output={}", path.display());
-            copy.git.run(&["archive", "--format=tar", "--prefix=src/", &output, self.hash.as_str()]).await?;
+            copy.git
+                .run(&[
+                    "archive",
+                    "--format=tar",
+                    "--prefix=src/",
+                    &output,
+                    self.hash.as_str(),
+                ])
+                .await?;
             anyhow::Ok(path)
         };
-        write
-            .await
-            .with_context(|| format!("cannot read {} from {}", self.id(), without_password(&self.remote)))
+        write.await.with_context(|| {
+            format!(
+                "cannot read {} from {}",
+                self.id(),
+                without_password(&self.remote)
+            )
+        })
     }
 }
 
 /// `id` at the length that axes use.
 pub(super) fn short(id: &CommitId) -> CommitId {
-    id.as_str().get(..SHORT).and_then(|start| start.parse().ok()).unwrap_or_else(|| id.clone())
+    id.as_str()
+        .get(..SHORT)
+        .and_then(|start| start.parse().ok())
+        .unwrap_or_else(|| id.clone())
 }
 
 fn without_password(remote: &str) -> String {

@@ -40,7 +40,10 @@ impl Conda {
     /// The versions of `package`. A package that does not exist has none.
     pub async fn versions(&self, package: &str) -> Result<Vec<Version>> {
         let builds = self.search(package, Duration::ZERO).await?;
-        Ok(builds.iter().filter_map(|build| build.version.parse().ok()).collect())
+        Ok(builds
+            .iter()
+            .filter_map(|build| build.version.parse().ok())
+            .collect())
     }
 
     /// Unpacks `package` in `folder`, and returns its file whose name starts with `program`.
@@ -52,26 +55,42 @@ impl Conda {
         program: &str,
         folder: &Path,
     ) -> Result<Fetched> {
-        ensure!(platform == Platform::HOST, "the stand-in profile has builds for {} only", Platform::HOST);
+        ensure!(
+            platform == Platform::HOST,
+            "the stand-in profile has builds for {} only",
+            Platform::HOST
+        );
         let builds = self.search(package, SEARCH_LIFE).await?.into_iter();
         let build = builds
             .filter(|build| build.version.parse().as_ref() == Ok(version))
             .max_by_key(|build| build.build_number)
             .with_context(|| format!("{CHANNEL} has no {package} {version}"))?;
         // Naming the file skips the solver and its index; the fragment has the download checked.
-        let hash = build.sha256.as_ref().map(ToString::to_string).or(build.md5).unwrap_or_default();
+        let hash = build
+            .sha256
+            .as_ref()
+            .map(ToString::to_string)
+            .or(build.md5)
+            .unwrap_or_default();
         let (list, prefix) = (folder.join("explicit.txt"), folder.join("prefix"));
         std::fs::write(&list, format!("@EXPLICIT\n{}#{hash}\n", build.url))?;
         // Its own package cache and home, so that no second copy or record outlives `folder`.
         let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "--prefix"]).arg(&prefix).arg("--file").arg(list);
-        create.env("CONDA_PKGS_DIRS", folder.join("cache")).env("MAMBA_ROOT_PREFIX", folder.join("root"));
+        create
+            .args(["create", "--yes", "--quiet", "--prefix"])
+            .arg(&prefix)
+            .arg("--file")
+            .arg(list);
+        create
+            .env("CONDA_PKGS_DIRS", folder.join("cache"))
+            .env("MAMBA_ROOT_PREFIX", folder.join("root"));
         host::run(create.env("MAMBA_REGISTER_ENVS", "false")).await?;
 
         let files = walkdir::WalkDir::new(&prefix).into_iter().flatten();
         let main = files
             .filter(|entry| {
-                entry.file_type().is_file() && entry.file_name().to_string_lossy().starts_with(program)
+                entry.file_type().is_file()
+                    && entry.file_name().to_string_lossy().starts_with(program)
             })
             .map(walkdir::DirEntry::into_path)
             .max_by_key(|path| path.metadata().map_or(0, |metadata| metadata.len()))
@@ -79,7 +98,11 @@ impl Conda {
         // The file is a hard link into the package cache. Removing that link later would change
         // the stored file's stamp.
         tokio::fs::remove_dir_all(folder.join("cache")).await?;
-        Ok(Fetched { main, others: BTreeMap::new(), checksum: build.sha256 })
+        Ok(Fetched {
+            main,
+            others: BTreeMap::new(),
+            checksum: build.sha256,
+        })
     }
 
     async fn search(&self, package: &str, max_age: Duration) -> Result<Vec<Build>> {
@@ -95,11 +118,21 @@ impl Conda {
         if let Some((builds, _)) = self.store.recall(&key).filter(|(_, age)| *age < max_age) {
             return Ok(builds);
         }
-        ensure!(host::has("micromamba"), "the stand-in profile needs micromamba on PATH");
+        ensure!(
+            host::has("micromamba"),
+            "the stand-in profile needs micromamba on PATH"
+        );
         // Searches share micromamba's index, which two at once can leave unreadable.
         let _one_search = self.store.exclusive("micromamba search").await?;
         let mut search = Command::new("micromamba");
-        search.args(["search", "--json", "--override-channels", "--channel", CHANNEL, package]);
+        search.args([
+            "search",
+            "--json",
+            "--override-channels",
+            "--channel",
+            CHANNEL,
+            package,
+        ]);
         let answer: Answer = serde_json::from_slice(&host::run(&mut search).await?)
             .context("cannot read what `micromamba search` printed")?;
         self.store.remember(&key, &answer.result.pkgs)?;

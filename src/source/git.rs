@@ -10,11 +10,16 @@ use tokio::process::Command;
 
 use crate::host;
 
-pub const PATIENCE: Duration = Duration::from_mins(20);
+pub const FETCH_TIMEOUT: Duration = Duration::from_mins(20);
 const MAX_PACK: u64 = 1 << 30;
 /// What a caller's own git may have set, as `git bisect run` and hooks do, to name its repository.
-const CALLERS: [&str; 5] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+const CALLERS: [&str; 5] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+];
 
 /// Who chose the remote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,9 +41,16 @@ impl Git {
     pub async fn open(folder: &Path, trust: Trust) -> Result<Self> {
         std::fs::create_dir_all(folder.join("info"))?;
         // An archive has to hold what a checkout would.
-        std::fs::write(folder.join("info/attributes"), "* -export-ignore -export-subst -filter\n")?;
-        let git = Self { folder: folder.to_owned(), trust };
-        git.run(&["init", "--quiet", "--bare", "--template="]).await?;
+        std::fs::write(
+            folder.join("info/attributes"),
+            "* -export-ignore -export-subst -filter\n",
+        )?;
+        let git = Self {
+            folder: folder.to_owned(),
+            trust,
+        };
+        git.run(&["init", "--quiet", "--bare", "--template="])
+            .await?;
         Ok(git)
     }
 
@@ -47,65 +59,121 @@ impl Git {
         for name in CALLERS {
             git.env_remove(name);
         }
-        if let Trust::Foreign { credentials, redirects } = self.trust {
+        if let Trust::Foreign {
+            credentials,
+            redirects,
+        } = self.trust
+        {
             if !credentials {
-                git.env_clear()
-                    .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)));
+                git.env_clear().envs(
+                    std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)),
+                );
                 // The home folder has .netrc and .gitconfig.
-                git.env("HOME", &self.folder).env("GIT_CONFIG_NOSYSTEM", "1");
+                git.env("HOME", &self.folder)
+                    .env("GIT_CONFIG_NOSYSTEM", "1");
             }
             // Git has no limits of its own. These bound the pack that it writes, and its memory.
             git.args(["-c", "fetch.unpackLimit=1"]);
             for (resource, most) in [(Resource::Fsize, MAX_PACK), (Resource::Data, 2 * MAX_PACK)] {
-                let limit = Rlimit { current: Some(most), maximum: Some(most) };
+                let limit = Rlimit {
+                    current: Some(most),
+                    maximum: Some(most),
+                };
                 // SAFETY: setrlimit is one system call, which neither allocates nor locks.
                 unsafe { git.pre_exec(move || setrlimit(resource, limit).or(Ok(()))) };
             }
-            git.env("GIT_ALLOW_PROTOCOL", if credentials { "https:ssh" } else { "https" });
+            git.env(
+                "GIT_ALLOW_PROTOCOL",
+                if credentials { "https:ssh" } else { "https" },
+            );
             git.args([
                 "-c",
-                if redirects { "http.followRedirects=initial" } else { "http.followRedirects=false" },
+                if redirects {
+                    "http.followRedirects=initial"
+                } else {
+                    "http.followRedirects=false"
+                },
             ]);
         }
-        if let (None, Some(bundle)) = (std::env::var_os("GIT_SSL_CAINFO"), std::env::var_os("SSL_CERT_FILE"))
-        {
+        if let (None, Some(bundle)) = (
+            std::env::var_os("GIT_SSL_CAINFO"),
+            std::env::var_os("SSL_CERT_FILE"),
+        ) {
             git.env("GIT_SSL_CAINFO", bundle);
         }
-        git.env("GIT_TERMINAL_PROMPT", "0").current_dir(&self.folder);
-        git.args(["--git-dir=.", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0"]).args(arguments);
+        git.env("GIT_TERMINAL_PROMPT", "0")
+            .current_dir(&self.folder);
+        git.args([
+            "--git-dir=.",
+            "-c",
+            "core.hooksPath=/dev/null",
+            "-c",
+            "gc.auto=0",
+        ])
+        .args(arguments);
         git
     }
 
     /// What the command printed, trimmed.
     pub async fn run(&self, arguments: &[&str]) -> Result<String> {
-        let printed = tokio::time::timeout(PATIENCE, host::run(&mut self.command(arguments))).await;
-        let printed = printed.with_context(|| format!("git {} did not end in time", arguments[0]))??;
+        let printed =
+            tokio::time::timeout(FETCH_TIMEOUT, host::run(&mut self.command(arguments))).await;
+        let printed =
+            printed.with_context(|| format!("git {} did not end in time", arguments[0]))??;
         Ok(String::from_utf8_lossy(&printed).trim().to_owned())
     }
 
     /// Copies every branch and tag of `remote`, and its `HEAD`.
     pub async fn fetch_all(&self, remote: &str) -> Result<()> {
-        let fetch =
-            ["fetch", "--quiet", "--prune", "--no-recurse-submodules", "--update-shallow", "--", remote];
-        let refs =
-            ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/remotes/*:refs/remotes/*"];
-        self.run(&["symbolic-ref", "HEAD", "refs/tfrepro/head"]).await?;
+        let fetch = [
+            "fetch",
+            "--quiet",
+            "--prune",
+            "--no-recurse-submodules",
+            "--update-shallow",
+            "--",
+            remote,
+        ];
+        let refs = [
+            "+refs/heads/*:refs/heads/*",
+            "+refs/tags/*:refs/tags/*",
+            "+refs/remotes/*:refs/remotes/*",
+        ];
+        self.run(&["symbolic-ref", "HEAD", "refs/tfrepro/head"])
+            .await?;
         self.run(&[&fetch[..], &refs].concat()).await?;
         // A repository's HEAD may name a branch that it lacks.
-        self.run(&[&fetch[..], &["+HEAD:refs/tfrepro/head"]].concat()).await.ok();
+        self.run(&[&fetch[..], &["+HEAD:refs/tfrepro/head"]].concat())
+            .await
+            .ok();
         Ok(())
     }
 
     /// The whole hash of the commit that `name` means.
     pub async fn commit(&self, name: &str) -> Result<String> {
-        let asked = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")];
-        self.run(&asked).await.ok().with_context(|| format!("it has no commit, branch or tag `{name}`"))
+        let asked = [
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            &format!("{name}^{{commit}}"),
+        ];
+        self.run(&asked)
+            .await
+            .ok()
+            .with_context(|| format!("it has no commit, branch or tag `{name}`"))
     }
 }
 
 /// What git needs in order to run and to reach the network.
 fn is_kept(variable: &str) -> bool {
-    let needed =
-        ["PATH", "GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+    let needed = [
+        "PATH",
+        "GIT_EXEC_PATH",
+        "GIT_SSL_CAINFO",
+        "GIT_SSL_CAPATH",
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+    ];
     needed.contains(&variable) || variable.to_lowercase().ends_with("_proxy")
 }

@@ -40,7 +40,7 @@ const LISTING_LIFE: Duration = Duration::from_hours(1);
 
 /// A program as one core sees it: OpenTofu's registry has its own builds of providers.
 #[derive(Debug, Clone, Copy)]
-pub struct Wanted<'a> {
+pub struct ProgramRef<'a> {
     pub component: &'a Component,
     pub core: Product,
 }
@@ -58,21 +58,21 @@ pub struct Release {
 pub trait Source: Send + Sync {
     /// Says where `wanted` comes from. It is shown in errors and keys the store, so two places
     /// that may hold different builds must have different origins.
-    fn origin(&self, wanted: Wanted<'_>) -> Result<String>;
+    fn origin(&self, wanted: ProgramRef<'_>) -> Result<String>;
 
     /// For a source that is a folder on this machine, something that changes when its files do.
     /// It needs no network, and what was copied from it is stale once this differs.
-    fn local_state(&self, _: Wanted<'_>) -> Option<Digest> {
+    fn local_state(&self, _: ProgramRef<'_>) -> Option<Digest> {
         None
     }
 
     /// Every release, in any order.
-    async fn releases(&self, wanted: Wanted<'_>) -> Result<Vec<Release>>;
+    async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Vec<Release>>;
 
     /// Downloads and checks one listed release into the empty `folder`.
     async fn fetch(
         &self,
-        wanted: Wanted<'_>,
+        wanted: ProgramRef<'_>,
         version: &Version,
         platform: Platform,
         folder: &Path,
@@ -89,6 +89,8 @@ pub fn for_profile(
 ) -> Result<Box<dyn Source>> {
     match profile {
         Profile::StandIn => Ok(Box::new(StandInSource::new(store.clone(), project.clone()))),
-        Profile::Upstream => Ok(Box::new(UpstreamSource(Registries::new(profile, project, grants, store)))),
+        Profile::Upstream => Ok(Box::new(UpstreamSource(Registries::new(
+            profile, project, grants, store,
+        )))),
     }
 }

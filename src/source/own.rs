@@ -28,7 +28,11 @@ pub struct OwnBuilds {
 
 impl OwnBuilds {
     pub fn new(store: Store, offline: bool) -> Self {
-        Self { store, offline, known: Mutex::default() }
+        Self {
+            store,
+            offline,
+            known: Mutex::default(),
+        }
     }
 
     /// Notes that `path` is relative to `base`. The axis keeps it as written, as snapshots need.
@@ -37,7 +41,9 @@ impl OwnBuilds {
         if !whole.is_file() {
             return Err(bad_input!("{component}: {} is not a file", whole.display()));
         }
-        self.known().paths.insert((component.clone(), path.to_owned()), whole);
+        self.known()
+            .paths
+            .insert((component.clone(), path.to_owned()), whole);
         Ok(Revision::Local(path.to_owned()))
     }
 
@@ -54,14 +60,24 @@ impl OwnBuilds {
         recent.insert(0, commits.clone());
         recent.truncate(RECENT_RANGES);
         self.store.remember(&recent_key(component), &recent)?;
-        let revisions = commits.iter().map(|commit| Revision::Commit(commit.id())).collect();
-        self.known().commits.extend(commits.into_iter().map(|own| ((component.clone(), own.id()), own)));
+        let revisions = commits
+            .iter()
+            .map(|commit| Revision::Commit(commit.id()))
+            .collect();
+        self.known().commits.extend(
+            commits
+                .into_iter()
+                .map(|own| ((component.clone(), own.id()), own)),
+        );
         Ok(revisions)
     }
 
     /// The ranges that were last given for `component`, the latest first.
     fn recent(&self, component: &Component) -> Vec<Vec<Commit>> {
-        self.store.recall(&recent_key(component)).map(|(ranges, _)| ranges).unwrap_or_default()
+        self.store
+            .recall(&recent_key(component))
+            .map(|(ranges, _)| ranges)
+            .unwrap_or_default()
     }
 
     /// A commit of this run's ranges, else of a recent one, so that one cell of a result can be
@@ -69,23 +85,40 @@ impl OwnBuilds {
     pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
         let named = |commit: &Commit| commit.hash.as_str().starts_with(id.as_str());
         let earlier = || self.recent(component).into_iter().flatten().find(named);
-        self.known().commits.get(&(component.clone(), short(id))).cloned().or_else(earlier).ok_or_else(|| {
-            bad_input!(
-                "git:{id} is in no range of {component}; give one, as in \
+        self.known()
+            .commits
+            .get(&(component.clone(), short(id)))
+            .cloned()
+            .or_else(earlier)
+            .ok_or_else(|| {
+                bad_input!(
+                    "git:{id} is in no range of {component}; give one, as in \
                  --set '{component}={{git: REPOSITORY, from: {id}, to: {id}, build: COMMAND}}'"
-            )
-        })
+                )
+            })
     }
 
     /// A commit that has been built.
-    pub async fn built(&self, component: &Component, id: &CommitId, platform: Platform) -> Result<Package> {
+    pub async fn built(
+        &self,
+        component: &Component,
+        id: &CommitId,
+        platform: Platform,
+    ) -> Result<Package> {
         let key = self.commit(component, id)?.key(platform);
-        self.store.stored(&key).await.with_context(|| format!("{component} git:{id} has not been built"))
+        self.store
+            .stored(&key)
+            .await
+            .with_context(|| format!("{component} git:{id} has not been built"))
     }
 
     /// A copy of an executable on the host, taken again whenever the file has changed.
     pub async fn local(&self, component: &Component, path: &Path) -> Result<Package> {
-        let whole = self.known().paths.get(&(component.clone(), path.to_owned())).cloned();
+        let whole = self
+            .known()
+            .paths
+            .get(&(component.clone(), path.to_owned()))
+            .cloned();
         let path = whole.as_deref().unwrap_or(path).canonicalize()?;
         let key = format!("{} as {}", path.display(), stamp(&path.metadata()?));
         let copy = async |folder: PathBuf| {

@@ -32,7 +32,12 @@ pub struct Registries {
 impl Registries {
     pub fn new(profile: Profile, project: &Arc<Project>, grants: &Grants, store: &Store) -> Self {
         let access = Access::new(profile, &project.settings.sources, grants);
-        Self { web: Web::default(), access, project: project.clone(), store: store.clone() }
+        Self {
+            web: Web::default(),
+            access,
+            project: project.clone(),
+            store: store.clone(),
+        }
     }
 
     /// The site that answers for `host`, if it may be asked.
@@ -41,7 +46,8 @@ impl Registries {
         let mut named = self.project.settings.sources.registries.iter();
         match named.find(|(own, _)| own.as_str().eq_ignore_ascii_case(host)) {
             Some((_, site)) => Ok(site.0.clone()),
-            None => Url::parse(&format!("https://{host}/")).map_err(|_| bad_input!("`{host}` is not a host")),
+            None => Url::parse(&format!("https://{host}/"))
+                .map_err(|_| bad_input!("`{host}` is not a host")),
         }
     }
 
@@ -55,13 +61,18 @@ impl Registries {
         let url = self.site(host)?.join(".well-known/terraform.json")?;
         let ask = async {
             let document = optional(self.web.get(&url).token_of(host).document().await)?;
-            let document =
-                document.with_context(|| format!("{host} is no registry: it lacks {}", url.path()))?;
+            let document = document
+                .with_context(|| format!("{host} is no registry: it lacks {}", url.path()))?;
             let services: BTreeMap<String, serde_json::Value> = document.json()?;
-            let base = services.get(&service.to_string()).and_then(serde_json::Value::as_str);
-            let base = base.with_context(|| format!("{host} does not offer the service {service}"))?;
+            let base = services
+                .get(&service.to_string())
+                .and_then(serde_json::Value::as_str);
+            let base =
+                base.with_context(|| format!("{host} does not offer the service {service}"))?;
             follow(&document.url, &format!("{}/", base.trim_end_matches('/')))
         };
-        self.store.noted(&format!("{service} at {}", shown(&url)), LISTING_LIFE, ask).await
+        self.store
+            .noted(&format!("{service} at {}", shown(&url)), LISTING_LIFE, ask)
+            .await
     }
 }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use sha2::{Digest as _, Sha256};
 use tokio::process::Command;
 
-use super::{Conda, Release, Source, Wanted};
+use super::{Conda, ProgramRef, Release, Source};
 use crate::axis::{Component, Platform, ProviderId, Version};
 use crate::event::Task;
 use crate::host;
@@ -30,23 +30,40 @@ impl StandInSource {
     pub fn new(store: Store, project: Arc<Project>) -> Self {
         let own = project.settings.stand_ins.providers.keys();
         let sources = own.map(|id| (id.clone(), OnceLock::new())).collect();
-        Self { conda: Conda::new(store), project, sources }
+        Self {
+            conda: Conda::new(store),
+            project,
+            sources,
+        }
     }
 
     /// The programs that the profile needs and the host lacks.
     pub fn missing_programs() -> Vec<&'static str> {
-        PROGRAMS.into_iter().filter(|program| !host::has(program)).collect()
+        PROGRAMS
+            .into_iter()
+            .filter(|program| !host::has(program))
+            .collect()
     }
 
-    fn own<'a>(&'a self, component: &'a Component) -> Option<(&'a ProviderId, &'a StandInProvider)> {
-        let Component::Provider(id) = component else { return None };
+    fn own<'a>(
+        &'a self,
+        component: &'a Component,
+    ) -> Option<(&'a ProviderId, &'a StandInProvider)> {
+        let Component::Provider(id) = component else {
+            return None;
+        };
         Some((id, self.project.settings.stand_ins.providers.get(id)?))
     }
 
     fn sources_digest(&self, own: &StandInProvider) -> Digest {
         let mut hasher = Sha256::new_with_prefix(&own.build);
         let mut walk = ignore::WalkBuilder::new(self.project.resolve(&own.sources));
-        for entry in walk.require_git(false).sort_by_file_name(Ord::cmp).build().flatten() {
+        for entry in walk
+            .require_git(false)
+            .sort_by_file_name(Ord::cmp)
+            .build()
+            .flatten()
+        {
             hasher.update(std::fs::read(entry.path()).unwrap_or_default());
         }
         hasher.into()
@@ -58,7 +75,9 @@ impl StandInSource {
 fn package(component: &Component) -> Result<String> {
     match component {
         Component::Core(product) => Ok(product.to_string()),
-        Component::Provider(id) if id.host.is_none() && &*id.namespace == "hashicorp" => Ok(id.program()),
+        Component::Provider(id) if id.host.is_none() && &*id.namespace == "hashicorp" => {
+            Ok(id.program())
+        }
         Component::Provider(id) => bail!(
             "the stand-in profile has only hashicorp/ providers and those under `stand_ins` \
              in matrix.yaml, so no {id}"
@@ -68,7 +87,7 @@ fn package(component: &Component) -> Result<String> {
 
 #[async_trait]
 impl Source for StandInSource {
-    fn origin(&self, wanted: Wanted<'_>) -> Result<String> {
+    fn origin(&self, wanted: ProgramRef<'_>) -> Result<String> {
         Ok(match self.own(wanted.component) {
             Some((id, own)) => {
                 let digest = self.sources[id].get_or_init(|| self.sources_digest(own));
@@ -78,18 +97,24 @@ impl Source for StandInSource {
         })
     }
 
-    async fn releases(&self, wanted: Wanted<'_>) -> Result<Vec<Release>> {
+    async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Vec<Release>> {
         let versions = match self.own(wanted.component) {
             Some((_, own)) => own.versions.clone(),
             None => self.conda.versions(&package(wanted.component)?).await?,
         };
         // conda-forge's dates are those of the rebuilds, which say nothing about backports.
-        Ok(versions.into_iter().map(|version| Release { version, published: None }).collect())
+        Ok(versions
+            .into_iter()
+            .map(|version| Release {
+                version,
+                published: None,
+            })
+            .collect())
     }
 
     async fn fetch(
         &self,
-        wanted: Wanted<'_>,
+        wanted: ProgramRef<'_>,
         version: &Version,
         platform: Platform,
         folder: &Path,
@@ -97,11 +122,16 @@ impl Source for StandInSource {
     ) -> Result<Fetched> {
         let Some((_, own)) = self.own(wanted.component) else {
             let (package, program) = (package(wanted.component)?, wanted.component.program());
-            return self.conda.fetch(&package, version, platform, &program, folder).await;
+            return self
+                .conda
+                .fetch(&package, version, platform, &program, folder)
+                .await;
         };
         let out = folder.join("provider");
         let mut build = Command::new("sh");
-        build.args(["-c", &own.build]).current_dir(self.project.resolve(Path::new(".")));
+        build
+            .args(["-c", &own.build])
+            .current_dir(self.project.resolve(Path::new(".")));
         host::run(build.env("VERSION", version.to_string()).env("OUT", &out)).await?;
         Ok(Fetched::built(out))
     }

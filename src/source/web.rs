@@ -18,7 +18,11 @@ use crate::event::Task;
 use crate::store::Digest;
 
 /// The waits between tries, unless the server names its own.
-const BACKOFF: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
+const BACKOFF: [Duration; 3] = [
+    Duration::from_millis(250),
+    Duration::from_secs(1),
+    Duration::from_secs(4),
+];
 const LONGEST_WAIT: Duration = Duration::from_mins(2);
 const MAX_REDIRECTS: usize = 10;
 const MAX_DOCUMENT: ByteSize = ByteSize::mib(16);
@@ -68,19 +72,32 @@ pub struct Document {
 impl Document {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let parsed = serde_json::from_slice(&self.body);
-        parsed.with_context(|| format!("{} did not answer with the JSON of its protocol", shown(&self.url)))
+        parsed.with_context(|| {
+            format!(
+                "{} did not answer with the JSON of its protocol",
+                shown(&self.url)
+            )
+        })
     }
 }
 
 impl Web {
     pub fn get<'a>(&'a self, url: &'a Url) -> Get<'a> {
-        Get { web: self, url, token_of: None, within: None, backoff: &BACKOFF }
+        Get {
+            web: self,
+            url,
+            token_of: None,
+            within: None,
+            backoff: &BACKOFF,
+        }
     }
 
     async fn client(&self) -> Result<&Client> {
         let build = async {
             let builder = super::http_client()?.redirect(reqwest::redirect::Policy::none());
-            builder.build().context("cannot load the host's CA certificates")
+            builder
+                .build()
+                .context("cannot load the host's CA certificates")
         };
         self.0.get_or_try_init(|| build).await
     }
@@ -89,16 +106,25 @@ impl Web {
 impl<'a> Get<'a> {
     /// Sends the `TF_TOKEN_` variable of `host`, if there is one.
     pub fn token_of(self, host: &'a str) -> Self {
-        Self { token_of: Some(host), ..self }
+        Self {
+            token_of: Some(host),
+            ..self
+        }
     }
 
     /// Follows redirects only to hosts that `access` allows.
     pub fn within(self, access: Option<&'a Access>) -> Self {
-        Self { within: access, ..self }
+        Self {
+            within: access,
+            ..self
+        }
     }
 
     pub fn once(self) -> Self {
-        Self { backoff: &[], ..self }
+        Self {
+            backoff: &[],
+            ..self
+        }
     }
 
     pub async fn document(self) -> Result<Document> {
@@ -108,7 +134,11 @@ impl<'a> Get<'a> {
                 body.extend_from_slice(&chunk);
                 self.check_size(body.len() as u64, MAX_DOCUMENT)?;
             }
-            Ok(Document { url: response.url().clone(), headers: response.headers().clone(), body })
+            Ok(Document {
+                url: response.url().clone(),
+                headers: response.headers().clone(),
+                body,
+            })
         })
         .await
     }
@@ -119,12 +149,15 @@ impl<'a> Get<'a> {
             let mut response = self.send().await?;
             let (total, mut done, mut hasher) = (response.content_length(), 0, Sha256::new());
             self.check_size(total.unwrap_or_default(), limit)?;
-            let mut file = tokio::io::BufWriter::with_capacity(1 << 18, tokio::fs::File::create(path).await?);
+            let mut file =
+                tokio::io::BufWriter::with_capacity(1 << 18, tokio::fs::File::create(path).await?);
             while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
                 done += chunk.len() as u64;
                 self.check_size(done, limit)?;
                 hasher.update(&chunk);
-                file.write_all(&chunk).await.context("cannot write to the store")?;
+                file.write_all(&chunk)
+                    .await
+                    .context("cannot write to the store")?;
                 task.advance(done, total);
             }
             file.flush().await.context("cannot write to the store")?;
@@ -136,16 +169,27 @@ impl<'a> Get<'a> {
     async fn retry<T, F: Future<Output = Result<T>>>(self, attempt: impl Fn() -> F) -> Result<T> {
         for default in self.backoff {
             let result = attempt().await;
-            let failure = result.as_ref().err().and_then(|error| error.downcast_ref::<Transient>());
-            let Some(failure) = failure else { return result };
+            let failure = result
+                .as_ref()
+                .err()
+                .and_then(|error| error.downcast_ref::<Transient>());
+            let Some(failure) = failure else {
+                return result;
+            };
             let wait = failure.wait.unwrap_or(*default);
-            ensure!(wait <= LONGEST_WAIT, "{failure}, and asks to wait {} seconds", wait.as_secs());
+            ensure!(
+                wait <= LONGEST_WAIT,
+                "{failure}, and asks to wait {} seconds",
+                wait.as_secs()
+            );
             tokio::time::sleep(wait).await;
         }
-        attempt().await.map_err(|error| match error.is::<Transient>() {
-            true => anyhow!("{error} (tried {} times)", self.backoff.len() + 1),
-            false => error,
-        })
+        attempt()
+            .await
+            .map_err(|error| match error.is::<Transient>() {
+                true => anyhow!("{error} (tried {} times)", self.backoff.len() + 1),
+                false => error,
+            })
     }
 
     async fn send(self) -> Result<Response> {
@@ -157,45 +201,80 @@ impl<'a> Get<'a> {
                 request = request.bearer_auth(token);
             }
             let response = request.send().await.map_err(|error| self.broken(error))?;
-            let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+            let header = |name| {
+                response
+                    .headers()
+                    .get(name)
+                    .and_then(|value| value.to_str().ok())
+            };
             let status = response.status();
             let reason = format!("{} answered {status}", shown(&url));
             match (status, header(LOCATION)) {
                 _ if status.is_success() => return Ok(response),
                 (_, Some(location)) if status.is_redirection() => url = follow(&url, location)?,
                 (StatusCode::NOT_FOUND, _) => return Err(NotFound(shown(&url)).into()),
-                (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => match (owner.map(variable), token) {
-                    (Some(variable), Some(_)) => bail!("{reason}: it refused the token in {variable}"),
-                    (Some(variable), None) => bail!("{reason}; put a token in {variable}"),
-                    (None, _) => bail!(reason),
-                },
+                (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                    match (owner.map(variable), token) {
+                        (Some(variable), Some(_)) => {
+                            bail!("{reason}: it refused the token in {variable}")
+                        }
+                        (Some(variable), None) => bail!("{reason}; put a token in {variable}"),
+                        (None, _) => bail!(reason),
+                    }
+                }
                 _ if matches!(status.as_u16(), 408 | 429 | 500 | 502..) => {
-                    return Err(Transient { reason, wait: header(RETRY_AFTER).and_then(retry_after) }.into());
+                    return Err(Transient {
+                        reason,
+                        wait: header(RETRY_AFTER).and_then(retry_after),
+                    }
+                    .into());
                 }
                 _ => bail!(reason),
             }
-            self.within.map_or(Ok(()), |access| access.check(&host_of(&url)))?;
+            self.within
+                .map_or(Ok(()), |access| access.check(&host_of(&url)))?;
         }
-        bail!("{} redirects more than {MAX_REDIRECTS} times", shown(self.url))
+        bail!(
+            "{} redirects more than {MAX_REDIRECTS} times",
+            shown(self.url)
+        )
     }
 
     fn check_size(self, size: u64, limit: ByteSize) -> Result<()> {
-        ensure!(size <= limit.as_u64(), "{} is larger than the limit of {limit}", shown(self.url));
+        ensure!(
+            size <= limit.as_u64(),
+            "{} is larger than the limit of {limit}",
+            shown(self.url)
+        );
         Ok(())
     }
 
     fn broken(self, error: reqwest::Error) -> Transient {
-        let what = if error.is_body() || error.is_decode() { "was cut short" } else { "cannot be reached" };
+        let what = if error.is_body() || error.is_decode() {
+            "was cut short"
+        } else {
+            "cannot be reached"
+        };
         let cause = anyhow::Error::new(error.without_url());
-        Transient { reason: format!("{} {what}: {}", shown(self.url), cause.root_cause()), wait: None }
+        Transient {
+            reason: format!("{} {what}: {}", shown(self.url), cause.root_cause()),
+            wait: None,
+        }
     }
 }
 
 /// Resolves a link that the document at `base` holds. It may not step down from HTTPS.
 pub fn follow(base: &Url, link: &str) -> Result<Url> {
-    let url = base.join(link).with_context(|| format!("{} names a malformed URL", shown(base)))?;
+    let url = base
+        .join(link)
+        .with_context(|| format!("{} names a malformed URL", shown(base)))?;
     let safe = url.scheme() == "https" || url.scheme() == base.scheme();
-    ensure!(safe, "{} names a URL that is not HTTPS: {}", shown(base), shown(&url));
+    ensure!(
+        safe,
+        "{} names a URL that is not HTTPS: {}",
+        shown(base),
+        shown(&url)
+    );
     Ok(url)
 }
 
@@ -206,7 +285,11 @@ pub fn shown(url: &Url) -> String {
 
 fn retry_after(value: &str) -> Option<Duration> {
     let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
-    value.parse().map(Duration::from_secs).ok().or_else(|| httpdate::parse_http_date(value).ok().map(until))
+    value
+        .parse()
+        .map(Duration::from_secs)
+        .ok()
+        .or_else(|| httpdate::parse_http_date(value).ok().map(until))
 }
 
 fn variable(host: &str) -> String {
@@ -215,7 +298,14 @@ fn variable(host: &str) -> String {
 
 fn token(host: &str) -> Option<String> {
     std::env::vars_os().find_map(|(name, value)| {
-        let named = name.to_str()?.strip_prefix("TF_TOKEN_")?.replace("__", "-").replace('_', ".");
-        value.into_string().ok().filter(|value| named.eq_ignore_ascii_case(host) && !value.is_empty())
+        let named = name
+            .to_str()?
+            .strip_prefix("TF_TOKEN_")?
+            .replace("__", "-")
+            .replace('_', ".");
+        value
+            .into_string()
+            .ok()
+            .filter(|value| named.eq_ignore_ascii_case(host) && !value.is_empty())
     })
 }

@@ -61,20 +61,31 @@ pub struct Blob {
 impl Blob {
     /// Whether the file is still as it was when it was last hashed.
     pub fn is_intact(&self) -> bool {
-        self.path.metadata().is_ok_and(|metadata| stamp(&metadata) == self.stamp)
+        self.path
+            .metadata()
+            .is_ok_and(|metadata| stamp(&metadata) == self.stamp)
     }
 }
 
 /// Fails if one of `blobs` has changed. What was made of it meanwhile is not to be kept or believed.
 pub fn ensure_intact<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> Result<()> {
-    ensure!(blobs.into_iter().all(Blob::is_intact), "a stored binary changed while it was in use");
+    ensure!(
+        blobs.into_iter().all(Blob::is_intact),
+        "a stored binary changed while it was in use"
+    );
     Ok(())
 }
 
 /// Hashing a gigabyte for each run would cost more than most cells. No write can keep a file's
 /// change time, so a file is hashed again only when this differs.
 pub fn stamp(metadata: &fs::Metadata) -> String {
-    format!("{} {} {}.{}", metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
+    format!(
+        "{} {} {}.{}",
+        metadata.ino(),
+        metadata.len(),
+        metadata.ctime(),
+        metadata.ctime_nsec()
+    )
 }
 
 impl Store {
@@ -84,7 +95,10 @@ impl Store {
         let path = self.blobs().join(digest.as_str());
         let file = File::open(&path).ok()?;
         file.lock_shared().ok()?;
-        let metadata = file.metadata().ok().filter(|metadata| metadata.nlink() > 0)?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.nlink() > 0)?;
         let (stamp, stamp_path) = (stamp(&metadata), self.stamp_path(digest));
         if fs::read_to_string(&stamp_path).ok().as_ref() != Some(&stamp) {
             if metadata.mode() & 0o555 != 0o555 || Digest::of_file(&path).ok()? != *digest {
@@ -94,11 +108,20 @@ impl Store {
             disk::replace(&stamp_path, &stamp).ok();
         }
         if let Ok(used) = File::open(stamp_path)
-            && used.metadata().and_then(|used| used.modified()).is_ok_and(is_stale)
+            && used
+                .metadata()
+                .and_then(|used| used.modified())
+                .is_ok_and(is_stale)
         {
             used.set_modified(SystemTime::now()).ok();
         }
-        Some(Blob { digest: digest.clone(), path, size: metadata.len(), stamp, _lease: Arc::new(file) })
+        Some(Blob {
+            digest: digest.clone(),
+            path,
+            size: metadata.len(),
+            stamp,
+            _lease: Arc::new(file),
+        })
     }
 
     /// Moves the file at `path`, which has to be in a [`super::Scratch`], into the store.

@@ -64,7 +64,16 @@ impl Store {
 
     pub fn open(root: &Path) -> Result<Self> {
         let prepare = || -> std::io::Result<PathBuf> {
-            for folder in ["blobs", "stamps", "packages", "locks", "notes", "repositories", "tmp", "runs"] {
+            for folder in [
+                "blobs",
+                "stamps",
+                "packages",
+                "locks",
+                "notes",
+                "repositories",
+                "tmp",
+                "runs",
+            ] {
                 let path = root.join(folder);
                 if !path.is_dir() {
                     fs::create_dir_all(&path)?;
@@ -75,7 +84,8 @@ impl Store {
             }
             root.canonicalize()
         };
-        let root = prepare().with_context(|| format!("cannot make the store in {}", root.display()))?;
+        let root =
+            prepare().with_context(|| format!("cannot make the store in {}", root.display()))?;
         Ok(Self { root: root.into() })
     }
 
@@ -97,7 +107,10 @@ impl Store {
         let folder = folder.context("cannot write to the store")?;
         let lock = File::open(folder.path())?;
         lock.lock_shared()?;
-        Ok(Scratch { folder, _lock: lock })
+        Ok(Scratch {
+            folder,
+            _lock: lock,
+        })
     }
 
     /// Waits until no other process or task holds `key`. It is held until the file is dropped.
@@ -107,7 +120,9 @@ impl Store {
             // Polling, unlike a blocking lock, can be cancelled.
             match file.try_lock() {
                 Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(20)).await
+                }
                 Err(TryLockError::Error(error)) => return Err(error.into()),
             }
         }
@@ -116,7 +131,13 @@ impl Store {
     /// What [`Self::remember`] saved under `key`, and its age.
     pub fn recall<T: DeserializeOwned>(&self, key: &str) -> Option<(T, Duration)> {
         let path = self.keyed("notes", key);
-        let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+        let age = path
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()?
+            .elapsed()
+            .unwrap_or_default();
         Some((serde_json::from_slice(&fs::read(path).ok()?).ok()?, age))
     }
 
@@ -126,7 +147,12 @@ impl Store {
 
     /// What was remembered under `key` less than `life` ago, else the answer of `ask`, which
     /// other processes wait for.
-    pub async fn noted<T>(&self, key: &str, life: Duration, ask: impl Future<Output = Result<T>>) -> Result<T>
+    pub async fn noted<T>(
+        &self,
+        key: &str,
+        life: Duration,
+        ask: impl Future<Output = Result<T>>,
+    ) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
     {

@@ -26,7 +26,11 @@ pub struct Fetched {
 impl Fetched {
     /// One file that was built, not downloaded.
     pub fn built(main: PathBuf) -> Self {
-        Self { main, others: BTreeMap::new(), checksum: None }
+        Self {
+            main,
+            others: BTreeMap::new(),
+            checksum: None,
+        }
     }
 }
 
@@ -71,9 +75,16 @@ impl Store {
         let (store, key) = (self.clone(), key.to_owned());
         spawn_blocking(move || {
             let _until_adopted = scratch;
-            let others = fetched.others.into_iter().map(|(name, path)| Ok((name, store.adopt(&path)?)));
+            let others = fetched
+                .others
+                .into_iter()
+                .map(|(name, path)| Ok((name, store.adopt(&path)?)));
             let others: BTreeMap<_, _> = others.collect::<Result<_>>()?;
-            let package = Package { main: store.adopt(&fetched.main)?, others, checksum: fetched.checksum };
+            let package = Package {
+                main: store.adopt(&fetched.main)?,
+                others,
+                checksum: fetched.checksum,
+            };
             let index = Index {
                 main: package.main.digest.clone(),
                 others: package
@@ -84,7 +95,10 @@ impl Store {
                 checksum: package.checksum.clone(),
                 key,
             };
-            disk::replace(&store.keyed("packages", &index.key), serde_json::to_vec(&index)?)?;
+            disk::replace(
+                &store.keyed("packages", &index.key),
+                serde_json::to_vec(&index)?,
+            )?;
             anyhow::Ok(package)
         })
         .await?
@@ -96,9 +110,16 @@ impl Store {
         let (store, path) = (self.clone(), self.keyed("packages", key));
         let open = move || {
             let index: Index = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-            let others = index.others.into_iter().map(|(name, digest)| Some((name, store.blob(&digest)?)));
+            let others = index
+                .others
+                .into_iter()
+                .map(|(name, digest)| Some((name, store.blob(&digest)?)));
             let others = others.collect::<Option<_>>()?;
-            Some(Package { main: store.blob(&index.main)?, others, checksum: index.checksum })
+            Some(Package {
+                main: store.blob(&index.main)?,
+                others,
+                checksum: index.checksum,
+            })
         };
         spawn_blocking(open).await.ok()?
     }

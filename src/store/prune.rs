@@ -48,20 +48,36 @@ impl Store {
     /// done only if the store has gained something since it was last found to fit, or after a day.
     pub fn trim(&self, max_size: ByteSize) {
         let key = format!("fits in {}", max_size.as_u64());
-        let gained =
-            ["blobs", "roots", "repositories"].iter().filter_map(|own| age(&self.root.join(own))).min();
-        if self.recall::<()>(&key).is_some_and(|((), since)| since < DAY && Some(since + SETTLED) < gained) {
+        let gained = ["blobs", "roots", "repositories"]
+            .iter()
+            .filter_map(|own| age(&self.root.join(own)))
+            .min();
+        if self
+            .recall::<()>(&key)
+            .is_some_and(|((), since)| since < DAY && Some(since + SETTLED) < gained)
+        {
             return;
         }
-        if self.prune(PrunePolicy { max_size, max_idle: None }).is_ok_and(|pruned| pruned.left <= max_size) {
+        if self
+            .prune(PrunePolicy {
+                max_size,
+                max_idle: None,
+            })
+            .is_ok_and(|pruned| pruned.left <= max_size)
+        {
             self.remember(&key, &()).ok();
         }
     }
 
     pub fn prune(&self, policy: PrunePolicy) -> Result<Pruned> {
-        let kept = self.kept().sorted_by_key(|kept| Reverse(kept.idle)).collect_vec();
-        let mut pruned =
-            Pruned { left: ByteSize(kept.iter().map(|kept| kept.size).sum()), ..Pruned::default() };
+        let kept = self
+            .kept()
+            .sorted_by_key(|kept| Reverse(kept.idle))
+            .collect_vec();
+        let mut pruned = Pruned {
+            left: ByteSize(kept.iter().map(|kept| kept.size).sum()),
+            ..Pruned::default()
+        };
         for Kept { idle, size, path } in kept {
             if (pruned.left > policy.max_size || policy.max_idle.is_some_and(|limit| idle >= limit))
                 && let Some(_unused) = claim(&path)
@@ -76,7 +92,9 @@ impl Store {
             self.drop_dangling_packages();
         }
         let dead = entries(&self.root.join("tmp")).filter(|path| age(path) > Some(SETTLED));
-        let runs = entries(&self.runs()).sorted_by_cached_key(|path| age(path)).skip(KEPT_RUNS);
+        let runs = entries(&self.runs())
+            .sorted_by_cached_key(|path| age(path))
+            .skip(KEPT_RUNS);
         for folder in dead.chain(runs.filter(|path| age(path) > Some(DAY))) {
             if let Some(_unused) = claim(&folder) {
                 fs::remove_dir_all(folder).ok();
@@ -90,19 +108,40 @@ impl Store {
     }
 
     fn kept(&self) -> impl Iterator<Item = Kept> {
-        let kept = |used: &Path, size, path| Kept { idle: age(used).unwrap_or_default(), size, path };
-        let blobs = entries(&self.blobs())
-            .filter_map(move |path| Some(kept(&self.stamp_of(&path), path.metadata().ok()?.len(), path)));
+        let kept = |used: &Path, size, path| Kept {
+            idle: age(used).unwrap_or_default(),
+            size,
+            path,
+        };
+        let blobs = entries(&self.blobs()).filter_map(move |path| {
+            Some(kept(
+                &self.stamp_of(&path),
+                path.metadata().ok()?.len(),
+                path,
+            ))
+        });
         let roots = entries(&self.root.join("roots")).filter_map(move |path| {
             let record = path.join("size");
-            Some(kept(&record, fs::read_to_string(&record).ok()?.trim().parse().ok()?, path))
+            Some(kept(
+                &record,
+                fs::read_to_string(&record).ok()?.trim().parse().ok()?,
+                path,
+            ))
         });
         // A run that ended a moment ago has just printed where its logs are.
         let runs = entries(&self.runs()).filter(|path| age(path) > Some(HOUR));
-        let folders = entries(&self.root.join("repositories")).chain(runs).map(move |path| {
-            let files = walkdir::WalkDir::new(&path).into_iter().flatten();
-            kept(&path.clone(), files.filter_map(|file| Some(file.metadata().ok()?.len())).sum(), path)
-        });
+        let folders = entries(&self.root.join("repositories"))
+            .chain(runs)
+            .map(move |path| {
+                let files = walkdir::WalkDir::new(&path).into_iter().flatten();
+                kept(
+                    &path.clone(),
+                    files
+                        .filter_map(|file| Some(file.metadata().ok()?.len()))
+                        .sum(),
+                    path,
+                )
+            });
         blobs.chain(roots).chain(folders)
     }
 
@@ -117,12 +156,16 @@ impl Store {
     }
 
     fn stamp_of(&self, blob: &Path) -> PathBuf {
-        self.root.join("stamps").join(blob.file_name().unwrap_or_default())
+        self.root
+            .join("stamps")
+            .join(blob.file_name().unwrap_or_default())
     }
 
     fn drop_dangling_packages(&self) {
         for path in entries(&self.root.join("packages")) {
-            let index = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Index>(&json).ok());
+            let index = fs::read(&path)
+                .ok()
+                .and_then(|json| serde_json::from_slice::<Index>(&json).ok());
             if index.is_some_and(|index| !self.blobs().join(index.main.as_str()).exists()) {
                 fs::remove_file(path).ok();
             }
@@ -133,14 +176,23 @@ impl Store {
 /// What the store made in `folder`. Its root may be a folder in which the person already had a
 /// `tmp` or `notes` of their own.
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let made =
-        short_regex!(r"^(?:[0-9a-f]{32}){1,2}$|^tfrepro-scratch-|^(?:journal|[0-9T-]{17}Z)-[0-9a-f]{8,24}$");
+    let made = short_regex!(
+        r"^(?:[0-9a-f]{32}){1,2}$|^tfrepro-scratch-|^(?:journal|[0-9T-]{17}Z)-[0-9a-f]{8,24}$"
+    );
     let all = fs::read_dir(folder).into_iter().flatten().flatten();
-    all.filter(|entry| made.is_match(&entry.file_name().to_string_lossy())).map(|entry| entry.path())
+    all.filter(|entry| made.is_match(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
 }
 
 fn age(path: &Path) -> Option<Duration> {
-    Some(path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+    Some(
+        path.metadata()
+            .ok()?
+            .modified()
+            .ok()?
+            .elapsed()
+            .unwrap_or_default(),
+    )
 }
 
 /// Locks `path`, unless someone is using it.

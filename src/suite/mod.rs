@@ -31,8 +31,12 @@ pub struct Planned {
 /// scenarios that need it.
 pub async fn plan(session: &Session, files: &[Arc<ScenarioFile>]) -> Result<Vec<Planned>> {
     let mut matrices =
-        futures::future::join_all(files.iter().map(|file| session.matrix(file)).collect_vec()).await;
-    if let Some(at) = matrices.iter().position(|matrix| matrix.as_ref().is_err_and(BadInput::caused)) {
+        futures::future::join_all(files.iter().map(|file| session.matrix(file)).collect_vec())
+            .await;
+    if let Some(at) = matrices
+        .iter()
+        .position(|matrix| matrix.as_ref().is_err_and(BadInput::caused))
+    {
         matrices.swap_remove(at)?;
     }
     if matrices.iter().all(Result::is_ok) {
@@ -43,7 +47,10 @@ pub async fn plan(session: &Session, files: &[Arc<ScenarioFile>]) -> Result<Vec<
             Ok(matrix) => Ok(matrix.cells()?),
             Err(reason) => Err(reason),
         };
-        Ok(Planned { file: file.clone(), cells })
+        Ok(Planned {
+            file: file.clone(),
+            cells,
+        })
     });
     planned.collect()
 }
@@ -65,10 +72,19 @@ pub async fn run(
     }
     result.shard = shard.map(|shard| shard.keep(&mut planned));
 
-    let runs =
-        stream::iter(&planned).map(|scenario| run_scenario(session, scenario)).buffered(session.lookahead());
+    let runs = stream::iter(&planned)
+        .map(|scenario| run_scenario(session, scenario))
+        .buffered(session.lookahead());
     let runs: Vec<_> = runs.try_collect().await?;
-    for (described, Ran { mut cells, outcomes, noise }) in result.scenarios.iter_mut().zip(runs) {
+    for (
+        described,
+        Ran {
+            mut cells,
+            outcomes,
+            noise,
+        },
+    ) in result.scenarios.iter_mut().zip(runs)
+    {
         described.noise = noise;
         for (id, outcome) in outcomes {
             result.outcomes.entry(id).or_insert(outcome);
@@ -102,7 +118,10 @@ struct Ran {
 async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
     let study = Study::new(session, planned.file.scenario.clone());
     // With no matrix there are no cells, so one without axes stands for them.
-    let whole = [Cell { file: planned.file.clone(), axes: Axes::default() }];
+    let whole = [Cell {
+        file: planned.file.clone(),
+        axes: Axes::default(),
+    }];
     let cells = match &planned.cells {
         Ok(cells) => {
             study.observe_all(cells).await?;
@@ -114,7 +133,11 @@ async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
             &whole
         }
     };
-    let mut ran = Ran { noise: study.noise(), cells: Vec::with_capacity(cells.len()), ..Ran::default() };
+    let mut ran = Ran {
+        noise: study.noise(),
+        cells: Vec::with_capacity(cells.len()),
+        ..Ran::default()
+    };
     for (result, outcome) in cells.iter().map(|cell| study.result(cell)) {
         ran.outcomes.entry(outcome.id.clone()).or_insert(outcome);
         ran.cells.push(result);
@@ -124,22 +147,34 @@ async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
 
 /// A sentence for each rule that fits no cell of the scenario's whole matrix.
 async fn unfit_rules(session: &Session, planned: &Planned) -> Result<Vec<String>> {
-    let Ok(cells) = &planned.cells else { return Ok(Vec::new()) };
-    let fits =
-        |when: &Selections, cells: &[Cell]| cells.iter().any(|cell| when.fits(&cell.axes, session.profile));
+    let Ok(cells) = &planned.cells else {
+        return Ok(Vec::new());
+    };
+    let fits = |when: &Selections, cells: &[Cell]| {
+        cells
+            .iter()
+            .any(|cell| when.fits(&cell.axes, session.profile))
+    };
     let rules = planned.file.scenario.expect.iter().zip(1..);
     let mut unfit = rules
         .filter(|(rule, _)| rule.when.allows_profile(session.profile) && !fits(&rule.when, cells))
         .collect_vec();
     if !unfit.is_empty() && !session.options.set.is_empty() {
-        let whole = session.matrix_with(&planned.file, &Selections::default()).await;
-        let Ok(whole) = whole.and_then(|whole| whole.cells()) else { return Ok(Vec::new()) };
+        let whole = session
+            .matrix_with(&planned.file, &Selections::default())
+            .await;
+        let Ok(whole) = whole.and_then(|whole| whole.cells()) else {
+            return Ok(Vec::new());
+        };
         unfit.retain(|(rule, _)| !fits(&rule.when, &whole));
     }
     Ok(unfit
         .iter()
         .map(|(rule, number)| {
-            format!("`expect` rule {number}, for {}, fits no cell of the matrix", rule.when)
+            format!(
+                "`expect` rule {number}, for {}, fits no cell of the matrix",
+                rule.when
+            )
         })
         .collect())
 }

@@ -141,13 +141,18 @@ impl RunResult {
     /// Whether an expectation or a snapshot differs.
     pub fn differs(&self) -> bool {
         self.cells.iter().any(|cell| !cell.mismatches.is_empty())
-            || self.scenarios.iter().any(|scenario| !scenario.problems.is_empty())
+            || self
+                .scenarios
+                .iter()
+                .any(|scenario| !scenario.problems.is_empty())
     }
 
     /// Whether a cell could not be run, or left something in a real account. A whole run with no
     /// cell is not a pass either.
     pub fn is_incomplete(&self) -> bool {
-        self.cells.iter().any(|cell| cell.status == Status::Unavailable)
+        self.cells
+            .iter()
+            .any(|cell| cell.status == Status::Unavailable)
             || !self.leftovers.is_empty()
             || (self.cells.is_empty() && self.shard.is_none())
     }
@@ -155,15 +160,26 @@ impl RunResult {
     /// Does what needs all of a scenario's cells: its conditions, and its snapshot.
     pub(super) fn conclude(&mut self, snapshots: &Snapshots) -> Result<()> {
         let complete = !self.is_incomplete();
-        let mut by_scenario = self.cells.iter_mut().into_group_map_by(|cell| cell.scenario.clone());
+        let mut by_scenario = self
+            .cells
+            .iter_mut()
+            .into_group_map_by(|cell| cell.scenario.clone());
         for scenario in &mut self.scenarios {
             let mut cells = by_scenario.remove(&scenario.name).unwrap_or_default();
-            let ran = cells.iter().filter(|cell| cell.status != Status::Unavailable);
+            let ran = cells
+                .iter()
+                .filter(|cell| cell.status != Status::Unavailable);
             let grid = ran.map(|cell| (&cell.axes, &cell.outcome)).collect_vec();
-            scenario.conditions =
-                explain::conditions(&grid, |id| self.outcomes.get(id).is_some_and(Outcome::is_fine));
-            scenario.snapshot =
-                snapshots.check(scenario, &self.provenance, &mut cells, &self.outcomes, complete)?;
+            scenario.conditions = explain::conditions(&grid, |id| {
+                self.outcomes.get(id).is_some_and(Outcome::is_fine)
+            });
+            scenario.snapshot = snapshots.check(
+                scenario,
+                &self.provenance,
+                &mut cells,
+                &self.outcomes,
+                complete,
+            )?;
         }
         Ok(())
     }

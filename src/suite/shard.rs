@@ -29,9 +29,11 @@ impl FromStr for Shard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let numbers =
-            text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-        let shard = numbers.filter(|(index, count)| (1..=*count).contains(index) && *count <= 10_000);
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let shard =
+            numbers.filter(|(index, count)| (1..=*count).contains(index) && *count <= 10_000);
         shard
             .map(|(index, count)| Self { index, count })
             .ok_or_else(|| format!("`{text}` is not a shard such as 1/4"))
@@ -68,21 +70,29 @@ impl Shard {
                 plan.update(format!("{} {}\n", scenario.file.name, cell.axes));
             }
         }
-        let cells = planned.iter().flat_map(|scenario| scenario.cells.iter().flatten()).collect_vec();
+        let cells = planned
+            .iter()
+            .flat_map(|scenario| scenario.cells.iter().flatten())
+            .collect_vec();
         let total = cells.len();
         // Costs are compared within one machine, so such a scenario's cells all follow its first.
         let leader = |cell: &Cell| {
-            let compares = cell.scenario().watches(Watch::Time) || cell.scenario().watches(Watch::Memory);
+            let compares =
+                cell.scenario().watches(Watch::Time) || cell.scenario().watches(Watch::Memory);
             compares.then(|| cell.file.name.clone())
         };
         let binaries = |cell: &Cell| {
-            let versions = cell.axes.iter().filter(|(axis, _)| matches!(axis, Axis::Version(_)));
+            let versions = cell
+                .axes
+                .iter()
+                .filter(|(axis, _)| matches!(axis, Axis::Version(_)));
             versions
                 .sorted_by_key(|(axis, _)| axis.is_core())
                 .map(|(axis, value)| (axis.clone(), value.clone()))
                 .collect_vec()
         };
-        let order = (0..total).sorted_by_cached_key(|at| (leader(cells[*at]), binaries(cells[*at]), *at));
+        let order =
+            (0..total).sorted_by_cached_key(|at| (leader(cells[*at]), binaries(cells[*at]), *at));
         let (mut own, mut previous) = (HashSet::new(), (None, 0));
         for (rank, at) in order.enumerate() {
             let group = leader(cells[at]);
@@ -98,7 +108,12 @@ impl Shard {
         for cells in planned.iter_mut().flat_map(|scenario| &mut scenario.cells) {
             cells.retain(|_| positions.next().is_some_and(|at| own.contains(&at)));
         }
-        ShardRecord { part: self, plan: plan.into(), positions: own.into_iter().sorted().collect(), total }
+        ShardRecord {
+            part: self,
+            plan: plan.into(),
+            positions: own.into_iter().sorted().collect(),
+            total,
+        }
     }
 }
 
@@ -106,7 +121,10 @@ impl Shard {
 pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<RunResult> {
     let (first_name, first) = shards.first().context("there is no result to merge")?;
     let record = |name: &str, shard: &RunResult| {
-        shard.shard.clone().with_context(|| format!("{name} is a whole run, not a shard"))
+        shard
+            .shard
+            .clone()
+            .with_context(|| format!("{name} is a whole run, not a shard"))
     };
     let expected = record(first_name, first)?;
     let origin = |shard: &RunResult| Provenance {
@@ -117,22 +135,49 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
     let mut seen = HashSet::new();
     for (name, shard) in &shards {
         let own = record(name, shard)?;
-        if let Some(cell) = shard.cells.iter().find(|cell| cell.axes == crate::axis::Axes::default()) {
-            bail!("{name} could not list the cells of {}: {}", cell.scenario, cell.findings.join("; "));
+        if let Some(cell) = shard
+            .cells
+            .iter()
+            .find(|cell| cell.axes == crate::axis::Axes::default())
+        {
+            bail!(
+                "{name} could not list the cells of {}: {}",
+                cell.scenario,
+                cell.findings.join("; ")
+            );
         }
         ensure!(
             (&own.plan, own.part.count, origin(shard))
                 == (&expected.plan, expected.part.count, origin(first)),
             "{name} and {first_name} are shards of different runs: their scenarios, versions, profile or count differ"
         );
-        ensure!(seen.insert(own.part.index), "shard {} is given twice, the second time as {name}", own.part);
-        ensure!(own.positions.len() == shard.cells.len(), "{name} lacks some of its cells");
+        ensure!(
+            seen.insert(own.part.index),
+            "shard {} is given twice, the second time as {name}",
+            own.part
+        );
+        ensure!(
+            own.positions.len() == shard.cells.len(),
+            "{name} lacks some of its cells"
+        );
     }
-    let missing = (1..=expected.part.count).filter(|index| !seen.contains(index)).collect_vec();
-    ensure!(missing.is_empty(), "shard {} of {} is missing", list(missing, "and"), expected.part.count);
+    let missing = (1..=expected.part.count)
+        .filter(|index| !seen.contains(index))
+        .collect_vec();
+    ensure!(
+        missing.is_empty(),
+        "shard {} of {} is missing",
+        list(missing, "and"),
+        expected.part.count
+    );
 
-    let command = crate::text::regex!(r" --shard[ =]\S+").replace(&first.provenance.command, "").into_owned();
-    let mut whole = RunResult::new(Provenance { command, ..first.provenance.clone() });
+    let command = crate::text::regex!(r" --shard[ =]\S+")
+        .replace(&first.provenance.command, "")
+        .into_owned();
+    let mut whole = RunResult::new(Provenance {
+        command,
+        ..first.provenance.clone()
+    });
     whole.scenarios.clone_from(&first.scenarios);
     let (mut cells, mut outcomes) = (Vec::new(), std::collections::BTreeMap::new());
     for (_, shard) in shards {
@@ -142,21 +187,42 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
             .iter_mut()
             .zip(&shard.scenarios)
             .for_each(|(own, other)| own.noise.merge(&other.noise));
-        cells.extend(shard.shard.into_iter().flat_map(|record| record.positions).zip(shard.cells));
+        cells.extend(
+            shard
+                .shard
+                .into_iter()
+                .flat_map(|record| record.positions)
+                .zip(shard.cells),
+        );
         outcomes.extend(shard.outcomes);
     }
     cells.sort_by_key(|(position, _)| *position);
     ensure!(
-        cells.iter().map(|(position, _)| *position).eq(0..expected.total),
+        cells
+            .iter()
+            .map(|(position, _)| *position)
+            .eq(0..expected.total),
         "the shards do not cover the run"
     );
     for (_, mut cell) in cells {
-        let mut outcome: Outcome = outcomes.get(&cell.outcome).context("a shard lacks an outcome")?.clone();
+        let mut outcome: Outcome = outcomes
+            .get(&cell.outcome)
+            .context("a shard lacks an outcome")?
+            .clone();
         // A value that one shard saw vary is left out of the others' cells too.
-        let scenario = whole.scenarios.iter().find(|scenario| scenario.name == cell.scenario);
-        let facts = scenario.context("a shard lacks a scenario")?.noise.apply(&outcome.facts);
+        let scenario = whole
+            .scenarios
+            .iter()
+            .find(|scenario| scenario.name == cell.scenario);
+        let facts = scenario
+            .context("a shard lacks a scenario")?
+            .noise
+            .apply(&outcome.facts);
         if facts != outcome.facts && outcome.status != Status::Flaky {
-            outcome = Outcome { symptom: outcome.symptom, ..Outcome::new(outcome.status, facts) };
+            outcome = Outcome {
+                symptom: outcome.symptom,
+                ..Outcome::new(outcome.status, facts)
+            };
         }
         cell.outcome = outcome.id.clone();
         whole.outcomes.entry(outcome.id.clone()).or_insert(outcome);

@@ -13,7 +13,7 @@ pub struct Core {
 
 /// How a command's standard output is to be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
+pub enum OutputFormat {
     /// One JSON message on each line.
     Stream,
     /// The document of `validate -json`.
@@ -28,7 +28,7 @@ pub enum Reading {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Invocation {
     pub arguments: Vec<String>,
-    pub reading: Reading,
+    pub output_format: OutputFormat,
     /// Where a plan is saved.
     pub plan_file: Option<String>,
 }
@@ -48,24 +48,30 @@ impl Core {
         self.since(0, 12, 0)
     }
 
-    /// Whether a plan lists a data source only when reading it is put off. Older ones list more.
+    /// Whether a plan lists a data source only when output_format it is put off. Older ones list more.
     pub fn defers_reads(&self) -> bool {
         self.since(0, 14, 0)
     }
 
-    fn json_reading(&self, subcommand: &str) -> Option<Reading> {
-        let (reading, supported) = match subcommand {
-            "plan" | "apply" | "destroy" | "refresh" => (Reading::Stream, self.since(0, 15, 3)),
-            "test" => (Reading::Stream, self.since(1, 6, 0)),
+    fn json_reading(&self, subcommand: &str) -> Option<OutputFormat> {
+        let (output_format, supported) = match subcommand {
+            "plan" | "apply" | "destroy" | "refresh" => {
+                (OutputFormat::Stream, self.since(0, 15, 3))
+            }
+            "test" => (OutputFormat::Stream, self.since(1, 6, 0)),
             "init" => {
-                let first = if self.product == Product::OpenTofu { 7 } else { 9 };
-                (Reading::Stream, self.version.at_least(1, first, 0))
+                let first = if self.product == Product::OpenTofu {
+                    7
+                } else {
+                    9
+                };
+                (OutputFormat::Stream, self.version.at_least(1, first, 0))
             }
             // Before 0.15 the JSON does not say which block a diagnostic is about, and the text does.
-            "validate" => (Reading::Validation, self.since(0, 15, 0)),
+            "validate" => (OutputFormat::Validation, self.since(0, 15, 0)),
             _ => return None,
         };
-        supported.then_some(reading)
+        supported.then_some(output_format)
     }
 
     /// Completes `line`. A flag that the scenario gives itself, such as `-json=false`, is left.
@@ -79,14 +85,16 @@ impl Core {
             }
         };
         let narrates = [
-            "init", "validate", "plan", "apply", "destroy", "refresh", "test", "import", "taint", "untaint",
-            "get",
+            "init", "validate", "plan", "apply", "destroy", "refresh", "test", "import", "taint",
+            "untaint", "get",
         ];
         let narrates = narrates.contains(&subcommand);
         if narrates || ["show", "output", "fmt", "console"].contains(&subcommand) {
             add("no-color", "");
         }
-        let json = self.json_reading(subcommand).filter(|_| given("json") != Some("false"));
+        let json = self
+            .json_reading(subcommand)
+            .filter(|_| given("json") != Some("false"));
         if json.is_some() {
             add("json", "");
         }
@@ -100,7 +108,11 @@ impl Core {
         }
         Invocation {
             arguments: [global, &[subcommand.to_owned()], &added, own].concat(),
-            reading: json.unwrap_or(if narrates { Reading::Text } else { Reading::Data }),
+            output_format: json.unwrap_or(if narrates {
+                OutputFormat::Text
+            } else {
+                OutputFormat::Data
+            }),
             plan_file,
         }
     }
@@ -109,7 +121,11 @@ impl Core {
 /// The value of `-flag=value` or `-flag value`; for a flag that takes none, whatever follows it.
 fn flag_value<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
     arguments.iter().enumerate().find_map(|(index, argument)| {
-        match argument.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
+        match argument
+            .strip_prefix('-')?
+            .trim_start_matches('-')
+            .strip_prefix(flag)?
+        {
             "" => Some(arguments.get(index + 1).map_or("", String::as_str)),
             rest => rest.strip_prefix('='),
         }
@@ -124,11 +140,26 @@ mod tests {
 
     #[rstest]
     #[case("terraform", "0.13.7", "apply", "apply -no-color -auto-approve")]
-    #[case("terraform", "1.3.9", "apply saved", "apply -no-color -json -auto-approve saved")]
+    #[case(
+        "terraform",
+        "1.3.9",
+        "apply saved",
+        "apply -no-color -json -auto-approve saved"
+    )]
     #[case("terraform", "1.8.5", "init", "init -no-color")]
     #[case("opentofu", "1.7.0", "init", "init -no-color -json")]
-    #[case("terraform", "1.9.8", "-chdir=a plan -out p", "-chdir=a plan -no-color -json -out p")]
-    #[case("terraform", "1.9.8", "destroy -json=false", "destroy -no-color -auto-approve -json=false")]
+    #[case(
+        "terraform",
+        "1.9.8",
+        "-chdir=a plan -out p",
+        "-chdir=a plan -no-color -json -out p"
+    )]
+    #[case(
+        "terraform",
+        "1.9.8",
+        "destroy -json=false",
+        "destroy -no-color -auto-approve -json=false"
+    )]
     #[case("terraform", "1.9.8", "state list", "state list")]
     fn flags_are_added_where_they_exist(
         #[case] product: &str,
@@ -136,7 +167,13 @@ mod tests {
         #[case] line: &str,
         #[case] want: &str,
     ) {
-        let core = Core { product: product.parse().unwrap(), version: version.parse().unwrap() };
-        assert_eq!(core.invocation(&line.parse().unwrap()).arguments.join(" "), want);
+        let core = Core {
+            product: product.parse().unwrap(),
+            version: version.parse().unwrap(),
+        };
+        assert_eq!(
+            core.invocation(&line.parse().unwrap()).arguments.join(" "),
+            want
+        );
     }
 }

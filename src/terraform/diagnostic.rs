@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::regex;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -30,9 +32,18 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// Text cannot tell a summary of several paragraphs from its detail, so JSON is read likewise.
     pub fn new(severity: Severity, summary: &str, detail: &str) -> Self {
-        let (summary, rest) = summary.trim().split_once("\n\n").unwrap_or((summary.trim(), ""));
+        let (summary, rest) = summary
+            .trim()
+            .split_once("\n\n")
+            .unwrap_or((summary.trim(), ""));
         let detail = format!("{rest}\n\n{}", detail.trim()).trim().to_owned();
-        Self { severity, summary: summary.to_owned(), detail, block: String::new(), place: String::new() }
+        Self {
+            severity,
+            summary: summary.to_owned(),
+            detail,
+            block: String::new(),
+            place: String::new(),
+        }
     }
 
     /// Caused by the mirror, or a wrapper that only some versions put around the real error.
@@ -55,8 +66,9 @@ impl Diagnostic {
 /// Of many values for undeclared variables, a core names two or three at random, and some versions
 /// miscount the rest. Only the warning that there are many is kept.
 pub(super) fn merge_undeclared(diagnostics: &mut Vec<Diagnostic>) {
-    if let Some(many) =
-        diagnostics.iter_mut().find(|found| found.summary == "Values for undeclared variables")
+    if let Some(many) = diagnostics
+        .iter_mut()
+        .find(|found| found.summary == "Values for undeclared variables")
     {
         many.detail.clear();
         diagnostics.retain(|found| {
@@ -68,6 +80,10 @@ pub(super) fn merge_undeclared(diagnostics: &mut Vec<Diagnostic>) {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}", self.severity, self.summary)?;
-        if self.detail.is_empty() { Ok(()) } else { write!(f, "\n{}", self.detail) }
+        if self.detail.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "\n{}", self.detail)
+        }
     }
 }

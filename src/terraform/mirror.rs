@@ -32,23 +32,37 @@ impl Layout {
     ) -> Self {
         let mut layout = Self::default();
         // `terraform` names either core, so that one shell step serves both.
-        for name in [core.product.executable(), "terraform"]
-            .into_iter()
-            .take(if core.product == Product::Terraform { 1 } else { 2 })
-        {
-            executable.into_iter().for_each(|blob| layout.link(format!("{}/{name}", Self::BIN), blob));
+        for name in [core.product.executable(), "terraform"].into_iter().take(
+            if core.product == Product::Terraform {
+                1
+            } else {
+                2
+            },
+        ) {
+            executable
+                .into_iter()
+                .for_each(|blob| layout.link(format!("{}/{name}", Self::BIN), blob));
         }
         layout.entries.push(("mirror".to_owned(), Staged::Folder));
-        providers.iter().for_each(|provider| layout.add(core, provider, platform));
+        providers
+            .iter()
+            .for_each(|provider| layout.add(core, provider, platform));
 
         let mirror = format!("{STAGE}/mirror");
         let settings = if core.has_mirrors() {
-            format!("provider_installation {{\n  filesystem_mirror {{\n    path = \"{mirror}\"\n  }}\n}}\n")
+            format!(
+                "provider_installation {{\n  filesystem_mirror {{\n    path = \"{mirror}\"\n  }}\n}}\n"
+            )
         } else {
             layout.set("TF_CLI_ARGS_init", &format!("-plugin-dir={mirror}"));
             String::new()
         };
-        layout.entries.push(("terraformrc".to_owned(), Staged::File { data: settings.into_bytes() }));
+        layout.entries.push((
+            "terraformrc".to_owned(),
+            Staged::File {
+                data: settings.into_bytes(),
+            },
+        ));
         layout.set("TF_CLI_CONFIG_FILE", &format!("{STAGE}/terraformrc"));
         layout.set("CHECKPOINT_DISABLE", "1");
         layout.set("TF_INPUT", "0");
@@ -59,24 +73,41 @@ impl Layout {
 
     fn add(&mut self, core: &Core, provider: &MirrorEntry, platform: Platform) {
         let MirrorEntry { program, zip } = provider;
-        let Component::Provider(id) = &program.component else { return };
+        let Component::Provider(id) = &program.component else {
+            return;
+        };
         if !core.has_mirrors() {
-            return self.link(format!("mirror/{}", program.file_name()), &program.package.main);
+            return self.link(
+                format!("mirror/{}", program.file_name()),
+                &program.package.main,
+            );
         }
         // A configuration or a state may spell out either public registry.
-        let hosts =
-            id.host.as_deref().map_or_else(|| Product::ALL.map(Product::registry).to_vec(), |own| vec![own]);
+        let hosts = id.host.as_deref().map_or_else(
+            || Product::ALL.map(Product::registry).to_vec(),
+            |own| vec![own],
+        );
         // 0.13 files the providers of an older state under the namespace `-`.
-        let legacy = (core.version.line() == (0, 13) && &*id.namespace == "hashicorp").then_some("-");
+        let legacy =
+            (core.version.line() == (0, 13) && &*id.namespace == "hashicorp").then_some("-");
         let (version, target) = (program.version(), format!("linux_{}", platform.arch()));
-        for (host, namespace) in itertools::iproduct!(hosts, [&*id.namespace].into_iter().chain(legacy)) {
+        for (host, namespace) in
+            itertools::iproduct!(hosts, [&*id.namespace].into_iter().chain(legacy))
+        {
             let folder = format!("mirror/{host}/{namespace}/{}", id.name);
             if let Some(zip) = zip {
-                self.link(format!("{folder}/{}_{version}_{target}.zip", id.program()), zip);
+                self.link(
+                    format!("{folder}/{}_{version}_{target}.zip", id.program()),
+                    zip,
+                );
                 continue;
             }
             // A core ignores a linked folder at this depth, so each file is linked.
-            let others = program.package.others.iter().map(|(name, blob)| (name.to_string(), blob));
+            let others = program
+                .package
+                .others
+                .iter()
+                .map(|(name, blob)| (name.to_string(), blob));
             for (name, blob) in others.chain([(program.file_name(), &program.package.main)]) {
                 self.link(format!("{folder}/{version}/{target}/{name}"), blob);
             }
@@ -84,7 +115,12 @@ impl Layout {
     }
 
     fn link(&mut self, path: String, blob: &Blob) {
-        self.entries.push((path, Staged::Blob { digest: blob.digest.to_string() }));
+        self.entries.push((
+            path,
+            Staged::Blob {
+                digest: blob.digest.to_string(),
+            },
+        ));
     }
 
     fn set(&mut self, name: &str, value: &str) {

@@ -11,7 +11,7 @@ mod text;
 
 use std::collections::BTreeMap;
 
-pub use command::{Core, Invocation, Reading};
+pub use command::{Core, Invocation, OutputFormat};
 pub use diagnostic::{Diagnostic, Severity};
 pub use mirror::{Layout, MirrorEntry};
 pub use plan_file::{MAX_PLAN, read_planned_outputs};
@@ -58,7 +58,7 @@ impl Change {
 
 /// What one command said, in the same shape for every version.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Said {
+pub struct ParsedOutput {
     pub diagnostics: Vec<Diagnostic>,
     /// The panic message of the core or of a provider.
     pub crash: Option<String>,
@@ -73,18 +73,22 @@ pub struct Said {
 
 /// Reads what a command printed. No part of it is trusted to be what the flags asked for: a crash
 /// is text in any mode, and some versions mix text into their streams.
-pub fn read(reading: Reading, exit: i32, stdout: &str, stderr: &str) -> Said {
+pub fn read(output_format: OutputFormat, exit: i32, stdout: &str, stderr: &str) -> ParsedOutput {
     let (stdout, stderr) = (text::plain(stdout), text::plain(stderr));
-    let mut said = match reading {
-        Reading::Stream => stream::read(&stdout, exit),
-        Reading::Validation => stream::read_validation(&stdout),
-        Reading::Text => text::read(&stdout),
-        Reading::Data => Said { stdout: stdout.into_owned(), ..Said::default() },
+    let mut said = match output_format {
+        OutputFormat::Stream => stream::read(&stdout, exit),
+        OutputFormat::Validation => stream::read_validation(&stdout),
+        OutputFormat::Text => text::read(&stdout),
+        OutputFormat::Data => ParsedOutput {
+            stdout: stdout.into_owned(),
+            ..ParsedOutput::default()
+        },
     };
     said.diagnostics.extend(text::diagnostics(&stderr));
     said.crash = crash::message(&stderr, &said.stdout, exit);
-    said.diagnostics
-        .retain(|found| !(found.is_harness_noise() || (said.crash.is_some() && found.is_crash_echo())));
+    said.diagnostics.retain(|found| {
+        !(found.is_harness_noise() || (said.crash.is_some() && found.is_crash_echo()))
+    });
     diagnostic::merge_undeclared(&mut said.diagnostics);
     said.diagnostics.sort();
     said.diagnostics.dedup();

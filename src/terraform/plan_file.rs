@@ -65,13 +65,20 @@ pub fn read_planned_outputs(file: &[u8]) -> Option<Values> {
         .ok()
         .filter(|plan| plan.version == FORMAT && (bytes.len() as u64) < MAX_PLAN)?;
     let mut values = Values::new();
-    for Output { name, change, sensitive } in plan.outputs {
-        let change = change.filter(|change| [no_op, create, update, delete].contains(&change.action))?;
+    for Output {
+        name,
+        change,
+        sensitive,
+    } in plan.outputs
+    {
+        let change =
+            change.filter(|change| [no_op, create, update, delete].contains(&change.action))?;
         if change.action == delete {
             continue;
         }
         let packed =
-            rmpv::decode::read_value_with_max_depth(&mut &*change.values.last()?.msgpack, 128).ok()?;
+            rmpv::decode::read_value_with_max_depth(&mut &*change.values.last()?.msgpack, 128)
+                .ok()?;
         match (json(&packed, false)?, sensitive) {
             (Value::Null, true) => return None,
             (Value::Null, false) => None,
@@ -90,18 +97,23 @@ fn json(packed: &Packed, has_numbers: bool) -> Option<Value> {
         Packed::Boolean(value) => (*value).into(),
         Packed::Integer(value) => value.as_i64()?.into(),
         // A number that fits no machine type is packed as a string.
-        Packed::String(text) => {
-            text.as_str().filter(|text| !has_numbers || text.parse::<f64>().is_err())?.into()
-        }
+        Packed::String(text) => text
+            .as_str()
+            .filter(|text| !has_numbers || text.parse::<f64>().is_err())?
+            .into(),
         Packed::Array(items) => match &items[..] {
             [Packed::Binary(kind), value] => {
                 json(value, String::from_utf8_lossy(kind).contains("\"number\""))?
             }
-            items => items.iter().map(|item| json(item, has_numbers)).collect::<Option<_>>()?,
+            items => items
+                .iter()
+                .map(|item| json(item, has_numbers))
+                .collect::<Option<_>>()?,
         },
         Packed::Map(entries) => {
-            let entry =
-                |(key, value): &(Packed, Packed)| Some((key.as_str()?.to_owned(), json(value, has_numbers)?));
+            let entry = |(key, value): &(Packed, Packed)| {
+                Some((key.as_str()?.to_owned(), json(value, has_numbers)?))
+            };
             Value::Object(entries.iter().map(entry).collect::<Option<_>>()?)
         }
         Packed::F32(_) | Packed::F64(_) | Packed::Binary(_) => return None,

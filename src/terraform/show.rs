@@ -29,8 +29,13 @@ pub fn read_outputs(document: &[u8]) -> Option<Values> {
 
 /// An output that is null is left out, as some versions do.
 pub(super) fn outputs(json: &Value) -> Values {
-    let value =
-        |output: &Value| if output["sensitive"] == true { SENSITIVE.into() } else { output["value"].clone() };
+    let value = |output: &Value| {
+        if output["sensitive"] == true {
+            SENSITIVE.into()
+        } else {
+            output["value"].clone()
+        }
+    };
     entries(json)
         .map(|(name, output)| (name.clone(), value(output)))
         .filter(|(_, value)| !value.is_null())
@@ -55,34 +60,52 @@ pub fn read_plan(document: &[u8]) -> Option<Plan> {
         (!value.is_null()).then(|| (name.clone(), value))
     };
     Some(Plan {
-        changes: items(&plan["resource_changes"]).filter_map(change).sorted().collect(),
-        outputs: entries(&plan["output_changes"]).filter_map(output).collect(),
+        changes: items(&plan["resource_changes"])
+            .filter_map(change)
+            .sorted()
+            .collect(),
+        outputs: entries(&plan["output_changes"])
+            .filter_map(output)
+            .collect(),
         values: resources(&plan["planned_values"]["root_module"]),
     })
 }
 
 fn resources(module: &Value) -> Values {
     let own = items(&module["resources"]).filter_map(|resource| {
-        let mut values = marked(&resource["values"], &resource["sensitive_values"], SENSITIVE);
+        let mut values = marked(
+            &resource["values"],
+            &resource["sensitive_values"],
+            SENSITIVE,
+        );
         // An attribute that a newer provider adds, and that nothing sets, is not a behaviour.
         let unset = |name: &String| resource["values"][name].is_null();
         values.as_object_mut()?.retain(|name, _| !unset(name));
         Some((resource["address"].as_str()?.to_owned(), values))
     });
-    own.chain(items(&module["child_modules"]).flat_map(resources)).collect()
+    own.chain(items(&module["child_modules"]).flat_map(resources))
+        .collect()
 }
 
 /// `value` with `label` wherever `marks`, a tree of the same shape, says true.
 fn marked(value: &Value, marks: &Value, label: &str) -> Value {
     match (value, marks) {
         (_, Value::Bool(true)) => label.into(),
-        (Value::Array(list), _) => {
-            list.iter().enumerate().map(|(at, item)| marked(item, &marks[at], label)).collect()
-        }
+        (Value::Array(list), _) => list
+            .iter()
+            .enumerate()
+            .map(|(at, item)| marked(item, &marks[at], label))
+            .collect(),
         (Value::Object(map), _) => {
-            let keys =
-                map.keys().chain(entries(marks).filter(|(_, mark)| **mark == true).map(|(key, _)| key));
-            keys.sorted().dedup().map(|key| (key.clone(), marked(&value[key], &marks[key], label))).collect()
+            let keys = map.keys().chain(
+                entries(marks)
+                    .filter(|(_, mark)| **mark == true)
+                    .map(|(key, _)| key),
+            );
+            keys.sorted()
+                .dedup()
+                .map(|key| (key.clone(), marked(&value[key], &marks[key], label)))
+                .collect()
         }
         _ => value.clone(),
     }
@@ -90,7 +113,10 @@ fn marked(value: &Value, marks: &Value, label: &str) -> Value {
 
 fn change(resource: &Value) -> Option<Change> {
     let json = &resource["change"];
-    let action = match items(&json["actions"]).filter_map(Value::as_str).collect_vec()[..] {
+    let action = match items(&json["actions"])
+        .filter_map(Value::as_str)
+        .collect_vec()[..]
+    {
         ["no-op"] if json["importing"].is_object() => ChangeAction::Import,
         ["no-op"] if resource["previous_address"].is_string() => ChangeAction::Move,
         ["no-op"] | [] => return None,
@@ -102,13 +128,17 @@ fn change(resource: &Value) -> Option<Change> {
     if matches!(action, ChangeAction::Update | ChangeAction::Replace) {
         let forcing = items(&json["replace_paths"]).filter_map(|path| path[0].as_str());
         change.forced_by = forcing.sorted().dedup().map(str::to_owned).collect();
-        let names = entries(&json["before"]).chain(entries(&json["after"])).map(|(name, _)| name);
+        let names = entries(&json["before"])
+            .chain(entries(&json["after"]))
+            .map(|(name, _)| name);
         let differs = |name: &&String| match (action, json["after_unknown"][name] == true) {
             // A replacement recomputes everything that is computed, which says nothing.
             (ChangeAction::Replace, true) => false,
             (_, unknown) => unknown || json["before"][name] != json["after"][name],
         };
-        let changed = names.filter(differs).filter(|name| !change.forced_by.contains(name));
+        let changed = names
+            .filter(differs)
+            .filter(|name| !change.forced_by.contains(name));
         change.attributes = changed.sorted().dedup().cloned().collect();
     }
     Some(change)

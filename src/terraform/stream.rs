@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Change, Diagnostic, Said, Severity, show, text};
+use super::{Change, Diagnostic, ParsedOutput, Severity, show, text};
 use crate::scenario::ChangeAction;
 
 #[derive(Deserialize)]
@@ -20,9 +20,16 @@ struct JsonDiagnostic {
 }
 
 fn diagnostic(json: &Value) -> Option<Diagnostic> {
-    let JsonDiagnostic { severity, summary, detail, range, snippet } =
-        JsonDiagnostic::deserialize(json).ok()?;
-    let place = range["filename"].as_str().map(|file| format!("{file}:{}", range["start"]["line"]));
+    let JsonDiagnostic {
+        severity,
+        summary,
+        detail,
+        range,
+        snippet,
+    } = JsonDiagnostic::deserialize(json).ok()?;
+    let place = range["filename"]
+        .as_str()
+        .map(|file| format!("{file}:{}", range["start"]["line"]));
     Some(Diagnostic {
         block: snippet["context"].as_str().unwrap_or_default().to_owned(),
         place: place.unwrap_or_default(),
@@ -30,8 +37,8 @@ fn diagnostic(json: &Value) -> Option<Diagnostic> {
     })
 }
 
-pub fn read(stdout: &str, exit: i32) -> Said {
-    let mut said = Said::default();
+pub fn read(stdout: &str, exit: i32) -> ParsedOutput {
+    let mut said = ParsedOutput::default();
     let (mut prose, mut applying, mut unshown_outputs) = (String::new(), false, false);
     let mut outputs = super::Values::new();
     for line in stdout.lines() {
@@ -57,7 +64,8 @@ pub fn read(stdout: &str, exit: i32) -> Said {
                 said.verdicts.push(format!("{path} {run}: {status}"));
             }
             "" if message["@level"] == "error" => {
-                said.diagnostics.push(Diagnostic::new(Severity::Error, shown, ""))
+                said.diagnostics
+                    .push(Diagnostic::new(Severity::Error, shown, ""))
             }
             _ => {}
         }
@@ -73,13 +81,27 @@ pub fn read(stdout: &str, exit: i32) -> Said {
 }
 
 fn change(json: &Value) -> Option<Change> {
-    let action = json["action"].as_str()?.parse().ok().filter(|action| *action != ChangeAction::NoOp)?;
+    let action = json["action"]
+        .as_str()?
+        .parse()
+        .ok()
+        .filter(|action| *action != ChangeAction::NoOp)?;
     Some(Change::new(json["resource"]["addr"].as_str()?, action))
 }
 
-pub fn read_validation(stdout: &str) -> Said {
-    let Ok(document) = serde_json::from_str::<Value>(stdout) else { return text::read(stdout) };
-    let diagnostics =
-        document["diagnostics"].as_array().into_iter().flatten().filter_map(diagnostic).collect();
-    Said { diagnostics, stdout: stdout.to_owned(), ..Said::default() }
+pub fn read_validation(stdout: &str) -> ParsedOutput {
+    let Ok(document) = serde_json::from_str::<Value>(stdout) else {
+        return text::read(stdout);
+    };
+    let diagnostics = document["diagnostics"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(diagnostic)
+        .collect();
+    ParsedOutput {
+        diagnostics,
+        stdout: stdout.to_owned(),
+        ..ParsedOutput::default()
+    }
 }

@@ -5,19 +5,29 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Change, Diagnostic, Said, Severity};
+use super::{Change, Diagnostic, ParsedOutput, Severity};
 use crate::scenario::ChangeAction;
 use crate::text::regex;
 
 /// `text` without colours.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    if text.contains('\x1b') { regex!(r"\x1b\[[0-9;]*m").replace_all(text, "") } else { text.into() }
+    if text.contains('\x1b') {
+        regex!(r"\x1b\[[0-9;]*m").replace_all(text, "")
+    } else {
+        text.into()
+    }
 }
 
-pub fn read(stdout: &str) -> Said {
-    let changes =
-        Some(planned(stdout)).filter(|planned| !planned.is_empty()).unwrap_or_else(|| applied(stdout));
-    Said { diagnostics: diagnostics(stdout), changes, stdout: stdout.to_owned(), ..Said::default() }
+pub fn read(stdout: &str) -> ParsedOutput {
+    let changes = Some(planned(stdout))
+        .filter(|planned| !planned.is_empty())
+        .unwrap_or_else(|| applied(stdout));
+    ParsedOutput {
+        diagnostics: diagnostics(stdout),
+        changes,
+        stdout: stdout.to_owned(),
+        ..ParsedOutput::default()
+    }
 }
 
 /// Finds the errors and warnings, boxed or not.
@@ -36,11 +46,18 @@ pub fn diagnostics(text: &str) -> Vec<Diagnostic> {
             (open, boxed) = (false, line.starts_with('╷'));
             continue;
         }
-        let line =
-            if boxed { line.strip_prefix("│ ").unwrap_or(line.trim_start_matches('│')) } else { line };
-        let heading = [("Error: ", Severity::Error), ("Warning: ", Severity::Warning)]
-            .into_iter()
-            .find_map(|(label, severity)| Some((severity, line.strip_prefix(label)?)));
+        let line = if boxed {
+            line.strip_prefix("│ ")
+                .unwrap_or(line.trim_start_matches('│'))
+        } else {
+            line
+        };
+        let heading = [
+            ("Error: ", Severity::Error),
+            ("Warning: ", Severity::Warning),
+        ]
+        .into_iter()
+        .find_map(|(label, severity)| Some((severity, line.strip_prefix(label)?)));
         match (heading, found.last_mut()) {
             (Some((severity, summary)), _) if !(boxed && open) => {
                 found.push((severity, vec![summary]));
@@ -51,26 +68,45 @@ pub fn diagnostics(text: &str) -> Vec<Diagnostic> {
             _ => {}
         }
     }
-    found.iter().map(|(severity, lines)| diagnostic(*severity, lines)).collect()
+    found
+        .iter()
+        .map(|(severity, lines)| diagnostic(*severity, lines))
+        .collect()
 }
 
 /// Separates the summary and the detail from the quoted source between them.
 fn diagnostic(severity: Severity, lines: &[&str]) -> Diagnostic {
     let source = regex!(r"^  on (.+?) line (\d+)(?:, in (.+))?:$");
     let is_quote = |line: &str| source.is_match(line) || regex!(r"^  with \S.*,$").is_match(line);
-    let summary_end =
-        lines.iter().position(|line| line.trim().is_empty() || is_quote(line)).unwrap_or(lines.len());
-    let (summary, mut rest) = (lines[..summary_end].join("\n"), lines[summary_end..].to_vec());
+    let summary_end = lines
+        .iter()
+        .position(|line| line.trim().is_empty() || is_quote(line))
+        .unwrap_or(lines.len());
+    let (summary, mut rest) = (
+        lines[..summary_end].join("\n"),
+        lines[summary_end..].to_vec(),
+    );
     let mut quoted = None;
     if let Some(start) = rest.iter().position(|line| is_quote(line)) {
         let is_part = |line: &&&str| line.starts_with(' ') || regex!(r"^\d{4,}: ").is_match(line);
         let end = start + rest[start..].iter().take_while(is_part).count();
-        quoted = rest.drain(start..end).find_map(|line| source.captures(line));
+        quoted = rest
+            .drain(start..end)
+            .find_map(|line| source.captures(line));
     }
-    let part = |index| quoted.as_ref().and_then(|found| found.get(index)).map_or("", |part| part.as_str());
+    let part = |index| {
+        quoted
+            .as_ref()
+            .and_then(|found| found.get(index))
+            .map_or("", |part| part.as_str())
+    };
     Diagnostic {
         block: part(3).to_owned(),
-        place: if quoted.is_some() { format!("{}:{}", part(1), part(2)) } else { String::new() },
+        place: if quoted.is_some() {
+            format!("{}:{}", part(1), part(2))
+        } else {
+            String::new()
+        },
         ..Diagnostic::new(severity, &summary, &rest.join("\n"))
     }
 }
@@ -94,9 +130,14 @@ fn planned(stdout: &str) -> Vec<Change> {
             };
             changes.push(Change::new(&found[1], action));
         }
-        current =
-            attribute.captures(line).and_then(|found| found.get(1)).map_or(current, |name| name.as_str());
-        if let Some(change) = changes.last_mut().filter(|_| line.ends_with("# forces replacement")) {
+        current = attribute
+            .captures(line)
+            .and_then(|found| found.get(1))
+            .map_or(current, |name| name.as_str());
+        if let Some(change) = changes
+            .last_mut()
+            .filter(|_| line.ends_with("# forces replacement"))
+        {
             change.forced_by.push(current.to_owned());
         }
     }
@@ -106,7 +147,9 @@ fn planned(stdout: &str) -> Vec<Change> {
 /// The changes in the progress of an apply, for the versions that do not print their plan.
 fn applied(stdout: &str) -> Vec<Change> {
     let mut actions: BTreeMap<&str, ChangeAction> = BTreeMap::new();
-    for found in regex!(r"(?m)^(\S.*?): (Creating|Modifying|Destroying)\.\.\.").captures_iter(stdout) {
+    for found in
+        regex!(r"(?m)^(\S.*?): (Creating|Modifying|Destroying)\.\.\.").captures_iter(stdout)
+    {
         let (_, [address, verb]) = found.extract();
         let action = match verb {
             "Creating" => ChangeAction::Create,
@@ -114,11 +157,21 @@ fn applied(stdout: &str) -> Vec<Change> {
             _ => ChangeAction::Delete,
         };
         let replaced = |earlier: &mut ChangeAction| {
-            *earlier = if *earlier == action { action } else { ChangeAction::Replace }
+            *earlier = if *earlier == action {
+                action
+            } else {
+                ChangeAction::Replace
+            }
         };
-        actions.entry(address).and_modify(replaced).or_insert(action);
+        actions
+            .entry(address)
+            .and_modify(replaced)
+            .or_insert(action);
     }
-    actions.into_iter().map(|(address, action)| Change::new(address, action)).collect_vec()
+    actions
+        .into_iter()
+        .map(|(address, action)| Change::new(address, action))
+        .collect_vec()
 }
 
 #[cfg(test)]
@@ -128,14 +181,30 @@ mod tests {
     #[test]
     fn a_box_keeps_an_inner_error_in_the_detail_and_drops_the_quoted_source() {
         let text = "╷\n│ Error: No luck\n│ \n│   with a.b,\n│   on main.tf line 2, in resource \"a\" \"b\":\n│    2:   x = y\n│     ├──────\n│     │ y is 1\n│ \n│ First.\n│ \n│ Error: inner\n╵\nafter\n";
-        let [found] = &diagnostics(text)[..] else { panic!("one diagnostic") };
-        assert_eq!((&*found.summary, &*found.detail), ("No luck", "First.\n\nError: inner"));
-        assert_eq!((&*found.block, &*found.place), ("resource \"a\" \"b\"", "main.tf:2"));
+        let [found] = &diagnostics(text)[..] else {
+            panic!("one diagnostic")
+        };
+        assert_eq!(
+            (&*found.summary, &*found.detail),
+            ("No luck", "First.\n\nError: inner")
+        );
+        assert_eq!(
+            (&*found.block, &*found.place),
+            ("resource \"a\" \"b\"", "main.tf:2")
+        );
     }
 
     #[test]
     fn an_unboxed_warning_ends_where_narration_resumes() {
-        let found = diagnostics("\nWarning: Old\n\nUse the new one.\n\nApply complete! Resources: 0\n");
-        assert_eq!(found, [Diagnostic::new(Severity::Warning, "Old", "Use the new one.")]);
+        let found =
+            diagnostics("\nWarning: Old\n\nUse the new one.\n\nApply complete! Resources: 0\n");
+        assert_eq!(
+            found,
+            [Diagnostic::new(
+                Severity::Warning,
+                "Old",
+                "Use the new one."
+            )]
+        );
     }
 }

@@ -3,7 +3,10 @@
 use rustls::crypto::CryptoProvider;
 use std::sync::Arc;
 
-#[allow(deprecated, reason = "ring builds in seconds, and no peer needs post-quantum keys")]
+#[allow(
+    deprecated,
+    reason = "ring builds in seconds, and no peer needs post-quantum keys"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -8,7 +8,9 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
+    let roots = roots
+        .iter()
+        .map(|root| Certificate::from_der(root).to_owned());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::Specific(Arc::new(roots.collect())))
         .unversioned_rustls_crypto_provider(crate::crypto::provider())
@@ -23,13 +25,19 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
 });
 
 /// Makes one request. Any status is a reply; only a failure to get one is an error.
-pub fn send(method: &Method, url: &str, json: Option<serde_json::Value>) -> Result<Response<String>> {
+pub fn send(
+    method: &Method,
+    url: &str,
+    json: Option<serde_json::Value>,
+) -> Result<Response<String>> {
     let exchange = || -> Result<Response<String>> {
         let request = Request::builder().method(method).uri(url);
         let response = match json {
-            Some(json) => {
-                AGENT.run(request.header("content-type", "application/json").body(json.to_string())?)
-            }
+            Some(json) => AGENT.run(
+                request
+                    .header("content-type", "application/json")
+                    .body(json.to_string())?,
+            ),
             None => AGENT.run(request.body(())?),
         };
         let (head, mut body) = response?.into_parts();

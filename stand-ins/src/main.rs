@@ -21,7 +21,10 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == "--list") {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == "--list")
+    {
         providers::releases().for_each(|release| println!("{release}"));
         return Ok(());
     }

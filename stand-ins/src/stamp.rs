@@ -11,5 +11,7 @@ pub fn read() -> Result<String> {
     // SAFETY: the pointer is to a live, aligned static. The read is volatile so that the compiler
     // cannot put the blank that it knows in place of the bytes that were loaded.
     let slot = unsafe { std::ptr::read_volatile(&raw const SLOT) };
-    Ok(str::from_utf8(&slot[MARKER_LENGTH..])?.trim_end().to_owned())
+    Ok(str::from_utf8(&slot[MARKER_LENGTH..])?
+        .trim_end()
+        .to_owned())
 }

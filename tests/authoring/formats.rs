@@ -23,8 +23,10 @@ static RESULTS: LazyLock<[Value; 2]> = LazyLock::new(|| {
         "expect": [{ "status": "ok" }],
     });
     let folder = Folder::with_scenario(&scenario.to_string());
-    let (mut run, mut bisect) =
-        (folder.json("run s.yaml", 1), folder.run("bisect s.yaml --format json").json());
+    let (mut run, mut bisect) = (
+        folder.json("run s.yaml", 1),
+        folder.run("bisect s.yaml --format json").json(),
+    );
     for result in [&mut run, &mut bisect] {
         for key in ["command", "tfrepro"] {
             result[key] = json!(HOSTILE);
@@ -41,9 +43,16 @@ static RESULTS: LazyLock<[Value; 2]> = LazyLock::new(|| {
 fn render(result: &Value, format: &str) -> String {
     let folder = Folder::new();
     folder.write("result.json", result.to_string());
-    let Ran { code, stdout, stderr } = folder.run(&format!("report result.json --format {format}"));
+    let Ran {
+        code,
+        stdout,
+        stderr,
+    } = folder.run(&format!("report result.json --format {format}"));
     assert!(matches!(code, Some(0 | 1 | 3)), "{stderr}");
-    assert!(stdout.contains(&format!("{} profile", result["profile"].as_str().unwrap())), "{stdout}");
+    assert!(
+        stdout.contains(&format!("{} profile", result["profile"].as_str().unwrap())),
+        "{stdout}"
+    );
     assert!(!stdout.contains('\u{1b}'));
     stdout
 }
@@ -62,17 +71,37 @@ fn markdown_has_foreign_text_only_in_code(#[values(0, 1)] kind: usize) {
             _ => assert!(fenced || !is_hostile, "{event:?} in\n{markdown}"),
         }
     }
-    assert!(in_code > 0 && tables == 1 && markdown.contains("sha256"), "{markdown}");
+    assert!(
+        in_code > 0 && tables == 1 && markdown.contains("sha256"),
+        "{markdown}"
+    );
 }
 
 #[rstest]
 fn html_has_no_markup_but_its_own(#[values(0, 1)] kind: usize) {
     let html = render(&RESULTS[kind], "html");
-    assert_eq!([html.matches("<script").count(), html.matches("</script").count()], [2, 2]);
-    assert!(!html.contains("<img") && !html.contains("href=") && html.contains("&lt;img src=EVIL&gt;"));
-    let data = html.split_once("id=\"data\">").unwrap().1.split_once("</script>").unwrap().0;
+    assert_eq!(
+        [
+            html.matches("<script").count(),
+            html.matches("</script").count()
+        ],
+        [2, 2]
+    );
+    assert!(
+        !html.contains("<img") && !html.contains("href=") && html.contains("&lt;img src=EVIL&gt;")
+    );
+    let data = html
+        .split_once("id=\"data\">")
+        .unwrap()
+        .1
+        .split_once("</script>")
+        .unwrap()
+        .0;
     let data: Value = serde_json::from_str(data).unwrap();
-    assert_eq!(data["cells"].as_array().unwrap().len(), RESULTS[kind]["cells"].as_array().unwrap().len());
+    assert_eq!(
+        data["cells"].as_array().unwrap().len(),
+        RESULTS[kind]["cells"].as_array().unwrap().len()
+    );
 }
 
 #[test]
@@ -81,17 +110,25 @@ fn junit_fails_where_the_run_does() {
     result["cells"][0]["status"] = json!("unavailable");
     let xml = render(&result, "junit");
     let document = roxmltree::Document::parse(&xml).unwrap();
-    let number = |name: &str| document.descendants().filter(|node| node.has_tag_name(name)).count();
-    assert_eq!(["testcase", "failure", "error", "img"].map(number), [4, 2, 1, 0]);
-    assert_eq!(
-        ["tests", "failures", "errors"].map(|name| document.root_element().attribute(name).unwrap()),
-        ["4", "2", "1"]
-    );
-    assert!(
+    let number = |name: &str| {
         document
             .descendants()
-            .any(|node| node.text().is_some_and(|text| text.contains("</script><img src=EVIL>")))
+            .filter(|node| node.has_tag_name(name))
+            .count()
+    };
+    assert_eq!(
+        ["testcase", "failure", "error", "img"].map(number),
+        [4, 2, 1, 0]
     );
+    assert_eq!(
+        ["tests", "failures", "errors"]
+            .map(|name| document.root_element().attribute(name).unwrap()),
+        ["4", "2", "1"]
+    );
+    assert!(document.descendants().any(|node| {
+        node.text()
+            .is_some_and(|text| text.contains("</script><img src=EVIL>"))
+    }));
     assert!(!document.root_element().has_attribute("skipped"));
     roxmltree::Document::parse(&render(&RESULTS[1], "junit")).unwrap();
 }
@@ -105,18 +142,27 @@ fn a_large_result_fits_a_comment_and_a_page() {
         value[key] = json!(format!("scenario-{number}"));
         value
     };
-    result["scenarios"] = (0..50).map(|number| renamed(scenario.clone(), "name", number)).collect();
+    result["scenarios"] = (0..50)
+        .map(|number| renamed(scenario.clone(), "name", number))
+        .collect();
     let cells = (0..2000).map(|number| {
         let mut cell = renamed(cell.clone(), "scenario", number % 50);
-        (cell["axes"]["terraform"], cell["outcome"]) =
-            (json!(format!("1.0.{number}")), json!(format!("{:012x}", number % 997)));
+        (cell["axes"]["terraform"], cell["outcome"]) = (
+            json!(format!("1.0.{number}")),
+            json!(format!("{:012x}", number % 997)),
+        );
         cell
     });
     result["cells"] = cells.collect();
     (0..997).for_each(|number| result["outcomes"][format!("{number:012x}")] = outcome.clone());
     let markdown = render(&result, "markdown");
     assert!(
-        markdown.len() < 65_536 && markdown.contains("does not fit") && markdown.contains("To repeat it")
+        markdown.len() < 65_536
+            && markdown.contains("does not fit")
+            && markdown.contains("To repeat it")
     );
-    assert_eq!(render(&result, "html").matches("class=\"tile ").count(), 2000);
+    assert_eq!(
+        render(&result, "html").matches("class=\"tile ").count(),
+        2000
+    );
 }

@@ -33,15 +33,29 @@ fn each_template_is_read_however_its_lines_end(
     let draft = parse(text).unwrap();
     assert_eq!(draft.scenario.reported.to_string(), reported);
     assert_eq!(paths(&draft.scenario), files);
-    assert!(steps(&draft.scenario).contains(in_steps), "{}", steps(&draft.scenario));
-    let crash = draft.scenario.expect[0].crash.as_ref().map(ToString::to_string);
+    assert!(
+        steps(&draft.scenario).contains(in_steps),
+        "{}",
+        steps(&draft.scenario)
+    );
+    let crash = draft.scenario.expect[0]
+        .crash
+        .as_ref()
+        .map(ToString::to_string);
     assert_eq!(
-        crash.or(draft.scenario.symptom.as_ref().map(|own| format!("/{own}/"))),
+        crash.or(draft
+            .scenario
+            .symptom
+            .as_ref()
+            .map(|own| format!("/{own}/"))),
         Some(format!("/{symptom}/"))
     );
     assert!(draft.notes.join("\n").contains(note), "{:#?}", draft.notes);
     for end in ["\r\n", "  \n"] {
-        assert_eq!(parse(&text.replace('\n', end)).unwrap().scenario, draft.scenario);
+        assert_eq!(
+            parse(&text.replace('\n', end)).unwrap().scenario,
+            draft.scenario
+        );
     }
 }
 
@@ -50,37 +64,69 @@ fn an_import_reproduces_and_an_incomplete_one_does_not_pass() {
     let folder = Folder::new();
     folder.write("issue.md", CORE);
     folder.run("import issue.md -o bug.yaml").exits(0);
-    assert_eq!(folder.json("run bug.yaml", 0)["cells"][0]["status"], "crash");
+    assert_eq!(
+        folder.json("run bug.yaml", 0)["cells"][0]["status"],
+        "crash"
+    );
 
     let incomplete = folder.write("less.md", CORE.replace("  count = ", "  # count = "));
-    Ran::of(folder.command("import -o less.yaml").stdin(std::fs::File::open(incomplete).unwrap())).exits(0);
-    folder.run("run less.yaml").exits(1).says("expected a crash");
+    Ran::of(
+        folder
+            .command("import -o less.yaml")
+            .stdin(std::fs::File::open(incomplete).unwrap()),
+    )
+    .exits(0);
+    folder
+        .run("run less.yaml")
+        .exits(1)
+        .says("expected a crash");
 }
 
 #[test]
 fn secrets_are_replaced_and_a_comment_can_be_chosen() {
     let folder = Folder::new();
     folder.write("issue.txt", AWS);
-    folder.run("import issue.txt -o a.yaml").exits(0).says("main.tf: secret_key").says("--comment 2");
+    folder
+        .run("import issue.txt -o a.yaml")
+        .exits(0)
+        .says("main.tf: secret_key")
+        .says("--comment 2");
     let imported = scenario(&folder.read("a.yaml"));
-    assert_eq!(imported.title.as_deref(), Some("A queue's policy cannot be read"));
-    assert!(
-        file(&imported, "main.tf").ends_with("EOF\n}\n") && !folder.read("a.yaml").contains("Zq81hYb3kkP0")
+    assert_eq!(
+        imported.title.as_deref(),
+        Some("A queue's policy cannot be read")
     );
-    folder.run("import issue.txt -o b.yaml --comment 2").exits(0);
+    assert!(
+        file(&imported, "main.tf").ends_with("EOF\n}\n")
+            && !folder.read("a.yaml").contains("Zq81hYb3kkP0")
+    );
+    folder
+        .run("import issue.txt -o b.yaml --comment 2")
+        .exits(0);
     assert_eq!(
         file(&scenario(&folder.read("b.yaml")), "main.tf"),
         "resource \"aws_sqs_queue\" \"jobs\" {\n  name = \"jobs\"\n}\n"
     );
-    folder.run("import issue.txt -o c.yaml --comment 3").exits(2).says("the last comment is 2");
+    folder
+        .run("import issue.txt -o c.yaml --comment 3")
+        .exits(2)
+        .says("the last comment is 2");
     folder.write("thanks.txt", "Thank you!\n");
-    folder.run("import thanks.txt -o c.yaml").exits(2).says("no configuration, no version and no error");
+    folder
+        .run("import thanks.txt -o c.yaml")
+        .exits(2)
+        .says("no configuration, no version and no error");
 }
 
 #[test]
 fn a_pasted_scenario_is_taken_as_it_is() {
     let yaml = "matrix:\n  terraform: '>= 1.10'\nfiles:\n  main.tf: |\n    output \"a\" { value = 1 }\nsteps:\n  - shell: echo hi\n";
-    assert_eq!(parse(&format!("{CORE}\n````yaml\n{yaml}````\n")).unwrap().scenario, scenario(yaml));
+    assert_eq!(
+        parse(&format!("{CORE}\n````yaml\n{yaml}````\n"))
+            .unwrap()
+            .scenario,
+        scenario(yaml)
+    );
 }
 
 #[test]
@@ -94,21 +140,32 @@ fn an_issue_is_fetched_page_by_page() {
                 .map_while(Result::ok)
                 .take_while(|line| !line.is_empty())
                 .collect();
-            let granted = head.iter().any(|line| line == "authorization: Bearer for-the-test");
-            let (status, body) =
-                match head[0].split(' ').nth(1).unwrap().strip_prefix("/v3/repos/acme/widget/issues/7") {
-                    Some("") if granted => {
-                        (200, json!({ "title": "It crashes", "body": null, "user": { "login": "reporter" } }))
-                    }
-                    Some("/comments?per_page=100&page=1") => {
-                        (200, json!(vec![json!({ "body": "+1", "user": null }); 100]))
-                    }
-                    Some("/comments?per_page=100&page=2") => {
-                        (200, json!([{ "body": CORE, "user": { "login": "other" } }]))
-                    }
-                    _ => (404, json!({ "message": "Not Found" })),
-                };
-            write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n{body}").unwrap();
+            let granted = head
+                .iter()
+                .any(|line| line == "authorization: Bearer for-the-test");
+            let (status, body) = match head[0]
+                .split(' ')
+                .nth(1)
+                .unwrap()
+                .strip_prefix("/v3/repos/acme/widget/issues/7")
+            {
+                Some("") if granted => (
+                    200,
+                    json!({ "title": "It crashes", "body": null, "user": { "login": "reporter" } }),
+                ),
+                Some("/comments?per_page=100&page=1") => {
+                    (200, json!(vec![json!({ "body": "+1", "user": null }); 100]))
+                }
+                Some("/comments?per_page=100&page=2") => {
+                    (200, json!([{ "body": CORE, "user": { "login": "other" } }]))
+                }
+                _ => (404, json!({ "message": "Not Found" })),
+            };
+            write!(
+                stream,
+                "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n{body}"
+            )
+            .unwrap();
         }
     });
     let folder = Folder::new();
@@ -116,14 +173,23 @@ fn an_issue_is_fetched_page_by_page() {
         let mut command = folder.command(&format!(
             "import https://github.com/acme/widget/issues/7#top -o bug.yaml --github-api {api}"
         ));
-        Ran::of(command.env("GITHUB_TOKEN", token).env("NO_PROXY", "127.0.0.1"))
+        Ran::of(
+            command
+                .env("GITHUB_TOKEN", token)
+                .env("NO_PROXY", "127.0.0.1"),
+        )
     };
     import("").exits(2).says("needs GITHUB_TOKEN");
-    import("for-the-test").exits(0).says("The configuration is that of comment 101");
+    import("for-the-test")
+        .exits(0)
+        .says("The configuration is that of comment 101");
     let imported = scenario(&folder.read("bug.yaml"));
     assert_eq!(
         (imported.title.as_deref(), imported.issue.as_deref()),
-        (Some("It crashes"), Some("https://github.com/acme/widget/issues/7"))
+        (
+            Some("It crashes"),
+            Some("https://github.com/acme/widget/issues/7")
+        )
     );
 }
 
@@ -153,5 +219,8 @@ fn a_replacement_seen_in_an_apply_is_reproduced(#[values(1, 2)] applies: usize) 
     folder.write("issue.md", text);
     folder.run("import issue.md -o bug.yaml").exits(0);
     let outcomes = folder.json("run bug.yaml", 0)["outcomes"].take();
-    assert_eq!(outcomes.as_object().unwrap().values().next().unwrap()["symptom"], "present");
+    assert_eq!(
+        outcomes.as_object().unwrap().values().next().unwrap()["symptom"],
+        "present"
+    );
 }

@@ -15,7 +15,12 @@ use proptest::test_runner::{Config, RngSeed};
 use tfrepro::scenario::Scenario;
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn scenario(yaml: &str) -> Scenario {
@@ -29,7 +34,9 @@ fn paths(scenario: &Scenario) -> Vec<&str> {
 #[track_caller]
 fn file<'a>(scenario: &'a Scenario, path: &str) -> &'a str {
     let found = scenario.files.texts().find(|(own, _)| own.as_str() == path);
-    found.unwrap_or_else(|| panic!("no {path} among {:?}", paths(scenario))).1
+    found
+        .unwrap_or_else(|| panic!("no {path} among {:?}", paths(scenario)))
+        .1
 }
 
 /// The steps, as they are written.

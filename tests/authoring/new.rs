@@ -16,8 +16,11 @@ fn new(folder: &Folder, arguments: &str, env: &[(&str, &str)]) -> Ran {
         "#!/bin/sh\necho \"$CHECKPOINT_DISABLE $*\" >> '{}'\necho 'Terraform v1.9.8'\n",
         folder.path("calls").display()
     );
-    std::fs::set_permissions(folder.write("bin/terraform", script), PermissionsExt::from_mode(0o755))
-        .unwrap();
+    std::fs::set_permissions(
+        folder.write("bin/terraform", script),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     Ran::of(
         folder
             .command(&format!("new -o bug.yaml --set image=ubuntu {arguments}"))
@@ -135,15 +138,22 @@ resource "terraform_data" "bug" {{
         "provider \"registry.terraform.io/hashicorp/tls\" {\n  version = \"4.0.6\"\n}\n",
     );
 
-    let ran =
-        new(&folder, &format!("tf -- terraform plan -var unlock={argument}"), &[("TF_VAR_other", variable)]);
+    let ran = new(
+        &folder,
+        &format!("tf -- terraform plan -var unlock={argument}"),
+        &[("TF_VAR_other", variable)],
+    );
     let ran = ran
         .exits(0)
         .says("AWS access key")
         .says("key.pem: private key")
         .says("The backend in main.tf was left out");
     let shared = folder.read("bug.yaml") + &ran.stdout + &ran.stderr;
-    for secret in planted.iter().map(String::as_str).chain([key_line, &user_data, "company-states"]) {
+    for secret in planted
+        .iter()
+        .map(String::as_str)
+        .chain([key_line, &user_data, "company-states"])
+    {
         assert!(!shared.contains(secret), "{secret} is in\n{shared}");
     }
     assert_eq!(folder.read("calls"), "1 version\n");
@@ -180,8 +190,14 @@ fn modules_and_the_files_that_they_read_are_taken_and_nothing_else() {
         ("repo/modules/app/parts/c.bin", "c"),
         ("home/private", "not the project's"),
     ];
-    files.iter().for_each(|(path, text)| drop(folder.write(path, text)));
-    symlink(folder.path("home/private"), folder.path("repo/modules/app/far.txt")).unwrap();
+    files
+        .iter()
+        .for_each(|(path, text)| drop(folder.write(path, text)));
+    symlink(
+        folder.path("home/private"),
+        folder.path("repo/modules/app/far.txt"),
+    )
+    .unwrap();
 
     new(
         &folder,
@@ -207,24 +223,42 @@ fn modules_and_the_files_that_they_read_are_taken_and_nothing_else() {
         json!({ "all": ["a,b", 2] })
     );
 
-    new(&folder, "repo/envs/dev", &[]).exits(2).says("bug.yaml exists");
-    new(&folder, "repo/envs/dev --force --include own.auto.tfvars", &[]).exits(0);
-    assert_eq!(file(&captured(&folder), "envs/dev/own.auto.tfvars"), "size = 1\n");
+    new(&folder, "repo/envs/dev", &[])
+        .exits(2)
+        .says("bug.yaml exists");
+    new(
+        &folder,
+        "repo/envs/dev --force --include own.auto.tfvars",
+        &[],
+    )
+    .exits(0);
+    assert_eq!(
+        file(&captured(&folder), "envs/dev/own.auto.tfvars"),
+        "size = 1\n"
+    );
 }
 
 #[test]
 fn remote_modules_are_taken_only_when_asked_for() {
     let folder = Folder::new();
     folder.write("main.tf", "module \"net\" {\n  source  = \"acme/net/null\"\n  version = \"1.0.0\"\n}\noutput \"id\" { value = module.net.id }\n");
-    folder.write(".terraform/modules/net/main.tf", "output \"id\" { value = 7 }\n");
+    folder.write(
+        ".terraform/modules/net/main.tf",
+        "output \"id\" { value = 7 }\n",
+    );
     folder.write(
         ".terraform/modules/modules.json",
         json!({ "Modules": [{ "Key": "net", "Dir": ".terraform/modules/net" }] }).to_string(),
     );
-    new(&folder, "", &[]).exits(0).says("The module net is remote");
+    new(&folder, "", &[])
+        .exits(0)
+        .says("The module net is remote");
     assert_eq!(paths(&captured(&folder)), ["main.tf"]);
     new(&folder, "--force --remote-modules", &[]).exits(0);
-    assert_eq!(folder.json("run bug.yaml", 0)["cells"][0]["steps"][0]["outputs"], json!({ "id": 7 }));
+    assert_eq!(
+        folder.json("run bug.yaml", 0)["cells"][0]["steps"][0]["outputs"],
+        json!({ "id": 7 })
+    );
 }
 
 pub fn data_resource(name: &str, input: &str, dependencies: &[&str]) -> Value {
@@ -251,7 +285,8 @@ fn state_is_taken_with_its_dependencies_and_the_same_stand_ins() {
          resource \"terraform_data\" \"app\" {\n  input = \"new\"\n  depends_on = [terraform_data.base]\n}\n",
     );
     let mut app = data_resource("app", "only the state knows", &["terraform_data.base"]);
-    app["instances"][0]["sensitive_attributes"] = json!([[{ "type": "get_attr", "value": "input" }]]);
+    app["instances"][0]["sensitive_attributes"] =
+        json!([[{ "type": "get_attr", "value": "input" }]]);
     app["instances"][0]["identity_schema_version"] = json!(2);
     let whole = state(vec![
         app,
@@ -260,7 +295,11 @@ fn state_is_taken_with_its_dependencies_and_the_same_stand_ins() {
     ]);
     folder.write(
         "terraform.tfstate",
-        whole.to_string().replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026"),
+        whole
+            .to_string()
+            .replace('<', r"\u003c")
+            .replace('>', r"\u003e")
+            .replace('&', r"\u0026"),
     );
 
     new(&folder, "--state terraform_data.ap", &[])
@@ -269,18 +308,26 @@ fn state_is_taken_with_its_dependencies_and_the_same_stand_ins() {
     new(&folder, "--state terraform_data.app", &[]).exits(0);
     let yaml = folder.read("bug.yaml");
     assert!(
-        ["Pa55", "w0rd", "state knows", "unrelated"].iter().all(|secret| !yaml.contains(secret)),
+        ["Pa55", "w0rd", "state knows", "unrelated"]
+            .iter()
+            .all(|secret| !yaml.contains(secret)),
         "{yaml}"
     );
     let taken: Value = serde_json::from_str(file(&captured(&folder), "terraform.tfstate")).unwrap();
     let instance = &taken["resources"][0]["instances"][0];
     assert_eq!(
-        (&instance["attributes"]["id"], &instance["identity_schema_version"]),
+        (
+            &instance["attributes"]["id"],
+            &instance["identity_schema_version"]
+        ),
         (&json!("id-of-app"), &json!(2))
     );
     // Only `app` changes: the password in the state is still the one in the configuration.
     let changes = &folder.json("run bug.yaml", 0)["cells"][0]["steps"][0]["changes"];
-    assert_eq!(crate::support::each(changes, "address"), ["terraform_data.app"]);
+    assert_eq!(
+        crate::support::each(changes, "address"),
+        ["terraform_data.app"]
+    );
 }
 
 #[test]
@@ -289,7 +336,10 @@ fn files_that_are_broken_or_not_utf8_leak_nothing() {
     folder.write("main.tf", "variable \"a\" {\n  sensitive = true\n  type ~> string\n  default = \"first words\"\n}\nlocals {\n  z = filemd5(\"code.zip\")\nvariable \"b\" { sensitive = true }\n");
     folder.write(
         "terraform.tfvars",
-        "\u{feff}b = \"second words\"\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        "\u{feff}b = \"second words\"\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
     );
     folder.write("code.zip", "PK\0\0packed secrets");
     new(&folder, "", &[]).exits(0).says("code.zip is not text");
@@ -298,11 +348,15 @@ fn files_that_are_broken_or_not_utf8_leak_nothing() {
         file(&taken, "main.tf").contains("type ~> string")
             && !file(&taken, "main.tf").contains("first words")
     );
-    let variables =
-        &taken.files.0[&"terraform.tfvars".parse::<tfrepro::scenario::FilePath>().unwrap()].content;
+    let variables = &taken.files.0[&"terraform.tfvars"
+        .parse::<tfrepro::scenario::FilePath>()
+        .unwrap()]
+        .content;
     let text = tfrepro::disk::decode(variables, "").unwrap();
     assert!(
-        variables.starts_with(&[0xff, 0xfe]) && text.starts_with("b = ") && !text.contains("second"),
+        variables.starts_with(&[0xff, 0xfe])
+            && text.starts_with("b = ")
+            && !text.contains("second"),
         "{text}"
     );
     assert_eq!(file(&taken, "code.zip"), "");
@@ -312,13 +366,22 @@ fn files_that_are_broken_or_not_utf8_leak_nothing() {
 fn bad_input_is_named() {
     let folder = Folder::new();
     new(&folder, "", &[]).exits(2).says("has no .tf file");
-    new(&folder, "missing", &[]).exits(2).says("cannot read missing");
+    new(&folder, "missing", &[])
+        .exits(2)
+        .says("cannot read missing");
     folder.write("main.tf", "resource \"broken\" {\n");
-    new(&folder, "-- terragrunt plan", &[]).exits(2).says("is not a command of terraform or tofu");
-    new(&folder, "--state a.b", &[]).exits(2).says("--state-file");
+    new(&folder, "-- terragrunt plan", &[])
+        .exits(2)
+        .says("is not a command of terraform or tofu");
+    new(&folder, "--state a.b", &[])
+        .exits(2)
+        .says("--state-file");
     new(&folder, "-- 'terraform validate'", &[]).exits(0);
     assert_eq!(
-        (file(&captured(&folder), "main.tf"), &*steps(&captured(&folder))),
+        (
+            file(&captured(&folder), "main.tf"),
+            &*steps(&captured(&folder))
+        ),
         ("resource \"broken\" {\n", r#"["validate"]"#)
     );
 }

@@ -10,7 +10,11 @@ use crate::{file, paths, scenario, steps};
 /// Seventeen lines for each of `numbers`, whose blocks refer to each other and to the ones before.
 fn unrelated(numbers: std::ops::Range<usize>) -> String {
     let one = |n: usize| {
-        let before = if n == 0 { "\"first\"".to_owned() } else { format!("terraform_data.r{}.id", n - 1) };
+        let before = if n == 0 {
+            "\"first\"".to_owned()
+        } else {
+            format!("terraform_data.r{}.id", n - 1)
+        };
         format!(
             "# Service {n}\nvariable \"v{n}\" {{\n  default = \"v\"\n}}\nlocals {{\n  l{n} = \"${{var.v{n}}}-{n}\"\n}}\n\n\
              resource \"terraform_data\" \"r{n}\" {{\n  input = {{\n    name   = local.l{n}\n    before = {before}\n  }}\n}}\n\
@@ -23,7 +27,9 @@ fn unrelated(numbers: std::ops::Range<usize>) -> String {
 /// Reduces a scenario, given as JSON, which is YAML too.
 fn reduce(original: Value, arguments: &str) -> (Folder, Scenario) {
     let folder = Folder::with_scenario(&original.to_string());
-    let ran = folder.run(&format!("reduce s.yaml -o small.yaml {arguments}")).exits(0);
+    let ran = folder
+        .run(&format!("reduce s.yaml -o small.yaml {arguments}"))
+        .exits(0);
     println!("{}{}", ran.stderr, ran.stdout);
     let small = scenario(&folder.read("small.yaml"));
     (folder, small)
@@ -32,7 +38,11 @@ fn reduce(original: Value, arguments: &str) -> (Folder, Scenario) {
 #[test]
 fn a_crash_is_dug_out_of_500_lines() {
     let bug = "resource \"terraform_data\" \"worker\" {\n  count = terraform_data.worker[0].input == \"on\" ? 2 : 1\n";
-    let main = format!("{}{bug}  input = terraform_data.r3.id\n}}\n{}", unrelated(0..14), unrelated(14..30));
+    let main = format!(
+        "{}{bug}  input = terraform_data.r3.id\n}}\n{}",
+        unrelated(0..14),
+        unrelated(14..30)
+    );
     let original = json!({
         "matrix": { "terraform": "1.9.1", "hashicorp/random": "3.6.0" }, "env": { "UNUSED": "1" },
         "files": { "main.tf": main, "random.tf": "resource \"random_pet\" \"unused\" {}\n", "README.md": "Hello\n" },
@@ -40,11 +50,19 @@ fn a_crash_is_dug_out_of_500_lines() {
         "steps": ["version", "plan -parallelism=3"],
     });
     let (folder, small) = reduce(original, "");
-    let main = regex::Regex::new("text[0-9]+").unwrap().replace(file(&small, "main.tf"), "on");
-    assert_eq!((paths(&small), &*main), (vec!["main.tf"], &*format!("{bug}}}\n")));
+    let main = regex::Regex::new("text[0-9]+")
+        .unwrap()
+        .replace(file(&small, "main.tf"), "on");
+    assert_eq!(
+        (paths(&small), &*main),
+        (vec!["main.tf"], &*format!("{bug}}}\n"))
+    );
     assert!(small.env.is_empty() && small.hosts.is_empty() && small.steps.is_empty());
     assert_eq!(small.matrix.to_string(), "{ terraform: 1.9.1 }");
-    assert_eq!(folder.json("run small.yaml", 0)["cells"][0]["status"], "crash");
+    assert_eq!(
+        folder.json("run small.yaml", 0)["cells"][0]["status"],
+        "crash"
+    );
 }
 
 #[test]
@@ -58,7 +76,10 @@ fn a_run_that_succeeds_keeps_its_difference_from_the_version_before() {
         "steps": [{ "run": "apply", "with": { "hashicorp/tls": "4.0.6" } }, "plan"],
     });
     let (folder, small) = reduce(original, "");
-    assert_eq!(file(&small, "main.tf"), bug.replace("\"server_auth\", \"client_auth\"", ""));
+    assert_eq!(
+        file(&small, "main.tf"),
+        bug.replace("\"server_auth\", \"client_auth\"", "")
+    );
     let cells = &folder.json("run small.yaml", 0)["cells"];
     assert_eq!(
         [0, 1].map(|cell| each(&cells[cell]["steps"][1]["changes"], "action")),
@@ -69,8 +90,9 @@ fn a_run_that_succeeds_keeps_its_difference_from_the_version_before() {
 #[test]
 fn state_and_modules_shrink() {
     let resources = ["a", "b", "c"].map(|name| data_resource(name, "old", &[]));
-    let blocks = ["a", "b", "c"]
-        .map(|name| format!("resource \"terraform_data\" \"{name}\" {{\n  input = module.m.{name}\n}}\n"));
+    let blocks = ["a", "b", "c"].map(|name| {
+        format!("resource \"terraform_data\" \"{name}\" {{\n  input = module.m.{name}\n}}\n")
+    });
     let original = json!({
         "matrix": { "terraform": "1.9.8" },
         "files": {
@@ -80,7 +102,10 @@ fn state_and_modules_shrink() {
         },
     });
     let (_, small) = reduce(original, "");
-    assert_eq!(file(&small, "m/main.tf"), "variable \"x\" {}\noutput \"b\" { value = var.x }\n");
+    assert_eq!(
+        file(&small, "m/main.tf"),
+        "variable \"x\" {}\noutput \"b\" { value = var.x }\n"
+    );
     let left: Value = serde_json::from_str(file(&small, "terraform.tfstate")).unwrap();
     assert_eq!(each(&left["resources"], "name"), ["b"]);
 }
@@ -90,15 +115,22 @@ fn strings_and_scripts_that_the_bug_does_not_need_become_placeholders() {
     let main = "locals {\n  hosts = { primary = \"db.acme.example\" } # Acme's own\n}\n\
                 output \"a\" {\n  value = \"acme-${file(\"start.sh\")}-${upper(<<-EOT\n    acme notes\n  EOT\n)}${element([], length(local.hosts.primary))}\"\n}\n";
     let files = json!({ "main.tf": main, "start.sh": "#!/bin/sh\nssh admin@acme.example\n" });
-    let (folder, small) = reduce(json!({ "matrix": { "terraform": "1.9.8" }, "files": files }), "");
+    let (folder, small) = reduce(
+        json!({ "matrix": { "terraform": "1.9.8" }, "files": files }),
+        "",
+    );
     let text = folder.read("small.yaml");
-    assert!(!text.to_lowercase().contains("acme") && small.made_up_values, "{text}");
+    assert!(
+        !text.to_lowercase().contains("acme") && small.made_up_values,
+        "{text}"
+    );
     folder.run("run small.yaml").exits(0).says("empty list");
 }
 
 #[test]
 fn a_cost_is_measured_against_the_cheaper_cell() {
-    let grow = "[ -f heavy ] || exit 0; dd if=/dev/zero of=/dev/null bs=$(cat size) count=1 2>/dev/null";
+    let grow =
+        "[ -f heavy ] || exit 0; dd if=/dev/zero of=/dev/null bs=$(cat size) count=1 2>/dev/null";
     let original = json!({
         "matrix": { "terraform": "1.9.8" }, "watch": ["memory"], "ratio": 2.5,
         "files": { "size": "64M", "heavy": "", "light": "" },
@@ -115,7 +147,10 @@ fn a_flaky_failure_stays_flaky() {
     let toss = "[ -f coin ] && [ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ] && exit 0; exit 4";
     let original = json!({ "matrix": { "terraform": "1.9.8" }, "repeat": 20, "files": { "coin": "" }, "steps": [{ "shell": toss }] });
     let (_, small) = reduce(original, "");
-    assert_eq!((paths(&small), steps(&small).contains("urandom")), (vec!["coin"], true));
+    assert_eq!(
+        (paths(&small), steps(&small).contains("urandom")),
+        (vec!["coin"], true)
+    );
 }
 
 #[test]
@@ -126,19 +161,34 @@ fn a_file_that_does_not_parse_shrinks_by_lines() {
 
 #[test]
 fn nothing_is_written_where_there_is_no_bug() {
-    let folder = Folder::with_scenario("matrix: { terraform: 1.9.8 }\nfiles: { main.tf: 'locals {}' }\n");
-    folder.run("reduce s.yaml -o small.yaml").exits(2).says("succeeds and shows nothing");
-    folder.run("reduce s.yaml -o small.yaml --match boom").exits(2).says("does not show the symptom");
-    folder.run("reduce s.yaml -o small.yaml --allow-host localhost:9").exits(2).says("reaches no real host");
-    folder.run("reduce s.yaml -o s.yaml").exits(2).says("s.yaml exists");
+    let folder =
+        Folder::with_scenario("matrix: { terraform: 1.9.8 }\nfiles: { main.tf: 'locals {}' }\n");
+    folder
+        .run("reduce s.yaml -o small.yaml")
+        .exits(2)
+        .says("succeeds and shows nothing");
+    folder
+        .run("reduce s.yaml -o small.yaml --match boom")
+        .exits(2)
+        .says("does not show the symptom");
+    folder
+        .run("reduce s.yaml -o small.yaml --allow-host localhost:9")
+        .exits(2)
+        .says("reaches no real host");
+    folder
+        .run("reduce s.yaml -o s.yaml")
+        .exits(2)
+        .says("s.yaml exists");
     assert!(!folder.path("small.yaml").exists());
 }
 
 #[test]
 fn the_same_error_is_kept_even_if_errors_are_not_watched() {
     let main = "locals {\n  l = [1]\n}\noutput \"a\" {\n  value = local.l[5]\n}\n";
-    let original =
-        json!({ "matrix": { "terraform": "1.9.8" }, "watch": ["outputs"], "files": { "main.tf": main } });
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "watch": ["outputs"], "files": { "main.tf": main } });
     let cells = reduce(original, "").0.json("run small.yaml", 0)["cells"].take();
-    assert_eq!(each(&cells[0]["steps"][0]["diagnostics"], "summary"), ["Invalid index"]);
+    assert_eq!(
+        each(&cells[0]["steps"][0]["diagnostics"], "summary"),
+        ["Invalid index"]
+    );
 }

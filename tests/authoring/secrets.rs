@@ -12,7 +12,11 @@ use crate::scenario;
 use crate::support::Folder;
 
 fn passing(value: &str) -> Redactor {
-    Redactor::new(&Scenario::default(), &[("KEY".parse().unwrap(), value.to_owned())]).unwrap()
+    Redactor::new(
+        &Scenario::default(),
+        &[("KEY".parse().unwrap(), value.to_owned())],
+    )
+    .unwrap()
 }
 
 #[rstest]
@@ -23,7 +27,9 @@ fn passing(value: &str) -> Redactor {
 #[case("  + password = (sensitive value)\n  + token    = (known after apply)")]
 #[case("   3:   password = var.db_password\n")]
 #[case("   3:   password = random_password.db.result\n")]
-#[case("Post \"https://sts.eu-south-1.amazonaws.com:443/?NextToken=abc123\": TLS handshake timeout")]
+#[case(
+    "Post \"https://sts.eu-south-1.amazonaws.com:443/?NextToken=abc123\": TLS handshake timeout"
+)]
 #[case("Basic authentication failed; Bearer token missing")]
 #[case("arn:aws:secretsmanager:us-east-1:123456789012:secret:db-AbC123")]
 #[case("PWD=/work\nhttp_tokens = \"required\"\nauthorization = \"AWS_IAM\"")]
@@ -80,11 +86,20 @@ proptest! {
 
 #[test]
 fn a_sensitive_variable_is_hidden_unless_a_rule_spells_it_out() {
-    let files =
-        "files:\n  main.tf: |\n    variable \"pin\" { sensitive = true }\nenv: { TF_VAR_pin: tangerine }\n";
-    assert_eq!(Redactor::new(&scenario(files), &[]).unwrap().text("got tangerine."), "got <TF_VAR_pin>.");
+    let files = "files:\n  main.tf: |\n    variable \"pin\" { sensitive = true }\nenv: { TF_VAR_pin: tangerine }\n";
+    assert_eq!(
+        Redactor::new(&scenario(files), &[])
+            .unwrap()
+            .text("got tangerine."),
+        "got <TF_VAR_pin>."
+    );
     let expecting = scenario(&format!("{files}match: tangerine\n"));
-    assert_eq!(Redactor::new(&expecting, &[]).unwrap().text("got tangerine."), "got tangerine.");
+    assert_eq!(
+        Redactor::new(&expecting, &[])
+            .unwrap()
+            .text("got tangerine."),
+        "got tangerine."
+    );
 }
 
 #[test]
@@ -111,9 +126,14 @@ steps: ["plan -var unlock=barley-99"]
     );
     Scrubber::default().scenario(&mut scenario).unwrap();
     let yaml = scenario.to_yaml().unwrap();
-    for secret in
-        ["sesame", "barley", "Qz77", "login swordfish", "password = \"postgres\"", "= \"swordfish\""]
-    {
+    for secret in [
+        "sesame",
+        "barley",
+        "Qz77",
+        "login swordfish",
+        "password = \"postgres\"",
+        "= \"swordfish\"",
+    ] {
         assert!(!yaml.contains(secret), "{secret} in {yaml}");
     }
     for code in [
@@ -129,7 +149,10 @@ steps: ["plan -var unlock=barley-99"]
     assert_eq!(syntax_error(main), None);
     let after = |label: &str| main.split(label).nth(1).unwrap().lines().next().unwrap();
     let key: String = serde_json::from_str(after("api_key  = ")).unwrap();
-    let in_url = url::form_urlencoded::parse(after("/?").trim_end_matches('"').as_bytes()).next().unwrap().1;
+    let in_url = url::form_urlencoded::parse(after("/?").trim_end_matches('"').as_bytes())
+        .next()
+        .unwrap()
+        .1;
     assert_eq!((key.len(), &*in_url), (12, &*key));
 }
 
@@ -157,8 +180,14 @@ fn a_granted_value_reaches_no_result_and_no_log() {
 #[case::in_a_json_list("a.tfvars.json: '{\"conn\": [\"hunter2x\", {\"a\": 1}]}'", "plan")]
 #[case::a_json_number("a.tfvars.json: '{\"conn\": 48151623}'", "plan")]
 #[case::escaped_json("a.tfvars.json: '{\"conn\": \"\\u0068unter2x\"}'", "plan")]
-#[case::interpolated("b.tf: 'db \"a\" { password = \"${var.db}\" }'\n  a.tfvars: db = \"hunter2x\"", "plan")]
-#[case::interpolated_file("b.tf: 'db \"a\" { password = \"${file(\"f\")}\" }'\n  f: hunter2x", "plan")]
+#[case::interpolated(
+    "b.tf: 'db \"a\" { password = \"${var.db}\" }'\n  a.tfvars: db = \"hunter2x\"",
+    "plan"
+)]
+#[case::interpolated_file(
+    "b.tf: 'db \"a\" { password = \"${file(\"f\")}\" }'\n  f: hunter2x",
+    "plan"
+)]
 #[case::a_scripts_argument("", "shell: terraform plan -var conn=hunter2x")]
 #[case::a_scripts_quoted_argument("", "shell: terraform plan -var='conn=a hunter2x'")]
 #[case::a_scripts_variable("run.sh: export TF_VAR_conn=\"hunter2x\"", "plan")]
@@ -168,17 +197,33 @@ fn a_declared_secret_goes_wherever_it_gets_its_value(#[case] files: &str, #[case
     ));
     Scrubber::default().scenario(&mut scenario).unwrap();
     let yaml = scenario.to_yaml().unwrap();
-    assert!(!yaml.contains("unter2x") && !yaml.contains("48151623"), "{yaml}");
-    for (_, text) in scenario.files.texts().filter(|(path, _)| path.as_str().ends_with(".json")) {
+    assert!(
+        !yaml.contains("unter2x") && !yaml.contains("48151623"),
+        "{yaml}"
+    );
+    for (_, text) in scenario
+        .files
+        .texts()
+        .filter(|(path, _)| path.as_str().ends_with(".json"))
+    {
         serde_json::from_str::<serde_json::Value>(text).unwrap();
     }
 }
 
 #[test]
 fn more_secrets_than_the_limit_are_refused() {
-    let entries = (0..100_000)
-        .map(|at| (format!("k{at}"), serde_json::json!({ "password": format!("p{at:x}Zq81-{at}x") })));
+    let entries = (0..100_000).map(|at| {
+        (
+            format!("k{at}"),
+            serde_json::json!({ "password": format!("p{at:x}Zq81-{at}x") }),
+        )
+    });
     let values = serde_json::Value::from_iter(entries).to_string();
     let many = scenario(&serde_json::json!({ "files": { "a.tfvars.json": values } }).to_string());
-    assert!(Redactor::new(&many, &[]).unwrap_err().to_string().contains("limit of 1.0 MiB"));
+    assert!(
+        Redactor::new(&many, &[])
+            .unwrap_err()
+            .to_string()
+            .contains("limit of 1.0 MiB")
+    );
 }

@@ -7,7 +7,10 @@ use crate::{bisect_known, own, timeline};
 
 fn confirmed(boundary: &Value) -> Vec<&str> {
     let causes = boundary["causes"].as_array().unwrap().iter();
-    causes.filter(|cause| cause["confirmed"] == true).map(|cause| cause["text"].as_str().unwrap()).collect()
+    causes
+        .filter(|cause| cause["confirmed"] == true)
+        .map(|cause| cause["text"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
@@ -18,8 +21,14 @@ fn a_toolchain_default_is_confirmed_with_no_hint_in_the_scenario() {
             .scenario)
             .clone();
     (scenario.variants, scenario.expect) = Default::default();
-    scenario.matrix.0.shift_remove(&tfrepro::axis::Axis::Variant);
-    scenario.reported.0.shift_remove(&tfrepro::axis::Axis::Variant);
+    scenario
+        .matrix
+        .0
+        .shift_remove(&tfrepro::axis::Axis::Variant);
+    scenario
+        .reported
+        .0
+        .shift_remove(&tfrepro::axis::Axis::Variant);
     scenario.exclude.clear();
     let text = scenario.to_yaml().unwrap();
     assert!(!text.to_lowercase().contains("kyber"));
@@ -35,12 +44,23 @@ fn a_toolchain_default_is_confirmed_with_no_hint_in_the_scenario() {
 #[test]
 fn a_deleted_helper_has_its_loader_named_and_its_images_summed_up() {
     let result = Folder::new().json(&format!("bisect {}", own("boundary-kms-alpine")), 0);
-    assert_eq!(each(&result["boundaries"], "after"), ["1.0.7", "1.0.8"], "{}", timeline(&result));
-    let cause = result["boundaries"][1]["causes"][0]["text"].as_str().unwrap();
-    assert!(cause.contains("deleted needs the loader /lib64/ld-linux-x86-64.so.2"), "{cause}");
+    assert_eq!(
+        each(&result["boundaries"], "after"),
+        ["1.0.7", "1.0.8"],
+        "{}",
+        timeline(&result)
+    );
+    let cause = result["boundaries"][1]["causes"][0]["text"]
+        .as_str()
+        .unwrap();
+    assert!(
+        cause.contains("deleted needs the loader /lib64/ld-linux-x86-64.so.2"),
+        "{cause}"
+    );
     let rules = each(&result["conditions"], "text");
     assert!(
-        rules.contains(&"hashicorp/boundary >= 1.0.8 on alpine or terraform; libc6-compat cures it"),
+        rules
+            .contains(&"hashicorp/boundary >= 1.0.8 on alpine or terraform; libc6-compat cures it"),
         "{rules:?}"
     );
 }
@@ -52,9 +72,12 @@ fn a_core_that_came_to_need_a_loader_is_confirmed_by_libc6_compat() {
         own("hello")
     );
     let result = Folder::new().json(&arguments, 0);
-    let [cause] = confirmed(&result["boundaries"][0])[..] else { panic!("{result:#}") };
+    let [cause] = confirmed(&result["boundaries"][0])[..] else {
+        panic!("{result:#}")
+    };
     assert!(
-        cause.starts_with("The core needs the loader") && cause.ends_with("1.13.5 passes with libc6-compat."),
+        cause.starts_with("The core needs the loader")
+            && cause.ends_with("1.13.5 passes with libc6-compat."),
         "{cause}"
     );
 }
@@ -62,8 +85,13 @@ fn a_core_that_came_to_need_a_loader_is_confirmed_by_libc6_compat() {
 #[test]
 fn a_dependency_in_the_panics_stack_comes_first() {
     let result = bisect_known("element-negative-index-console");
-    let first = result["boundaries"][0]["causes"][0]["text"].as_str().unwrap();
-    assert!(first.starts_with("github.com/zclconf/go-cty went from v1.14.4 to v1.15."), "{first}");
+    let first = result["boundaries"][0]["causes"][0]["text"]
+        .as_str()
+        .unwrap();
+    assert!(
+        first.starts_with("github.com/zclconf/go-cty went from v1.14.4 to v1.15."),
+        "{first}"
+    );
     assert_eq!(
         result["boundaries"][0]["compare"],
         "https://github.com/hashicorp/terraform/compare/v1.9.8...v1.10.0"
@@ -73,7 +101,13 @@ fn a_dependency_in_the_panics_stack_comes_first() {
 #[test]
 fn no_cause_is_invented() {
     let result = bisect_known("random-long-password-error");
-    assert!(result["boundaries"].as_array().unwrap().iter().all(|boundary| confirmed(boundary).is_empty()));
+    assert!(
+        result["boundaries"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|boundary| confirmed(boundary).is_empty())
+    );
     let folder = Folder::new();
     folder.write("result.json", result.to_string());
     folder.run("report result.json").exits(0).says("No cause");
@@ -83,7 +117,9 @@ fn no_cause_is_invented() {
 fn an_upgrade_gets_its_same_version_control() {
     let result = bisect_known("tls-path-length-upgrade-replace");
     assert!(
-        result["notes"].to_string().contains("Control: 4.2.0 in every step is ok with another outcome"),
+        result["notes"]
+            .to_string()
+            .contains("Control: 4.2.0 in every step is ok with another outcome"),
         "{}",
         result["notes"]
     );
@@ -100,5 +136,8 @@ steps:
 "#;
     let result = Folder::with_scenario(scenario).json("bisect s.yaml", 0);
     let causes = each(&result["boundaries"][0]["causes"], "text").join("\n");
-    assert!(causes.contains("only 1.10.0 requests GET") && causes.contains("api.test/1.10"), "{causes}");
+    assert!(
+        causes.contains("only 1.10.0 requests GET") && causes.contains("api.test/1.10"),
+        "{causes}"
+    );
 }

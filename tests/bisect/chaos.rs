@@ -13,14 +13,27 @@ fn a_killed_bisect_resumes_to_the_same_timeline() {
     let matrix = "matrix: { terraform: [1.9.1, 1.9.2, 1.9.6, 1.9.8, 1.10.0, 1.10.2] }";
     let steps = "steps: [shell: 'terraform version | grep -c v1.10; true']";
     // The title gives it a journal of its own.
-    folder.write("s.yaml", format!("title: {:?}\n{matrix}\nfiles: {{}}\n{steps}", folder.path("")));
+    folder.write(
+        "s.yaml",
+        format!(
+            "title: {:?}\n{matrix}\nfiles: {{}}\n{steps}",
+            folder.path("")
+        ),
+    );
     folder.run("build s.yaml").exits(0);
     let started = Instant::now();
     let undisturbed = folder.json("bisect s.yaml", 0);
     let (length, mut resumed) = (started.elapsed(), 0);
-    assert_eq!(crate::timeline(&undisturbed), "1.9.1..1.9.8 ok, 1.10.0..1.10.2 ok");
+    assert_eq!(
+        crate::timeline(&undisturbed),
+        "1.9.1..1.9.8 ok, 1.10.0..1.10.2 ok"
+    );
     for _ in 0..rounds {
-        let mut bisect = folder.command("bisect s.yaml --quiet").stdout(Stdio::null()).spawn().unwrap();
+        let mut bisect = folder
+            .command("bisect s.yaml --quiet")
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(length.mul_f64(dice.random()));
         bisect.kill().unwrap();
         bisect.wait().unwrap();

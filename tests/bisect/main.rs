@@ -25,15 +25,20 @@ fn timeline(result: &Value) -> String {
     let segments = result["segments"].as_array().unwrap().iter();
     segments
         .map(|segment| {
-            format!("{}..{} {}", segment["first"], segment["last"], segment["status"]).replace('"', "")
+            format!(
+                "{}..{} {}",
+                segment["first"], segment["last"], segment["status"]
+            )
+            .replace('"', "")
         })
         .join(", ")
 }
 
 /// Bisects one of the project's scenarios, and holds it to its line in timelines.txt.
 fn bisect_known(name: &str) -> Value {
-    let known =
-        include_str!("timelines.txt").lines().find_map(|line| line.strip_prefix(&format!("{name}: ")));
+    let known = include_str!("timelines.txt")
+        .lines()
+        .find_map(|line| line.strip_prefix(&format!("{name}: ")));
     let result = Folder::new().json(&format!("bisect {}", own(name)), 0);
     assert_eq!(Some(&*timeline(&result)), known);
     result

@@ -6,7 +6,10 @@ use crate::timeline;
 
 fn nearly_always(want: &str, bisect: impl Fn() -> String) {
     let tries: usize = std::env::var("TFREPRO_TRIES").map_or(1, |tries| tries.parse().unwrap());
-    let misses: Vec<_> = (0..tries).map(|_| bisect()).filter(|found| found != want).collect();
+    let misses: Vec<_> = (0..tries)
+        .map(|_| bisect())
+        .filter(|found| found != want)
+        .collect();
     println!("{} of {tries} right", tries - misses.len());
     assert!(misses.len() <= tries / 20, "wanted {want}, got {misses:#?}");
 }
@@ -20,7 +23,9 @@ fn a_flaky_boundary_is_found_without_being_told_to_repeat() {
     nearly_always("1.5.7..1.11.2 flaky, 1.13.5..1.15.5 ok", || {
         let result = folder.run("bisect s.yaml --format json").json();
         assert!(
-            result["boundaries"][0]["confidence"].as_f64().is_some_and(|chance| chance > 0.95),
+            result["boundaries"][0]["confidence"]
+                .as_f64()
+                .is_some_and(|chance| chance > 0.95),
             "{result:#}"
         );
         timeline(&result)
@@ -44,14 +49,19 @@ steps: [apply]
         "matrix: {{ image: ubuntu, tfrepro/workload: '{range}' }}\nwatch: [{watch}]{scenario}"
     ));
     timeline(&folder.json(
-        &format!("bisect s.yaml --profile stand-in --matrix '{}'", repository("matrix.yaml").display()),
+        &format!(
+            "bisect s.yaml --profile stand-in --matrix '{}'",
+            repository("matrix.yaml").display()
+        ),
         0,
     ))
 }
 
 #[test]
 fn a_threefold_slowdown_is_found() {
-    nearly_always("1.7.0..1.8.0 ok, 1.9.0..1.10.0 ok", || workload("time", ">= 1.7, <= 1.10"));
+    nearly_always("1.7.0..1.8.0 ok, 1.9.0..1.10.0 ok", || {
+        workload("time", ">= 1.7, <= 1.10")
+    });
 }
 
 #[test]
@@ -61,5 +71,7 @@ fn no_slowdown_is_found_where_there_is_none() {
 
 #[test]
 fn memory_growth_is_found() {
-    nearly_always("1.11.0..1.11.0 ok, 1.12.0..1.12.0 ok", || workload("memory", ">= 1.11, <= 1.12"));
+    nearly_always("1.11.0..1.11.0 ok, 1.12.0..1.12.0 ok", || {
+        workload("memory", ">= 1.11, <= 1.12")
+    });
 }

@@ -11,21 +11,30 @@ use crate::support::{Ran, profile};
 
 /// `tfrepro` where Docker's current context leads to a daemon that is not running.
 fn without_docker(rig: &Rig, arguments: &str) -> Command {
-    let endpoint = json!({ "docker": { "Host": "unix:///nonexistent/docker.sock", "SkipTLSVerify": false } });
+    let endpoint =
+        json!({ "docker": { "Host": "unix:///nonexistent/docker.sock", "SkipTLSVerify": false } });
     let context = json!({ "Name": "stopped", "Metadata": {}, "Endpoints": endpoint });
+    rig.folder.write(
+        &format!("docker/contexts/meta/{}/meta.json", Digest::of("stopped")),
+        context.to_string(),
+    );
     rig.folder
-        .write(&format!("docker/contexts/meta/{}/meta.json", Digest::of("stopped")), context.to_string());
-    rig.folder.write("docker/config.json", r#"{ "currentContext": "stopped" }"#);
+        .write("docker/config.json", r#"{ "currentContext": "stopped" }"#);
     let mut command = rig.command(arguments);
     command.env("DOCKER_CONFIG", rig.folder.path("docker"));
-    command.env_remove("TFREPRO_ENGINE").env_remove("DOCKER_HOST").env_remove("DOCKER_CONTEXT");
+    command
+        .env_remove("TFREPRO_ENGINE")
+        .env_remove("DOCKER_HOST")
+        .env_remove("DOCKER_CONTEXT");
     command
 }
 
 #[test]
 fn with_no_daemon_cells_run_in_sandboxes() {
     let rig = Rig::new(On::Rootless, &hello());
-    Ran::of(&mut without_docker(&rig, "run s.yaml")).exits(0).says("1 ok");
+    Ran::of(&mut without_docker(&rig, "run s.yaml"))
+        .exits(0)
+        .says("1 ok");
     Ran::of(&mut without_docker(&rig, "doctor --offline")).says("embedded, on Linux");
 }
 
@@ -38,11 +47,21 @@ fn a_daemon_that_answers_is_the_default() {
 #[test]
 fn a_daemon_that_was_asked_for_is_never_replaced() {
     let rig = Rig::new(On::Embedded, &hello());
-    let named =
-        Ran::of(without_docker(&rig, "run s.yaml").env("DOCKER_HOST", "unix:///nonexistent/named.sock"));
-    for ran in [named, Ran::of(&mut without_docker(&rig, "run s.yaml --engine docker"))] {
+    let named = Ran::of(
+        without_docker(&rig, "run s.yaml").env("DOCKER_HOST", "unix:///nonexistent/named.sock"),
+    );
+    for ran in [
+        named,
+        Ran::of(&mut without_docker(&rig, "run s.yaml --engine docker")),
+    ] {
         let ran = ran.exits(3);
-        assert_eq!((ran.stdout.as_str(), ran.stderr.matches("no Docker engine answers").count()), ("", 1));
+        assert_eq!(
+            (
+                ran.stdout.as_str(),
+                ran.stderr.matches("no Docker engine answers").count()
+            ),
+            ("", 1)
+        );
     }
     assert!(!rig.store().join("roots").exists() || profile() != "stand-in");
 }
@@ -54,17 +73,34 @@ fn a_kernel_that_forbids_user_namespaces_gets_one_message_with_the_remedy() {
     // The setting belongs to the new namespace, and ends with it.
     let script = r#"echo 0 >/proc/sys/user/max_user_namespaces && exec "$@""#;
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "sh", "-c", script, "sh"]).arg(own.get_program()).args(own.get_args());
-    command.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(&rig.folder.0);
+    command
+        .args(["--map-root-user", "sh", "-c", script, "sh"])
+        .arg(own.get_program())
+        .args(own.get_args());
+    command
+        .envs(
+            own.get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        )
+        .current_dir(&rig.folder.0);
     let ran = Ran::of(&mut command).exits(3).says("--engine docker");
-    assert_eq!((ran.stdout.as_str(), ran.stderr.matches("user.max_user_namespaces").count()), ("", 1));
+    assert_eq!(
+        (
+            ran.stdout.as_str(),
+            ran.stderr.matches("user.max_user_namespaces").count()
+        ),
+        ("", 1)
+    );
 }
 
 #[test]
 fn the_library_makes_sandboxes_without_the_binary() {
     let rig = Rig::new(On::Embedded, &hello());
     let options = tfrepro::Options {
-        engine: EngineOptions { engine: Some(EngineKind::Embedded), ..EngineOptions::default() },
+        engine: EngineOptions {
+            engine: Some(EngineKind::Embedded),
+            ..EngineOptions::default()
+        },
         matrix: Some(rig.folder.path("matrix.yaml")),
         profile: Some(clap::ValueEnum::from_str(&profile(), false).unwrap()),
         cache: Some(rig.store()),

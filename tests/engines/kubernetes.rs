@@ -13,7 +13,8 @@ fn a_pod_that_still_has_a_network_runs_nothing() {
     let run = rig.spawn("run s.yaml --set image=terraform");
     let mut job = json!(null);
     eventually("the job", || {
-        let list: serde_json::Value = serde_json::from_str(&namespace.kubectl("get jobs -o json")).unwrap();
+        let list: serde_json::Value =
+            serde_json::from_str(&namespace.kubectl("get jobs -o json")).unwrap();
         job = list["items"][0].clone();
         !job.is_null()
     });
@@ -26,7 +27,11 @@ fn a_pod_that_still_has_a_network_runs_nothing() {
             .to_string(),
     );
     namespace.kubectl("wait pod/plugged --for jsonpath={.status.phase}=Failed --timeout 90s");
-    assert!(namespace.kubectl("logs plugged").contains("the worker's network is not cut off: eth0 is up"));
+    assert!(
+        namespace
+            .kubectl("logs plugged")
+            .contains("the worker's network is not cut off: eth0 is up")
+    );
 }
 
 #[test]
@@ -45,10 +50,17 @@ fn a_namespace_that_forbids_cutting_the_network_is_refused() {
 fn what_is_missing_is_named() {
     let folder = Folder::with_scenario(&hello());
     let run = |flags: &str| {
-        let mut command =
-            folder.command(&format!("run s.yaml --engine kubernetes --kube-context own {flags}"));
-        Ran::of(command.env("KUBECONFIG", folder.path("absent")).env_remove("TFREPRO_KUBE_REPOSITORY"))
+        let mut command = folder.command(&format!(
+            "run s.yaml --engine kubernetes --kube-context own {flags}"
+        ));
+        Ran::of(
+            command
+                .env("KUBECONFIG", folder.path("absent"))
+                .env_remove("TFREPRO_KUBE_REPOSITORY"),
+        )
     };
     run("").exits(2).says("--kube-repository");
-    run("--kube-repository localhost/tfrepro").exits(3).says("KUBECONFIG");
+    run("--kube-repository localhost/tfrepro")
+        .exits(3)
+        .says("KUBECONFIG");
 }

@@ -36,7 +36,12 @@ static SEED: LazyLock<PathBuf> = LazyLock::new(|| {
     let seed = Path::new(env!("CARGO_TARGET_TMPDIR")).join("seed-store");
     let folder = Folder::with_scenario("files: { main.tf: '' }");
     folder.write("matrix.yaml", PROJECT);
-    Ran::of(folder.command("run s.yaml --engine embedded").env("TFREPRO_CACHE", &seed)).exits(0);
+    Ran::of(
+        folder
+            .command("run s.yaml --engine embedded")
+            .env("TFREPRO_CACHE", &seed),
+    )
+    .exits(0);
     seed
 });
 
@@ -56,7 +61,12 @@ impl Rig {
             On::Podman => Some(Daemon::start("podman")),
             _ => None,
         };
-        let rig = Self { on, daemon, namespace: (on == On::Kubernetes).then(Namespace::create), folder };
+        let rig = Self {
+            on,
+            daemon,
+            namespace: (on == On::Kubernetes).then(Namespace::create),
+            folder,
+        };
         rig.seed_store();
         rig
     }
@@ -71,7 +81,12 @@ impl Rig {
         output(Command::new("cp").arg("-a").args(folders).arg(self.store()));
         // A pulled base is kept only unpacked.
         if profile() != "stand-in" {
-            output(Command::new("cp").arg("-a").arg(SEED.join("roots")).arg(self.store()));
+            output(
+                Command::new("cp")
+                    .arg("-a")
+                    .arg(SEED.join("roots"))
+                    .arg(self.store()),
+            );
         }
     }
 
@@ -85,8 +100,14 @@ impl Rig {
             On::Embedded | On::Rootless => "embedded",
             On::Kubernetes => "kubernetes",
         };
-        command.env("TFREPRO_ENGINE", engine).env("TFREPRO_CACHE", self.store());
-        command.envs(self.daemon.iter().map(|daemon| ("DOCKER_HOST", daemon.host())));
+        command
+            .env("TFREPRO_ENGINE", engine)
+            .env("TFREPRO_CACHE", self.store());
+        command.envs(
+            self.daemon
+                .iter()
+                .map(|daemon| ("DOCKER_HOST", daemon.host())),
+        );
         command.envs(self.namespace.iter().flat_map(Namespace::variables));
         command
     }
@@ -98,13 +119,31 @@ impl Rig {
             output(Command::new("cp").arg(BINARY).arg(&binary));
         }
         let owner = format!("{STRANGER}:{STRANGER}");
-        let others = ["!", "-user", &STRANGER.to_string(), "!", "-path", binary.to_str().unwrap()];
-        output(Command::new("find").arg(home).args(others).args(["-exec", "chown", "-h", &owner, "{}", "+"]));
+        let others = [
+            "!",
+            "-user",
+            &STRANGER.to_string(),
+            "!",
+            "-path",
+            binary.to_str().unwrap(),
+        ];
+        output(
+            Command::new("find")
+                .arg(home)
+                .args(others)
+                .args(["-exec", "chown", "-h", &owner, "{}", "+"]),
+        );
         std::fs::set_permissions(home, PermissionsExt::from_mode(0o700)).unwrap();
         let mut own = Command::new(binary);
-        own.args(command.get_args())
-            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        own.current_dir(home).env("HOME", home).uid(STRANGER).gid(STRANGER);
+        own.args(command.get_args()).envs(
+            command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
+        own.current_dir(home)
+            .env("HOME", home)
+            .uid(STRANGER)
+            .gid(STRANGER);
         own
     }
 
@@ -115,7 +154,11 @@ impl Rig {
     /// Runs the scenario to a clean exit, and returns its cells.
     #[track_caller]
     pub fn cells(&self, flags: &str) -> Vec<Value> {
-        cells(&self.run(&format!("run s.yaml --format json {flags}")).exits(0))
+        cells(
+            &self
+                .run(&format!("run s.yaml --format json {flags}"))
+                .exits(0),
+        )
     }
 
     /// Starts a command as a terminal would, in a process group of its own.
@@ -132,12 +175,30 @@ impl Rig {
     pub fn workers(&self) -> Vec<String> {
         match self.on {
             On::Embedded | On::Rootless => {
-                let name = self.folder.0.path().to_str().unwrap().rsplit(' ').next().unwrap();
-                let is_own =
-                    |pid: &String| proc_file(pid, "mountinfo").contains(&format!("{name}/store/blobs/"));
-                processes_with("\0sandbox\0").into_iter().filter(is_own).collect()
+                let name = self
+                    .folder
+                    .0
+                    .path()
+                    .to_str()
+                    .unwrap()
+                    .rsplit(' ')
+                    .next()
+                    .unwrap();
+                let is_own = |pid: &String| {
+                    proc_file(pid, "mountinfo").contains(&format!("{name}/store/blobs/"))
+                };
+                processes_with("\0sandbox\0")
+                    .into_iter()
+                    .filter(is_own)
+                    .collect()
             }
-            On::Kubernetes => lines(&self.namespace.as_ref().unwrap().kubectl("get pods,jobs --output name")),
+            On::Kubernetes => lines(
+                &self
+                    .namespace
+                    .as_ref()
+                    .unwrap()
+                    .kubectl("get pods,jobs --output name"),
+            ),
             _ => self.containers("--all"),
         }
     }
@@ -146,7 +207,9 @@ impl Rig {
     pub fn containers(&self, flags: &str) -> Vec<String> {
         let label = format!("label=tfrepro.worker={}", self.store().display());
         lines(&output(
-            self.docker().args(["ps", "--quiet", "--filter", &label]).args(flags.split_whitespace()),
+            self.docker()
+                .args(["ps", "--quiet", "--filter", &label])
+                .args(flags.split_whitespace()),
         ))
     }
 
@@ -177,7 +240,11 @@ impl Rig {
 
     fn docker(&self) -> Command {
         let mut docker = Command::new("docker");
-        docker.envs(self.daemon.iter().map(|daemon| ("DOCKER_HOST", daemon.host())));
+        docker.envs(
+            self.daemon
+                .iter()
+                .map(|daemon| ("DOCKER_HOST", daemon.host())),
+        );
         docker
     }
 }
@@ -192,14 +259,20 @@ pub fn cells(ran: &Ran) -> Vec<Value> {
 
 /// Each cell's axes, status and outcome.
 pub fn outcomes(cells: &[Value]) -> Vec<String> {
-    cells.iter().map(|cell| format!("{} {} {}", cell["axes"], cell["status"], cell["outcome"])).collect()
+    cells
+        .iter()
+        .map(|cell| format!("{} {} {}", cell["axes"], cell["status"], cell["outcome"]))
+        .collect()
 }
 
 /// What a cell's last step printed.
 #[track_caller]
 pub fn printed(cell: &Value) -> &str {
     assert_eq!(cell["status"], "ok", "{cell:#}");
-    cell["steps"].as_array().unwrap().last().unwrap()["stdout"].as_str().unwrap().trim()
+    cell["steps"].as_array().unwrap().last().unwrap()["stdout"]
+        .as_str()
+        .unwrap()
+        .trim()
 }
 
 #[track_caller]
@@ -217,7 +290,8 @@ pub fn processes_with(text: &str) -> Vec<String> {
         .unwrap()
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok());
-    all.filter(|pid| proc_file(pid, "cmdline").contains(text)).collect()
+    all.filter(|pid| proc_file(pid, "cmdline").contains(text))
+        .collect()
 }
 
 /// Waits for a condition. The limit only keeps a failure from hanging.
@@ -225,13 +299,17 @@ pub fn processes_with(text: &str) -> Vec<String> {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(90),
+            "gave up waiting for {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
 fn proc_file(pid: &str, name: &str) -> String {
-    String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default())
+        .into_owned()
 }
 
 fn lines(text: &str) -> Vec<String> {

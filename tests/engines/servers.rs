@@ -23,7 +23,11 @@ impl Daemon {
     /// `kind` is `docker` or `podman`.
     pub fn start(kind: &'static str) -> Self {
         let folder = TempDir::new().unwrap();
-        let mut daemon = Self { kind, process: launch(kind, &folder), folder };
+        let mut daemon = Self {
+            kind,
+            process: launch(kind, &folder),
+            folder,
+        };
         daemon.await_answer();
         daemon
     }
@@ -34,7 +38,10 @@ impl Daemon {
 
     /// The parent of its containers' cgroups.
     pub fn cgroup(&self) -> String {
-        std::fs::read_to_string(self.folder.path().join("cgroup")).unwrap().trim().to_owned()
+        std::fs::read_to_string(self.folder.path().join("cgroup"))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     /// Kills it and its containers, and starts it again with the same images.
@@ -46,7 +53,8 @@ impl Daemon {
 
     fn await_answer(&mut self) {
         eventually("the daemon", || {
-            let log = || std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
+            let log =
+                || std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
             assert!(
                 self.process.try_wait().unwrap().is_none(),
                 "it needs root and {}:\n{}",
@@ -84,8 +92,15 @@ static CLUSTER: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
     let folder = TempDir::new().unwrap().keep();
     let script = r#""$0" install && "$0" up "$1" && echo up && exec >&- 2>&- && cat >/dev/null; "$0" down "$1"; rm -r "$1""#;
     let mut keeper = Command::new("setsid");
-    keeper.args(["sh", "-c", script]).arg(repository("scripts/cluster")).arg(&folder);
-    let mut keeper = keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    keeper
+        .args(["sh", "-c", script])
+        .arg(repository("scripts/cluster"))
+        .arg(&folder);
+    let mut keeper = keeper
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let said = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
     assert!(said.is_some(), "the cluster did not start");
     (folder, keeper)
@@ -99,7 +114,9 @@ pub struct Namespace {
 impl Namespace {
     pub fn create() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let namespace = Self { name: format!("tfrepro-{}", COUNT.fetch_add(1, Ordering::Relaxed)) };
+        let namespace = Self {
+            name: format!("tfrepro-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+        };
         let manifest = std::fs::read_to_string(repository("deploy/rbac.yaml")).unwrap();
         namespace.apply(&manifest.replace("tfrepro", &namespace.name));
         let token = namespace.kubectl(&format!("create token {}", namespace.name));
@@ -133,7 +150,10 @@ impl Namespace {
         [
             ("KUBECONFIG", self.file("kubeconfig").display().to_string()),
             ("TFREPRO_KUBE_NAMESPACE", self.name.clone()),
-            ("TFREPRO_KUBE_REPOSITORY", format!("{}/tfrepro", registry.trim())),
+            (
+                "TFREPRO_KUBE_REPOSITORY",
+                format!("{}/tfrepro", registry.trim()),
+            ),
         ]
     }
 

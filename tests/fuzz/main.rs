@@ -39,15 +39,26 @@ fn fuzz(name: &str) {
             .take_while(|_| !PANICKED.get())
             .try_for_each(|own| answer.send(own))
     });
-    let found = std::fs::read_dir(format!("{}/tests/fuzz/found/{name}", env!("CARGO_MANIFEST_DIR")));
-    let found = found.into_iter().flatten().map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
+    let found = std::fs::read_dir(format!(
+        "{}/tests/fuzz/found/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    let found = found
+        .into_iter()
+        .flatten()
+        .map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
     let mut dice = StdRng::seed_from_u64(0);
     let inputs = found.chain((0..MUTATIONS).map(|_| mutate::mutated(&mut dice, &seeds)));
     let accepted = inputs.filter(|input| {
         give.send(input.clone()).unwrap();
-        answers.recv_timeout(HANG).unwrap_or_else(|_| panic!("a panic or a hang on {}", input.escape_ascii()))
+        answers
+            .recv_timeout(HANG)
+            .unwrap_or_else(|_| panic!("a panic or a hang on {}", input.escape_ascii()))
     });
-    assert!(accepted.count() > 0, "only the parser's first check was under test");
+    assert!(
+        accepted.count() > 0,
+        "only the parser's first check was under test"
+    );
 }
 
 #[test]

@@ -5,10 +5,19 @@ use rstest::rstest;
 use crate::support::Folder;
 
 #[rstest]
-#[case("hosts:\n  https://a.test: {}", "s.yaml:3: `https://a.test` is not a host name")]
+#[case(
+    "hosts:\n  https://a.test: {}",
+    "s.yaml:3: `https://a.test` is not a host name"
+)]
 #[case("hosts:\n  10.0.0.1: {}", "s.yaml:3: a cell has no route to 10.0.0.1")]
-#[case("hosts:\n  a.test:\n    routes:\n      - response: { status: 42 }", "42 is not a status")]
-#[case("hosts:\n  a.test:\n    routes:\n      - request: { path: /a?b }", "s.yaml:5: `/a?b` is not a path")]
+#[case(
+    "hosts:\n  a.test:\n    routes:\n      - response: { status: 42 }",
+    "42 is not a status"
+)]
+#[case(
+    "hosts:\n  a.test:\n    routes:\n      - request: { path: /a?b }",
+    "s.yaml:5: `/a?b` is not a path"
+)]
 #[case(
     "hosts:\n  a.test:\n    routes:\n      - response: { body: '{{ request.url }}' }",
     "s.yaml:5: `request.url` is no part"
@@ -17,10 +26,16 @@ use crate::support::Folder;
     "hosts:\n  a.test:\n    routes:\n      - { response: {}, responses: [{}] }",
     "s.yaml:5: a route has either"
 )]
-#[case("hosts: { a.test: {} }\nservices:\n  b.test: { image: b, ports: [80] }", "s.yaml:4: port 80 is taken")]
+#[case(
+    "hosts: { a.test: {} }\nservices:\n  b.test: { image: b, ports: [80] }",
+    "s.yaml:4: port 80 is taken"
+)]
 #[case("grants: { hosts: [a.test] }", "grants")]
 fn a_mistake_in_the_file_is_named(#[case] text: &str, #[case] message: &str) {
-    Folder::with_scenario(&format!("files: {{}}\n{text}\n")).run("run s.yaml").exits(2).says(message);
+    Folder::with_scenario(&format!("files: {{}}\n{text}\n"))
+        .run("run s.yaml")
+        .exits(2)
+        .says(message);
 }
 
 #[rstest]

@@ -33,20 +33,33 @@ impl Cloud {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (address, contents) = (listener.local_addr().unwrap(), Arc::<Mutex<Contents>>::default());
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let (address, contents) = (
+            listener.local_addr().unwrap(),
+            Arc::<Mutex<Contents>>::default(),
+        );
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let shared = contents.clone();
         runtime.spawn(async move {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
             while let Ok((stream, _)) = listener.accept().await {
                 let contents = shared.clone();
-                let service = hyper::service::service_fn(move |request| answer(contents.clone(), request));
+                let service =
+                    hyper::service::service_fn(move |request| answer(contents.clone(), request));
                 let stream = hyper_util::rt::TokioIo::new(stream);
-                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(stream, service));
+                tokio::spawn(
+                    hyper::server::conn::http1::Builder::new().serve_connection(stream, service),
+                );
             }
         });
-        Self { address, contents, _runtime: runtime }
+        Self {
+            address,
+            contents,
+            _runtime: runtime,
+        }
     }
 
     /// The flags that make it `store.example`, and let a cell write to it.
@@ -63,7 +76,9 @@ impl Cloud {
     }
 
     pub fn put(&self, path: &str, body: &str) {
-        self.contents().objects.insert(path.to_owned(), body.to_owned());
+        self.contents()
+            .objects
+            .insert(path.to_owned(), body.to_owned());
     }
 
     pub fn paths(&self) -> Vec<String> {
@@ -76,12 +91,23 @@ async fn answer(
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let (head, body) = request.into_parts();
-    let (path, body) = (head.uri.path().to_owned(), body.collect().await.unwrap().to_bytes());
-    let line = format!("{} {} {path}", head.method, head.headers["host"].to_str().unwrap());
+    let (path, body) = (
+        head.uri.path().to_owned(),
+        body.collect().await.unwrap().to_bytes(),
+    );
+    let line = format!(
+        "{} {} {path}",
+        head.method,
+        head.headers["host"].to_str().unwrap()
+    );
     let contents = &mut *contents.lock().unwrap();
-    let refused =
-        contents.refuses.is_some_and(|start| line.starts_with(start)) && contents.refusals_left != Some(0);
-    contents.refusals_left = contents.refusals_left.map(|left| left - usize::from(refused));
+    let refused = contents
+        .refuses
+        .is_some_and(|start| line.starts_with(start))
+        && contents.refusals_left != Some(0);
+    contents.refusals_left = contents
+        .refusals_left
+        .map(|left| left - usize::from(refused));
     contents.requests.push(line);
     let found = match head.method {
         _ if refused => None,
@@ -94,10 +120,17 @@ async fn answer(
         Method::DELETE => contents.objects.remove(&path),
         _ => contents.objects.get(&path).cloned(),
     };
-    let status = if refused { 500 } else { found.as_ref().map_or(404, |_| 200) };
-    let response =
-        Response::builder().status(status).header("set-cookie", "session=c00kie4TheSession77; Path=/");
-    Ok(response.body(found.unwrap_or_else(|| "{}".to_owned()).into()).unwrap())
+    let status = if refused {
+        500
+    } else {
+        found.as_ref().map_or(404, |_| 200)
+    };
+    let response = Response::builder()
+        .status(status)
+        .header("set-cookie", "session=c00kie4TheSession77; Path=/");
+    Ok(response
+        .body(found.unwrap_or_else(|| "{}".to_owned()).into())
+        .unwrap())
 }
 
 /// Waits for `condition`, for far longer than it should take.

@@ -11,7 +11,8 @@ services: { c.test: { image: 'c:1', ports: [1] } }";
     let result = Folder::with_scenario(&shell(needs, "true"))
         .json("run s.yaml --allow-host x.a.test --allow-host b.test", 3);
     assert_eq!(result["cells"][0]["status"], "unavailable");
-    let flags = "--allow-host '*.a.test' --allow-host b.test:8200 --pass-env A_TOKEN --allow-service c:1";
+    let flags =
+        "--allow-host '*.a.test' --allow-host b.test:8200 --pass-env A_TOKEN --allow-service c:1";
     assert_finding(&result["cells"][0], flags);
 }
 
@@ -26,7 +27,10 @@ fn a_grant_opens_one_name_on_its_ports() {
         cloud.address
     );
     let cell = cell(&shell("watch: [errors]", &script), &cloud.grant());
-    assert_eq!(printed(&cell), ["real 200", "real 200", "", "", "", "", "end"]);
+    assert_eq!(
+        printed(&cell),
+        ["real 200", "real 200", "", "", "", "", "end"]
+    );
     assert_eq!(cloud.contents().requests, ["GET store.example /a"; 2]);
 }
 
@@ -34,9 +38,20 @@ fn a_grant_opens_one_name_on_its_ports() {
 fn a_mock_comes_before_a_grant_and_a_raw_grant_relays_bytes() {
     let cloud = Cloud::start();
     cloud.put("/a", "real");
-    let hosts = "watch: [errors]\nhosts: { store.example: { routes: [{ response: { body: mock } }] } }";
-    let flags = format!("{} --allow-host raw.example:7000=tcp://{}", cloud.grant(), cloud.address);
-    let cell = cell(&shell(hosts, "get http://store.example/a; get http://raw.example:7000/a"), &flags);
+    let hosts =
+        "watch: [errors]\nhosts: { store.example: { routes: [{ response: { body: mock } }] } }";
+    let flags = format!(
+        "{} --allow-host raw.example:7000=tcp://{}",
+        cloud.grant(),
+        cloud.address
+    );
+    let cell = cell(
+        &shell(
+            hosts,
+            "get http://store.example/a; get http://raw.example:7000/a",
+        ),
+        &flags,
+    );
     assert_eq!(printed(&cell), ["mock 200", "real 200"]);
     assert_eq!(cloud.contents().requests, ["GET raw.example:7000 /a"]);
 }
@@ -66,8 +81,10 @@ fn granted_cells_run_once_and_one_at_a_time_each_with_its_own_id() {
 #[test]
 fn a_project_grants_only_to_its_own_scenarios_that_ask() {
     let (cloud, folder) = (Cloud::start(), Folder::new());
-    let grants =
-        format!("grants: {{ hosts: ['store.example=http://{}'], env: [PART], write: true }}", cloud.address);
+    let grants = format!(
+        "grants: {{ hosts: ['store.example=http://{}'], env: [PART], write: true }}",
+        cloud.address
+    );
     folder.write("matrix.yaml", grants);
     let asks = shell(
         "watch: [errors]\nneeds: { hosts: [store.example], env: [PART] }",
@@ -75,9 +92,14 @@ fn a_project_grants_only_to_its_own_scenarios_that_ask() {
     );
     folder.write("stranger.yaml", &asks);
     folder.write("scenarios/own.yaml", &asks);
-    folder.write("scenarios/silent.yaml", shell("", "get http://store.example/silent"));
+    folder.write(
+        "scenarios/silent.yaml",
+        shell("", "get http://store.example/silent"),
+    );
     let run = |arguments| Ran::of(folder.command(arguments).env("PART", "granted"));
-    run("run stranger.yaml").exits(3).says("--allow-host store.example");
+    run("run stranger.yaml")
+        .exits(3)
+        .says("--allow-host store.example");
     run("run scenarios").exits(0);
     assert_eq!(cloud.contents().requests, ["GET store.example /granted"]);
 }
@@ -87,10 +109,16 @@ fn of_a_projects_wildcard_a_scenario_gets_the_names_that_it_asks_for() {
     let (cloud, folder) = (Cloud::start(), Folder::new());
     folder.write(
         "matrix.yaml",
-        format!("grants: {{ hosts: ['*.example=http://{}'], write: true }}", cloud.address),
+        format!(
+            "grants: {{ hosts: ['*.example=http://{}'], write: true }}",
+            cloud.address
+        ),
     );
     let script = "get http://asked.example/a; get http://other.example/a";
-    folder.write("scenarios/own.yaml", shell("watch: [errors]\nneeds: { hosts: [asked.example] }", script));
+    folder.write(
+        "scenarios/own.yaml",
+        shell("watch: [errors]\nneeds: { hosts: [asked.example] }", script),
+    );
     folder.run("run").exits(0);
     assert_eq!(cloud.contents().requests, ["GET asked.example /a"]);
 }

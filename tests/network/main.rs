@@ -24,18 +24,28 @@ fn shell(rest: &str, script: &str) -> String {
 /// The one cell of `scenario`.
 #[track_caller]
 fn cell(scenario: &str, flags: &str) -> Value {
-    support::Folder::with_scenario(scenario).json(&format!("run s.yaml {flags}"), 0)["cells"][0].take()
+    support::Folder::with_scenario(scenario).json(&format!("run s.yaml {flags}"), 0)["cells"][0]
+        .take()
 }
 
 /// The lines that the first step of `cell` printed.
 #[track_caller]
 fn printed(cell: &Value) -> Vec<&str> {
-    cell["steps"][0]["stdout"].as_str().unwrap().lines().map(str::trim).collect()
+    cell["steps"][0]["stdout"]
+        .as_str()
+        .unwrap()
+        .lines()
+        .map(str::trim)
+        .collect()
 }
 
 #[track_caller]
 fn assert_finding(cell: &Value, text: &str) {
-    assert!(cell["findings"].to_string().contains(text), "{text:?} is not in {:#}", cell["findings"]);
+    assert!(
+        cell["findings"].to_string().contains(text),
+        "{text:?} is not in {:#}",
+        cell["findings"]
+    );
 }
 
 /// A configuration that fetches `url` with Go's client.

@@ -61,34 +61,52 @@ steps:
 expect:
   - steps: { one: { stdout: empty }, two: { stdout: kept } }
 "#;
-    Folder::with_scenario(scenario).run("run s.yaml --jobs 1").exits(0).says("4 ok");
+    Folder::with_scenario(scenario)
+        .run("run s.yaml --jobs 1")
+        .exits(0)
+        .says("4 ok");
 }
 
 #[test]
 fn go_trusts_a_mock_in_an_image_with_no_ca_store_and_the_log_has_it_all() {
     let hosts = "watch: [outputs, requests]\nhosts: { a.test: { routes: [{ label: home, response: { body: hi } }] } }";
-    let scenario = fetches("https://a.test/?b=2&X-Amz-Date=${uuid()}&a=1") + hosts + "\nsteps: [apply]";
+    let scenario =
+        fetches("https://a.test/?b=2&X-Amz-Date=${uuid()}&a=1") + hosts + "\nsteps: [apply]";
     let result = Folder::with_scenario(&scenario).json("run s.yaml", 0);
     let step = &result["cells"][0]["steps"][0];
     assert_eq!(step["outputs"]["body"], "hi");
-    assert_eq!(step["network"]["lookups"], serde_json::json!([{ "name": "a.test", "found": true }]));
-    assert!(step["network"]["handshakes"][0]["hello_bytes"].as_u64().unwrap() > 100);
+    assert_eq!(
+        step["network"]["lookups"],
+        serde_json::json!([{ "name": "a.test", "found": true }])
+    );
     assert!(
-        result["outcomes"].to_string().contains("GET https://a.test/?a=1&b=2 (home) -> 200"),
+        step["network"]["handshakes"][0]["hello_bytes"]
+            .as_u64()
+            .unwrap()
+            > 100
+    );
+    assert!(
+        result["outcomes"]
+            .to_string()
+            .contains("GET https://a.test/?a=1&b=2 (home) -> 200"),
         "{result:#}"
     );
 }
 
 #[test]
 fn a_cell_with_no_hosts_gets_no_ca() {
-    assert_eq!(printed(&cell(&shell("", "echo \"[$SSL_CERT_FILE]\""), "")), ["[]"]);
+    assert_eq!(
+        printed(&cell(&shell("", "echo \"[$SSL_CERT_FILE]\""), "")),
+        ["[]"]
+    );
 }
 
 #[test]
 fn many_echoes_of_a_large_request_are_answered() {
     let body = "{{ request.form.absent }}".repeat(50_000);
-    let hosts =
-        format!("timeout: 1m\nhosts: {{ a.test: {{ routes: [response: {{ body: '{body}done' }}] }} }}");
+    let hosts = format!(
+        "timeout: 1m\nhosts: {{ a.test: {{ routes: [response: {{ body: '{body}done' }}] }} }}"
+    );
     let script = "head -c 2000000 /dev/zero | tr '\\0' x >big; get --post-file big http://a.test/";
     assert_eq!(printed(&cell(&shell(&hosts, script), "")), ["done 200"]);
 }
@@ -96,7 +114,9 @@ fn many_echoes_of_a_large_request_are_answered() {
 #[test]
 fn replies_that_nobody_reads_are_bounded() {
     let body = "x".repeat(15 << 20);
-    let hosts = format!("watch: [errors]\nhosts: {{ a.test: {{ routes: [response: {{ body: {body} }}] }} }}");
+    let hosts = format!(
+        "watch: [errors]\nhosts: {{ a.test: {{ routes: [response: {{ body: {body} }}] }} }}"
+    );
     let script = "touch begun
         for n in $(seq 12); do
           wget -qO - http://a.test/ | { head -c 1; sleep 0.3; echo >>begun; sleep 600; } &
@@ -104,14 +124,24 @@ fn replies_that_nobody_reads_are_bounded() {
         done";
     let cell = cell(&shell(&hosts, script), "");
     // Eight replies of 15 MiB fit in 128.
-    assert_eq!((&cell["status"], printed(&cell)), (&"ok".into(), vec!["xxxxxxxx"]));
+    assert_eq!(
+        (&cell["status"], printed(&cell)),
+        (&"ok".into(), vec!["xxxxxxxx"])
+    );
     crate::assert_finding(&cell, "beside those that the cell had not read");
 }
 
 #[test]
 fn two_names_of_one_address_each_answer_on_their_own_ports() {
     let host = |port| format!("{{ ports: [{port}], routes: [response: {{ body: at {port} }}] }}");
-    let hosts = format!("hosts: {{ localhost: {}, 127.0.0.1: {} }}", host(8080), host(9090));
+    let hosts = format!(
+        "hosts: {{ localhost: {}, 127.0.0.1: {} }}",
+        host(8080),
+        host(9090)
+    );
     let script = "get http://localhost:8080/; get http://127.0.0.1:9090/";
-    assert_eq!(printed(&cell(&shell(&hosts, script), "")), ["at 8080 200", "at 9090 200"]);
+    assert_eq!(
+        printed(&cell(&shell(&hosts, script), "")),
+        ["at 8080 200", "at 9090 200"]
+    );
 }

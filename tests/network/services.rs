@@ -18,7 +18,11 @@ fn service(name: &str, script: &str) -> String {
 
 fn containers(name: &str) -> usize {
     let filter = format!("label=tfrepro.service={name}");
-    Ran::of(Command::new("docker").args(["ps", "-aq", "--filter", &filter])).exits(0).stdout.lines().count()
+    Ran::of(Command::new("docker").args(["ps", "-aq", "--filter", &filter]))
+        .exits(0)
+        .stdout
+        .lines()
+        .count()
 }
 
 fn own_name() -> String {
@@ -31,27 +35,51 @@ fn a_service_is_clean_for_each_cell_has_only_loopback_and_is_removed() {
     let serve = "sleep 1; echo serving; while :; do nc -l -p 7000 -e sh -c 'echo x >>/calls; wc -l </calls; ls /sys/class/net; cat /proc/net/route | wc -l'; done";
     let rest = service(&name, serve) + "repeat: 2";
     let cell = cell(&shell(&rest, &format!("sleep 1 | nc {name} 7000")), DOCKER);
-    assert_eq!((&cell["status"], &cell["runs"]), (&"ok".into(), &2.into()), "{cell:#}");
+    assert_eq!(
+        (&cell["status"], &cell["runs"]),
+        (&"ok".into(), &2.into()),
+        "{cell:#}"
+    );
     let lines = printed(&cell);
-    assert_eq!((lines[0], lines[lines.len() - 1]), ("1", "1"), "one call, and no route");
+    assert_eq!(
+        (lines[0], lines[lines.len() - 1]),
+        ("1", "1"),
+        "one call, and no route"
+    );
     assert!(lines.contains(&"lo") && !lines.contains(&"eth0"));
     assert_eq!(containers(&name), 0);
 }
 
 #[test]
 fn a_service_that_exits_makes_the_cell_unavailable_and_is_quoted() {
-    let folder = Folder::with_scenario(&shell(&service(&own_name(), "echo no licence; sleep 1"), "true"));
-    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says("did not start: it stopped").says("no licence");
+    let folder = Folder::with_scenario(&shell(
+        &service(&own_name(), "echo no licence; sleep 1"),
+        "true",
+    ));
+    folder
+        .run(&format!("run s.yaml {DOCKER}"))
+        .exits(3)
+        .says("did not start: it stopped")
+        .says("no licence");
 }
 
 #[test]
 fn a_service_does_not_outlive_a_killed_tfrepro() {
     let name = own_name();
-    let folder = Folder::with_scenario(&shell(&service(&name, "echo serving; nc -l -p 7000"), "sleep 300"));
-    let mut tfrepro = folder.command(&format!("run s.yaml {DOCKER}")).stderr(Stdio::null()).spawn().unwrap();
+    let folder = Folder::with_scenario(&shell(
+        &service(&name, "echo serving; nc -l -p 7000"),
+        "sleep 300",
+    ));
+    let mut tfrepro = folder
+        .command(&format!("run s.yaml {DOCKER}"))
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let running = || {
         let filter = format!("label=tfrepro.service={name}");
-        !Ran::of(Command::new("docker").args(["ps", "-q", "--filter", &filter])).stdout.is_empty()
+        !Ran::of(Command::new("docker").args(["ps", "-q", "--filter", &filter]))
+            .stdout
+            .is_empty()
     };
     crate::cloud::wait_until(running);
     tfrepro.kill().unwrap();
@@ -62,7 +90,10 @@ fn a_service_does_not_outlive_a_killed_tfrepro() {
 #[test]
 fn an_engine_without_containers_names_the_remedy() {
     let folder = Folder::with_scenario(&shell(&service("a.test", "true"), "true"));
-    folder.run("run s.yaml --engine embedded --allow-service alpine").exits(3).says("use --engine docker");
+    folder
+        .run("run s.yaml --engine embedded --allow-service alpine")
+        .exits(3)
+        .says("use --engine docker");
 }
 
 #[rstest]
@@ -73,7 +104,11 @@ fn a_service_that_stops_under_a_cell_gives_no_outcome(#[case] then: &str) {
     let rest = service(&name, "echo serving; nc -l -p 7000 -e true; echo gone") + "timeout: 20s";
     let script = format!("nc {name} 7000; {}", then.replace("{name}", &name));
     let folder = Folder::with_scenario(&shell(&rest, &script));
-    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says(&format!("{name} stopped")).says("gone");
+    folder
+        .run(&format!("run s.yaml {DOCKER}"))
+        .exits(3)
+        .says(&format!("{name} stopped"))
+        .says("gone");
 }
 
 #[rstest]
@@ -84,10 +119,15 @@ fn a_steps_limit_is_not_blamed_on_a_sound_service(
     #[case] script: &str,
     #[case] limit: &str,
 ) {
-    let folder =
-        Folder::with_scenario(&shell(&(service(&own_name(), "echo serving; nc -l -p 7000") + keys), script));
+    let folder = Folder::with_scenario(&shell(
+        &(service(&own_name(), "echo serving; nc -l -p 7000") + keys),
+        script,
+    ));
     folder.write("matrix.yaml", "limits: { output: 64 KiB }");
-    assert_eq!(folder.json(&format!("run s.yaml {DOCKER}"), 0)["cells"][0]["steps"][0]["limit"], limit);
+    assert_eq!(
+        folder.json(&format!("run s.yaml {DOCKER}"), 0)["cells"][0]["steps"][0]["limit"],
+        limit
+    );
 }
 
 #[rstest]
@@ -96,13 +136,25 @@ fn a_steps_limit_is_not_blamed_on_a_sound_service(
     "disk limit of 32.0 MiB"
 )]
 #[case::one_file("cat /dev/zero >/f; sleep 600", "disk limit of 32.0 MiB")]
-#[case::memory("(x=x; while :; do x=$x$x; done); sleep 600", "memory limit of 256.0 MiB")]
-fn a_service_that_passes_a_limit_is_ended_and_the_limit_is_named(#[case] hoard: &str, #[case] limit: &str) {
+#[case::memory(
+    "(x=x; while :; do x=$x$x; done); sleep 600",
+    "memory limit of 256.0 MiB"
+)]
+fn a_service_that_passes_a_limit_is_ended_and_the_limit_is_named(
+    #[case] hoard: &str,
+    #[case] limit: &str,
+) {
     let name = own_name();
-    let rest = service(&name, &format!("echo serving; nc -l -p 7000 -e true; {hoard}"));
+    let rest = service(
+        &name,
+        &format!("echo serving; nc -l -p 7000 -e true; {hoard}"),
+    );
     let folder = Folder::with_scenario(&shell(&rest, &format!("nc {name} 7000; sleep 600")));
     folder.write("matrix.yaml", "limits: { disk: 32 MiB, memory: 256 MiB }");
-    folder.run(&format!("run s.yaml {DOCKER}")).exits(3).says(limit);
+    folder
+        .run(&format!("run s.yaml {DOCKER}"))
+        .exits(3)
+        .says(limit);
     assert_eq!(containers(&name), 0);
 }
 
@@ -114,32 +166,59 @@ fn the_volumes_of_a_services_image_work_and_are_bounded() {
     let dockerfile = "ARG BASE\nFROM ${BASE}\n\
         RUN mkdir -m 700 /data /seeded && echo seed >/seeded/a && chown -R 1000:1000 /data /seeded\n\
         USER 1000\nVOLUME /data /seeded\n";
-    let script = "touch /data/a && grep -q '^tmpfs /data ' /proc/mounts && grep -q seed /seeded/a || exit
+    let script =
+        "touch /data/a && grep -q '^tmpfs /data ' /proc/mounts && grep -q seed /seeded/a || exit
         for n in 1 2 3; do head -c 4000000 /dev/zero >/seeded/$n; done; sleep 60";
     let folder = Folder::new();
     let matrix = Some(folder.write("matrix.yaml", "profile: stand-in\nlimits: { disk: 8 MiB }"));
-    let options = tfrepro::Options { matrix, ..Default::default() };
+    let options = tfrepro::Options {
+        matrix,
+        ..Default::default()
+    };
     let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
     let failure = tfrepro::runner::block_on(async {
-        let docker = Docker::connect(session.surroundings()).await?;
-        let base =
-            session.images.stand_in(&"alpine".parse().unwrap(), docker.platform(), &session.catalog).await?;
-        let recipe = Recipe::new("volume", dockerfile, Base::Built(base.into()), docker.platform());
+        let docker = Docker::connect(session.engine_context()).await?;
+        let base = session
+            .images
+            .stand_in(
+                &"alpine".parse().unwrap(),
+                docker.platform(),
+                &session.catalog,
+            )
+            .await?;
+        let recipe = Recipe::new(
+            "volume",
+            dockerfile,
+            Base::Built(base.into()),
+            docker.platform(),
+        );
         let image = docker.image(&recipe).await?;
         let settings = docker.service_settings(&image, "worker").await?;
         let body = ContainerCreateBody {
-            host_config: Some(HostConfig { network_mode: Some("none".into()), pid_mode: None, ..settings }),
+            host_config: Some(HostConfig {
+                network_mode: Some("none".into()),
+                pid_mode: None,
+                ..settings
+            }),
             cmd: Some(["sh", "-c", script].map(Into::into).into()),
             image: Some(image.name),
             ..Default::default()
         };
-        let client = bollard::Docker::connect_with_defaults()?.negotiate_version().await?;
+        let client = bollard::Docker::connect_with_defaults()?
+            .negotiate_version()
+            .await?;
         let (id, mut failure) = (client.create_container(None, body).await?.id, String::new());
         client.start_container(&id, None).await?;
-        docker.gauge(&id).watch(|reason| failure = reason.to_string()).await;
+        docker
+            .gauge(&id)
+            .watch(|reason| failure = reason.to_string())
+            .await;
         anyhow::Ok(failure)
     });
-    assert_eq!(failure.unwrap().unwrap(), "exceeded the disk limit of 8.0 MiB");
+    assert_eq!(
+        failure.unwrap().unwrap(),
+        "exceeded the disk limit of 8.0 MiB"
+    );
 }
 
 #[test]
@@ -149,6 +228,11 @@ fn little_is_kept_of_what_a_service_prints() {
         &name,
         "echo serving; yes $(seq -s ' ' 200) | head -c 20000000; while :; do nc -l -p 7000 -e true; done",
     );
-    let log = std::fs::read_to_string(cell(&shell(&rest, "true"), DOCKER)["log"].as_str().unwrap()).unwrap();
-    assert!(log.contains("199 200") && log.len() < 2 << 20, "{}", log.len());
+    let log = std::fs::read_to_string(cell(&shell(&rest, "true"), DOCKER)["log"].as_str().unwrap())
+        .unwrap();
+    assert!(
+        log.contains("199 200") && log.len() < 2 << 20,
+        "{}",
+        log.len()
+    );
 }

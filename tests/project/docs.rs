@@ -19,8 +19,11 @@ fn links_lead_to_files_and_headings() {
     let mut broken = Vec::new();
     for (path, text) in files("", "md") {
         for found in link.captures_iter(&text) {
-            let target =
-                if found[1].is_empty() { path.clone() } else { path.parent().unwrap().join(&found[1]) };
+            let target = if found[1].is_empty() {
+                path.clone()
+            } else {
+                path.parent().unwrap().join(&found[1])
+            };
             let has = |anchor: &str| {
                 std::fs::read_to_string(&target)
                     .unwrap()

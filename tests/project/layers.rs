@@ -33,8 +33,11 @@ fn modules_use_only_those_before_them() {
             .to_str()
             .unwrap()
             .trim_end_matches(".rs");
-        let code =
-            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
+        let code = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"))
+            .collect::<Vec<_>>()
+            .join("\n");
         for found in used.captures_iter(&code) {
             let modules = found.get(1).or(found.get(2)).unwrap().as_str().split(", ");
             faults.extend(
@@ -43,7 +46,9 @@ fn modules_use_only_those_before_them() {
                     .map(|module| format!("{} uses {module}", path.display())),
             );
         }
-        faults.extend((top != "cli" && prints.is_match(&code)).then(|| format!("{} prints", path.display())));
+        faults.extend(
+            (top != "cli" && prints.is_match(&code)).then(|| format!("{} prints", path.display())),
+        );
     }
     assert_eq!(faults, [""; 0]);
 }

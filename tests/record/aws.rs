@@ -41,8 +41,13 @@ struct Moto {
 
 impl Moto {
     fn start(folder: &Folder) -> Self {
-        let server = Ran::of(&mut Command::new(repository("scripts/moto"))).exits(0).stdout;
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let server = Ran::of(&mut Command::new(repository("scripts/moto")))
+            .exits(0)
+            .stdout;
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let mut moto = Command::new(server.trim());
         moto.args(["-H", "127.0.0.1", "-p", &address.port().to_string()])
             .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
@@ -54,14 +59,18 @@ impl Moto {
 
     /// Runs Python with boto3 clients of this server, and returns what it prints.
     fn python(&self, script: &str) -> String {
-        let server = Ran::of(&mut Command::new(repository("scripts/moto"))).exits(0).stdout;
+        let server = Ran::of(&mut Command::new(repository("scripts/moto")))
+            .exits(0)
+            .stdout;
         let clients = format!(
             "import boto3\ns3, ssm, ec2 = [boto3.client(name, 'us-east-1', endpoint_url='http://{}', \
              aws_access_key_id='test', aws_secret_access_key='test') for name in ('s3', 'ssm', 'ec2')]\n",
             self.address
         );
         let python = std::path::Path::new(server.trim()).with_file_name("python");
-        Ran::of(Command::new(python).arg("-c").arg(clients + script)).exits(0).stdout
+        Ran::of(Command::new(python).arg("-c").arg(clients + script))
+            .exits(0)
+            .stdout
     }
 }
 
@@ -125,7 +134,11 @@ fn live_state(group: &str) -> String {
         "from_port": 22, "to_port": 22, "cidr_blocks": ["10.0.0.0/8"], "self": false,
     });
     let resources = [
-        resource("aws_s3_bucket_policy", 0, json!({ "id": "prod", "bucket": "prod" })),
+        resource(
+            "aws_s3_bucket_policy",
+            0,
+            json!({ "id": "prod", "bucket": "prod" }),
+        ),
         resource(
             "aws_ssm_parameter",
             0,
@@ -144,41 +157,91 @@ fn a_policy_a_parameter_and_a_rule_that_existed_are_unchanged_after_every_flow()
     let group = moto.python(CREATE_LIVE_OBJECTS);
     let before = moto.python(DESCRIBE_LIVE_OBJECTS);
     let rule = LIVE_RULE.replace("GROUP", &group);
-    folder.write("managed/main.tf", [LIVE_PROVIDER, LIVE_POLICY, LIVE_PARAMETER, &rule].concat());
+    folder.write(
+        "managed/main.tf",
+        [LIVE_PROVIDER, LIVE_POLICY, LIVE_PARAMETER, &rule].concat(),
+    );
     folder.write("managed/terraform.tfstate", live_state(&group));
     // These folders have no state, so nothing but the provider can tell that their objects exist.
     folder.write("policy/main.tf", [LIVE_PROVIDER, LIVE_POLICY].concat());
-    folder.write("parameter/main.tf", [LIVE_PROVIDER, LIVE_PARAMETER].concat());
+    folder.write(
+        "parameter/main.tf",
+        [LIVE_PROVIDER, LIVE_PARAMETER].concat(),
+    );
     folder.write("rule/main.tf", [LIVE_PROVIDER, &rule, HANG].concat());
     let state = "--state aws_s3_bucket_policy.main --state aws_ssm_parameter.main --state aws_security_group_rule.main";
     let flows = [
-        (format!("managed {state} -- terraform plan"), "", "it has the same outcome"),
-        (format!("managed {state} -- terraform apply"), "", "unless you pass --allow-write"),
-        (format!("managed {state} -- terraform apply"), "--allow-write", "it would update"),
-        (format!("managed {state} -- terraform apply"), "--allow-destroy", "made-up values"),
-        (format!("managed {state} -- terraform destroy"), "--allow-write", "it would destroy"),
-        ("managed -- terraform apply".to_owned(), "--allow-write", "already has it"),
-        ("policy -- terraform apply".to_owned(), "--allow-write", "prod already exists"),
-        ("parameter -- terraform apply".to_owned(), "--allow-write", "/prod/db already exists"),
-        ("rule -- terraform apply".to_owned(), "--allow-write", "timeout"),
+        (
+            format!("managed {state} -- terraform plan"),
+            "",
+            "it has the same outcome",
+        ),
+        (
+            format!("managed {state} -- terraform apply"),
+            "",
+            "unless you pass --allow-write",
+        ),
+        (
+            format!("managed {state} -- terraform apply"),
+            "--allow-write",
+            "it would update",
+        ),
+        (
+            format!("managed {state} -- terraform apply"),
+            "--allow-destroy",
+            "made-up values",
+        ),
+        (
+            format!("managed {state} -- terraform destroy"),
+            "--allow-write",
+            "it would destroy",
+        ),
+        (
+            "managed -- terraform apply".to_owned(),
+            "--allow-write",
+            "already has it",
+        ),
+        (
+            "policy -- terraform apply".to_owned(),
+            "--allow-write",
+            "prod already exists",
+        ),
+        (
+            "parameter -- terraform apply".to_owned(),
+            "--allow-write",
+            "/prod/db already exists",
+        ),
+        (
+            "rule -- terraform apply".to_owned(),
+            "--allow-write",
+            "timeout",
+        ),
     ];
     for (capture, grant, want) in flows {
         let versions = "--set terraform=1.5.7 --set hashicorp/aws=5.65.0 --set image=ubuntu";
-        folder.run(&format!("new -o s.yaml --force {versions} {capture}")).exits(0);
+        folder
+            .run(&format!("new -o s.yaml --force {versions} {capture}"))
+            .exits(0);
         let mut command = "record s.yaml -o r.yaml --force";
         if want == "timeout" {
             folder.write("s.yaml", folder.read("s.yaml") + "timeout: 40s\n");
             command = "run s.yaml";
         }
         let credentials = "--pass-env AWS_ACCESS_KEY_ID --pass-env AWS_SECRET_ACCESS_KEY";
-        let arguments =
-            format!("{command} --allow-host *.amazonaws.com=http://{} {credentials} {grant}", moto.address);
+        let arguments = format!(
+            "{command} --allow-host *.amazonaws.com=http://{} {credentials} {grant}",
+            moto.address
+        );
         let mut command = tfrepro(&folder, &arguments);
         command
             .env("AWS_ACCESS_KEY_ID", "access-key-of-the-test")
             .env("AWS_SECRET_ACCESS_KEY", "secret-key-of-the-test");
         Ran::of(&mut command).says(want);
-        assert_eq!(moto.python(DESCRIBE_LIVE_OBJECTS), before, "after {capture} {grant}");
+        assert_eq!(
+            moto.python(DESCRIBE_LIVE_OBJECTS),
+            before,
+            "after {capture} {grant}"
+        );
     }
 }
 
@@ -191,25 +254,47 @@ fn a_bucket_a_role_and_a_vpc_replay_on_neighbouring_versions() {
     // In pieces, so that no scanner takes this file for a leak.
     let credentials = [
         ("AWS_ACCESS_KEY_ID", ["AKIA", "QW3RT5YU7IO2PL4K"].concat()),
-        ("AWS_SECRET_ACCESS_KEY", ["p1anted/SecretKey+", "0123456789abcdefghijKL"].concat()),
-        ("AWS_SESSION_TOKEN", ["P1antedSession", "Token//0123456789=="].concat()),
+        (
+            "AWS_SECRET_ACCESS_KEY",
+            ["p1anted/SecretKey+", "0123456789abcdefghijKL"].concat(),
+        ),
+        (
+            "AWS_SESSION_TOKEN",
+            ["P1antedSession", "Token//0123456789=="].concat(),
+        ),
     ];
-    let passed = credentials.iter().map(|(name, _)| format!("--pass-env {name}")).join(" ");
+    let passed = credentials
+        .iter()
+        .map(|(name, _)| format!("--pass-env {name}"))
+        .join(" ");
     let arguments = format!(
         "record s.yaml -o r.yaml --allow-host *.amazonaws.com=http://{address} {passed} --allow-write"
     );
     let ran = Ran::of(tfrepro(&folder, &arguments).envs(credentials.clone())).exits(0);
-    assert!(!ran.says("it has the same outcome:\n  ok").stderr.contains("left these"));
+    assert!(
+        !ran.says("it has the same outcome:\n  ok")
+            .stderr
+            .contains("left these")
+    );
     drop(moto);
-    assert!(folder.read("moto.log").contains("DELETE /"), "the bucket was not destroyed");
+    assert!(
+        folder.read("moto.log").contains("DELETE /"),
+        "the bucket was not destroyed"
+    );
 
     let text = folder.read("r.yaml");
     let secrets = credentials.iter().map(|(_, value)| &value[4..14]);
     for secret in secrets.chain(["123456789012", "Signature"]) {
         assert!(!text.contains(secret), "{secret} is in the file");
     }
-    let cells = Ran::of(&mut tfrepro(&folder, "run r.yaml --format json")).exits(0).json()["cells"].take();
+    let cells = Ran::of(&mut tfrepro(&folder, "run r.yaml --format json"))
+        .exits(0)
+        .json()["cells"]
+        .take();
     assert_eq!(each(&cells, "status"), ["ok"; 4]);
     assert!(each(&cells, "outcome").iter().all_equal());
-    assert_eq!(cells[0]["steps"][0]["outputs"]["made"][0], "arn:aws:s3:::tfrepro00000000");
+    assert_eq!(
+        cells[0]["steps"][0]["outputs"]["made"][0],
+        "arn:aws:s3:::tfrepro00000000"
+    );
 }

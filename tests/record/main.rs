@@ -18,7 +18,9 @@ fn tfrepro(folder: &Folder, arguments: &str) -> Command {
     let mut command = folder.command(arguments);
     command.env("XDG_STATE_HOME", folder.path("state"));
     if !arguments.contains("--matrix") {
-        command.arg("--matrix").arg(support::repository("matrix.yaml"));
+        command
+            .arg("--matrix")
+            .arg(support::repository("matrix.yaml"));
     }
     command
 }

@@ -26,8 +26,10 @@ steps:
 "#;
 
 fn record(cloud: &Cloud, folder: &Folder, arguments: &str) -> Ran {
-    let arguments =
-        format!("record {arguments} {} --pass-env STORE_TOKEN --replace acme-corp=example", cloud.grant());
+    let arguments = format!(
+        "record {arguments} {} --pass-env STORE_TOKEN --replace acme-corp=example",
+        cloud.grant()
+    );
     Ran::of(tfrepro(folder, &arguments).env("STORE_TOKEN", TOKEN))
 }
 
@@ -38,14 +40,25 @@ fn recorded() -> (Cloud, Folder) {
          <SessionToken>FwoGZXIvYXdzEBYaDH3x</SessionToken> \"client_secret\": \"Zq8mintedByTheHost\""
     );
     cloud.put("/about", &about);
-    cloud.put("/list", r#"{"kind": "Secret", "data": {"any": "c3RvcmVkIGluIGNsdXN0ZXI="}}"#);
-    folder.write("s.yaml", format!("{SCENARIO}      call http://store.example/list >/dev/null\n"));
-    record(&cloud, &folder, "s.yaml -o r.yaml").exits(0).says("it has the same outcome");
+    cloud.put(
+        "/list",
+        r#"{"kind": "Secret", "data": {"any": "c3RvcmVkIGluIGNsdXN0ZXI="}}"#,
+    );
+    folder.write(
+        "s.yaml",
+        format!("{SCENARIO}      call http://store.example/list >/dev/null\n"),
+    );
+    record(&cloud, &folder, "s.yaml -o r.yaml")
+        .exits(0)
+        .says("it has the same outcome");
     (cloud, folder)
 }
 
 fn replay(folder: &Folder, file: &str, code: i32) -> Value {
-    Ran::of(&mut tfrepro(folder, &format!("run {file} --format json"))).exits(code).json()["cells"].take()
+    Ran::of(&mut tfrepro(folder, &format!("run {file} --format json")))
+        .exits(code)
+        .json()["cells"]
+        .take()
 }
 
 #[test]
@@ -68,8 +81,14 @@ fn a_recording_holds_no_secret_and_no_real_id() {
         assert!(!text.contains(secret), "{secret} is in\n{text}");
     }
     assert!(text.contains("/tfrepro00000000"), "{text}");
-    assert_eq!(text.matches("Signature").count(), 1, "only the script has it");
-    record(&cloud, &folder, "s.yaml -o r.yaml").exits(2).says("r.yaml exists");
+    assert_eq!(
+        text.matches("Signature").count(),
+        1,
+        "only the script has it"
+    );
+    record(&cloud, &folder, "s.yaml -o r.yaml")
+        .exits(2)
+        .says("r.yaml exists");
     assert_eq!(folder.read("r.yaml"), text);
 }
 
@@ -78,16 +97,25 @@ fn a_request_that_was_not_recorded_is_no_outcome_until_it_is_added() {
     let (cloud, folder) = recorded();
     let cells = replay(&folder, "r.yaml", 3);
     assert_eq!(each(&cells, "status"), ["ok", "unavailable"], "{cells:#}");
-    assert_eq!(cells[0]["steps"][0]["stdout"].as_str().unwrap().trim(), "none\nsame\n1");
+    assert_eq!(
+        cells[0]["steps"][0]["stdout"].as_str().unwrap().trim(),
+        "none\nsame\n1"
+    );
     assert!(
-        cells[1]["findings"].to_string().contains("no reply to store.example GET /more?id="),
+        cells[1]["findings"]
+            .to_string()
+            .contains("no reply to store.example GET /more?id="),
         "{cells:#}"
     );
 
     record(&cloud, &folder, "r.yaml -o r2.yaml --set variant=more").says("with 1 new exchange.");
-    record(&cloud, &folder, "s.yaml -o r.yaml --extend --set variant=more")
-        .exits(0)
-        .says("with 1 new exchange.");
+    record(
+        &cloud,
+        &folder,
+        "s.yaml -o r.yaml --extend --set variant=more",
+    )
+    .exits(0)
+    .says("with 1 new exchange.");
     drop(cloud);
     for file in ["r.yaml", "r2.yaml"] {
         let cells = replay(&folder, file, 0);
@@ -98,13 +126,16 @@ fn a_request_that_was_not_recorded_is_no_outcome_until_it_is_added() {
 #[test]
 fn a_run_that_cannot_be_replayed_is_not_called_a_success() {
     let script = "wget -qO - http://store.example/$(cat /proc/sys/kernel/random/uuid) || true";
-    let scenario = format!("matrix: {{ image: alpine }}\nfiles: {{}}\nsteps: [{{ shell: '{script}' }}]");
+    let scenario =
+        format!("matrix: {{ image: alpine }}\nfiles: {{}}\nsteps: [{{ shell: '{script}' }}]");
     let folder = Folder::with_scenario(&scenario);
     record(&Cloud::start(), &folder, "s.yaml -o r.yaml")
         .exits(1)
         .says("Its replay differs")
         .says("no reply to");
-    Ran::of(&mut tfrepro(&folder, "record s.yaml -o other.yaml")).exits(2).says("--allow-host");
+    Ran::of(&mut tfrepro(&folder, "record s.yaml -o other.yaml"))
+        .exits(2)
+        .says("--allow-host");
 }
 
 #[test]
@@ -116,8 +147,16 @@ fn a_granted_value_is_replaced_also_when_a_part_of_it_already_was() {
         cloud.grant()
     );
     let mut command = tfrepro(&folder, &format!("{arguments} --replace acme-corp=example"));
-    Ran::of(command.env("STORE_TOKEN", TOKEN).env("ORG", "acme-corp").env("DSN", "app/S3cr3tPw(acme-corp)"))
-        .exits(0);
+    Ran::of(
+        command
+            .env("STORE_TOKEN", TOKEN)
+            .env("ORG", "acme-corp")
+            .env("DSN", "app/S3cr3tPw(acme-corp)"),
+    )
+    .exits(0);
     let text = folder.read("r.yaml");
-    assert!(!text.contains("S3cr3tPw") && text.contains("ORG: example"), "{text}");
+    assert!(
+        !text.contains("S3cr3tPw") && text.contains("ORG: example"),
+        "{text}"
+    );
 }

@@ -44,7 +44,10 @@ fn scenarios_a_recording_and_a_lock_file_still_match_their_snapshots() {
     let lock = folder.read("matrix.lock");
     let result = folder.json("run --locked --profile stand-in", 0);
     let scenarios = result["scenarios"].as_array().unwrap();
-    let states: Vec<_> = scenarios.iter().map(|scenario| &scenario["snapshot"]["state"]).collect();
+    let states: Vec<_> = scenarios
+        .iter()
+        .map(|scenario| &scenario["snapshot"]["state"])
+        .collect();
     assert_eq!(states, ["matches"; 4]);
     assert_eq!(folder.read("matrix.lock"), lock);
 }
@@ -53,12 +56,19 @@ fn scenarios_a_recording_and_a_lock_file_still_match_their_snapshots() {
 fn a_result_opens_whole(#[values("run", "bisect", "incomplete")] name: &str) {
     let (folder, file) = (project(), format!("results/{name}.json"));
     let stored: Value = serde_json::from_str(&folder.read(&file)).unwrap();
-    assert_kept(&stored, &folder.run(&format!("report {file} --format json")).json(), "");
+    assert_kept(
+        &stored,
+        &folder.run(&format!("report {file} --format json")).json(),
+        "",
+    );
 }
 
 #[test]
 fn shards_merge() {
-    let merged = project().json("report results/shard-1.json results/shard-2.json --profile stand-in", 0);
+    let merged = project().json(
+        "report results/shard-1.json results/shard-2.json --profile stand-in",
+        0,
+    );
     assert_eq!(merged["cells"].as_array().unwrap().len(), 7);
 }
 
@@ -67,12 +77,21 @@ fn a_record_of_what_was_left_is_repeated_and_its_command_still_removes_it() {
     let folder = project();
     let journal = "state/tfrepro/tfrepro468d8762";
     for name in ["left.txt", "destroy.yaml", "complete"] {
-        folder.write(&format!("{journal}/{name}"), folder.read(&format!("journal/{name}")));
+        folder.write(
+            &format!("{journal}/{name}"),
+            folder.read(&format!("journal/{name}")),
+        );
     }
     let flags = "--allow-destroy --allow-host=store.example=http://127.0.0.1:9/ --profile=stand-in";
-    let mut command = folder.command(&format!("run {journal}/destroy.yaml {flags} --pass-env MAY_GO"));
-    command.env("XDG_STATE_HOME", folder.path("state")).env("MAY_GO", "yes");
-    Ran::of(&mut command).exits(0).says("left these in a real account");
+    let mut command = folder.command(&format!(
+        "run {journal}/destroy.yaml {flags} --pass-env MAY_GO"
+    ));
+    command
+        .env("XDG_STATE_HOME", folder.path("state"))
+        .env("MAY_GO", "yes");
+    Ran::of(&mut command)
+        .exits(0)
+        .says("left these in a real account");
     assert!(!folder.path(journal).exists());
 }
 
@@ -81,8 +100,13 @@ fn a_report_looks_as_it_did(
     #[values("run", "bisect", "incomplete")] name: &str,
     #[values("text", "markdown", "html", "junit")] format: &str,
 ) {
-    let report = project().run(&format!("report results/{name}.json --format {format}")).stdout;
+    let report = project()
+        .run(&format!("report results/{name}.json --format {format}"))
+        .stdout;
     // A page's style, script and data are long, and say nothing of what it shows.
     let embedded = regex::Regex::new(r"(?s)<(style|script)\b.*?</(?:style|script)>").unwrap();
-    insta::assert_snapshot!(format!("{name}-{format}"), embedded.replace_all(&report, "<$1/>"));
+    insta::assert_snapshot!(
+        format!("{name}-{format}"),
+        embedded.replace_all(&report, "<$1/>")
+    );
 }

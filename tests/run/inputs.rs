@@ -10,7 +10,10 @@ use crate::support::{BINARY, Folder, Ran, repository};
 const CLEAN: &str = "title: Größe\nratio: '2.50'\nrepeat: '3'\nmatrix:\n  terraform: '1.10.0'\nenv:\n  A: 'true'\n  B: '8080'\n  C: '1.10'\n  D: '007'\nfiles:\n  módulo ü/main.tf: |\n    a = 1\n    b = 2\nsteps:\n  - plan\n";
 
 fn utf16(text: &str) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect()
 }
 
 #[rstest]
@@ -34,14 +37,25 @@ fn a_saved_file_reads_as_the_clean_one(#[case] bytes: Vec<u8>) {
 fn another_encoding_is_named_with_its_line() {
     let folder = Folder::new();
     folder.write("s.yaml", b"files: {}\ntitle: Gr\xf6\xdfe\n");
-    folder.run("list s.yaml").exits(2).says("s.yaml:2: this is not UTF-8");
+    folder
+        .run("list s.yaml")
+        .exits(2)
+        .says("s.yaml:2: this is not UTF-8");
 }
 
 fn alias_bomb() -> String {
-    let level = |at: usize| format!("  - &a{} [{}]\n", at + 1, vec![format!("*a{at}"); 9].join(", "));
+    let level = |at: usize| {
+        format!(
+            "  - &a{} [{}]\n",
+            at + 1,
+            vec![format!("*a{at}"); 9].join(", ")
+        )
+    };
     format!(
         "files: {{}}\nexpect:\n- outputs:\n   x:\n    - &a0 [x]\n{}",
-        (0..30).map(|at| format!("  {}", level(at))).collect::<String>()
+        (0..30)
+            .map(|at| format!("  {}", level(at)))
+            .collect::<String>()
     )
 }
 
@@ -51,8 +65,13 @@ fn repeated_large_file() -> String {
 }
 
 fn too_many_cells() -> String {
-    let versions = (0..200).map(|patch| format!("1.0.{patch}")).collect::<Vec<_>>().join(", ");
-    format!("files: {{}}\nmatrix:\n  terraform: [{versions}]\n  a/b: [{versions}]\n  a/c: [{versions}]\n")
+    let versions = (0..200)
+        .map(|patch| format!("1.0.{patch}"))
+        .collect::<Vec<_>>()
+        .join(", ");
+    format!(
+        "files: {{}}\nmatrix:\n  terraform: [{versions}]\n  a/b: [{versions}]\n  a/c: [{versions}]\n"
+    )
 }
 
 /// Under a cap of 400 MB of data and 20 s of processor time.
@@ -69,7 +88,11 @@ fn input_past_a_limit_is_refused(#[case] scenario: String, #[case] message: &str
     let folder = Folder::with_scenario(&scenario);
     let mut capped = Command::new("sh");
     capped
-        .args(["-c", "ulimit -d 400000; ulimit -t 20; exec \"$0\" list s.yaml --profile stand-in", BINARY])
+        .args([
+            "-c",
+            "ulimit -d 400000; ulimit -t 20; exec \"$0\" list s.yaml --profile stand-in",
+            BINARY,
+        ])
         .current_dir(folder.path(""));
     Ran::of(&mut capped).exits(2).says(message);
 }
@@ -79,7 +102,10 @@ fn a_link_out_of_a_folder_is_refused() {
     let (outside, folder) = (Folder::new(), Folder::new());
     folder.write("bug/main.tf", "");
     std::os::unix::fs::symlink(outside.write("secret", "x"), folder.path("bug/data")).unwrap();
-    folder.run("run bug").exits(2).says("bug/data is a link that leaves the folder");
+    folder
+        .run("run bug")
+        .exits(2)
+        .says("bug/data is a link that leaves the folder");
 }
 
 #[test]
@@ -89,8 +115,13 @@ fn every_scenario_fits_the_schema_and_is_written_back_whole() {
     for file in ScenarioFile::load_all(&[repository("scenarios")]).unwrap() {
         let as_json: serde_json::Value =
             serde_saphyr::from_str(&std::fs::read_to_string(&file.path).unwrap()).unwrap();
-        schema.validate(&as_json).unwrap_or_else(|error| panic!("{}: {error}", file.name));
-        assert_eq!(Scenario::parse(&file.scenario.to_yaml().unwrap(), "again").unwrap(), *file.scenario);
+        schema
+            .validate(&as_json)
+            .unwrap_or_else(|error| panic!("{}: {error}", file.name));
+        assert_eq!(
+            Scenario::parse(&file.scenario.to_yaml().unwrap(), "again").unwrap(),
+            *file.scenario
+        );
     }
 }
 
@@ -99,13 +130,20 @@ fn a_stray_configuration_file_does_not_turn_the_scenarios_off() {
     let folder = Folder::new();
     folder.write("scenarios/a.yaml", "files: {}");
     folder.write("scenarios/bare.tf", "");
-    folder.run("run").exits(2).says("scenarios/bare.tf would make its folder one configuration");
+    folder
+        .run("run")
+        .exits(2)
+        .says("scenarios/bare.tf would make its folder one configuration");
 }
 
 #[test]
 fn of_a_folder_called_snapshots_only_the_snapshots_are_left_out() {
     let folder = Folder::new();
-    for name in ["main.tf", "modules/snapshots/main.tf", "snapshots/bug@upstream.snap"] {
+    for name in [
+        "main.tf",
+        "modules/snapshots/main.tf",
+        "snapshots/bug@upstream.snap",
+    ] {
         folder.write(name, "");
     }
     let files = &ScenarioFile::load(folder.0.path()).unwrap().scenario.files;
@@ -119,7 +157,10 @@ fn of_a_folder_called_snapshots_only_the_snapshots_are_left_out() {
 fn a_block_with_endless_labels_is_passed_through() {
     let folder = Folder::new();
     folder.write("main.tf", format!("module {}{{}}\n", "a ".repeat(100_000)));
-    folder.run("list main.tf --set terraform=1.9.8").exits(0).says("terraform=1.9.8");
+    folder
+        .run("list main.tf --set terraform=1.9.8")
+        .exits(0)
+        .says("terraform=1.9.8");
 }
 
 #[test]
@@ -128,10 +169,16 @@ fn a_few_folders_of_links_to_each_other_are_refused() {
     folder.write("main.tf", "");
     (0..=12).for_each(|depth| std::fs::create_dir(folder.path(&format!("d{depth}"))).unwrap());
     for (depth, link) in itertools::iproduct!(0..12, 0..10) {
-        std::os::unix::fs::symlink(format!("../d{}", depth + 1), folder.path(&format!("d{depth}/{link}")))
-            .unwrap();
+        std::os::unix::fs::symlink(
+            format!("../d{}", depth + 1),
+            folder.path(&format!("d{depth}/{link}")),
+        )
+        .unwrap();
     }
-    folder.run("list .").exits(2).says("holds more than the limit");
+    folder
+        .run("list .")
+        .exits(2)
+        .says("holds more than the limit");
 }
 
 #[test]
@@ -142,7 +189,10 @@ fn a_file_that_is_overwritten_keeps_its_mode_and_a_device_is_refused() {
     std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
     tfrepro::disk::create(&path, "new", true).unwrap();
     assert_eq!(
-        (&*folder.read("private"), path.metadata().unwrap().permissions().mode() & 0o777),
+        (
+            &*folder.read("private"),
+            path.metadata().unwrap().permissions().mode() & 0o777
+        ),
         ("new", 0o600)
     );
     std::os::unix::fs::symlink("/dev/null", folder.path("device")).unwrap();
@@ -153,8 +203,18 @@ fn a_file_that_is_overwritten_keeps_its_mode_and_a_device_is_refused() {
 }
 
 #[rstest]
-#[case::in_the_project("exclude: [image: alpin]", "", 2, "matrix.yaml: there is no image `alpin`")]
-#[case::in_a_scenario("", "exclude: [image: Alpine]", 2, "s.yaml: there is no image `Alpine`")]
+#[case::in_the_project(
+    "exclude: [image: alpin]",
+    "",
+    2,
+    "matrix.yaml: there is no image `alpin`"
+)]
+#[case::in_a_scenario(
+    "",
+    "exclude: [image: Alpine]",
+    2,
+    "s.yaml: there is no image `Alpine`"
+)]
 #[case::of_another_project("", "exclude: [image: rocky]", 0, "image=ubuntu")]
 fn a_misspelt_image_in_a_condition_is_named(
     #[case] project: &str,
@@ -163,6 +223,9 @@ fn a_misspelt_image_in_a_condition_is_named(
     #[case] want: &str,
 ) {
     let folder = Folder::with_scenario(&format!("files: {{}}\n{keys}"));
-    folder.write("matrix.yaml", format!("matrix: {{ terraform: 1.9.8 }}\n{project}"));
+    folder.write(
+        "matrix.yaml",
+        format!("matrix: {{ terraform: 1.9.8 }}\n{project}"),
+    );
     folder.run("list s.yaml").exits(code).says(want);
 }

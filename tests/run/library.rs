@@ -6,7 +6,8 @@ use tfrepro::scenario::Status;
 use crate::{GREETING, one_cell};
 
 fn check(folder: &crate::support::Folder) -> String {
-    tfrepro::check(folder.path("s.yaml")).map_or_else(|error| error.to_string(), |()| "passed".to_owned())
+    tfrepro::check(folder.path("s.yaml"))
+        .map_or_else(|error| error.to_string(), |()| "passed".to_owned())
 }
 
 #[test]
@@ -18,7 +19,10 @@ fn a_scenario_that_nothing_checks_fails() {
 fn a_missing_snapshot_fails_once_its_profile_has_any() {
     let folder = one_cell(&format!("{GREETING}expect: [{{ status: ok }}]"));
     assert_eq!(check(&folder), "passed");
-    folder.write(&format!("snapshots/other@{}.snap", crate::support::profile()), "");
+    folder.write(
+        &format!("snapshots/other@{}.snap", crate::support::profile()),
+        "",
+    );
     assert!(check(&folder).contains("it has no snapshot"));
 }
 
@@ -29,13 +33,23 @@ fn no_snapshot_comes_from_a_fast_run() {
     let mut options = Options::from_env().unwrap();
     options.fast = true;
     let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
-    let files = [tfrepro::scenario::ScenarioFile::load(&folder.path("s.yaml")).unwrap().into()];
+    let files = [
+        tfrepro::scenario::ScenarioFile::load(&folder.path("s.yaml"))
+            .unwrap()
+            .into(),
+    ];
     let result = tfrepro::runner::block_on(async {
         let result = tfrepro::suite::run(&session, &files, None, SnapshotMode::Update).await;
         session.close().await;
         result
     });
-    assert!(result.unwrap().unwrap_err().to_string().contains("no snapshot is written"));
+    assert!(
+        result
+            .unwrap()
+            .unwrap_err()
+            .to_string()
+            .contains("no snapshot is written")
+    );
     assert!(!folder.path("snapshots").exists());
 }
 

@@ -23,7 +23,11 @@ steps:
     assert_eq!(each(steps, "id"), ["shell", "shell-2", "shell-3"]);
     assert_eq!(
         each(steps, "stdout"),
-        ["all own 3.5.1 Terraform v1.5.7\n", "all 3.6.0 Terraform v1.9.8\n", "ran\ntyped"]
+        [
+            "all own 3.5.1 Terraform v1.5.7\n",
+            "all 3.6.0 Terraform v1.9.8\n",
+            "ran\ntyped"
+        ]
     );
 }
 
@@ -47,21 +51,31 @@ steps:
 expect:
   - steps: { apply: { outputs: { syntax: old } }, apply-2: { outputs: { syntax: new } } }
 "#;
-    one_cell(scenario).run("run s.yaml").exits(0).says("As expected");
+    one_cell(scenario)
+        .run("run s.yaml")
+        .exits(0)
+        .says("As expected");
 }
 
 #[test]
 fn a_step_in_another_folder_is_initialised_there() {
     let scenario = "files:\n  a/main.tf: 'module \"m\" { source = \"../m\" }'\n  m/main.tf: 'resource \"terraform_data\" \"d\" {}'\nsteps: [-chdir=a plan]\n";
     let result = one_cell(scenario).json("run s.yaml", 0);
-    assert_eq!(each(&result["cells"][0]["steps"][0]["changes"], "address"), ["module.m.terraform_data.d"]);
+    assert_eq!(
+        each(&result["cells"][0]["steps"][0]["changes"], "address"),
+        ["module.m.terraform_data.d"]
+    );
 }
 
 #[test]
 fn debug_keeps_the_cores_own_log() {
     let result = one_cell(crate::GREETING).json("run s.yaml --debug", 0);
     let log = std::path::Path::new(result["cells"][0]["log"].as_str().unwrap());
-    assert!(std::fs::read_to_string(log.with_extension("debug.log")).unwrap().contains("[TRACE]"));
+    assert!(
+        std::fs::read_to_string(log.with_extension("debug.log"))
+            .unwrap()
+            .contains("[TRACE]")
+    );
 }
 
 #[test]
@@ -70,7 +84,10 @@ fn the_init_before_a_step_is_not_held_to_a_timeout_while_it_works() {
         "matrix: { terraform: 1.9.8 }\nfiles: { main.tf: '' }\nsteps: [{ shell: sleep 600, timeout: 1ms }]",
     );
     let steps = &folder.json("run s.yaml", 0)["cells"][0]["steps"];
-    assert_eq!((&steps[0]["id"], &steps[0]["status"]), (&"shell".into(), &"timeout".into()));
+    assert_eq!(
+        (&steps[0]["id"], &steps[0]["status"]),
+        (&"shell".into(), &"timeout".into())
+    );
 }
 
 #[test]
@@ -79,7 +96,10 @@ fn a_process_that_the_machine_cannot_start_gives_no_outcome() {
         "matrix: {{ terraform: 1.9.8 }}\nfiles: {{}}\nenv: {{ A: {} }}",
         "x".repeat(200_000)
     ));
-    folder.run("run s.yaml").exits(3).says("128 KiB for a script, argument or variable");
+    folder
+        .run("run s.yaml")
+        .exits(3)
+        .says("128 KiB for a script, argument or variable");
 }
 
 #[test]
@@ -88,5 +108,8 @@ fn space_that_ran_out_and_was_freed_is_named() {
         "matrix: { terraform: 1.9.8 }\nfiles: {}\nsteps: [shell: 'cat /dev/zero >big || { rm big; false; }']",
     );
     folder.write("matrix.yaml", "limits: { disk: 8 MiB }");
-    folder.run("run s.yaml").exits(0).says("found no space left; the disk limit is 8.0 MiB");
+    folder
+        .run("run s.yaml")
+        .exits(0)
+        .says("found no space left; the disk limit is 8.0 MiB");
 }

@@ -48,10 +48,16 @@ impl Trial {
         let started = Instant::now();
         let outcomes = outcomes(&rig.cells("--update"));
         let length = started.elapsed();
-        let files =
-            [&format!("snapshots/s@{}.snap", profile()), "matrix.lock"].map(|name| rig.folder.path(name));
+        let files = [&format!("snapshots/s@{}.snap", profile()), "matrix.lock"]
+            .map(|name| rig.folder.path(name));
         let files = files.map(|path| (path.clone(), fs::read(path).unwrap()));
-        Self { rig, outcomes, files, length, random: chaos().1 }
+        Self {
+            rig,
+            outcomes,
+            files,
+            length,
+            random: chaos().1,
+        }
     }
 
     /// Starts a run that has a snapshot to write, and returns somewhere in the middle of it.
@@ -70,12 +76,23 @@ impl Trial {
             fault(&mut self.rig);
             let ran = Ran::from(run.wait_with_output().unwrap());
             repair(&self.rig);
-            let seen = if ran.stdout.is_empty() { Vec::new() } else { outcomes(&cells(&ran)) };
+            let seen = if ran.stdout.is_empty() {
+                Vec::new()
+            } else {
+                outcomes(&cells(&ran))
+            };
             for (seen, right) in seen.iter().zip(&self.outcomes) {
-                assert!(seen == right || seen.contains("\"unavailable\""), "{seen} is not {right}\n{ran:?}");
+                assert!(
+                    seen == right || seen.contains("\"unavailable\""),
+                    "{seen} is not {right}\n{ran:?}"
+                );
             }
             let complete = seen == self.outcomes;
-            assert_eq!(fs::read(&self.files[0].0).ok(), complete.then(|| self.files[0].1.clone()), "{ran:?}");
+            assert_eq!(
+                fs::read(&self.files[0].0).ok(),
+                complete.then(|| self.files[0].1.clone()),
+                "{ran:?}"
+            );
             ran.exits(if complete { 0 } else { 3 });
             whole += u64::from(complete);
         }
@@ -104,14 +121,24 @@ fn a_restarted_daemon_gives_no_false_result() {
 on_engines!(a_corrupted_binary_gives_no_false_result: docker Docker, remote RemoteDocker, embedded Embedded);
 fn a_corrupted_binary_gives_no_false_result(on: On) {
     let mut trial = Trial::new(Rig::new(on, SCENARIO));
-    let blobs = fs::read_dir(trial.rig.store().join("blobs")).unwrap().map(|entry| entry.unwrap().path());
-    let core = blobs.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let blobs = fs::read_dir(trial.rig.store().join("blobs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let core = blobs
+        .max_by_key(|path| path.metadata().unwrap().len())
+        .unwrap();
     let corrupt = |_: &mut Rig| {
         // The kernel refuses to open a running program for writing.
-        let busy =
-            || File::options().write(true).open(&core).and_then(|file| file.write_all_at(&[0; 4096], 0));
+        let busy = || {
+            File::options()
+                .write(true)
+                .open(&core)
+                .and_then(|file| file.write_all_at(&[0; 4096], 0))
+        };
         fs::set_permissions(&core, PermissionsExt::from_mode(0o755)).unwrap();
-        eventually("a moment at which the core is not running", || busy().is_ok() || !core.exists());
+        eventually("a moment at which the core is not running", || {
+            busy().is_ok() || !core.exists()
+        });
     };
     let repair = |rig: &Rig| {
         fs::remove_file(&core).ok();
@@ -124,14 +151,21 @@ fn a_corrupted_binary_gives_no_false_result(on: On) {
 fn an_image_that_is_corrupted_under_a_cell_gives_no_result() {
     let mark = format!("2.00{}", rand::random::<u32>());
     let steps = format!("steps: [shell: sleep {mark}, plan]");
-    let rig =
-        Rig::new(On::Embedded, &format!("files: {{ main.tf: '' }}\nmatrix: {{ image: terraform }}\n{steps}"));
+    let rig = Rig::new(
+        On::Embedded,
+        &format!("files: {{ main.tf: '' }}\nmatrix: {{ image: terraform }}\n{steps}"),
+    );
     let run = rig.spawn("run s.yaml --format json");
-    eventually("the first step", || !processes_with(&format!("sleep\0{mark}")).is_empty());
+    eventually("the first step", || {
+        !processes_with(&format!("sleep\0{mark}")).is_empty()
+    });
     let cores = fs::read_dir(rig.store().join("roots")).unwrap();
     let mut cores = cores.map(|root| root.unwrap().path().join("files/bin/terraform"));
     fs::write(cores.find(|core| core.exists()).unwrap(), "damaged").unwrap();
-    assert_eq!(cells(&Ran::from(run.wait_with_output().unwrap()).exits(3))[0]["status"], "unavailable");
+    assert_eq!(
+        cells(&Ran::from(run.wait_with_output().unwrap()).exits(3))[0]["status"],
+        "unavailable"
+    );
     assert_eq!(rig.cells("")[0]["status"], "ok");
 }
 
@@ -150,7 +184,11 @@ struct Mounted(PathBuf);
 
 impl Drop for Mounted {
     fn drop(&mut self) {
-        Command::new("umount").arg("--lazy").arg(&self.0).status().ok();
+        Command::new("umount")
+            .arg("--lazy")
+            .arg(&self.0)
+            .status()
+            .ok();
     }
 }
 
@@ -158,12 +196,17 @@ on_engines!(a_full_disk_gives_no_false_result: docker Docker, embedded Embedded)
 fn a_full_disk_gives_no_false_result(on: On) {
     let mut trial = Trial::new(Rig::new(on, SCENARIO));
     let store = Mounted(trial.rig.store());
-    output(Command::new("mount").args(["-t", "tmpfs", "-o", "size=160m", "small"]).arg(&store.0));
+    output(
+        Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=160m", "small"])
+            .arg(&store.0),
+    );
     trial.rig.seed_store();
     trial.assert_recovers();
     let filler = store.0.join("filler");
     let fill = |_: &mut Rig| {
-        let full = std::io::copy(&mut std::io::repeat(0), &mut File::create(&filler).unwrap()).unwrap_err();
+        let full = std::io::copy(&mut std::io::repeat(0), &mut File::create(&filler).unwrap())
+            .unwrap_err();
         assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
     };
     // Without what the last run made of them, the next has stamps and an image to write.
@@ -184,20 +227,35 @@ fn a_killed_run_leaves_everything_whole(on: On) {
     for round in 0..rounds {
         // Every other run has the agent, an image and the lock file to write.
         if round % 2 == 0 && profile() == "stand-in" {
-            let blobs = fs::read_dir(store.join("blobs")).unwrap().map(|entry| entry.unwrap().path());
+            let blobs = fs::read_dir(store.join("blobs"))
+                .unwrap()
+                .map(|entry| entry.unwrap().path());
             blobs
                 .filter(|path| path.metadata().unwrap().len() < 2 << 20)
                 .for_each(|path| drop(fs::remove_file(path)));
-            drop((fs::remove_dir_all(store.join("roots")), fs::remove_file(&trial.files[1].0)));
+            drop((
+                fs::remove_dir_all(store.join("roots")),
+                fs::remove_file(&trial.files[1].0),
+            ));
         }
         let mut run = trial.start();
         signal(run.id(), Signal::KILL);
         run.wait().unwrap();
         for (path, whole) in &trial.files {
-            assert!(fs::read(path).ok().is_none_or(|now| now == *whole), "{} is damaged", path.display());
+            assert!(
+                fs::read(path).ok().is_none_or(|now| now == *whole),
+                "{} is damaged",
+                path.display()
+            );
         }
-        for blob in fs::read_dir(store.join("blobs")).unwrap().map(Result::unwrap) {
-            assert_eq!(blob.file_name(), Digest::of_file(&blob.path()).unwrap().as_str());
+        for blob in fs::read_dir(store.join("blobs"))
+            .unwrap()
+            .map(Result::unwrap)
+        {
+            assert_eq!(
+                blob.file_name(),
+                Digest::of_file(&blob.path()).unwrap().as_str()
+            );
         }
         eventually("the workers to end", || trial.rig.workers().is_empty());
     }
@@ -209,11 +267,17 @@ fn a_killed_run_leaves_everything_whole(on: On) {
 #[case::embedded(On::Embedded)]
 #[case::docker(On::RemoteDocker)]
 fn a_machine_that_runs_out_of_memory_gives_no_result(#[case] on: On) {
-    let rig = Rig::new(on, "files: {}\nsteps: [shell: 'text=x; while :; do text=$text$text; done']");
+    let rig = Rig::new(
+        on,
+        "files: {}\nsteps: [shell: 'text=x; while :; do text=$text$text; done']",
+    );
     rig.run("build s.yaml").exits(0);
     // A small machine is a cgroup, of version 1 or 2.
     let (top, limits) = match Path::new("/sys/fs/cgroup/memory").exists() {
-        true => ("/sys/fs/cgroup/memory", ["memory.limit_in_bytes", "memory.swappiness"]),
+        true => (
+            "/sys/fs/cgroup/memory",
+            ["memory.limit_in_bytes", "memory.swappiness"],
+        ),
         false => ("/sys/fs/cgroup", ["memory.max", "memory.swap.max"]),
     };
     let machine = match &rig.daemon {
@@ -225,7 +289,10 @@ fn a_machine_that_runs_out_of_memory_gives_no_result(#[case] on: On) {
     fs::write(machine.join(limits[1]), "0").ok();
     let mut run = rig.command("run s.yaml");
     if rig.daemon.is_none() {
-        let members = File::options().write(true).open(machine.join("cgroup.procs")).unwrap();
+        let members = File::options()
+            .write(true)
+            .open(machine.join("cgroup.procs"))
+            .unwrap();
         // SAFETY: it makes one system call.
         unsafe { run.pre_exec(move || (&members).write_all(b"0")) };
     }
@@ -235,16 +302,25 @@ fn a_machine_that_runs_out_of_memory_gives_no_result(#[case] on: On) {
 }
 
 #[rstest]
-fn no_image_is_kept_that_was_built_from_a_damaged_file(#[values("docker", "embedded")] engine: &str) {
+fn no_image_is_kept_that_was_built_from_a_damaged_file(
+    #[values("docker", "embedded")] engine: &str,
+) {
     use tfrepro::image::{Base, Recipe};
     let folder = crate::support::Folder::new();
-    let mut options = tfrepro::Options { cache: Some(folder.path("store")), ..Default::default() };
+    let mut options = tfrepro::Options {
+        cache: Some(folder.path("store")),
+        ..Default::default()
+    };
     options.engine.engine = Some(clap::ValueEnum::from_str(engine, false).unwrap());
     let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
     let build = async {
         let engine = session.pool().await.unwrap().engine();
-        let mut recipe =
-            Recipe::new("damaged", "FROM scratch\nCOPY f /f\n", Base::Unmanaged, engine.platform());
+        let mut recipe = Recipe::new(
+            "damaged",
+            "FROM scratch\nCOPY f /f\n",
+            Base::Unmanaged,
+            engine.platform(),
+        );
         let blob = session.store.put(&rand::random::<[u8; 16]>()).unwrap();
         fs::write(&blob.path, [0; 16]).unwrap();
         recipe.context.insert("f".into(), blob);

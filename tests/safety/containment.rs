@@ -20,7 +20,10 @@ fn scenario(script: &str, variants: &serde_json::Value) -> String {
 on_engines!(a_cell_sees_no_file_variable_or_listener_of_the_host);
 fn a_cell_sees_no_file_variable_or_listener_of_the_host(on: On) {
     let (rig, listener) = (Rig::new(on, ""), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (file, port) = (rig.folder.write("private", "of the host"), listener.local_addr().unwrap().port());
+    let (file, port) = (
+        rig.folder.write("private", "of the host"),
+        listener.local_addr().unwrap().port(),
+    );
     let script = format!(
         "for path in '{}' '{}' /var/run/secrets; do test -e \"$path\" && echo sees $path; done
          {{ env; cat /proc/*/environ; }} 2>/dev/null | grep -a -e HOST_ONLY -e KUBERNETES
@@ -33,10 +36,17 @@ fn a_cell_sees_no_file_variable_or_listener_of_the_host(on: On) {
         rig.store().display(),
     );
     rig.folder.write("s.yaml", scenario(&script, &json!({})));
-    let ran = Ran::of(rig.command("run s.yaml --format json").env("HOST_ONLY", "1")).exits(0);
+    let ran = Ran::of(
+        rig.command("run s.yaml --format json")
+            .env("HOST_ONLY", "1"),
+    )
+    .exits(0);
     let none = "0".repeat(16);
     // The fourth descriptor is the listing's own.
-    assert_eq!(printed(&cells(&ran)[0]), format!("0 1 2 3\n65534 65534 tfrepro {none} {none} {none} 1"));
+    assert_eq!(
+        printed(&cells(&ran)[0]),
+        format!("0 1 2 3\n65534 65534 tfrepro {none} {none} {none} 1")
+    );
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
@@ -59,16 +69,31 @@ fn a_cell_cannot_change_the_harness_or_disturb_the_agent(on: On) {
         kill -9 -1
         ./probe";
     let rig = Rig::new(on, &scenario(script, &json!({})));
-    let refused =
-        ["signal", "trace", "renice", "limit", "renice", "limit", "keyring", "user namespace", "32-bit call"];
+    let refused = [
+        "signal",
+        "trace",
+        "renice",
+        "limit",
+        "renice",
+        "limit",
+        "keyring",
+        "user namespace",
+        "32-bit call",
+    ];
     let refused = refused.map(|call| format!("\n{call} refused")).concat();
-    assert_eq!(printed(&rig.cells("")[0]), format!("own limit allowed{refused}"));
+    assert_eq!(
+        printed(&rig.cells("")[0]),
+        format!("own limit allowed{refused}")
+    );
 }
 
 on_engines!(a_sandbox_hides_the_agent_and_other_blobs: embedded Embedded, rootless Rootless);
 fn a_sandbox_hides_the_agent_and_other_blobs(on: On) {
     let rig = Rig::new(on, "");
-    let other = tfrepro::store::Store::open(&rig.store()).unwrap().put(b"another cell's").unwrap();
+    let other = tfrepro::store::Store::open(&rig.store())
+        .unwrap()
+        .put(b"another cell's")
+        .unwrap();
     let script = format!(
         "for path in /proc/1 /proc/2 /tfrepro/store/{} /proc/$$; do test -e $path && echo sees || echo lacks; done",
         other.digest
@@ -96,7 +121,10 @@ fn a_cell_leaves_nothing_for_the_next(on: On) {
     let rig = Rig::new(on, &scenario(script, &json!({ "a": {}, "b": {}, "c": {} })));
     // With one job, each cell gets the worker of the one before.
     let cells = rig.cells("--jobs 1");
-    assert_eq!(cells.iter().map(printed).collect::<Vec<_>>(), ["files 0 processes 0 objects 0\n0"; 3]);
+    assert_eq!(
+        cells.iter().map(printed).collect::<Vec<_>>(),
+        ["files 0 processes 0 objects 0\n0"; 3]
+    );
     rig.assert_no_workers();
 }
 
@@ -107,8 +135,16 @@ fn a_link_leads_the_harness_nowhere_that_a_step_cannot_go(on: On) {
         { "shell": "ls -ld main.tf | cut -c 1-10; stat -c %u:%g main.tf; ln -s /proc/self/cwd here" },
         { "shell": "ls /tfrepro/cell/planted", "files": { "here/planted": "x" } },
     ]);
-    let rig = Rig::new(on, &json!({ "files": { "main.tf": "" }, "steps": steps }).to_string());
-    rig.run("run s.yaml").exits(3).says("cannot write here/planted");
-    rig.folder.write("s.yaml", json!({ "files": { "main.tf": "" }, "steps": [steps[0]] }).to_string());
+    let rig = Rig::new(
+        on,
+        &json!({ "files": { "main.tf": "" }, "steps": steps }).to_string(),
+    );
+    rig.run("run s.yaml")
+        .exits(3)
+        .says("cannot write here/planted");
+    rig.folder.write(
+        "s.yaml",
+        json!({ "files": { "main.tf": "" }, "steps": [steps[0]] }).to_string(),
+    );
     assert_eq!(printed(&rig.cells("")[0]), "-rw-r--r--\n65534:65534");
 }

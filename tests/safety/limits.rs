@@ -20,10 +20,13 @@ variants:
 fn endings(on: On, scenario: &str) -> Vec<String> {
     let rig = Rig::new(on, scenario);
     let limits = "limits: { memory: 256 MiB, processes: 200, disk: 16 MiB, output: 64 KiB }\n";
-    rig.folder.write("matrix.yaml", format!("{PROJECT}{limits}"));
+    rig.folder
+        .write("matrix.yaml", format!("{PROJECT}{limits}"));
     let ending = |cell: &serde_json::Value| {
         let limit = &cell["steps"].as_array().unwrap().last().unwrap()["limit"];
-        [&cell["axes"]["variant"], &cell["status"], limit].map(|word| word.as_str().unwrap_or("-")).join(" ")
+        [&cell["axes"]["variant"], &cell["status"], limit]
+            .map(|word| word.as_str().unwrap_or("-"))
+            .join(" ")
     };
     let endings = rig.cells("--jobs 1").iter().map(ending).collect();
     rig.assert_no_workers();
@@ -49,19 +52,35 @@ fn memory_counts_wherever_it_is_kept(on: On) {
     let ways = ["shared", "tables", "thread", "sockets", "pipes", "forks"];
     let variants: serde_json::Map<_, _> = ways
         .iter()
-        .map(|way| (way.to_string(), json!({ "steps": [{ "shell": format!("./hoard {way}") }] })))
+        .map(|way| {
+            (
+                way.to_string(),
+                json!({ "steps": [{ "shell": format!("./hoard {way}") }] }),
+            )
+        })
         .collect();
     let scenario = json!({ "files": { "hoard": crate::compiled("hoard") }, "variants": variants });
-    let want = ways.map(|way| format!("{way} {}", if way == "forks" { "ok -" } else { "error memory" }));
+    let want = ways.map(|way| {
+        format!(
+            "{way} {}",
+            if way == "forks" {
+                "ok -"
+            } else {
+                "error memory"
+            }
+        )
+    });
     assert_eq!(endings(on, &scenario.to_string()), want);
 }
 
 #[test]
 fn the_output_of_all_steps_together_is_bounded() {
     let steps = vec![json!({ "shell": "head -c 60000 /dev/zero" }); 20];
-    let scenario =
-        json!({ "files": {}, "variants": { "many": { "steps": steps }, "few": { "steps": steps[..16] } } });
-    assert_eq!(endings(On::Embedded, &scenario.to_string()), ["many error output", "few ok -"]);
+    let scenario = json!({ "files": {}, "variants": { "many": { "steps": steps }, "few": { "steps": steps[..16] } } });
+    assert_eq!(
+        endings(On::Embedded, &scenario.to_string()),
+        ["many error output", "few ok -"]
+    );
 }
 
 #[test]
@@ -83,7 +102,8 @@ variants:
   greedy: { steps: [shell: sleep 1, { shell: 'while :; do :; done', timeout: 1h }] }
 "#;
     let rig = Rig::new(On::Embedded, scenario);
-    rig.folder.write("matrix.yaml", format!("{PROJECT}limits: {{ time: 8s }}"));
+    rig.folder
+        .write("matrix.yaml", format!("{PROJECT}limits: {{ time: 8s }}"));
     let cells = json!(rig.cells("--jobs 1"));
     assert_eq!(crate::support::each(&cells, "status"), ["ok", "timeout"]);
 }
@@ -92,11 +112,18 @@ variants:
 fn the_logs_and_results_of_one_command_are_bounded() {
     let variants: serde_json::Map<_, _> = (0..12).map(|at| (format!("v{at}"), json!({}))).collect();
     let step = json!({ "shell": "yes $(seq -s ' ' 200) | head -c 2000000" });
-    let rig =
-        Rig::new(On::Embedded, &json!({ "files": {}, "variants": variants, "steps": [step] }).to_string());
-    rig.folder.write("matrix.yaml", format!("{PROJECT}limits: {{ store: 64 MiB }}"));
+    let rig = Rig::new(
+        On::Embedded,
+        &json!({ "files": {}, "variants": variants, "steps": [step] }).to_string(),
+    );
+    rig.folder.write(
+        "matrix.yaml",
+        format!("{PROJECT}limits: {{ store: 64 MiB }}"),
+    );
     rig.run("run s.yaml").exits(3).says("raise `limits.store`");
-    let logs = walkdir::WalkDir::new(rig.store().join("runs")).into_iter().flatten();
+    let logs = walkdir::WalkDir::new(rig.store().join("runs"))
+        .into_iter()
+        .flatten();
     let size: u64 = logs.map(|log| log.metadata().unwrap().len()).sum();
     assert!((8 << 20..17 << 20).contains(&size), "{size}");
 }

@@ -35,10 +35,16 @@ fn compiled(name: &str) -> serde_json::Value {
     use base64::Engine;
     let folder = support::Folder::new();
     let mut rustc = std::process::Command::new("rustc");
-    rustc.arg(support::repository(&format!("tests/safety/{name}.rs"))).arg("--edition=2024");
+    rustc
+        .arg(support::repository(&format!("tests/safety/{name}.rs")))
+        .arg("--edition=2024");
     rig::output(
-        rustc.arg("-o").arg(folder.path(name)).args(include_str!("../../agent/flags").split_whitespace()),
+        rustc
+            .arg("-o")
+            .arg(folder.path(name))
+            .args(include_str!("../../agent/flags").split_whitespace()),
     );
-    let encoded = base64::prelude::BASE64_STANDARD.encode(std::fs::read(folder.path(name)).unwrap());
+    let encoded =
+        base64::prelude::BASE64_STANDARD.encode(std::fs::read(folder.path(name)).unwrap());
     serde_json::json!({ "base64": encoded, "executable": true })
 }

@@ -9,6 +9,9 @@ fn every_test_that_the_threat_model_names_exists() {
     assert!(links.is_match(page));
     for (_, [test, file]) in links.captures_iter(page).map(|link| link.extract()) {
         let source = std::fs::read_to_string(repository(file)).unwrap_or_default();
-        assert!(source.contains(&format!("fn {test}(")), "{file} has no {test}");
+        assert!(
+            source.contains(&format!("fn {test}(")),
+            "{file} has no {test}"
+        );
     }
 }

@@ -34,7 +34,10 @@ steps:
     let rig = Rig::new(on, scenario);
     let cell = &rig.cells("")[0];
     assert_eq!(
-        (&cell["status"], cell["steps"][1]["stdout"].as_str().map(str::trim)),
+        (
+            &cell["status"],
+            cell["steps"][1]["stdout"].as_str().map(str::trim)
+        ),
         (&"timeout".into(), Some("1"))
     );
     rig.assert_no_workers();
@@ -44,7 +47,10 @@ on_engines!(ctrl_c_lets_a_step_finish_its_clean_up);
 fn ctrl_c_lets_a_step_finish_its_clean_up(on: On) {
     let mark = mark();
     let script = format!("mark={mark}; trap 'sleep 0.3; sleep 2.$mark; exit' INT; sleep 600.$mark");
-    let rig = Rig::new(on, &format!("files: {{ main.tf: '' }}\nsteps: [shell: \"{script}\"]"));
+    let rig = Rig::new(
+        on,
+        &format!("files: {{ main.tf: '' }}\nsteps: [shell: \"{script}\"]"),
+    );
     let run = rig.spawn("run s.yaml --update");
     let sleeps = |seconds: u32| !processes_with(&format!("sleep\0{seconds}.{mark}")).is_empty();
     eventually("the step", || sleeps(600));
@@ -60,13 +66,18 @@ fn ctrl_c_lets_a_step_finish_its_clean_up(on: On) {
 on_engines!(a_running_step_ends_when_tfrepro_is_killed);
 fn a_running_step_ends_when_tfrepro_is_killed(on: On) {
     let mark = mark();
-    let rig = Rig::new(on, &format!("files: {{ main.tf: '' }}\nsteps: [shell: sleep 600.{mark}]"));
+    let rig = Rig::new(
+        on,
+        &format!("files: {{ main.tf: '' }}\nsteps: [shell: sleep 600.{mark}]"),
+    );
     let mut run = rig.spawn("run s.yaml");
     let sleeps = || !processes_with(&format!("sleep\x00600.{mark}")).is_empty();
     eventually("the step", sleeps);
     signal(run.id(), Signal::KILL);
     run.wait().unwrap();
-    eventually("the workers to end", || !sleeps() && rig.workers().is_empty());
+    eventually("the workers to end", || {
+        !sleeps() && rig.workers().is_empty()
+    });
 }
 
 on_engines!(a_worker_lost_in_a_cell_changes_nothing);
@@ -74,15 +85,22 @@ fn a_worker_lost_in_a_cell_changes_nothing(on: On) {
     let mark = mark();
     // Longer than a pod's grace, or the step would outlast the deletion.
     let seconds = if on == On::Kubernetes { 6 } else { 2 };
-    let rig =
-        Rig::new(on, &format!("files: {{ main.tf: '' }}\nsteps: [shell: sleep {seconds}.{mark}; echo done]"));
+    let rig = Rig::new(
+        on,
+        &format!("files: {{ main.tf: '' }}\nsteps: [shell: sleep {seconds}.{mark}; echo done]"),
+    );
     let run = rig.spawn("run s.yaml --format json");
     let step = || processes_with(&format!("sleep\0{seconds}.{mark}")).pop();
     eventually("the step", || step().is_some());
     let first = step();
     rig.kill(&rig.workers()[0]);
-    eventually("the step to run again", || step().is_some_and(|now| Some(now) != first));
-    assert_eq!(crate::rig::printed(&cells(&Ran::from(run.wait_with_output().unwrap()).exits(0))[0]), "done");
+    eventually("the step to run again", || {
+        step().is_some_and(|now| Some(now) != first)
+    });
+    assert_eq!(
+        crate::rig::printed(&cells(&Ran::from(run.wait_with_output().unwrap()).exits(0))[0]),
+        "done"
+    );
     rig.assert_no_workers();
 }
 
@@ -109,7 +127,8 @@ fn stall<S: Read + Write + Send + 'static>(
     std::thread::spawn(move || {
         for [mut client, mut back] in clients {
             let mut daemon = UnixStream::connect(&socket).unwrap();
-            let (mut replies, stall, starts) = (daemon.try_clone().unwrap(), stall.clone(), starts.clone());
+            let (mut replies, stall, starts) =
+                (daemon.try_clone().unwrap(), stall.clone(), starts.clone());
             std::thread::spawn(move || {
                 std::io::copy(&mut replies, &mut back).ok();
                 hang_up(&back);
@@ -118,8 +137,8 @@ fn stall<S: Read + Write + Send + 'static>(
                 let mut buffer = [0; 1 << 16];
                 while let Ok(length @ 1..) = client.read(&mut buffer) {
                     let request = String::from_utf8_lossy(&buffer[..length]);
-                    let is_start =
-                        request.starts_with("POST ") && request.lines().next().unwrap().contains("/start");
+                    let is_start = request.starts_with("POST ")
+                        && request.lines().next().unwrap().contains("/start");
                     if is_start && starts.fetch_add(1, Ordering::Relaxed) == passed {
                         return stall.send(()).unwrap();
                     }
@@ -134,19 +153,28 @@ fn stall<S: Read + Write + Send + 'static>(
 
 #[rstest]
 #[case::worker("", 0)]
-#[case::service("services: { a.test: { image: 'alpine:3.20', command: [sleep, '600'], ports: [7000] } }", 1)]
+#[case::service(
+    "services: { a.test: { image: 'alpine:3.20', command: [sleep, '600'], ports: [7000] } }",
+    1
+)]
 fn a_container_that_was_made_and_never_started_is_removed(
     #[case] services: &str,
     #[case] passed: usize,
     #[values("unix", "tcp")] scheme: &str,
 ) {
     // Any user can reach a port, so it leads to a throw-away daemon.
-    let on = if scheme == "unix" { On::Docker } else { On::RemoteDocker };
+    let on = if scheme == "unix" {
+        On::Docker
+    } else {
+        On::RemoteDocker
+    };
     let rig = Rig::new(on, &format!("files: {{ main.tf: '' }}\n{services}"));
     let socket = rig
         .daemon
         .as_ref()
-        .map_or("/var/run/docker.sock".to_owned(), |own| own.host().replace("unix://", ""));
+        .map_or("/var/run/docker.sock".to_owned(), |own| {
+            own.host().replace("unix://", "")
+        });
     let (host, stalled) = if scheme == "unix" {
         let front = rig.folder.path("front.sock");
         let listener = UnixListener::bind(&front).unwrap();
@@ -154,17 +182,33 @@ fn a_container_that_was_made_and_never_started_is_removed(
         let clients = clients.map(|(client, _)| [client.try_clone().unwrap(), client]);
         (
             front.display().to_string(),
-            stall(clients, |client| drop(client.shutdown(Shutdown::Both)), socket, passed),
+            stall(
+                clients,
+                |client| drop(client.shutdown(Shutdown::Both)),
+                socket,
+                passed,
+            ),
         )
     } else {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let clients = std::iter::from_fn(move || listener.accept().ok());
         let clients = clients.map(|(client, _)| [client.try_clone().unwrap(), client]);
-        (address, stall(clients, |client| drop(client.shutdown(Shutdown::Both)), socket, passed))
+        (
+            address,
+            stall(
+                clients,
+                |client| drop(client.shutdown(Shutdown::Both)),
+                socket,
+                passed,
+            ),
+        )
     };
     let mut run = rig.command("run s.yaml --allow-service alpine");
-    let mut run = run.env("DOCKER_HOST", format!("{scheme}://{host}")).spawn().unwrap();
+    let mut run = run
+        .env("DOCKER_HOST", format!("{scheme}://{host}"))
+        .spawn()
+        .unwrap();
     stalled.recv_timeout(Duration::from_secs(90)).unwrap();
     assert_eq!(rig.containers("--all --filter status=created").len(), 1);
     run.kill().unwrap();

@@ -18,18 +18,27 @@ pub fn repository(path: &str) -> PathBuf {
 
 /// The profile that the checkout's matrix.yaml chooses on this machine.
 pub fn profile() -> String {
-    let options =
-        tfrepro::Options { matrix: Some(repository("matrix.yaml")), ..tfrepro::Options::from_env().unwrap() };
-    tfrepro::runner::Session::new(options, Default::default()).unwrap().profile.to_string()
+    let options = tfrepro::Options {
+        matrix: Some(repository("matrix.yaml")),
+        ..tfrepro::Options::from_env().unwrap()
+    };
+    tfrepro::runner::Session::new(options, Default::default())
+        .unwrap()
+        .profile
+        .to_string()
 }
 
 /// How many faults a chaos test deals, and the dice for their points. `TFREPRO_CHAOS_ROUNDS` and
 /// `TFREPRO_CHAOS_SEED` set them.
 pub fn chaos() -> (u64, StdRng) {
     let setting = |name: &str, default: u64| {
-        std::env::var(format!("TFREPRO_CHAOS_{name}")).map_or(default, |value| value.parse().unwrap())
+        std::env::var(format!("TFREPRO_CHAOS_{name}"))
+            .map_or(default, |value| value.parse().unwrap())
     };
-    (setting("ROUNDS", 3), StdRng::seed_from_u64(setting("SEED", 1)))
+    (
+        setting("ROUNDS", 3),
+        StdRng::seed_from_u64(setting("SEED", 1)),
+    )
 }
 
 /// A temporary working folder. Commands run in it use the person's usual store.
@@ -37,7 +46,12 @@ pub struct Folder(pub TempDir);
 
 impl Folder {
     pub fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("tfrepro test é ").tempdir().unwrap())
+        Self(
+            tempfile::Builder::new()
+                .prefix("tfrepro test é ")
+                .tempdir()
+                .unwrap(),
+        )
     }
 
     /// A folder with `s.yaml` in it.
@@ -65,8 +79,12 @@ impl Folder {
     /// `tfrepro` with `arguments`, split as a shell would, under [`profile`] unless they name one.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(BINARY);
-        command.current_dir(self.0.path()).args(shlex::split(arguments).unwrap());
-        command.env("TFREPRO_PROFILE", profile()).env("NO_COLOR", "1");
+        command
+            .current_dir(self.0.path())
+            .args(shlex::split(arguments).unwrap());
+        command
+            .env("TFREPRO_PROFILE", profile())
+            .env("NO_COLOR", "1");
         command
     }
 
@@ -77,7 +95,9 @@ impl Folder {
     /// Runs with `--format json`, expects `code`, and returns what was printed.
     #[track_caller]
     pub fn json(&self, arguments: &str, code: i32) -> Value {
-        self.run(&format!("{arguments} --format json")).exits(code).json()
+        self.run(&format!("{arguments} --format json"))
+            .exits(code)
+            .json()
     }
 }
 
@@ -90,20 +110,33 @@ pub struct Ran {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { code: output.status.code(), stdout, stderr }
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")).into()
+        command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+            .into()
     }
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "\n--- stdout\n{}\n--- stderr\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -129,7 +162,12 @@ impl Ran {
 /// The string at `key` in each item of the array `items`.
 #[track_caller]
 pub fn each<'a>(items: &'a Value, key: &str) -> Vec<&'a str> {
-    items.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
+    items
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].as_str().unwrap())
+        .collect()
 }
 
 /// A program from conda-forge, installed into the person's cache folder on first use.

@@ -9,7 +9,10 @@ use crate::fixture::world::{FAKE, PROVIDER, World};
 
 fn world_and_stranger() -> (World, Server) {
     let (world, stranger) = (World::with_fakes(Signer::new()).0, Server::start());
-    world.folder.write("ca.pem", format!("{}{}", world.server.authority, stranger.authority));
+    world.folder.write(
+        "ca.pem",
+        format!("{}{}", world.server.authority, stranger.authority),
+    );
     (world, stranger)
 }
 
@@ -19,12 +22,16 @@ fn another_registry_has_to_be_allowed(#[values("", "version = \"3.6.0\"")] versi
     let host = &stranger.host;
     publish::provider(&stranger, &world.signer, "3.6.0", zip(&[(PROVIDER, FAKE)]));
     let source = format!("source = \"{host}/hashicorp/random\"\n{version}");
-    world
-        .folder
-        .write("main.tf", format!("terraform {{\nrequired_providers {{\nr = {{\n{source}\n}}\n}}\n}}\n"));
+    world.folder.write(
+        "main.tf",
+        format!("terraform {{\nrequired_providers {{\nr = {{\n{source}\n}}\n}}\n}}\n"),
+    );
     let refusal = format!("--allow-source {host}");
     world.run("build main.tf").exits(2).says(&refusal);
-    world.run("build main.tf --allow-source 127.0.0.1").exits(2).says(&refusal);
+    world
+        .run("build main.tf --allow-source 127.0.0.1")
+        .exits(2)
+        .says(&refusal);
     assert!(stranger.requests().is_empty());
 
     world.run(&format!("build main.tf {refusal}")).exits(0);
@@ -37,21 +44,46 @@ fn another_registry_has_to_be_allowed(#[values("", "version = \"3.6.0\"")] versi
 
 #[rstest]
 fn a_modules_host_has_to_be_allowed(
-    #[values("HOST/a/b/c", "git::https://HOST/a.git", "https://HOST/a.zip", "git::ssh://git@HOST/a.git")]
+    #[values(
+        "HOST/a/b/c",
+        "git::https://HOST/a.git",
+        "https://HOST/a.zip",
+        "git::ssh://git@HOST/a.git"
+    )]
     source: &str,
 ) {
     let (world, stranger) = world_and_stranger();
-    let call = format!("module \"m\" {{ source = \"{}\" }}\n", source.replace("HOST", &stranger.host));
+    let call = format!(
+        "module \"m\" {{ source = \"{}\" }}\n",
+        source.replace("HOST", &stranger.host)
+    );
     let refusal = format!("--allow-source {}", stranger.host);
     world.folder.write("main.tf", &call);
-    world.run("build main.tf").exits(2).says("main.tf: the module \"m\"").says(&refusal);
+    world
+        .run("build main.tf")
+        .exits(2)
+        .says("main.tf: the module \"m\"")
+        .says(&refusal);
 
     // Nor can a module that is allowed reach it.
-    world.server.serve("/outer.zip", Reply::ok(zip(&[("main.tf", call.as_bytes())])));
+    world.server.serve(
+        "/outer.zip",
+        Reply::ok(zip(&[("main.tf", call.as_bytes())])),
+    );
+    world.folder.write(
+        "main.tf",
+        format!(
+            "module \"o\" {{ source = \"{}\" }}\n",
+            world.server.url("/outer.zip")
+        ),
+    );
     world
-        .folder
-        .write("main.tf", format!("module \"o\" {{ source = \"{}\" }}\n", world.server.url("/outer.zip")));
-    world.run(&format!("build main.tf --allow-source {}", world.server.host)).exits(2).says(&refusal);
+        .run(&format!(
+            "build main.tf --allow-source {}",
+            world.server.host
+        ))
+        .exits(2)
+        .says(&refusal);
     assert!(stranger.requests().is_empty());
 }
 
@@ -66,11 +98,21 @@ fn an_allowed_host_cannot_redirect_to_another(
 ) {
     let (world, stranger) = world_and_stranger();
     let host = &world.server.host;
-    world.server.serve(path, Reply::status(302).header("location", &stranger.url(path)));
+    world.server.serve(
+        path,
+        Reply::status(302).header("location", &stranger.url(path)),
+    );
+    world.folder.write(
+        "main.tf",
+        format!(
+            "module \"m\" {{ source = \"{}\" }}\n",
+            source.replace("HOST", host)
+        ),
+    );
     world
-        .folder
-        .write("main.tf", format!("module \"m\" {{ source = \"{}\" }}\n", source.replace("HOST", host)));
-    world.run(&format!("build main.tf --allow-source {host}")).exits(code).says(message);
+        .run(&format!("build main.tf --allow-source {host}"))
+        .exits(code)
+        .says(message);
     assert!(stranger.requests().is_empty());
 }
 
@@ -78,6 +120,12 @@ fn an_allowed_host_cannot_redirect_to_another(
 fn ssh_needs_more_than_an_allowed_host() {
     let (world, stranger) = world_and_stranger();
     let host = &stranger.host;
-    world.folder.write("main.tf", format!("module \"m\" {{ source = \"git::ssh://git@{host}/a.git\" }}\n"));
-    world.run(&format!("build main.tf --allow-source {host}")).exits(2).says("sources.git_credentials");
+    world.folder.write(
+        "main.tf",
+        format!("module \"m\" {{ source = \"git::ssh://git@{host}/a.git\" }}\n"),
+    );
+    world
+        .run(&format!("build main.tf --allow-source {host}"))
+        .exits(2)
+        .says("sources.git_credentials");
 }

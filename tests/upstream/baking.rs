@@ -29,7 +29,15 @@ fn start(tag: &str, arguments: &[&str]) -> Ran {
 }
 
 fn bake(folder: &Folder) -> Tags {
-    Tags(folder.run("build s.yaml --bake").exits(0).stdout.lines().map(str::to_owned).collect())
+    Tags(
+        folder
+            .run("build s.yaml --bake")
+            .exits(0)
+            .stdout
+            .lines()
+            .map(str::to_owned)
+            .collect(),
+    )
 }
 
 #[test]
@@ -39,23 +47,40 @@ fn a_baked_or_exported_image_shows_the_diagnostic_of_its_cell() {
     let mut tags = bake(&folder);
     assert_eq!(tags.0.len(), 2);
 
-    let exported = folder.run("export s.yaml --set image=terraform").exits(0).stdout;
+    let exported = folder
+        .run("export s.yaml --set image=terraform")
+        .exits(0)
+        .stdout;
     assert_eq!(exported.trim(), "s-image");
     let tag = format!("localhost/tfrepro/exported-test:{}", std::process::id());
-    docker(&["build", "--tag", &tag, folder.path("s-image").to_str().unwrap()]).exits(0);
+    docker(&[
+        "build",
+        "--tag",
+        &tag,
+        folder.path("s-image").to_str().unwrap(),
+    ])
+    .exits(0);
     tags.0.push(tag);
 
-    let text = |diagnostic: &Value| [&diagnostic["summary"], &diagnostic["detail"]].map(Value::to_string);
+    let text =
+        |diagnostic: &Value| [&diagnostic["summary"], &diagnostic["detail"]].map(Value::to_string);
     for (tag, cell) in tags.0.iter().zip([0, 1, 1]) {
         let expected = &cells["cells"][cell]["steps"][1]["diagnostics"][0];
         let printed = start(tag, &["--json"]).exits(1).stdout;
-        let messages = printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let errors = messages.filter(|own| own["@level"] == "error").map(|own| text(&own["diagnostic"]));
+        let messages = printed
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let errors = messages
+            .filter(|own| own["@level"] == "error")
+            .map(|own| text(&own["diagnostic"]));
         assert_eq!(errors.collect_vec(), [text(expected)]);
         assert!(printed.contains("random v3.6.0") && printed.contains("random v3.6.3"));
         assert!(!printed.contains("not reached"));
     }
-    start(&tags.0[0], &[]).exits(1).says("Error: Invalid Attribute Value").says("$ terraform plan");
+    start(&tags.0[0], &[])
+        .exits(1)
+        .says("Error: Invalid Attribute Value")
+        .says("$ terraform plan");
 }
 
 #[test]
@@ -76,11 +101,18 @@ fn what_a_scenario_wrote_stays_text() {
     });
     let folder = Folder::with_scenario(&scenario.to_string());
     let ran = start(&bake(&folder).0[0], &[]).exits(7).says("`echo ran`");
-    assert!(ran.stdout.ends_with(&format!("{}last\n", text.repeat(3))), "{}", ran.stdout);
+    assert!(
+        ran.stdout.ends_with(&format!("{}last\n", text.repeat(3))),
+        "{}",
+        ran.stdout
+    );
 
     folder.run("export s.yaml -o out").exits(0);
     assert!(!folder.read("out/Dockerfile").contains("echo ran"));
-    assert_eq!(folder.read(&format!("out/tfrepro/steps/1/files/{name}")), text);
+    assert_eq!(
+        folder.read(&format!("out/tfrepro/steps/1/files/{name}")),
+        text
+    );
     folder.write("out/Dockerfile", "mine");
     folder.run("export s.yaml -o out").exits(2).says("--force");
     assert_eq!(folder.read("out/Dockerfile"), "mine");
@@ -90,9 +122,12 @@ fn what_a_scenario_wrote_stays_text() {
 
 #[test]
 fn mocks_are_said_to_be_missing() {
-    let scenario =
-        "matrix: { image: alpine, terraform: 1.9.8 }\nfiles: { main.tf: '' }\nhosts: { a.invalid: {} }\n";
+    let scenario = "matrix: { image: alpine, terraform: 1.9.8 }\nfiles: { main.tf: '' }\nhosts: { a.invalid: {} }\n";
     let folder = Folder::with_scenario(scenario);
-    folder.run("export s.yaml").exits(0).says("a baked image has no mocks").says("a.invalid");
+    folder
+        .run("export s.yaml")
+        .exits(0)
+        .says("a baked image has no mocks")
+        .says("a.invalid");
     assert!(folder.read("s-image/tfrepro/run").contains("has no mocks"));
 }

@@ -30,8 +30,12 @@ impl Trial {
         let provider = b"provider".repeat(1 << 20);
         world.publish_provider(zip(&[(PROVIDER, &provider)]));
         world.build().exits(0);
-        let mut trial =
-            Self { lock: world.folder.read("matrix.lock"), world, provider, length: Duration::ZERO };
+        let mut trial = Self {
+            lock: world.folder.read("matrix.lock"),
+            world,
+            provider,
+            length: Duration::ZERO,
+        };
         trial.start_afresh();
         let started = Instant::now();
         trial.world.build().exits(0);
@@ -50,8 +54,15 @@ impl Trial {
 
     /// Nothing wrong was kept, so the next fetch ends as an undisturbed one does.
     fn assert_recovers(&self) {
-        for blob in fs::read_dir(self.world.folder.path("store/blobs")).into_iter().flatten().flatten() {
-            assert_eq!(blob.file_name(), Digest::of_file(&blob.path()).unwrap().as_str());
+        for blob in fs::read_dir(self.world.folder.path("store/blobs"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            assert_eq!(
+                blob.file_name(),
+                Digest::of_file(&blob.path()).unwrap().as_str()
+            );
         }
         self.world.build().exits(0);
         assert!(self.is_complete());
@@ -76,7 +87,11 @@ fn a_cut_download_gives_the_whole_file_or_none() {
         let path = paths.choose(&mut dice).unwrap();
         let sound = server.reply(path);
         let cut = Some(dice.random_range(0..sound.body.len()));
-        let broken = Reply { cut, unsized_body: dice.random(), ..sound.clone() };
+        let broken = Reply {
+            cut,
+            unsized_body: dice.random(),
+            ..sound.clone()
+        };
         if dice.random() {
             server.serve(path, broken)
         } else {
@@ -84,7 +99,11 @@ fn a_cut_download_gives_the_whole_file_or_none() {
         }
         trial.start_afresh();
         let code = trial.world.build().code;
-        assert_eq!(code, Some(if trial.is_complete() { 0 } else { 3 }), "{path} at {cut:?}");
+        assert_eq!(
+            code,
+            Some(if trial.is_complete() { 0 } else { 3 }),
+            "{path} at {cut:?}"
+        );
         whole += u64::from(trial.is_complete());
         server.serve(path, sound);
         trial.assert_recovers();
@@ -97,7 +116,12 @@ fn a_killed_fetch_leaves_the_store_whole() {
     let (trial, (rounds, mut dice)) = (Trial::new(), chaos());
     for _ in 0..rounds {
         trial.start_afresh();
-        let mut fetch = trial.world.command("build s.yaml --quiet").stdout(Stdio::null()).spawn().unwrap();
+        let mut fetch = trial
+            .world
+            .command("build s.yaml --quiet")
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(trial.length.mul_f64(dice.random()));
         fetch.kill().unwrap();
         fetch.wait().unwrap();

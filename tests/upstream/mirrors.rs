@@ -12,9 +12,19 @@ fn a_network_mirrors_hashes_are_checked() {
         "providers: [{{ include: [acme/*], filesystem_mirror: none }}, {{ include: [hashicorp/*], network_mirror: {mirror} }}]"
     ));
     let archive = zip(&[(PROVIDER, FAKE)]);
-    publish::mirrored(&world.server, "3.6.0", archive.clone(), &["h1:AAAA", "zh:0000"]);
+    publish::mirrored(
+        &world.server,
+        "3.6.0",
+        archive.clone(),
+        &["h1:AAAA", "zh:0000"],
+    );
     world.refuses_provider("has none of the checksums that the mirror lists");
-    publish::mirrored(&world.server, "3.6.0", archive, &["h1:AAAA", &format!("zh:{}", registry.checksum)]);
+    publish::mirrored(
+        &world.server,
+        "3.6.0",
+        archive,
+        &["h1:AAAA", &format!("zh:{}", registry.checksum)],
+    );
     world.build().exits(0);
     assert!(world.stores(FAKE));
     assert_eq!(world.server.hits(&registry.listing), 0);
@@ -31,7 +41,9 @@ fn a_filesystem_mirror_is_read_in_both_layouts_and_again_when_it_changes() {
     world.folder.write(&unpacked, "unpacked");
     world.folder.write("below/empty", "");
     let build = |flags: &str| {
-        let mut command = world.command(&format!("build ../s.yaml --set 'hashicorp/random=>= 1' {flags}"));
+        let mut command = world.command(&format!(
+            "build ../s.yaml --set 'hashicorp/random=>= 1' {flags}"
+        ));
         crate::support::Ran::of(command.current_dir(world.folder.path("below"))).exits(0)
     };
     build("");

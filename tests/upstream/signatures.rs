@@ -10,9 +10,12 @@ use crate::fixture::world::{FAKE, World};
 use crate::support::Ran;
 
 fn list_keys(world: &World, provider: &Paths, keys: &[String]) {
-    let mut package: Value = serde_json::from_slice(&world.server.reply(&provider.package).body).unwrap();
-    package["signing_keys"]["gpg_public_keys"] =
-        keys.iter().map(|key| json!({ "ascii_armor": key })).collect();
+    let mut package: Value =
+        serde_json::from_slice(&world.server.reply(&provider.package).body).unwrap();
+    package["signing_keys"]["gpg_public_keys"] = keys
+        .iter()
+        .map(|key| json!({ "ascii_armor": key }))
+        .collect();
     world.server.serve(&provider.package, Reply::json(package));
 }
 
@@ -24,9 +27,13 @@ fn sums(world: &World, paths: &Paths) -> String {
 fn an_expired_key_passes_among_other_keys_and_blocks() {
     let (world, _, provider) = World::with_fakes(Signer::with("ed25519", "1y"));
     let keys = [Signer::new().armoured(), world.signer.armoured()];
-    world
-        .server
-        .serve("/key.asc", Reply::ok(format!("Our keys:\r\n{}", keys.join("\n").replace('\n', "\r\n"))));
+    world.server.serve(
+        "/key.asc",
+        Reply::ok(format!(
+            "Our keys:\r\n{}",
+            keys.join("\n").replace('\n', "\r\n")
+        )),
+    );
     list_keys(&world, &provider, &keys);
     world.build().exits(0);
     assert!(world.stores(FAKE) && world.stores(b"core"));
@@ -35,10 +42,18 @@ fn an_expired_key_passes_among_other_keys_and_blocks() {
 #[test]
 fn a_wrong_signature_is_refused() {
     let (world, _, provider) = World::with_fakes(Signer::new());
-    let wrong = [Signer::new().sign(&sums(&world, &provider)), world.signer.sign("other content")];
+    let wrong = [
+        Signer::new().sign(&sums(&world, &provider)),
+        world.signer.sign("other content"),
+    ];
     for signature in wrong {
-        world.server.serve(&provider.signature, Reply::ok(signature));
-        world.refuses_provider(&format!("does not verify with the key {}", world.signer.fingerprint));
+        world
+            .server
+            .serve(&provider.signature, Reply::ok(signature));
+        world.refuses_provider(&format!(
+            "does not verify with the key {}",
+            world.signer.fingerprint
+        ));
     }
     world.server.serve(&provider.signature, Reply::ok("<html>"));
     world.refuses_provider("is not a PGP signature");
@@ -57,9 +72,14 @@ fn a_revoked_key_is_refused() {
 fn a_core_is_trusted_only_through_the_pinned_fingerprint() {
     let (world, core, _) = World::with_fakes(Signer::new());
     let other = Signer::new();
-    world.server.serve(&core.signature, Reply::ok(other.sign(&sums(&world, &core))));
+    world
+        .server
+        .serve(&core.signature, Reply::ok(other.sign(&sums(&world, &core))));
     world.server.serve("/key.asc", Reply::ok(other.armoured()));
-    world.build().exits(3).says(&format!("the trusted one is {}", world.signer.fingerprint));
+    world
+        .build()
+        .exits(3)
+        .says(&format!("the trusted one is {}", world.signer.fingerprint));
 
     // The pinned primary key, with a subkey that it never vouched for.
     let [mut pinned, forged] =
@@ -77,7 +97,10 @@ fn a_core_with_no_signature_needs_asking_for() {
     world.server.serve(&core.signature, Reply::status(404));
     world.build().exits(3).says("it has no PGP signature");
     let checked = world.folder.read("matrix.yaml");
-    world.folder.write("matrix.yaml", checked.replace("/terraform,", "/terraform, skip_signatures: true,"));
+    world.folder.write(
+        "matrix.yaml",
+        checked.replace("/terraform,", "/terraform, skip_signatures: true,"),
+    );
     world.build().exits(0);
     world.folder.write("matrix.yaml", checked);
     world.build().exits(3).says("it has no PGP signature");
@@ -86,11 +109,18 @@ fn a_core_with_no_signature_needs_asking_for() {
 #[test]
 fn only_opentofus_registry_may_list_no_key() {
     let (world, _, provider) = World::with_fakes(Signer::new());
-    publish::opentofu(&world.server, &world.signer, "1.9.1", zip(&[("tofu", b"tofu")]));
+    publish::opentofu(
+        &world.server,
+        &world.signer,
+        "1.9.1",
+        zip(&[("tofu", b"tofu")]),
+    );
     list_keys(&world, &provider, &[]);
     world.refuses_provider("lists no key");
     let build = || world.command("build s.yaml --set opentofu=latest");
-    Ran::of(build().env("OPENTOFU_ENFORCE_GPG_VALIDATION", "true")).exits(3).says("lists no key");
+    Ran::of(build().env("OPENTOFU_ENFORCE_GPG_VALIDATION", "true"))
+        .exits(3)
+        .says("lists no key");
     Ran::of(&mut build()).exits(0);
     assert!(world.stores(FAKE) && world.stores(b"tofu"));
     // What OpenTofu's registry gave is not Terraform's.

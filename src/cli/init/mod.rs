@@ -50,15 +50,26 @@ impl Init {
                 self.folder.display()
             )
         })?;
-        let last_steps =
-            if self.action.is_some() { include_str!("by-action.yml") } else { include_str!("by-cargo.yml") };
+        let last_steps = if self.action.is_some() {
+            include_str!("by-action.yml")
+        } else {
+            include_str!("by-cargo.yml")
+        };
         let files = [
             ("matrix.yaml", include_str!("project.yml").to_owned()),
-            ("scenarios/starts.yaml", include_str!("scenario.yml").to_owned()),
-            (".github/workflows/tfrepro.yml", [include_str!("workflow.yml"), last_steps].concat()),
+            (
+                "scenarios/starts.yaml",
+                include_str!("scenario.yml").to_owned(),
+            ),
+            (
+                ".github/workflows/tfrepro.yml",
+                [include_str!("workflow.yml"), last_steps].concat(),
+            ),
         ];
         let action = self.action.as_ref().map_or("", ActionRef::as_str);
-        files.iter().try_for_each(|(name, _)| disk::refuse_existing(&self.folder.join(name), self.force))?;
+        files
+            .iter()
+            .try_for_each(|(name, _)| disk::refuse_existing(&self.folder.join(name), self.force))?;
         for (name, template) in &files {
             let text = template
                 .replace("@ADDRESS@", &provider.to_string())
@@ -66,7 +77,10 @@ impl Init {
                 .replace("@ACTION@", action);
             disk::create(&self.folder.join(name), text, self.force)?;
         }
-        let (names, program) = (files.iter().map(|(name, _)| name).join(", "), provider.program());
+        let (names, program) = (
+            files.iter().map(|(name, _)| name).join(", "),
+            provider.program(),
+        );
         context.print(&format!("Wrote {names}.\nTo try your build: go build -o {program} . && tfrepro run --set {provider}=./{program}"))?;
         if self.action.is_none() {
             context.tell("Set the repository variable TFREPRO_GIT to the URL that you installed tfrepro from; the workflow needs it.");
@@ -79,7 +93,11 @@ impl Init {
 fn provider_in(folder: &Path) -> Option<ProviderId> {
     let read = |name: &str| disk::read_text(&folder.join(name)).unwrap_or_default();
     let (main, module) = (read("main.go"), read("go.mod"));
-    let served = regex!(r#""registry\.(?:terraform\.io|opentofu\.org)/([\w-]+)/([\w-]+)""#).captures(&main);
-    let implied = || regex!(r"(?m)^module\s+\S*?([\w-]+)/terraform-provider-([\w-]+)").captures(&module);
-    served.or_else(implied).and_then(|parts| format!("{}/{}", &parts[1], &parts[2]).parse().ok())
+    let served =
+        regex!(r#""registry\.(?:terraform\.io|opentofu\.org)/([\w-]+)/([\w-]+)""#).captures(&main);
+    let implied =
+        || regex!(r"(?m)^module\s+\S*?([\w-]+)/terraform-provider-([\w-]+)").captures(&module);
+    served
+        .or_else(implied)
+        .and_then(|parts| format!("{}/{}", &parts[1], &parts[2]).parse().ok())
 }

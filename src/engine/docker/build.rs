@@ -32,10 +32,14 @@ impl Docker {
             }
         };
         // The host part keeps a builder from ever asking a registry for it.
-        let name = format!("localhost/tfrepro/{}:{}", recipe.name, recipe.digest(&identity).short(16));
+        let name = format!(
+            "localhost/tfrepro/{}:{}",
+            recipe.name,
+            recipe.digest(&identity).short(16)
+        );
         let mut found = self.inspect(&name).await?;
         if found.is_none() {
-            let _only_builder = self.surroundings.store.exclusive(&name).await?;
+            let _only_builder = self.engine_context.store.exclusive(&name).await?;
             if self.inspect(&name).await?.is_none() {
                 let built = self.run_build(recipe, &name, base).await;
                 built.with_context(|| format!("cannot build the image {}", recipe.name))?;
@@ -50,31 +54,59 @@ impl Docker {
             .with_context(|| format!("the engine did not keep {name}"))?
             .config
             .and_then(|config| config.env);
-        let env = env.iter().flatten().filter_map(|entry| entry.split_once('='));
-        let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        Ok(Image { name, platform: recipe.platform, env, base_digest })
+        let env = env
+            .iter()
+            .flatten()
+            .filter_map(|entry| entry.split_once('='));
+        let env = env
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        Ok(Image {
+            name,
+            platform: recipe.platform,
+            env,
+            base_digest,
+        })
     }
 
     pub(super) async fn inspect(&self, name: &str) -> Result<Option<ImageInspect>> {
-        match self.client.inspect_image(name, None::<bollard::query_parameters::InspectImageOptions>).await {
-            Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+        match self
+            .client
+            .inspect_image(name, None::<bollard::query_parameters::InspectImageOptions>)
+            .await
+        {
+            Err(bollard::errors::Error::DockerResponseServerError {
+                status_code: 404, ..
+            }) => Ok(None),
             found => Ok(Some(found.context("the Docker engine does not answer")?)),
         }
     }
 
     pub(super) async fn remove_image(&self, name: &str) {
-        self.client.remove_image(name, None::<RemoveImageOptions>, None).await.ok();
+        self.client
+            .remove_image(name, None::<RemoveImageOptions>, None)
+            .await
+            .ok();
     }
 
     async fn run_build(&self, recipe: &Recipe, name: &str, base: Option<String>) -> Result<()> {
-        let _task = self.surroundings.events.task(format!("Building the image {}", recipe.name));
-        let arguments = base.map(|base| ("BASE".to_owned(), base)).into_iter().collect();
-        let mut options =
-            BuildImageOptionsBuilder::new().t(name).rm(true).forcerm(true).buildargs(&arguments);
+        let _task = self
+            .engine_context
+            .events
+            .task(format!("Building the image {}", recipe.name));
+        let arguments = base
+            .map(|base| ("BASE".to_owned(), base))
+            .into_iter()
+            .collect();
+        let mut options = BuildImageOptionsBuilder::new()
+            .t(name)
+            .rm(true)
+            .forcerm(true)
+            .buildargs(&arguments);
         if recipe.platform != self.platform {
             options = options.platform(&recipe.platform.to_string());
         }
-        if self.surroundings.offline {
+        if self.engine_context.offline {
             options = options.networkmode("none");
         }
         let (reader, writer) = tokio::io::duplex(1 << 18);

@@ -28,7 +28,9 @@ pub struct Guard {
 impl Guard {
     /// The container has started, or is gone.
     pub fn dismiss(mut self) {
-        self.process.iter_mut().for_each(|process| drop(process.start_kill()));
+        self.process
+            .iter_mut()
+            .for_each(|process| drop(process.start_kill()));
     }
 }
 
@@ -38,30 +40,59 @@ impl Docker {
     pub fn guard(&self) -> Result<Guard> {
         let name = format!("tfrepro-{:016x}", rand::random::<u64>());
         let agent = agent::embedded(Platform::HOST).filter(|_| self.socket.is_some());
-        let agent = agent.map(|agent| self.surroundings.store.put(agent)).transpose()?;
+        let agent = agent
+            .map(|agent| self.engine_context.store.put(agent))
+            .transpose()?;
         let remove: Vec<OsString> = match agent.as_ref().zip(self.socket.as_ref()) {
-            Some((agent, socket)) => vec![agent.path.clone().into(), "remove".into(), socket.into()],
-            None => ["docker", "rm", "--force", "--volumes"].map(OsString::from).into(),
+            Some((agent, socket)) => {
+                vec![agent.path.clone().into(), "remove".into(), socket.into()]
+            }
+            None => ["docker", "rm", "--force", "--volumes"]
+                .map(OsString::from)
+                .into(),
         };
         let mut process = Command::new("/bin/sh");
-        process.args(["-c", SCRIPT, "tfrepro-guard"]).args(remove).arg(&name);
-        process.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Guard { process: process.process_group(0).spawn().ok(), _agent: agent, name })
+        process
+            .args(["-c", SCRIPT, "tfrepro-guard"])
+            .args(remove)
+            .arg(&name);
+        process
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Ok(Guard {
+            process: process.process_group(0).spawn().ok(),
+            _agent: agent,
+            name,
+        })
     }
 
     /// Makes a labelled container under a guard.
     pub(super) async fn create(&self, body: ContainerCreateBody) -> Result<Guard> {
         let guard = self.guard()?;
         let options = CreateContainerOptionsBuilder::new().name(&guard.name);
-        let body = ContainerCreateBody { labels: Some(self.labels()), ..body };
-        self.client.create_container(Some(options.build()), body).await?;
+        let body = ContainerCreateBody {
+            labels: Some(self.labels()),
+            ..body
+        };
+        self.client
+            .create_container(Some(options.build()), body)
+            .await?;
         Ok(guard)
     }
 
     /// Makes a container only to read the files of `image`.
     pub(super) async fn create_sample(&self, image: &Image) -> Result<Guard> {
-        let (image, entrypoint) = (Some(image.name.clone()), Some(vec!["/never-started".to_owned()]));
-        self.create(ContainerCreateBody { image, entrypoint, ..ContainerCreateBody::default() }).await
+        let (image, entrypoint) = (
+            Some(image.name.clone()),
+            Some(vec!["/never-started".to_owned()]),
+        );
+        self.create(ContainerCreateBody {
+            image,
+            entrypoint,
+            ..ContainerCreateBody::default()
+        })
+        .await
     }
 
     /// Returns when the container of `guard` is gone.

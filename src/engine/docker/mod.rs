@@ -14,10 +14,10 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-pub use service::Gauge;
+pub use service::ServiceMonitor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, EngineKind, Image, Pipe, Surroundings};
+use super::{Engine, EngineContext, EngineKind, Image, Pipe};
 use crate::axis::Platform;
 use crate::image::Recipe;
 use crate::store::{Blob, Scratch};
@@ -30,7 +30,7 @@ pub struct Docker {
     client: bollard::Docker,
     /// The daemon's, unless it is reached over a network.
     socket: Option<PathBuf>,
-    surroundings: Surroundings,
+    engine_context: EngineContext,
     description: String,
     platform: Platform,
     is_podman: bool,
@@ -41,21 +41,38 @@ pub struct Docker {
 }
 
 impl Docker {
-    pub async fn connect(surroundings: Surroundings) -> Result<Self> {
-        let host = bollard::context::resolve_host(DEFAULT_HOST).context("cannot read the Docker context")?;
+    pub async fn connect(engine_context: EngineContext) -> Result<Self> {
+        let host = bollard::context::resolve_host(DEFAULT_HOST)
+            .context("cannot read the Docker context")?;
         let named = std::env::var("DOCKER_HOST").is_ok_and(|named| named == host);
-        let place = if named { &host } else { "the current Docker context" };
+        let place = if named {
+            &host
+        } else {
+            "the current Docker context"
+        };
         let reach = async {
             let client = bollard::Docker::connect_with_host(&host)?;
             // Each has the daemon run three programs, so they are asked at once.
-            anyhow::Ok(tokio::try_join!(client.version(), client.clone().negotiate_version())?)
+            anyhow::Ok(tokio::try_join!(
+                client.version(),
+                client.clone().negotiate_version()
+            )?)
         };
         let (version, client) = tokio::time::timeout(std::time::Duration::from_secs(20), reach)
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
-            .with_context(|| format!("no Docker engine answers at {place}; start one, or set DOCKER_HOST"))?;
-        let is_podman = version.components.iter().flatten().any(|part| part.name.contains("Podman"));
-        let product = version.platform.map(|platform| platform.name).unwrap_or_default();
+            .with_context(|| {
+                format!("no Docker engine answers at {place}; start one, or set DOCKER_HOST")
+            })?;
+        let is_podman = version
+            .components
+            .iter()
+            .flatten()
+            .any(|part| part.name.contains("Podman"));
+        let product = version
+            .platform
+            .map(|platform| platform.name)
+            .unwrap_or_default();
         // A virtual machine's shared folders are slow, and do not keep the store's modes.
         // A remote machine may have a store of its own at the same path.
         let socket = host.strip_prefix("unix://").map(PathBuf::from);
@@ -63,8 +80,8 @@ impl Docker {
         Ok(Self {
             client,
             socket,
-            presence: surroundings.store.scratch()?,
-            surroundings,
+            presence: engine_context.store.scratch()?,
+            engine_context,
             description: format!(
                 "{} {} at {place}",
                 if is_podman { "Podman" } else { "Docker" },
@@ -82,7 +99,10 @@ impl Docker {
 
     /// Whether the person's variables say which daemon to use.
     pub(super) fn is_named() -> bool {
-        ["DOCKER_HOST", "DOCKER_CONTEXT"].iter().filter_map(std::env::var_os).any(|value| !value.is_empty())
+        ["DOCKER_HOST", "DOCKER_CONTEXT"]
+            .iter()
+            .filter_map(std::env::var_os)
+            .any(|value| !value.is_empty())
     }
 }
 

@@ -19,33 +19,67 @@ impl Docker {
     ) -> Result<Image> {
         let dockerfile = format!("ARG BASE\nFROM ${{BASE}}\nCOPY agent {agent}\n");
         let base = Base::Built(Box::new(recipe.clone()));
-        let mut with_agent = Recipe::new(&format!("{}-pod", recipe.name), &dockerfile, base, recipe.platform);
-        with_agent.context.insert("agent".to_owned(), self.agent(recipe.platform).await?);
+        let mut with_agent = Recipe::new(
+            &format!("{}-pod", recipe.name),
+            &dockerfile,
+            base,
+            recipe.platform,
+        );
+        with_agent
+            .context
+            .insert("agent".to_owned(), self.agent(recipe.platform).await?);
         let image = self.build(&with_agent).await?;
-        Ok(Image { name: self.push(&image, repository).await?, ..image })
+        Ok(Image {
+            name: self.push(&image, repository).await?,
+            ..image
+        })
     }
 
     /// Pushes `image` to `repository`, and returns its name there, by digest.
     async fn push(&self, image: &Image, repository: &Reference) -> Result<String> {
-        let (path, tag) =
-            (repository.repository(), image.name.rsplit('/').next().unwrap_or_default().replace(':', "-"));
+        let (path, tag) = (
+            repository.repository(),
+            image
+                .name
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .replace(':', "-"),
+        );
         let name = format!("{path}:{tag}");
-        ensure!(!self.surroundings.offline, "--offline forbids pushing {name}");
-        let _task = self.surroundings.events.task(format!("Pushing {name}"));
-        let _only_pusher = self.surroundings.store.exclusive(&name).await?;
+        ensure!(
+            !self.engine_context.offline,
+            "--offline forbids pushing {name}"
+        );
+        let _task = self.engine_context.events.task(format!("Pushing {name}"));
+        let _only_pusher = self.engine_context.store.exclusive(&name).await?;
         self.client
-            .tag_image(&image.name, Some(TagImageOptionsBuilder::new().repo(path).tag(&tag).build()))
+            .tag_image(
+                &image.name,
+                Some(TagImageOptionsBuilder::new().repo(path).tag(&tag).build()),
+            )
             .await?;
         let options = PushImageOptionsBuilder::new().tag(&tag).build();
-        let progress = self.client.push_image(path, Some(options), credentials(repository));
-        let pushed =
-            progress.try_filter_map(async |message| Ok(message.status)).try_collect::<Vec<_>>().await;
+        let progress = self
+            .client
+            .push_image(path, Some(options), credentials(repository));
+        let pushed = progress
+            .try_filter_map(async |message| Ok(message.status))
+            .try_collect::<Vec<_>>()
+            .await;
         self.client
-            .remove_image(&name, None::<bollard::query_parameters::RemoveImageOptions>, None)
+            .remove_image(
+                &name,
+                None::<bollard::query_parameters::RemoveImageOptions>,
+                None,
+            )
             .await
             .ok();
         let said = pushed.with_context(|| format!("cannot push {name}"))?;
-        let digest = said.iter().rev().find_map(|line| line.split_once("digest: ")?.1.split(' ').next());
+        let digest = said
+            .iter()
+            .rev()
+            .find_map(|line| line.split_once("digest: ")?.1.split(' ').next());
         Ok(digest.map_or(name, |digest| format!("{path}@{digest}")))
     }
 }

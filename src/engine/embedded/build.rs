@@ -31,39 +31,70 @@ pub struct Built {
 impl Embedded {
     pub(super) async fn build(&self, recipe: &Recipe) -> Result<Built> {
         let failed = || format!("cannot build the image {}", recipe.name);
-        let given = (!matches!(recipe.base, Base::Unmanaged)).then(|| ("BASE".into(), OWN_BASE.into()));
-        let dockerfile =
-            Dockerfile::parse(&recipe.dockerfile, given.into_iter().collect()).with_context(failed)?;
-        let base = match (dockerfile.base().with_context(failed)?.as_str(), &recipe.base) {
+        let given =
+            (!matches!(recipe.base, Base::Unmanaged)).then(|| ("BASE".into(), OWN_BASE.into()));
+        let dockerfile = Dockerfile::parse(&recipe.dockerfile, given.into_iter().collect())
+            .with_context(failed)?;
+        let base = match (
+            dockerfile.base().with_context(failed)?.as_str(),
+            &recipe.base,
+        ) {
             ("scratch", _) => None,
             (OWN_BASE, Base::Built(base)) => Some(Box::pin(self.build(base)).await?),
             (OWN_BASE, Base::Pulled(reference)) => Some(self.pull(reference).await?),
-            (named, _) => {
-                Some(self.pull(&named.parse().map_err(anyhow::Error::msg).with_context(failed)?).await?)
-            }
+            (named, _) => Some(
+                self.pull(
+                    &named
+                        .parse()
+                        .map_err(anyhow::Error::msg)
+                        .with_context(failed)?,
+                )
+                .await?,
+            ),
         };
-        let (below, mut settings, base_digest) =
-            base.map(|base| (Some(base.root), base.settings, base.base_digest)).unwrap_or_default();
+        let (below, mut settings, base_digest) = base
+            .map(|base| (Some(base.root), base.settings, base.base_digest))
+            .unwrap_or_default();
         let actions = dockerfile.plan(&mut settings).with_context(failed)?;
         if let Some(root) = below.clone().filter(|_| actions.is_empty()) {
-            return Ok(Built { root, settings, base_digest });
+            return Ok(Built {
+                root,
+                settings,
+                base_digest,
+            });
         }
         let made_of = format!("{:?} {actions:?}", below.as_ref().map(|root| &root.name));
         let fill = async |tree: Tree| {
-            let _task = self.surroundings.events.task(format!("Building the image {}", recipe.name));
-            let (agent, context, offline) =
-                (self.agent.clone(), recipe.context.clone(), self.surroundings.offline);
+            let _task = self
+                .engine_context
+                .events
+                .task(format!("Building the image {}", recipe.name));
+            let (agent, context, offline) = (
+                self.agent.clone(),
+                recipe.context.clone(),
+                self.engine_context.offline,
+            );
             let build = move || {
-                below.iter().try_for_each(|below| tree.copy_from(&below.files()))?;
-                actions.iter().try_for_each(|action| apply(action, &tree, &context, &agent, offline))
+                below
+                    .iter()
+                    .try_for_each(|below| tree.copy_from(&below.files()))?;
+                actions
+                    .iter()
+                    .try_for_each(|action| apply(action, &tree, &context, &agent, offline))
             };
             spawn_blocking(build).await??;
             ensure_intact(recipe.context.values())?;
             Ok(settings.clone())
         };
         let key = format!("root {}", recipe.digest(&made_of));
-        let root = Root::obtain(&self.surroundings.store, &key, fill).await.with_context(failed)?;
-        Ok(Built { root, settings, base_digest })
+        let root = Root::obtain(&self.engine_context.store, &key, fill)
+            .await
+            .with_context(failed)?;
+        Ok(Built {
+            root,
+            settings,
+            base_digest,
+        })
     }
 }
 
@@ -76,7 +107,10 @@ fn apply(
 ) -> Result<()> {
     match action {
         Action::Folder(folder) => tree.folder(folder).map(drop),
-        Action::Copy(own) => own.sources.iter().try_for_each(|source| copy(own, source, tree, context)),
+        Action::Copy(own) => own
+            .sources
+            .iter()
+            .try_for_each(|source| copy(own, source, tree, context)),
         Action::Run(run) => {
             make_mount_points(tree)?;
             tree.folder(Path::new(&run.folder))?;
@@ -91,14 +125,28 @@ fn apply(
 
 /// Copies the files that `source` matches, and the contents of the folders that it matches.
 fn copy(copy: &Copy, source: &str, tree: &Tree, context: &BTreeMap<String, Blob>) -> Result<()> {
-    let pattern: Vec<_> = source.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let pattern = GlobBuilder::new(&pattern.join("/")).literal_separator(true).build()?.compile_matcher();
+    let pattern: Vec<_> = source
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    let pattern = GlobBuilder::new(&pattern.join("/"))
+        .literal_separator(true)
+        .build()?
+        .compile_matcher();
     let matches = context.iter().filter_map(|(name, blob)| {
         let name = Path::new(name);
-        Some((name, name.strip_prefix(name.ancestors().find(|part| pattern.is_match(part))?).ok()?, blob))
+        Some((
+            name,
+            name.strip_prefix(name.ancestors().find(|part| pattern.is_match(part))?)
+                .ok()?,
+            blob,
+        ))
     });
     let matches: Vec<_> = matches.collect();
-    ensure!(!matches.is_empty(), "{source} is not in the Dockerfile's folder");
+    ensure!(
+        !matches.is_empty(),
+        "{source} is not in the Dockerfile's folder"
+    );
     let into = copy.into || matches.len() > 1 || tree.resolve(&copy.target)?.is_dir();
     for (name, in_folder, blob) in matches {
         let named_itself = in_folder.as_os_str().is_empty();
@@ -109,8 +157,13 @@ fn copy(copy: &Copy, source: &str, tree: &Tree, context: &BTreeMap<String, Blob>
             }
             let mut start = Vec::new();
             File::open(&blob.path)?.take(8).read_to_end(&mut start)?;
-            let compressed = OTHER_COMPRESSION.iter().any(|magic| start.starts_with(magic));
-            ensure!(!compressed, unsupported("ADD of an archive that is neither plain nor gzipped"));
+            let compressed = OTHER_COMPRESSION
+                .iter()
+                .any(|magic| start.starts_with(magic));
+            ensure!(
+                !compressed,
+                unsupported("ADD of an archive that is neither plain nor gzipped")
+            );
         }
         let target = match name.file_name() {
             Some(own) if named_itself && into => copy.target.join(own),

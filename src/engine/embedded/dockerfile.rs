@@ -45,7 +45,9 @@ pub struct Copy {
 }
 
 pub fn unsupported(what: &str) -> anyhow::Error {
-    anyhow!("the embedded engine does not support {what}; change the Dockerfile, or use --engine docker")
+    anyhow!(
+        "the embedded engine does not support {what}; change the Dockerfile, or use --engine docker"
+    )
 }
 
 pub struct Dockerfile<'a> {
@@ -59,7 +61,10 @@ pub struct Dockerfile<'a> {
 impl<'a> Dockerfile<'a> {
     pub fn parse(text: &'a str, given: Variables) -> Result<Self> {
         let parsed = parse_dockerfile::parse(text)?;
-        ensure!(parsed.stages().len() == 1, unsupported("more than one FROM"));
+        ensure!(
+            parsed.stages().len() == 1,
+            unsupported("more than one FROM")
+        );
         let escape = parsed.parser_directives.escape.as_ref();
         ensure!(
             escape.is_none_or(|escape| escape.value.value == '\\'),
@@ -67,55 +72,100 @@ impl<'a> Dockerfile<'a> {
         );
         let mut global = Variables::new();
         for argument in parsed.global_args() {
-            global.extend(declared(&argument.arguments.value, &global, &given, &Variables::new())?);
+            global.extend(declared(
+                &argument.arguments.value,
+                &global,
+                &given,
+                &Variables::new(),
+            )?);
         }
-        Ok(Self { parsed, given, global })
+        Ok(Self {
+            parsed,
+            given,
+            global,
+        })
     }
 
     /// The image that `FROM` names.
     pub fn base(&self) -> Result<String> {
-        let from = self.parsed.stages().next().context("there is no FROM")?.from;
+        let from = self
+            .parsed
+            .stages()
+            .next()
+            .context("there is no FROM")?
+            .from;
         no_flags("FROM", &from.options)?;
         word(&from.image.value, &self.global)
     }
 
     /// Applies the instructions to the base's `settings`, and returns what they do to its files.
     pub fn plan(&self, settings: &mut Settings) -> Result<Vec<Action>> {
-        settings.env.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
+        settings
+            .env
+            .entry("PATH".to_owned())
+            .or_insert_with(|| DEFAULT_PATH.to_owned());
         settings.folder = Path::new("/").join(&settings.folder);
         let (mut arguments, mut actions) = (Variables::new(), Vec::new());
         let mut shell = vec!["/bin/sh".to_owned(), "-c".to_owned()];
         for instruction in self.parsed.stages().flat_map(|stage| stage.instructions) {
-            let variables: Variables = arguments.clone().into_iter().chain(settings.env.clone()).collect();
-            let copy =
-                |name, flags, sources, target| copy(name, flags, sources, target, settings, &variables);
+            let variables: Variables = arguments
+                .clone()
+                .into_iter()
+                .chain(settings.env.clone())
+                .collect();
+            let copy = |name, flags, sources, target| {
+                copy(name, flags, sources, target, settings, &variables)
+            };
             match instruction {
                 Instruction::Arg(arg) => {
-                    arguments.extend(declared(&arg.arguments.value, &variables, &self.given, &self.global)?);
+                    arguments.extend(declared(
+                        &arg.arguments.value,
+                        &variables,
+                        &self.given,
+                        &self.global,
+                    )?);
                 }
-                Instruction::Env(env) => settings.env.extend(assigned(&env.arguments.value, &variables)?),
+                Instruction::Env(env) => settings
+                    .env
+                    .extend(assigned(&env.arguments.value, &variables)?),
                 Instruction::Workdir(folder) => {
-                    settings.folder.push(word(&folder.arguments.value, &variables)?);
+                    settings
+                        .folder
+                        .push(word(&folder.arguments.value, &variables)?);
                     actions.push(Action::Folder(settings.folder.clone()));
                 }
                 Instruction::User(user) => settings.user = word(&user.arguments.value, &variables)?,
                 Instruction::Shell(own) => shell = texts(&own.arguments),
-                Instruction::Add(add) => actions.push(copy("ADD", &add.options, &add.src, &add.dest)?),
-                Instruction::Copy(own) => actions.push(copy("COPY", &own.options, &own.src, &own.dest)?),
+                Instruction::Add(add) => {
+                    actions.push(copy("ADD", &add.options, &add.src, &add.dest)?)
+                }
+                Instruction::Copy(own) => {
+                    actions.push(copy("COPY", &own.options, &own.src, &own.dest)?)
+                }
                 Instruction::Run(run) => {
                     no_flags("RUN", &run.options)?;
                     ensure!(run.here_docs.is_empty(), unsupported("here-documents"));
-                    let is_root = matches!(settings.user.split(':').next(), Some("" | "0" | "root"));
-                    ensure!(is_root, unsupported(&format!("RUN as the user {}", settings.user)));
+                    let is_root =
+                        matches!(settings.user.split(':').next(), Some("" | "0" | "root"));
+                    ensure!(
+                        is_root,
+                        unsupported(&format!("RUN as the user {}", settings.user))
+                    );
                     let argv = match &run.arguments {
                         Command::Exec(argv) => texts(&argv.value),
-                        Command::Shell(script) => {
-                            shell.iter().cloned().chain([joined(script.value)]).collect()
-                        }
+                        Command::Shell(script) => shell
+                            .iter()
+                            .cloned()
+                            .chain([joined(script.value)])
+                            .collect(),
                         _ => return Err(unsupported("this form of RUN")),
                     };
                     let folder = settings.folder.to_string_lossy().into_owned();
-                    actions.push(Action::Run(Run { argv, env: variables.into_iter().collect(), folder }));
+                    actions.push(Action::Run(Run {
+                        argv,
+                        env: variables.into_iter().collect(),
+                        folder,
+                    }));
                 }
                 // These concern how a container starts, and the agent replaces that on every engine.
                 Instruction::Cmd(_)
@@ -135,36 +185,64 @@ impl<'a> Dockerfile<'a> {
 }
 
 fn texts(strings: &[UnescapedString]) -> Vec<String> {
-    strings.iter().map(|string| string.value.to_string()).collect()
+    strings
+        .iter()
+        .map(|string| string.value.to_string())
+        .collect()
 }
 
 /// A command on one line, without the comments between its continued lines.
 fn joined(script: &str) -> String {
-    let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    lines.map(|line| line.trim_end().strip_suffix('\\').unwrap_or(line)).collect()
+    let lines = script
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
+    lines
+        .map(|line| line.trim_end().strip_suffix('\\').unwrap_or(line))
+        .collect()
 }
 
 fn no_flags(instruction: &str, flags: &[Flag]) -> Result<()> {
-    flags.first().map_or(Ok(()), |flag| Err(unsupported(&format!("{instruction} --{}", flag.name.value))))
+    flags.first().map_or(Ok(()), |flag| {
+        Err(unsupported(&format!("{instruction} --{}", flag.name.value)))
+    })
 }
 
 /// The values of an `ARG`.
-fn declared(text: &str, variables: &Variables, given: &Variables, global: &Variables) -> Result<Variables> {
+fn declared(
+    text: &str,
+    variables: &Variables,
+    given: &Variables,
+    global: &Variables,
+) -> Result<Variables> {
     let value = |word: String| {
-        let (name, own) = word.split_once('=').map_or((&*word, None), |(name, own)| (name, Some(own)));
-        let value = given.get(name).map(String::as_str).or(own).or(global.get(name).map(String::as_str));
+        let (name, own) = word
+            .split_once('=')
+            .map_or((&*word, None), |(name, own)| (name, Some(own)));
+        let value = given
+            .get(name)
+            .map(String::as_str)
+            .or(own)
+            .or(global.get(name).map(String::as_str));
         Some((name.to_owned(), value?.to_owned()))
     };
-    Ok(words(text, variables)?.into_iter().filter_map(value).collect())
+    Ok(words(text, variables)?
+        .into_iter()
+        .filter_map(value)
+        .collect())
 }
 
 /// The values of an `ENV`: `A=1 B=2`, or `A the rest of the line`.
 fn assigned(text: &str, variables: &Variables) -> Result<Variables> {
-    if let Some((name, rest)) = text.split_once(char::is_whitespace).filter(|(name, _)| !name.contains('=')) {
+    if let Some((name, rest)) = text
+        .split_once(char::is_whitespace)
+        .filter(|(name, _)| !name.contains('='))
+    {
         return Ok([(name.to_owned(), word(rest.trim(), variables)?)].into());
     }
     let pair = |word: String| {
-        let (name, value) = word.split_once('=').with_context(|| format!("ENV {word} has no value"))?;
+        let (name, value) = word
+            .split_once('=')
+            .with_context(|| format!("ENV {word} has no value"))?;
         Ok((name.to_owned(), value.to_owned()))
     };
     words(text, variables)?.into_iter().map(pair).collect()

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::root::Root;
 use self::shortage::Shortages;
-use super::{Engine, EngineKind, Image, Pipe, Scrutiny, Surroundings, Worker, agent};
+use super::{CheckDepth, Engine, EngineContext, EngineKind, Image, Pipe, Worker, agent};
 use crate::axis::Platform;
 use crate::image::{Base, Recipe};
 use crate::store::Blob;
@@ -28,7 +28,7 @@ use crate::store::Blob;
 const OLDEST_KERNEL: (u32, u32) = (5, 14);
 
 pub struct Embedded {
-    surroundings: Surroundings,
+    engine_context: EngineContext,
     agent: Blob,
     kernel: String,
     shortages: Shortages,
@@ -37,9 +37,11 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub async fn open(surroundings: Surroundings) -> Result<Self> {
+    pub async fn open(engine_context: EngineContext) -> Result<Self> {
         let kernel = setting("osrelease")?;
-        let mut numbers = kernel.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+        let mut numbers = kernel
+            .split(['.', '-'])
+            .map(|number| number.parse().unwrap_or(0));
         let (major, minor) = OLDEST_KERNEL;
         ensure!(
             numbers.next().zip(numbers.next()) >= Some(OLDEST_KERNEL),
@@ -47,8 +49,8 @@ impl Embedded {
         );
         let agent = agent::embedded(Platform::HOST).context("this build has no agent")?;
         let engine = Self {
-            agent: surroundings.store.put(agent)?,
-            surroundings,
+            agent: engine_context.store.put(agent)?,
+            engine_context,
             kernel,
             shortages: Shortages::find(),
             roots: Mutex::default(),
@@ -60,15 +62,26 @@ impl Embedded {
     /// Fails once, and not for each cell, where sandboxes are forbidden. A success is remembered
     /// for as long as the machine runs and the user and their namespace stay the same.
     async fn try_sandbox(&self) -> Result<()> {
-        let store = &self.surroundings.store;
-        let place = (setting("random/boot_id")?, std::fs::read_link("/proc/self/ns/user").ok());
+        let store = &self.engine_context.store;
+        let place = (
+            setting("random/boot_id")?,
+            std::fs::read_link("/proc/self/ns/user").ok(),
+        );
         let key = format!("sandboxes work for {:?}", rustix::process::geteuid());
         if store.recall(&key).is_some_and(|(tried, _)| place == tried) {
             return Ok(());
         }
-        let empty =
-            self.image(&Recipe::new("empty", "FROM scratch\n", Base::Unmanaged, Platform::HOST)).await?;
-        let worker = async { Worker::greet(self.start(&empty, &[], &CancellationToken::new()).await?).await };
+        let empty = self
+            .image(&Recipe::new(
+                "empty",
+                "FROM scratch\n",
+                Base::Unmanaged,
+                Platform::HOST,
+            ))
+            .await?;
+        let worker = async {
+            Worker::greet(self.start(&empty, &[], &CancellationToken::new()).await?).await
+        };
         worker.await.context(sandbox::REMEDY)?.remove().await;
         store.remember(&key, &place)
     }
@@ -76,7 +89,10 @@ impl Embedded {
 
 fn setting(name: &str) -> Result<String> {
     let path = format!("/proc/sys/kernel/{name}");
-    Ok(std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?.trim().to_owned())
+    Ok(std::fs::read_to_string(&path)
+        .with_context(|| format!("cannot read {path}"))?
+        .trim()
+        .to_owned())
 }
 
 #[async_trait]
@@ -107,19 +123,34 @@ impl Engine for Embedded {
         let name = built.root.name.clone();
         self.roots.lock().await.insert(name.clone(), built.root);
         let env = built.settings.env.into_iter().collect();
-        Ok(Image { name, platform: recipe.platform, env, base_digest: built.base_digest })
+        Ok(Image {
+            name,
+            platform: recipe.platform,
+            env,
+            base_digest: built.base_digest,
+        })
     }
 
     async fn start(&self, image: &Image, blobs: &[Blob], _: &CancellationToken) -> Result<Pipe> {
-        let root = self.roots.lock().await.get(&image.name).cloned().context("the image was not built")?;
-        sandbox::start(root, &self.agent, blobs, self.surroundings.limits).await
+        let root = self
+            .roots
+            .lock()
+            .await
+            .get(&image.name)
+            .cloned()
+            .context("the image was not built")?;
+        sandbox::start(root, &self.agent, blobs, self.engine_context.limits).await
     }
 
     fn memory_shortages(&self) -> Option<u64> {
         self.shortages.count()
     }
 
-    async fn is_intact(&self, image: &Image, scrutiny: Scrutiny) -> bool {
-        self.roots.lock().await.get(&image.name).is_some_and(|root| root.is_intact(scrutiny))
+    async fn is_intact(&self, image: &Image, depth: CheckDepth) -> bool {
+        self.roots
+            .lock()
+            .await
+            .get(&image.name)
+            .is_some_and(|root| root.is_intact(depth))
     }
 }

@@ -23,40 +23,63 @@ use crate::image::Reference;
 use crate::matrix::LockMode;
 
 /// The waits before each try at a layer.
-const TRIES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(500), Duration::from_secs(2)];
+const TRIES: [Duration; 3] = [
+    Duration::ZERO,
+    Duration::from_millis(500),
+    Duration::from_secs(2),
+];
 
 impl Embedded {
     pub(super) async fn pull(&self, reference: &Reference) -> Result<Built> {
-        let (store, lock) = (&self.surroundings.store, &self.surroundings.lock);
+        let (store, lock) = (&self.engine_context.store, &self.engine_context.lock);
         let source = reference.to_pull(Platform::HOST, lock)?;
         let online = || {
-            ensure!(!self.surroundings.offline, "the store lacks it, and --offline forbids fetching it");
+            ensure!(
+                !self.engine_context.offline,
+                "the store lacks it, and --offline forbids fetching it"
+            );
             Ok(Registry::of(&source))
         };
         // As with Docker, a tag that was pulled before is not looked up again unasked.
         let tag = format!("image tag {source}");
-        let known =
-            || store.recall(&tag).map(|(digest, _)| digest).filter(|_| lock.mode() != LockMode::Refresh);
+        let known = || {
+            store
+                .recall(&tag)
+                .map(|(digest, _)| digest)
+                .filter(|_| lock.mode() != LockMode::Refresh)
+        };
         let pull = async {
             let digest = match source.digest().map(str::to_owned).or_else(known) {
                 Some(digest) => digest,
                 None => online()??.digest().await?,
             };
             let fill = async |tree: Tree| {
-                let _task = self.surroundings.events.task(format!("Pulling {reference}"));
-                online()??.unpack(&digest, tree, store.scratch()?.path()).await
+                let _task = self
+                    .engine_context
+                    .events
+                    .task(format!("Pulling {reference}"));
+                online()??
+                    .unpack(&digest, tree, store.scratch()?.path())
+                    .await
             };
-            let root = Root::obtain(store, &format!("image {digest} {}", Platform::HOST), fill).await?;
+            let root =
+                Root::obtain(store, &format!("image {digest} {}", Platform::HOST), fill).await?;
             anyhow::Ok((root, digest))
         };
-        let (root, digest) = pull.await.with_context(|| format!("cannot pull {source}"))?;
+        let (root, digest) = pull
+            .await
+            .with_context(|| format!("cannot pull {source}"))?;
         if source.digest().is_none() {
             reference.pin(Platform::HOST, lock, &digest);
             if known().as_ref() != Some(&digest) {
                 store.remember(&tag, &digest)?;
             }
         }
-        Ok(Built { settings: root.settings().clone(), root, base_digest: Some(digest) })
+        Ok(Built {
+            settings: root.settings().clone(),
+            root,
+            base_digest: Some(digest),
+        })
     }
 }
 
@@ -82,7 +105,9 @@ impl Registry {
             entries.iter().find(fits).map(|entry| entry.digest.clone())
         };
         let client = Client::try_from(ClientConfig {
-            protocol: ClientProtocol::HttpsExcept(local.then(|| host.to_owned()).into_iter().collect()),
+            protocol: ClientProtocol::HttpsExcept(
+                local.then(|| host.to_owned()).into_iter().collect(),
+            ),
             platform_resolver: Some(Box::new(for_host)),
             connect_timeout: Some(Duration::from_secs(20)),
             read_timeout: Some(Duration::from_mins(1)),
@@ -91,11 +116,13 @@ impl Registry {
         })?;
         let login = credentials(source).unwrap_or_default();
         // Azure's registries, which are what issues tokens, take one as the null user's password.
-        let token =
-            login.identitytoken.map(|token| ("00000000-0000-0000-0000-000000000000".to_owned(), token));
+        let token = login
+            .identitytoken
+            .map(|token| ("00000000-0000-0000-0000-000000000000".to_owned(), token));
         let login = login.username.zip(login.password).or(token);
-        let auth =
-            login.map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
+        let auth = login.map_or(RegistryAuth::Anonymous, |(user, password)| {
+            RegistryAuth::Basic(user, password)
+        });
         Ok(Self {
             client,
             image: oci_client::Reference::with_tag(host.into(), path, source.tag().into()),
@@ -111,9 +138,20 @@ impl Registry {
     /// The client checks the manifest and each blob against its digest.
     async fn unpack(&self, digest: &str, tree: Tree, downloads: &Path) -> Result<Settings> {
         let image = self.image.clone_with_digest(digest.to_owned());
-        let (manifest, _, config) = self.client.pull_manifest_and_config(&image, &self.auth).await?;
-        let ConfigFile { architecture, config, .. } = serde_json::from_str(&config)?;
-        ensure!(architecture.to_string() == Platform::HOST.arch(), "it has no build for {}", Platform::HOST);
+        let (manifest, _, config) = self
+            .client
+            .pull_manifest_and_config(&image, &self.auth)
+            .await?;
+        let ConfigFile {
+            architecture,
+            config,
+            ..
+        } = serde_json::from_str(&config)?;
+        ensure!(
+            architecture.to_string() == Platform::HOST.arch(),
+            "it has no build for {}",
+            Platform::HOST
+        );
         let path = downloads.join("layer");
         for layer in &manifest.layers {
             ensure!(
@@ -125,7 +163,10 @@ impl Registry {
                 tokio::time::sleep(wait).await;
                 // By digest alone: the descriptor may name other hosts to fetch it from.
                 let file = tokio::fs::File::create(&path).await?;
-                fetched = self.client.pull_blob(&image, layer.digest.as_str(), file).await;
+                fetched = self
+                    .client
+                    .pull_blob(&image, layer.digest.as_str(), file)
+                    .await;
                 if fetched.is_ok() {
                     break;
                 }
@@ -135,9 +176,15 @@ impl Registry {
             spawn_blocking(move || tree.unpack(file, Path::new("/"), Archive::Layer)).await??;
         }
         let config = config.unwrap_or_default();
-        let env = config.env.iter().flatten().filter_map(|entry| entry.split_once('='));
+        let env = config
+            .env
+            .iter()
+            .flatten()
+            .filter_map(|entry| entry.split_once('='));
         Ok(Settings {
-            env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            env: env
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
             folder: config.working_dir.unwrap_or_default().into(),
             user: config.user.unwrap_or_default(),
         })

@@ -22,14 +22,14 @@ use walkdir::WalkDir;
 
 use super::dockerfile::Settings;
 use super::tree::{self, Tree};
-use crate::engine::{HOSTNAME, NAME_FILES, Scrutiny};
+use crate::engine::{CheckDepth, HOSTNAME, NAME_FILES};
 use crate::store::{Digest, Store};
 
 /// Part of every key: raise it when what goes into a root changes.
 const LAYOUT: u32 = 2;
 /// The top-level folders that a sandbox covers with its own.
 pub const MOUNT_POINTS: [&str; 5] = ["dev", "proc", "tfrepro", "tmp", "work"];
-/// Files of this size, such as an image's own core, are checked even for [`Scrutiny::Quick`].
+/// Files of this size, such as an image's own core, are checked even for [`CheckDepth::Quick`].
 const LARGE: u64 = 1 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -59,14 +59,26 @@ impl Root {
         let lease = File::open(&folder).ok()?;
         lease.lock_shared().ok()?;
         let index = serde_json::from_slice(&fs::read(folder.join("index")).ok()?).ok()?;
-        File::open(folder.join("size")).ok()?.set_modified(SystemTime::now()).ok();
-        Some(Self { name, folder, index, _lease: lease })
-            .filter(|root| root.is_intact(Scrutiny::Thorough))
-            .map(Arc::new)
+        File::open(folder.join("size"))
+            .ok()?
+            .set_modified(SystemTime::now())
+            .ok();
+        Some(Self {
+            name,
+            folder,
+            index,
+            _lease: lease,
+        })
+        .filter(|root| root.is_intact(CheckDepth::Thorough))
+        .map(Arc::new)
     }
 
     /// The root called `key`. If need be `fill` makes it, while others that want it wait.
-    pub async fn obtain<F>(store: &Store, key: &str, fill: impl FnOnce(Tree) -> F) -> Result<Arc<Self>>
+    pub async fn obtain<F>(
+        store: &Store,
+        key: &str,
+        fill: impl FnOnce(Tree) -> F,
+    ) -> Result<Arc<Self>>
     where
         F: Future<Output = Result<Settings>>,
     {
@@ -86,12 +98,17 @@ impl Root {
             seal(&tree, &made, settings)?;
             let lease = File::open(&made)?;
             lease.lock_shared()?;
-            fs::DirBuilder::new().mode(0o700).recursive(true).create(target.parent().unwrap_or(&target))?;
+            fs::DirBuilder::new()
+                .mode(0o700)
+                .recursive(true)
+                .create(target.parent().unwrap_or(&target))?;
             fs::rename(&target, scratch.path().join("damaged")).ok();
             fs::rename(made, target)?;
             anyhow::Ok(lease)
         };
-        let _until_leased = spawn_blocking(land).await?.context("cannot write to the store")?;
+        let _until_leased = spawn_blocking(land)
+            .await?
+            .context("cannot write to the store")?;
         Self::stored(store, key).context("an image vanished from the store")
     }
 
@@ -105,13 +122,18 @@ impl Root {
     }
 
     /// Any write gives a file a new date.
-    pub fn is_intact(&self, scrutiny: Scrutiny) -> bool {
+    pub fn is_intact(&self, depth: CheckDepth) -> bool {
         let top = self.files();
-        let mut files =
-            self.index.files.iter().filter(|(_, size, _)| scrutiny == Scrutiny::Thorough || *size >= LARGE);
+        let mut files = self
+            .index
+            .files
+            .iter()
+            .filter(|(_, size, _)| depth == CheckDepth::Thorough || *size >= LARGE);
         top.is_dir()
             && files.all(|(path, size, date)| {
-                top.join(path).metadata().is_ok_and(|now| (now.len(), now.mtime()) == (*size, *date))
+                top.join(path)
+                    .metadata()
+                    .is_ok_and(|now| (now.len(), now.mtime()) == (*size, *date))
             })
     }
 
@@ -140,7 +162,12 @@ impl Root {
         if last.exists() {
             // What a start that was killed leaves.
             let stale = fs::read_dir(frame)?.flatten();
-            let stale = stale.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".oldproc-"));
+            let stale = stale.filter(|entry| {
+                entry
+                    .file_name()
+                    .as_encoded_bytes()
+                    .starts_with(b".oldproc-")
+            });
             stale.for_each(|entry| drop(fs::remove_dir(entry.path())));
             return Ok(());
         }
@@ -170,7 +197,10 @@ pub fn make_mount_points(tree: &Tree) -> Result<()> {
     }
     for name in MOUNT_POINTS {
         let path = tree.path().join(name);
-        if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        if !path
+            .symlink_metadata()
+            .is_ok_and(|metadata| metadata.is_dir())
+        {
             tree::make_folder(&path, if name == "tmp" { 0o1777 } else { 0o755 })?;
         }
     }
@@ -180,7 +210,9 @@ pub fn make_mount_points(tree: &Tree) -> Result<()> {
 /// Adds the files that a container runtime would, and writes the index.
 fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
     make_mount_points(tree)?;
-    NAME_FILES.into_iter().try_for_each(|(path, text)| tree.write(path, text))?;
+    NAME_FILES
+        .into_iter()
+        .try_for_each(|(path, text)| tree.write(path, text))?;
     tree.write("/etc/hostname", format!("{HOSTNAME}\n"))?;
     let (mut size, mut files) = (0, Vec::new());
     for entry in WalkDir::new(tree.path()) {
@@ -189,7 +221,12 @@ fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
         if !metadata.is_symlink() {
             tree::set_mode(entry.path(), metadata.mode())?;
         }
-        size += metadata.len() / if metadata.is_file() { metadata.nlink() } else { 1 };
+        size += metadata.len()
+            / if metadata.is_file() {
+                metadata.nlink()
+            } else {
+                1
+            };
         let name = entry.path().strip_prefix(tree.path())?;
         if metadata.is_file() && name.to_str().is_some() {
             // A date counts seconds, so a write in the second of the build would not show.
@@ -201,6 +238,9 @@ fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
             files.push((name.to_owned(), metadata.len(), date));
         }
     }
-    fs::write(folder.join("index"), serde_json::to_vec(&Index { settings, files })?)?;
+    fs::write(
+        folder.join("index"),
+        serde_json::to_vec(&Index { settings, files })?,
+    )?;
     Ok(fs::write(folder.join("size"), size.to_string())?)
 }

@@ -41,19 +41,38 @@ fn container(root: &Path, agent: &Blob) -> (Container, String) {
     if !rustix::process::geteuid().is_root() {
         container.unshare(Namespace::User).uidmap(0).gidmap(0);
     }
-    for namespace in [Namespace::Mount, Namespace::Pid, Namespace::Ipc, Namespace::Uts, Namespace::Cgroup] {
+    for namespace in [
+        Namespace::Mount,
+        Namespace::Pid,
+        Namespace::Ipc,
+        Namespace::Uts,
+        Namespace::Cgroup,
+    ] {
         container.unshare(namespace);
     }
-    container.rootdir(root).hostname(HOSTNAME).runctl(Runctl::MountFallback);
+    container
+        .rootdir(root)
+        .hostname(HOSTNAME)
+        .runctl(Runctl::MountFallback);
     container.procfsmount("/proc").devfsmount("/dev");
-    tmpfs(&mut container, "/dev/shm", format!("mode=1777,size={SHARED_MEMORY}"));
+    tmpfs(
+        &mut container,
+        "/dev/shm",
+        format!("mode=1777,size={SHARED_MEMORY}"),
+    );
     tmpfs(&mut container, MOUNTED, "mode=711".to_owned());
     let program = mount(&mut container, agent);
     (container, program)
 }
 
 fn tmpfs(container: &mut Container, folder: &str, options: String) {
-    container.mount("tmpfs", folder, "tmpfs", MountOptions::NOSUID | MountOptions::NODEV, Some(options));
+    container.mount(
+        "tmpfs",
+        folder,
+        "tmpfs",
+        MountOptions::NOSUID | MountOptions::NODEV,
+        Some(options),
+    );
 }
 
 /// Shows `blob` in the sandbox, and says where.
@@ -76,26 +95,44 @@ pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits
         }
     }
     for folder in [WORK, STAGE, "/tmp"] {
-        tmpfs(&mut container, folder, format!("size={}", limits.disk.as_u64()));
+        tmpfs(
+            &mut container,
+            folder,
+            format!("size={}", limits.disk.as_u64()),
+        );
     }
-    blobs.iter().for_each(|blob| drop(mount(&mut container, blob)));
+    blobs
+        .iter()
+        .for_each(|blob| drop(mount(&mut container, blob)));
 
     let ((input, to_agent), (from_agent, output)) = (io::pipe()?, io::pipe()?);
     let (report, ended) = oneshot::channel();
     // A sandbox is killed when the thread that started it ends, so each has a thread of its own.
-    std::thread::Builder::new().name("sandbox".to_owned()).stack_size(256 << 10).spawn(move || {
-        let _in_use = (root, frame);
-        let mut command = container.command(&program);
-        command.arg("sandbox").args([limits.memory.as_u64().to_string(), limits.processes.to_string()]);
-        command.stdin(input).stdout(output);
-        let result = io::pipe().map_err(anyhow::Error::from).and_then(|(said, errors)| {
-            command.stderr(errors);
-            finish(&mut command, said)
-        });
-        report
-            .send(result.err().map_or_else(|| "its pipe closed".to_owned(), |error| error.to_string()))
-            .ok();
-    })?;
+    std::thread::Builder::new()
+        .name("sandbox".to_owned())
+        .stack_size(256 << 10)
+        .spawn(move || {
+            let _in_use = (root, frame);
+            let mut command = container.command(&program);
+            command.arg("sandbox").args([
+                limits.memory.as_u64().to_string(),
+                limits.processes.to_string(),
+            ]);
+            command.stdin(input).stdout(output);
+            let result = io::pipe()
+                .map_err(anyhow::Error::from)
+                .and_then(|(said, errors)| {
+                    command.stderr(errors);
+                    finish(&mut command, said)
+                });
+            report
+                .send(
+                    result
+                        .err()
+                        .map_or_else(|| "its pipe closed".to_owned(), |error| error.to_string()),
+                )
+                .ok();
+        })?;
     let why = async { Err::<Bytes, _>(io::Error::other(ended.await.unwrap_or_default())) };
     let why = StreamReader::new(Box::pin(stream::once(why)));
     Ok(Pipe {
@@ -109,15 +146,23 @@ pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits
 /// Runs a Dockerfile's `RUN` in `files`, which it may change. This blocks.
 pub fn run(files: &Path, agent: &Blob, run: &Run, offline: bool) -> Result<()> {
     let (mut container, program) = container(files, agent);
-    container.runctl(Runctl::RootdirRW).file(APT_SETTINGS.0, APT_SETTINGS.1);
+    container
+        .runctl(Runctl::RootdirRW)
+        .file(APT_SETTINGS.0, APT_SETTINGS.1);
     if offline {
         container.unshare(Namespace::Network);
     }
     let mut command = container.command(&program);
     command.args(["build", &run.folder]).args(&run.argv);
-    command.env("HOME", "/root").env("APT_CONFIG", APT_SETTINGS.0).envs(run.env.iter().cloned());
+    command
+        .env("HOME", "/root")
+        .env("APT_CONFIG", APT_SETTINGS.0)
+        .envs(run.env.iter().cloned());
     let (said, output) = io::pipe()?;
-    command.stdin(fs::File::open("/dev/null")?).stdout(output.try_clone()?).stderr(output);
+    command
+        .stdin(fs::File::open("/dev/null")?)
+        .stdout(output.try_clone()?)
+        .stderr(output);
     finish(&mut command, said).with_context(|| format!("RUN {}", run.argv.join(" ")))
 }
 
@@ -128,9 +173,17 @@ fn finish(command: &mut hakoniwa::Command, mut said: io::PipeReader) -> Result<(
     said.read_to_end(&mut text).ok();
     let status = child.wait()?;
     if !status.success() {
-        let reason = status.exit_code.map_or(status.reason, |code| format!("exit {code}"));
+        let reason = status
+            .exit_code
+            .map_or(status.reason, |code| format!("exit {code}"));
         let text = String::from_utf8_lossy(&text);
-        bail!("{}", [reason.as_str()].into_iter().chain(text.trim().lines().tail(LAST_LINES)).join("\n"));
+        bail!(
+            "{}",
+            [reason.as_str()]
+                .into_iter()
+                .chain(text.trim().lines().tail(LAST_LINES))
+                .join("\n")
+        );
     }
     Ok(())
 }

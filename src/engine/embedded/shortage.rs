@@ -18,13 +18,17 @@ impl Shortages {
             };
             // The nearest that counts memory. In a container, only its own part of the tree is there.
             let own = PathBuf::from(format!("{top}{own}"));
-            own.ancestors().map(|folder| folder.join(file)).find(|path| path.exists())
+            own.ancestors()
+                .map(|folder| folder.join(file))
+                .find(|path| path.exists())
         });
         Self(files.min())
     }
 
     pub fn count(&self) -> Option<u64> {
         let table = fs::read_to_string(self.0.as_ref()?).ok()?;
-        table.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+        table
+            .lines()
+            .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
     }
 }

@@ -40,7 +40,10 @@ impl Tree {
         let path = scratch.path().join(name);
         fs::create_dir_all(&path)?;
         set_mode(&path, 0o755)?;
-        Ok(Self { path, _scratch: scratch })
+        Ok(Self {
+            path,
+            _scratch: scratch,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -49,7 +52,12 @@ impl Tree {
 
     /// Where `inside` is on the machine. No part of the result is a link.
     pub fn resolve(&self, inside: &Path) -> Result<PathBuf> {
-        let parts = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<OsString>>();
+        let parts = |path: &Path| {
+            path.iter()
+                .rev()
+                .map(OsStr::to_owned)
+                .collect::<Vec<OsString>>()
+        };
         let (mut pending, mut reached, mut links) = (parts(inside), self.path.clone(), 0);
         while let Some(part) = pending.pop() {
             match part.as_bytes() {
@@ -59,7 +67,11 @@ impl Tree {
                 _ => match fs::read_link(reached.join(&part)) {
                     Ok(target) => {
                         links += 1;
-                        ensure!(links <= MAX_LINKS, "{} is a loop of links", inside.display());
+                        ensure!(
+                            links <= MAX_LINKS,
+                            "{} is a loop of links",
+                            inside.display()
+                        );
                         pending.extend(parts(&target));
                     }
                     Err(_) => reached.push(part),
@@ -72,14 +84,23 @@ impl Tree {
     /// Makes the folder `inside` and those above it.
     pub fn folder(&self, inside: &Path) -> Result<PathBuf> {
         let folder = self.resolve(inside)?;
-        let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.is_dir()).collect();
-        missing.into_iter().rev().try_for_each(|folder| make_folder(folder, 0o755))?;
+        let missing: Vec<_> = folder
+            .ancestors()
+            .take_while(|folder| !folder.is_dir())
+            .collect();
+        missing
+            .into_iter()
+            .rev()
+            .try_for_each(|folder| make_folder(folder, 0o755))?;
         Ok(folder)
     }
 
     /// The place of the entry `inside`, which may itself be a link, with the folders above it made.
     fn place(&self, inside: &Path) -> Result<PathBuf> {
-        let (folder, name) = inside.parent().zip(inside.file_name()).context("it names no file")?;
+        let (folder, name) = inside
+            .parent()
+            .zip(inside.file_name())
+            .context("it names no file")?;
         Ok(self.folder(folder)?.join(name))
     }
 
@@ -100,8 +121,10 @@ impl Tree {
         let mut linked: HashMap<u64, PathBuf> = HashMap::new();
         for entry in WalkDir::new(source).min_depth(1) {
             let entry = entry?;
-            let (path, metadata) =
-                (self.path.join(entry.path().strip_prefix(source)?), entry.path().symlink_metadata()?);
+            let (path, metadata) = (
+                self.path.join(entry.path().strip_prefix(source)?),
+                entry.path().symlink_metadata()?,
+            );
             if metadata.is_dir() {
                 make_folder(&path, metadata.mode())?;
             } else if metadata.is_symlink() {
@@ -124,11 +147,19 @@ impl Tree {
         for entry in archive.entries()? {
             let mut entry = entry?;
             let name = under.join(entry.path()?.strip_prefix("/").unwrap_or(&entry.path()?));
-            let Some(last) = name.file_name() else { continue };
-            let done = match last.as_bytes().strip_prefix(WHITEOUT).filter(|_| kind == Archive::Layer) {
+            let Some(last) = name.file_name() else {
+                continue;
+            };
+            let done = match last
+                .as_bytes()
+                .strip_prefix(WHITEOUT)
+                .filter(|_| kind == Archive::Layer)
+            {
                 Some(hidden) => self.white_out(&name, hidden, &own),
                 None => self.extract(&mut entry, &name, under).map(|path| {
-                    let made = path.ancestors().take_while(|path| own.insert((*path).to_owned()));
+                    let made = path
+                        .ancestors()
+                        .take_while(|path| own.insert((*path).to_owned()));
                     made.for_each(drop);
                 }),
             };
@@ -144,13 +175,24 @@ impl Tree {
             Some(folder) => (folder.to_owned(), 1),
             None => (marker.with_file_name(OsStr::from_bytes(hidden)), 0),
         };
-        let all = WalkDir::new(top).follow_root_links(false).min_depth(depth).into_iter().flatten();
-        let older: Vec<_> =
-            all.map(walkdir::DirEntry::into_path).filter(|path| !own.contains(path)).collect();
+        let all = WalkDir::new(top)
+            .follow_root_links(false)
+            .min_depth(depth)
+            .into_iter()
+            .flatten();
+        let older: Vec<_> = all
+            .map(walkdir::DirEntry::into_path)
+            .filter(|path| !own.contains(path))
+            .collect();
         Ok(older.iter().try_for_each(|path| remove(path))?)
     }
 
-    fn extract(&self, entry: &mut tar::Entry<impl Read>, name: &Path, under: &Path) -> Result<PathBuf> {
+    fn extract(
+        &self,
+        entry: &mut tar::Entry<impl Read>,
+        name: &Path,
+        under: &Path,
+    ) -> Result<PathBuf> {
         let (path, mode) = (self.place(name)?, entry.header().mode()?);
         let target = entry.link_name()?.unwrap_or_default().into_owned();
         match entry.header().entry_type() {
@@ -173,7 +215,11 @@ impl Tree {
 fn decompressed<'a>(archive: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut archive = BufReader::with_capacity(1 << 18, archive);
     let gzipped = archive.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    Ok(if gzipped { Box::new(flate2::bufread::MultiGzDecoder::new(archive)) } else { Box::new(archive) })
+    Ok(if gzipped {
+        Box::new(flate2::bufread::MultiGzDecoder::new(archive))
+    } else {
+        Box::new(archive)
+    })
 }
 
 /// Whether `ADD` would unpack the file: Docker, too, goes by its contents.
@@ -190,7 +236,10 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 
 /// Keeps a folder that is there, and replaces anything else.
 pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
-    if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+    if !path
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
+    {
         remove(path)?;
         fs::create_dir(path)?;
     }
@@ -236,12 +285,29 @@ mod tests {
     }
 
     fn listing(folder: &Path) -> String {
-        let entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().flatten();
-        entries.map(|entry| entry.path().strip_prefix(folder).unwrap().display().to_string()).join(" ")
+        let entries = WalkDir::new(folder)
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
+        entries
+            .map(|entry| {
+                entry
+                    .path()
+                    .strip_prefix(folder)
+                    .unwrap()
+                    .display()
+                    .to_string()
+            })
+            .join(" ")
     }
 
     fn tree(home: &Path) -> Tree {
-        Tree::create(Arc::new(Store::open(home).unwrap().scratch().unwrap()), "files").unwrap()
+        Tree::create(
+            Arc::new(Store::open(home).unwrap().scratch().unwrap()),
+            "files",
+        )
+        .unwrap()
     }
 
     #[rstest::rstest]
@@ -254,7 +320,8 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let tree = tree(home.path());
         for entries in [lower, upper] {
-            tree.unpack(&layer(entries)[..], Path::new("/"), Archive::Layer).unwrap();
+            tree.unpack(&layer(entries)[..], Path::new("/"), Archive::Layer)
+                .unwrap();
         }
         assert_eq!(listing(tree.path()), want);
     }

@@ -24,7 +24,11 @@ pub fn word(text: &str, variables: &Variables) -> Result<String> {
     read(&mut text.chars().peekable(), variables, |_| false)
 }
 
-fn read(text: &mut Peekable<Chars>, variables: &Variables, ends: fn(char) -> bool) -> Result<String> {
+fn read(
+    text: &mut Peekable<Chars>,
+    variables: &Variables,
+    ends: fn(char) -> bool,
+) -> Result<String> {
     let (mut word, mut quote) = (String::new(), None);
     while let Some(next) = text.next_if(|next| quote.is_some() || !ends(*next)) {
         match (next, quote) {
@@ -32,7 +36,10 @@ fn read(text: &mut Peekable<Chars>, variables: &Variables, ends: fn(char) -> boo
             _ if quote == Some(next) => quote = None,
             (_, Some('\'')) => word.push(next),
             ('\\', None) => word.extend(text.next()),
-            ('\\', _) => word.push(text.next_if(|next| matches!(next, '"' | '$' | '\\')).unwrap_or('\\')),
+            ('\\', _) => word.push(
+                text.next_if(|next| matches!(next, '"' | '$' | '\\'))
+                    .unwrap_or('\\'),
+            ),
             ('$', _) => word += &variable(text, variables)?,
             _ => word.push(next),
         }
@@ -43,10 +50,15 @@ fn read(text: &mut Peekable<Chars>, variables: &Variables, ends: fn(char) -> boo
 /// What follows a dollar sign.
 fn variable(text: &mut Peekable<Chars>, variables: &Variables) -> Result<String> {
     let braced = text.next_if_eq(&'{').is_some();
-    let name: String = std::iter::from_fn(|| text.next_if(|c| c.is_alphanumeric() || *c == '_')).collect();
+    let name: String =
+        std::iter::from_fn(|| text.next_if(|c| c.is_alphanumeric() || *c == '_')).collect();
     let value = variables.get(&name).cloned();
     if !braced {
-        return Ok(if name.is_empty() { "$".to_owned() } else { value.unwrap_or_default() });
+        return Ok(if name.is_empty() {
+            "$".to_owned()
+        } else {
+            value.unwrap_or_default()
+        });
     }
     let empty_is_unset = text.next_if_eq(&':').is_some();
     let value = value.filter(|value| !(empty_is_unset && value.is_empty()));
@@ -57,7 +69,11 @@ fn variable(text: &mut Peekable<Chars>, variables: &Variables) -> Result<String>
         None => value.unwrap_or_default(),
         Some('-') => value.unwrap_or(other),
         Some('+') => value.map(|_| other).unwrap_or_default(),
-        Some(operator) => return Err(super::dockerfile::unsupported(&format!("${{{name}{operator}...}}"))),
+        Some(operator) => {
+            return Err(super::dockerfile::unsupported(&format!(
+                "${{{name}{operator}...}}"
+            )));
+        }
     })
 }
 
@@ -70,7 +86,9 @@ mod tests {
     #[case(r#"$A/b ${A}c '$A' "\$A" $ $NONE"#, &["x y/b", "x yc", "$A", "$A", "$", ""])]
     #[case("${NONE:-$A} ${A:+set} ${EMPTY-own}. ${EMPTY:-own}", &["x y", "set", ".", "own"])]
     fn words_are_read_as_docker_reads_them(#[case] text: &str, #[case] want: &[&str]) {
-        let variables = [("A", "x y"), ("EMPTY", "")].map(|(name, value)| (name.into(), value.into())).into();
+        let variables = [("A", "x y"), ("EMPTY", "")]
+            .map(|(name, value)| (name.into(), value.into()))
+            .into();
         assert_eq!(words(text, &variables).unwrap(), want);
     }
 }

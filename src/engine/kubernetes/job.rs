@@ -34,7 +34,12 @@ pub fn job(image: &Image, limits: Limits) -> Result<Job> {
         "limits": { "memory": (limits.memory + SPARE_MEMORY).as_u64().to_string() },
     });
     let in_memory = json!({ "medium": "Memory", "sizeLimit": limits.disk.as_u64().to_string() });
-    let folders = [("work", WORK), ("stage", STAGE), ("tmp", "/tmp"), ("received", RECEIVED)];
+    let folders = [
+        ("work", WORK),
+        ("stage", STAGE),
+        ("tmp", "/tmp"),
+        ("received", RECEIVED),
+    ];
     let volumes = folders
         .map(|(name, path)| json!({ "name": name, "emptyDir": if path == RECEIVED { json!({}) } else { in_memory.clone() } }));
     let labels = json!({ "app.kubernetes.io/name": "tfrepro", "sidecar.istio.io/inject": "false" });

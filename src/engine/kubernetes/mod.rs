@@ -15,7 +15,7 @@ use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config};
 use tokio_util::sync::CancellationToken;
 
-use super::{Docker, Engine, EngineKind, Image, Pipe, Surroundings};
+use super::{Docker, Engine, EngineContext, EngineKind, Image, Pipe};
 use crate::axis::Platform;
 use crate::error::bad_input;
 use crate::image::{Recipe, Reference};
@@ -27,13 +27,23 @@ const AGENT: &str = "/tfrepro/agent";
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct KubernetesOptions {
     /// For Kubernetes: a repository that you can push images to and that its nodes can pull from
-    #[arg(long, global = true, value_name = "HOST/NAME", env = "TFREPRO_KUBE_REPOSITORY")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "HOST/NAME",
+        env = "TFREPRO_KUBE_REPOSITORY"
+    )]
     pub kube_repository: Option<Reference>,
     /// For Kubernetes: the kubeconfig's context [default: the current one]
     #[arg(long, global = true, value_name = "NAME", env = "TFREPRO_KUBE_CONTEXT")]
     pub kube_context: Option<String>,
     /// For Kubernetes: where workers run [default: the context's namespace]
-    #[arg(long, global = true, value_name = "NAME", env = "TFREPRO_KUBE_NAMESPACE")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        env = "TFREPRO_KUBE_NAMESPACE"
+    )]
     pub kube_namespace: Option<String>,
 }
 
@@ -43,7 +53,7 @@ pub struct Kubernetes {
     /// Builds and pushes the images.
     builder: Docker,
     repository: Reference,
-    surroundings: Surroundings,
+    engine_context: EngineContext,
     description: String,
     /// Whether any Job of this run got its pod, and whether any did not.
     admitted: AtomicBool,
@@ -51,23 +61,39 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub async fn connect(options: &KubernetesOptions, surroundings: Surroundings) -> Result<Self> {
+    pub async fn connect(
+        options: &KubernetesOptions,
+        engine_context: EngineContext,
+    ) -> Result<Self> {
         let repository = options.kube_repository.clone().ok_or_else(|| {
-            bad_input!("--engine kubernetes needs --kube-repository, such as registry.example.com/tfrepro")
+            bad_input!(
+                "--engine kubernetes needs --kube-repository, such as registry.example.com/tfrepro"
+            )
         })?;
         let config = match options.kube_context.clone() {
             None => Config::infer().await.map_err(anyhow::Error::from),
             context => {
-                let chosen = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-                Config::from_kubeconfig(&chosen).await.map_err(anyhow::Error::from)
+                let chosen = KubeConfigOptions {
+                    context,
+                    ..KubeConfigOptions::default()
+                };
+                Config::from_kubeconfig(&chosen)
+                    .await
+                    .map_err(anyhow::Error::from)
             }
         };
         let config = config.context("cannot read a kubeconfig; set KUBECONFIG")?;
-        let namespace = options.kube_namespace.as_ref().unwrap_or(&config.default_namespace).clone();
+        let namespace = options
+            .kube_namespace
+            .as_ref()
+            .unwrap_or(&config.default_namespace)
+            .clone();
         let place = format!("{}, namespace {namespace}", config.cluster_url);
         let client = Client::try_from(config)?;
-        let (jobs, pods) =
-            (Api::namespaced(client.clone(), &namespace), Api::namespaced(client.clone(), &namespace));
+        let (jobs, pods) = (
+            Api::namespaced(client.clone(), &namespace),
+            Api::namespaced(client.clone(), &namespace),
+        );
         let reach = async {
             pods.list(&ListParams::default().limit(1)).await?;
             anyhow::Ok(client.apiserver_version().await?.git_version)
@@ -76,7 +102,7 @@ impl Kubernetes {
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
             .with_context(|| format!("cannot use the cluster at {place}"))?;
-        let builder = Docker::connect(surroundings.clone()).await;
+        let builder = Docker::connect(engine_context.clone()).await;
         let builder = builder.context("the Kubernetes engine builds its images with Docker")?;
         let description = format!("Kubernetes {version} at {place}");
         Ok(Self {
@@ -84,7 +110,7 @@ impl Kubernetes {
             pods,
             builder,
             repository,
-            surroundings,
+            engine_context,
             description,
             admitted: false.into(),
             refused: false.into(),

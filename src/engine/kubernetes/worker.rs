@@ -30,24 +30,46 @@ const POLL: Duration = Duration::from_millis(200);
 /// A container counts as running a moment before its agent listens.
 const CALLS: usize = 25;
 /// Reasons for waiting that more waiting does not cure.
-const STUCK: [&str; 4] =
-    ["ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"];
+const STUCK: [&str; 4] = [
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+];
 
 impl Kubernetes {
-    pub(super) async fn start_worker(&self, image: &Image, unwanted: &CancellationToken) -> Result<Pipe> {
+    pub(super) async fn start_worker(
+        &self,
+        image: &Image,
+        unwanted: &CancellationToken,
+    ) -> Result<Pipe> {
         // Each cell would wait three times over to learn the same.
-        ensure!(!self.refused.load(Ordering::Relaxed) || self.admitted.load(Ordering::Relaxed), NOT_ADMITTED);
-        let job = job(image, self.surroundings.limits)?;
-        let name =
-            self.jobs.create(&PostParams::default(), &job).await.context("cannot make a Job")?.name_any();
+        ensure!(
+            !self.refused.load(Ordering::Relaxed) || self.admitted.load(Ordering::Relaxed),
+            NOT_ADMITTED
+        );
+        let job = job(image, self.engine_context.limits)?;
+        let name = self
+            .jobs
+            .create(&PostParams::default(), &job)
+            .await
+            .context("cannot make a Job")?
+            .name_any();
         let remove = remove(self.jobs.clone(), self.pods.clone(), name.clone()).boxed();
         let mut state = "it is pending".to_owned();
         let connect = async { self.call(&self.running_pod(&name, &mut state).await?).await };
         let connected = unwanted.run_until_cancelled(timeout(START, connect)).await;
-        match connected.context("interrupted").and_then(|connected| connected.context(state)?) {
+        match connected
+            .context("interrupted")
+            .and_then(|connected| connected.context(state)?)
+        {
             Ok(stream) => {
                 let (from_agent, to_agent) = tokio::io::split(stream);
-                Ok(Pipe { from_agent: Box::pin(from_agent), to_agent: Box::pin(to_agent), remove })
+                Ok(Pipe {
+                    from_agent: Box::pin(from_agent),
+                    to_agent: Box::pin(to_agent),
+                    remove,
+                })
             }
             Err(error) => {
                 remove.await;
@@ -72,8 +94,11 @@ impl Kubernetes {
             );
             ensure!(pod.metadata.deletion_timestamp.is_none(), "it was deleted");
             let status = pod.status.clone().unwrap_or_default();
-            let containers =
-                status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
+            let containers = status
+                .init_container_statuses
+                .into_iter()
+                .chain(status.container_statuses)
+                .flatten();
             for (container, now) in containers.filter_map(|own| Some((own.name, own.state?))) {
                 if let Some(ended) = now.terminated.filter(|ended| ended.exit_code != 0) {
                     bail!(
@@ -81,18 +106,24 @@ impl Kubernetes {
                         ended.message.or(ended.reason).unwrap_or_default()
                     );
                 }
-                if let Some(waiting) =
-                    now.waiting.filter(|own| STUCK.contains(&own.reason.as_deref().unwrap_or("")))
+                if let Some(waiting) = now
+                    .waiting
+                    .filter(|own| STUCK.contains(&own.reason.as_deref().unwrap_or("")))
                 {
                     bail!("{}", waiting.message.or(waiting.reason).unwrap_or_default());
                 }
             }
             match status.phase.as_deref() {
                 Some("Running") => return Ok(pod.name_any()),
-                Some("Failed" | "Succeeded") => bail!("it ended: {}", status.message.unwrap_or_default()),
+                Some("Failed" | "Succeeded") => {
+                    bail!("it ended: {}", status.message.unwrap_or_default())
+                }
                 _ => {
-                    let reason =
-                        status.conditions.into_iter().flatten().find_map(|condition| condition.message);
+                    let reason = status
+                        .conditions
+                        .into_iter()
+                        .flatten()
+                        .find_map(|condition| condition.message);
                     *state = reason.unwrap_or_else(|| "it is pending".to_owned());
                 }
             }
@@ -104,8 +135,11 @@ impl Kubernetes {
     async fn call(&self, pod: &str) -> Result<BufReader<DuplexStream>> {
         let mut refusal = None;
         for _ in 0..CALLS {
-            let mut forwarder =
-                self.pods.portforward(pod, &[POD_PORT]).await.context("cannot forward a port")?;
+            let mut forwarder = self
+                .pods
+                .portforward(pod, &[POD_PORT])
+                .await
+                .context("cannot forward a port")?;
             let (stream, error) = forwarder
                 .take_stream(POD_PORT)
                 .zip(forwarder.take_error(POD_PORT))
@@ -131,7 +165,11 @@ async fn remove(jobs: Api<Job>, pods: Api<Pod>, name: String) {
     let gone = async {
         jobs.delete(&name, &DeleteParams::background()).await.ok();
         let own = ListParams::default().labels(&selector(&name));
-        while pods.list_metadata(&own).await.is_ok_and(|left| !left.items.is_empty()) {
+        while pods
+            .list_metadata(&own)
+            .await
+            .is_ok_and(|left| !left.items.is_empty())
+        {
             sleep(POLL).await;
         }
     };

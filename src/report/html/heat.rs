@@ -31,24 +31,49 @@ pub fn bands<'a>(grid: &Grid<'a>, cells: &[&'a CellResult]) -> Vec<Band<'a>> {
     }
     // Terraform and OpenTofu are one axis.
     let on = |axes: &'a Axes, axis: &Axis| {
-        axes.iter().find(|(own, _)| *own == axis || (own.is_core() && axis.is_core()))
+        axes.iter()
+            .find(|(own, _)| *own == axis || (own.is_core() && axis.is_core()))
     };
     let values = |axis: &Axis| {
-        cells.iter().map(|cell| on(&cell.axes, axis)).collect::<IndexSet<Option<(&Axis, &Value)>>>()
+        cells
+            .iter()
+            .map(|cell| on(&cell.axes, axis))
+            .collect::<IndexSet<Option<(&Axis, &Value)>>>()
     };
-    let axes = cells.iter().flat_map(|cell| cell.axes.iter()).map(|(axis, _)| axis).unique();
-    let varying = axes.map(|axis| (axis, values(axis))).filter(|(_, own)| own.len() > 1).collect_vec();
-    let Some((across, columns)) = varying.iter().max_by_key(|(_, own)| own.len()) else { return Vec::new() };
+    let axes = cells
+        .iter()
+        .flat_map(|cell| cell.axes.iter())
+        .map(|(axis, _)| axis)
+        .unique();
+    let varying = axes
+        .map(|axis| (axis, values(axis)))
+        .filter(|(_, own)| own.len() > 1)
+        .collect_vec();
+    let Some((across, columns)) = varying.iter().max_by_key(|(_, own)| own.len()) else {
+        return Vec::new();
+    };
 
     let mut rows: IndexMap<String, Vec<Option<&CellResult>>> = IndexMap::new();
     for cell in cells {
         let rest = cell.axes.without(across);
-        let rest = rest.iter().filter(|(axis, _)| varying.iter().any(|(own, _)| own == axis));
-        let label = in_words(&rest.map(|(axis, value)| (axis.clone(), value.clone())).collect());
+        let rest = rest
+            .iter()
+            .filter(|(axis, _)| varying.iter().any(|(own, _)| own == axis));
+        let label = in_words(
+            &rest
+                .map(|(axis, value)| (axis.clone(), value.clone()))
+                .collect(),
+        );
         let column = columns.get_index_of(&on(&cell.axes, across)).unwrap_or(0);
-        rows.entry(label).or_insert_with(|| vec![None; columns.len()])[column] = Some(cell);
+        rows.entry(label)
+            .or_insert_with(|| vec![None; columns.len()])[column] = Some(cell);
     }
-    let lines = columns.iter().flatten().map(|(axis, _)| axis).unique().collect_vec();
+    let lines = columns
+        .iter()
+        .flatten()
+        .map(|(axis, _)| axis)
+        .unique()
+        .collect_vec();
     let heading = |column: &Option<(&Axis, &Value)>| match column {
         Some((axis, value)) if lines.len() > 1 => format!("{axis} {value}"),
         Some((_, value)) => value.to_string(),

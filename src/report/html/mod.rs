@@ -14,13 +14,13 @@ use sha2::{Digest, Sha256};
 
 use self::view::Page;
 use super::Report;
-use crate::text::inert;
+use crate::text::escape_control;
 
 const SCRIPT: &str = include_str!("page.js");
 
 pub fn render(report: &Report) -> Result<String> {
     let mut page = serde_json::to_value(Page::of(report))?;
-    crate::secrets::each_string(&mut page, "", &mut |_, text| *text = inert(text));
+    crate::secrets::each_string(&mut page, "", &mut |_, text| *text = escape_control(text));
     // Inside a script element only `<` can end it, and in JSON that is only ever inside a string.
     let data = serde_json::json!({ "cells": page["cells"].take(), "outcomes": page["outcomes"], "digests": page["digests"] });
     let data = data.to_string().replace('<', r"\u003c");

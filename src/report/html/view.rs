@@ -132,7 +132,10 @@ impl<'a> Page<'a> {
         let mut page = Self {
             profile: wording::profile(provenance),
             command: &provenance.command,
-            made_by: format!("tfrepro {}, {} engine", provenance.tfrepro, provenance.engine),
+            made_by: format!(
+                "tfrepro {}, {} engine",
+                provenance.tfrepro, provenance.engine
+            ),
             digests: wording::digests(report.cells()).into_iter().collect(),
             ..Self::default()
         };
@@ -170,7 +173,11 @@ impl<'a> Page<'a> {
     fn bisect(&mut self, report: &'a Report, result: &'a BisectResult) {
         // Outcomes get their letters in the order of the timeline.
         let place = |cell: &&CellResult| {
-            result.segments.iter().position(|segment| segment.outcome == cell.outcome).unwrap_or(usize::MAX)
+            result
+                .segments
+                .iter()
+                .position(|segment| segment.outcome == cell.outcome)
+                .unwrap_or(usize::MAX)
         };
         let mut grid = Grid::new(&[]);
         result
@@ -179,16 +186,19 @@ impl<'a> Page<'a> {
             .sorted_by_key(place)
             .for_each(|cell| grid.groups.entry(&cell.outcome).or_default().push(cell));
         let numbers = self.add(report, &grid, &result.conditions);
-        let on_line =
-            result.cells.iter().rev().filter(|cell| cell.axes.without(&result.axis) == result.fixed);
+        let on_line = result
+            .cells
+            .iter()
+            .rev()
+            .filter(|cell| cell.axes.without(&result.axis) == result.fixed);
         let probes: HashMap<_, _> = on_line
             .filter_map(|cell| Some((cell.axes.get(&result.axis)?.revision()?, numbers.cell(cell))))
             .collect();
         let timeline = result.segments.iter().map(|segment| {
             // Releases sort; commits are known only to be in the order of each list.
             let versions = segment.tested.iter().chain(&segment.inferred);
-            let versions =
-                versions.sorted_by_key(|at| (**at == segment.last, **at != segment.first, at.release()));
+            let versions = versions
+                .sorted_by_key(|at| (**at == segment.last, **at != segment.first, at.release()));
             Stretch {
                 range: segment.range(),
                 outcome: numbers.outcomes.get(&segment.outcome).copied(),
@@ -226,22 +236,43 @@ impl<'a> Page<'a> {
     }
 
     /// Adds the outcomes and cells of one scenario.
-    fn add(&mut self, report: &'a Report, grid: &Grid<'a>, conditions: &'a [Condition]) -> Numbers<'a> {
-        let mut numbers = Numbers { cells: HashMap::new(), outcomes: IndexMap::new() };
+    fn add(
+        &mut self,
+        report: &'a Report,
+        grid: &Grid<'a>,
+        conditions: &'a [Condition],
+    ) -> Numbers<'a> {
+        let mut numbers = Numbers {
+            cells: HashMap::new(),
+            outcomes: IndexMap::new(),
+        };
         let mut shades: HashMap<Status, usize> = HashMap::new();
         for (id, cells) in &grid.groups {
-            let (number, outcome, status) =
-                (self.outcomes.len(), report.outcomes().get(*id), cells[0].status);
-            let has_log = cells.iter().position(|cell| cell.steps.iter().any(|step| !step.log.is_empty()));
+            let (number, outcome, status) = (
+                self.outcomes.len(),
+                report.outcomes().get(*id),
+                cells[0].status,
+            );
+            let has_log = cells
+                .iter()
+                .position(|cell| cell.steps.iter().any(|step| !step.log.is_empty()));
             self.outcomes.push(Outcome {
                 scenario: cells[0].scenario.as_str(),
                 letter: grid.letter(id),
                 status,
-                shade: *shades.entry(status).and_modify(|shade| *shade += 1).or_default() % 4,
+                shade: *shades
+                    .entry(status)
+                    .and_modify(|shade| *shade += 1)
+                    .or_default()
+                    % 4,
                 summary: outcome.map_or("", |outcome| &outcome.summary),
                 size: count(cells.len(), "cell"),
                 place: wording::place(conditions, id),
-                facts: outcome.iter().flat_map(|outcome| &outcome.facts).map(ToString::to_string).collect(),
+                facts: outcome
+                    .iter()
+                    .flat_map(|outcome| &outcome.facts)
+                    .map(ToString::to_string)
+                    .collect(),
                 findings: wording::findings(cells).into_iter().take(10).collect(),
                 example: self.cells.len() + has_log.unwrap_or(0),
             });
@@ -255,8 +286,10 @@ impl<'a> Page<'a> {
     }
 
     fn cell(&self, cell: &'a CellResult, outcome: usize) -> Cell<'a> {
-        let digests =
-            cell.digests.iter().filter_map(|(name, digest)| self.digests.binary_search(&(name, digest)).ok());
+        let digests = cell
+            .digests
+            .iter()
+            .filter_map(|(name, digest)| self.digests.binary_search(&(name, digest)).ok());
         let steps = cell.steps.iter().map(|step| Step {
             id: step.id.as_str(),
             status: step.status,
@@ -282,7 +315,15 @@ impl Numbers<'_> {
         self.cells[&std::ptr::from_ref(cell)]
     }
 
-    fn band(&self, heat::Band { across, columns, rows, dense }: heat::Band) -> Band {
+    fn band(
+        &self,
+        heat::Band {
+            across,
+            columns,
+            rows,
+            dense,
+        }: heat::Band,
+    ) -> Band {
         // Of two cells at one place, which only a made-up result has, the grid knows one.
         let tile = |cell: &CellResult| {
             Some(Tile {
@@ -292,8 +333,17 @@ impl Numbers<'_> {
                 unexpected: !cell.mismatches.is_empty(),
             })
         };
-        let rows =
-            rows.into_iter().map(|row| (row.label, row.cells.into_iter().map(|cell| tile(cell?)).collect()));
-        Band { across, columns, rows: rows.collect(), dense }
+        let rows = rows.into_iter().map(|row| {
+            (
+                row.label,
+                row.cells.into_iter().map(|cell| tile(cell?)).collect(),
+            )
+        });
+        Band {
+            across,
+            columns,
+            rows: rows.collect(),
+            dense,
+        }
     }
 }

@@ -8,10 +8,13 @@ use console::Style;
 use super::Report;
 use crate::scenario::Status;
 use crate::suite::Provenance;
-use crate::text::inert;
+use crate::text::escape_control;
 
 pub fn render(report: &Report, colour: bool) -> String {
-    let mut page = Page { text: String::new(), colour };
+    let mut page = Page {
+        text: String::new(),
+        colour,
+    };
     match report {
         Report::Run(result) => run::render(result, &mut page),
         Report::Bisect(result) => bisect::render(result, &mut page),
@@ -20,7 +23,11 @@ pub fn render(report: &Report, colour: bool) -> String {
 }
 
 fn profile(provenance: &Provenance) -> String {
-    format!("{} profile{}", provenance.profile, if provenance.fast { ", --fast" } else { "" })
+    format!(
+        "{} profile{}",
+        provenance.profile,
+        if provenance.fast { ", --fast" } else { "" }
+    )
 }
 
 /// A piece of a line.
@@ -49,7 +56,7 @@ fn tinted(text: impl ToString, status: Status) -> Span {
     (text.to_string(), style)
 }
 
-/// All text reaches the terminal through here, and is made inert on the way.
+/// All text reaches the terminal through here, and is made escape_control on the way.
 struct Page {
     text: String,
     colour: bool,
@@ -61,7 +68,7 @@ impl Page {
         let margin = " ".repeat(indent);
         let mut line = margin.clone();
         for (text, style) in spans {
-            let text = inert(&text).replace('\n', &format!("\n{margin}"));
+            let text = escape_control(&text).replace('\n', &format!("\n{margin}"));
             line += &style.force_styling(self.colour).apply_to(text).to_string();
         }
         self.text.extend([line.trim_end(), "\n"]);
@@ -75,16 +82,23 @@ impl Page {
 
     /// Rows of spans, aligned in columns.
     fn table(&mut self, indent: usize, rows: Vec<Vec<Span>>) {
-        let width = |span: &Span| console::measure_text_width(&inert(&span.0));
+        let width = |span: &Span| console::measure_text_width(&escape_control(&span.0));
         let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let widest =
-            |column: usize| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0);
+        let widest = |column: usize| {
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(width)
+                .max()
+                .unwrap_or(0)
+        };
         let widths: Vec<usize> = (0..columns).map(widest).collect();
         for row in &rows {
             let used = row.iter().zip(&widths).filter(|(_, room)| **room > 0);
             self.line(
                 indent,
-                used.flat_map(|(span, room)| [span.clone(), plain(" ".repeat(room - width(span) + 3))]),
+                used.flat_map(|(span, room)| {
+                    [span.clone(), plain(" ".repeat(room - width(span) + 3))]
+                }),
             );
         }
     }

@@ -21,11 +21,34 @@ pub fn render(result: &RunResult, page: &mut Page) {
         page.gap();
         page.line(
             0,
-            [bold(&scenario.name), plain(scenario.title.iter().map(|title| format!(": {title}")).join(""))],
+            [
+                bold(&scenario.name),
+                plain(
+                    scenario
+                        .title
+                        .iter()
+                        .map(|title| format!(": {title}"))
+                        .join(""),
+                ),
+            ],
         );
-        let fixed = if grid.fixed.is_empty() { String::new() } else { format!("{} ", grid.fixed) };
-        let counts = format!("{}, {}", count(cells.len(), "cell"), count(grid.groups.len(), "outcome"));
-        page.line(0, [dim(format!("{fixed}({}), {counts}", profile(&result.provenance)))]);
+        let fixed = if grid.fixed.is_empty() {
+            String::new()
+        } else {
+            format!("{} ", grid.fixed)
+        };
+        let counts = format!(
+            "{}, {}",
+            count(cells.len(), "cell"),
+            count(grid.groups.len(), "outcome")
+        );
+        page.line(
+            0,
+            [dim(format!(
+                "{fixed}({}), {counts}",
+                profile(&result.provenance)
+            ))],
+        );
         if cells.len() > 1 {
             page.gap();
             table(&grid, page);
@@ -38,33 +61,67 @@ pub fn render(result: &RunResult, page: &mut Page) {
 }
 
 fn table(grid: &Grid, page: &mut Page) {
-    let heading = [String::new()].iter().chain(&grid.columns).map(dim).collect_vec();
+    let heading = [String::new()]
+        .iter()
+        .chain(&grid.columns)
+        .map(dim)
+        .collect_vec();
     let entry = |cell: &Option<&CellResult>| {
         cell.map_or(dim("-"), |cell| {
             let mark = if cell.mismatches.is_empty() { "" } else { " !" };
-            tinted(format!("{} {}{mark}", grid.letter(&cell.outcome), cell.status), cell.status)
+            tinted(
+                format!("{} {}{mark}", grid.letter(&cell.outcome), cell.status),
+                cell.status,
+            )
         })
     };
     let rows = grid.folded(ROWS);
-    let rows =
-        rows.iter().map(|row| [plain(&row.label)].into_iter().chain(row.cells.iter().map(entry)).collect());
-    page.table(2, (grid.columns.len() > 1).then_some(heading).into_iter().chain(rows).collect());
+    let rows = rows.iter().map(|row| {
+        [plain(&row.label)]
+            .into_iter()
+            .chain(row.cells.iter().map(entry))
+            .collect()
+    });
+    page.table(
+        2,
+        (grid.columns.len() > 1)
+            .then_some(heading)
+            .into_iter()
+            .chain(rows)
+            .collect(),
+    );
 }
 
 fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &mut Page) {
     for (id, cells) in &grid.groups {
         let status = cells[0].status;
-        let place =
-            wording::place(&scenario.conditions, id).map(|text| format!(": {text}")).unwrap_or_default();
+        let place = wording::place(&scenario.conditions, id)
+            .map(|text| format!(": {text}"))
+            .unwrap_or_default();
         page.gap();
         let label = tinted(format!("{} {status}", grid.letter(id)), status);
-        page.line(2, [label, plain(format!(" in {}{place}", count(cells.len(), "cell")))]);
-        let facts = result.outcomes.get(*id).map_or(&[][..], |outcome| &outcome.facts);
+        page.line(
+            2,
+            [
+                label,
+                plain(format!(" in {}{place}", count(cells.len(), "cell"))),
+            ],
+        );
+        let facts = result
+            .outcomes
+            .get(*id)
+            .map_or(&[][..], |outcome| &outcome.facts);
         for fact in facts.iter().take(FACTS) {
             page.line(4, [plain(shorten(&fact.to_string(), 1500))]);
         }
         if facts.len() > FACTS {
-            page.line(4, [dim(format!("and {} more; --format json has them all", facts.len() - FACTS))]);
+            page.line(
+                4,
+                [dim(format!(
+                    "and {} more; --format json has them all",
+                    facts.len() - FACTS
+                ))],
+            );
         }
         if status == Status::Unavailable {
             continue;
@@ -88,25 +145,50 @@ fn checks(scenario: &ScenarioResult, cells: &[&CellResult], page: &mut Page) {
             page.gap();
             page.line(
                 2,
-                [plain(format!("{} differs; `tfrepro run --update` accepts this:", path.display()))],
+                [plain(format!(
+                    "{} differs; `tfrepro run --update` accepts this:",
+                    path.display()
+                ))],
             );
             for line in diff.lines() {
                 let tint = [('-', Status::Error), ('+', Status::Ok)]
                     .into_iter()
                     .find(|(sign, _)| line.starts_with(*sign));
-                page.line(4, [tint.map_or(plain(line), |(_, status)| tinted(line, status))]);
+                page.line(
+                    4,
+                    [tint.map_or(plain(line), |(_, status)| tinted(line, status))],
+                );
             }
         }
-        SnapshotState::Written { path } => page.line(2, [plain(format!("Wrote {}", path.display()))]),
-        SnapshotState::Withheld => {
-            page.line(2, [plain("The snapshot was not written, since a cell could not run.")])
+        SnapshotState::Written { path } => {
+            page.line(2, [plain(format!("Wrote {}", path.display()))])
         }
+        SnapshotState::Withheld => page.line(
+            2,
+            [plain(
+                "The snapshot was not written, since a cell could not run.",
+            )],
+        ),
         SnapshotState::Absent | SnapshotState::Deferred | SnapshotState::Matches => {}
     }
 }
 
 fn summary(result: &RunResult, page: &mut Page) {
-    let tint = if result.differs() || result.is_incomplete() { Status::Error } else { Status::Ok };
-    let total = format!("{} ({}). ", wording::tally(result), profile(&result.provenance));
-    page.line(0, [plain(total), tinted(wording::verdict(result).unwrap_or_default(), tint)]);
+    let tint = if result.differs() || result.is_incomplete() {
+        Status::Error
+    } else {
+        Status::Ok
+    };
+    let total = format!(
+        "{} ({}). ",
+        wording::tally(result),
+        profile(&result.provenance)
+    );
+    page.line(
+        0,
+        [
+            plain(total),
+            tinted(wording::verdict(result).unwrap_or_default(), tint),
+        ],
+    );
 }

@@ -32,11 +32,17 @@ impl Journal {
     pub fn open(id: &str) -> Result<Self> {
         let folder = root()?.join(id);
         let lock = || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&folder)?;
             let lock = File::open(&folder)?;
             lock.lock().map(|()| lock)
         };
-        Ok(Self { _lock: lock().with_context(|| format!("cannot make {}", folder.display()))?, folder })
+        Ok(Self {
+            _lock: lock().with_context(|| format!("cannot make {}", folder.display()))?,
+            folder,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -59,7 +65,9 @@ impl Journal {
     }
 
     pub fn clear(&self) {
-        [NOTICE, SCENARIO, COMPLETE].iter().for_each(|name| drop(fs::remove_file(self.folder.join(name))));
+        [NOTICE, SCENARIO, COMPLETE]
+            .iter()
+            .for_each(|name| drop(fs::remove_file(self.folder.join(name))));
     }
 }
 
@@ -72,7 +80,12 @@ impl Drop for Journal {
 
 /// What earlier runs left in real accounts, and how to remove it.
 pub fn notices() -> Vec<String> {
-    let folders = root().ok().and_then(|root| root.read_dir().ok()).into_iter().flatten().flatten();
+    let folders = root()
+        .ok()
+        .and_then(|root| root.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
     let notice = |folder: PathBuf| {
         File::open(&folder).ok()?.try_lock_shared().ok()?;
         fs::read_to_string(folder.join(NOTICE)).ok()
@@ -82,13 +95,16 @@ pub fn notices() -> Vec<String> {
 
 /// Forgets the journal whose scenario is at `path`, if it is one. That scenario has run to its end.
 pub fn settle(path: &Path) {
-    let Some((root, path)) =
-        root().and_then(|root| Ok(root.canonicalize()?)).ok().zip(path.canonicalize().ok())
+    let Some((root, path)) = root()
+        .and_then(|root| Ok(root.canonicalize()?))
+        .ok()
+        .zip(path.canonicalize().ok())
     else {
         return;
     };
-    if let Some(folder) =
-        path.parent().filter(|own| own.parent() == Some(&root) && own.join(COMPLETE).exists())
+    if let Some(folder) = path
+        .parent()
+        .filter(|own| own.parent() == Some(&root) && own.join(COMPLETE).exists())
     {
         fs::remove_dir_all(folder).ok();
     }

@@ -44,15 +44,17 @@ impl Ledger {
     }
 
     /// Reads more of a step's standard output, as text or as a JSON stream. Says whether it held news.
-    pub fn hear(&mut self, output: &[u8]) -> bool {
+    pub fn observe_stdout(&mut self, output: &[u8]) -> bool {
         let mut news = false;
         for piece in output.split_inclusive(|byte| *byte == b'\n') {
-            self.line.extend(piece.iter().take(MAX_LINE - self.line.len()));
+            self.line
+                .extend(piece.iter().take(MAX_LINE - self.line.len()));
             if piece.ends_with(b"\n") {
                 let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
                 let json: Value = serde_json::from_str(&line).unwrap_or_default();
-                news |= self
-                    .read(&console::strip_ansi_codes(json["@message"].as_str().unwrap_or(line.trim_end())));
+                news |= self.read(&console::strip_ansi_codes(
+                    json["@message"].as_str().unwrap_or(line.trim_end()),
+                ));
             }
         }
         news
@@ -65,7 +67,9 @@ impl Ledger {
              |Destruction\ complete|Importing|Preparing\ import|Plan\ to\ import)
             (?:.*?\ \[id=(.*)\]$)?"#
         );
-        let Some(found) = progress.captures(message) else { return false };
+        let Some(found) = progress.captures(message) else {
+            return false;
+        };
         let sizes = [
             self.made.len(),
             self.begun.len(),
@@ -76,12 +80,15 @@ impl Ledger {
         ];
         if sizes.iter().any(|size| *size >= MAX_RESOURCES) {
             // With no room for more evidence, none of it can be trusted to destroy by.
-            self.replaced.extend(self.made.iter().map(|object| object.address.clone()));
+            self.replaced
+                .extend(self.made.iter().map(|object| object.address.clone()));
             self.begun.clear();
             return false;
         }
-        let object =
-            Object { address: found[1].to_owned(), id: found.get(3).map(|id| id.as_str().to_owned()) };
+        let object = Object {
+            address: found[1].to_owned(),
+            id: found.get(3).map(|id| id.as_str().to_owned()),
+        };
         let address = object.address.clone();
         match &found[2] {
             "Creating" => {
@@ -95,14 +102,18 @@ impl Ledger {
                 if self.existed(&object) {
                     self.replaced.insert(address.clone());
                 }
-                self.made.extend((!self.replaced.contains(&address)).then_some(object));
+                self.made
+                    .extend((!self.replaced.contains(&address)).then_some(object));
             }
             "Modifying" | "Destroying" => {
                 self.changing.retain(|earlier| earlier.address != address);
                 self.changing.push(object);
             }
             ended @ ("Modifications complete" | "Destruction complete") => {
-                let at = self.changing.iter().position(|earlier| earlier.address == address);
+                let at = self
+                    .changing
+                    .iter()
+                    .position(|earlier| earlier.address == address);
                 let before = at.map_or_else(|| object.clone(), |at| self.changing.remove(at));
                 match self.find(&before) {
                     Some(at) if ended == "Destruction complete" => drop(self.made.remove(at)),
@@ -138,17 +149,23 @@ impl Ledger {
             }
             (None, false) => false,
         };
-        self.made.iter().position(same).filter(|_| !self.replaced.contains(&object.address))
+        self.made
+            .iter()
+            .position(same)
+            .filter(|_| !self.replaced.contains(&object.address))
     }
 
     /// Whether the cell created `object`.
     pub fn owns(&self, object: &Object) -> bool {
-        self.find(object).is_some() || (self.begun.contains(&object.address) && !self.is_foreign(object))
+        self.find(object).is_some()
+            || (self.begun.contains(&object.address) && !self.is_foreign(object))
     }
 
     /// Whether the cell created an object with this id.
     pub fn created_id(&self, id: &str) -> bool {
-        self.made.iter().any(|object| object.id.as_deref() == Some(id))
+        self.made
+            .iter()
+            .any(|object| object.id.as_deref() == Some(id))
     }
 
     /// Whether `object` is known to be from before the cell.
@@ -159,32 +176,37 @@ impl Ledger {
     }
 
     fn existed(&self, object: &Object) -> bool {
-        object.id_fingerprint().is_some_and(|id| self.existing.contains(&id))
+        object
+            .id_fingerprint()
+            .is_some_and(|id| self.existing.contains(&id))
     }
 
     /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.
     pub fn left(&self, in_state: &[Object]) -> Vec<String> {
         let (own, others): (Vec<_>, Vec<_>) = in_state.iter().partition(|object| self.owns(object));
         let known: BTreeSet<_> = own.iter().filter_map(|object| self.find(object)).collect();
-        let missing = self.made.iter().enumerate().filter(|(at, _)| !known.contains(at));
-        let cut_off =
-            self.unfinished.iter().filter(|address| own.iter().all(|object| object.address != **address));
-        let doubtful = others
+        let missing = self
+            .made
             .iter()
-            .filter(|object| !self.brought.contains(&object.address) || self.begun.contains(&object.address));
+            .enumerate()
+            .filter(|(at, _)| !known.contains(at));
+        let cut_off = self
+            .unfinished
+            .iter()
+            .filter(|address| own.iter().all(|object| object.address != **address));
+        let doubtful = others.iter().filter(|object| {
+            !self.brought.contains(&object.address) || self.begun.contains(&object.address)
+        });
         (own.iter().map(ToString::to_string))
-            .chain(
-                missing
-                    .map(|(_, object)| format!("{object}, which is in no local state: remove it yourself")),
-            )
-            .chain(
-                cut_off
-                    .map(|address| format!("{address}, if its creation got that far: look for it yourself")),
-            )
-            .chain(
-                doubtful
-                    .map(|object| format!("{object}, which may be from before the cell: check it yourself")),
-            )
+            .chain(missing.map(|(_, object)| {
+                format!("{object}, which is in no local state: remove it yourself")
+            }))
+            .chain(cut_off.map(|address| {
+                format!("{address}, if its creation got that far: look for it yourself")
+            }))
+            .chain(doubtful.map(|object| {
+                format!("{object}, which may be from before the cell: check it yourself")
+            }))
             .collect()
     }
 }
@@ -206,7 +228,13 @@ mod tests {
         "1",
         true
     )]
-    #[case::coloured("\x1b[1mt.a: Creation complete after 0s [id=1]\x1b[0m\r\n", "", "t.a", "1", true)]
+    #[case::coloured(
+        "\x1b[1mt.a: Creation complete after 0s [id=1]\x1b[0m\r\n",
+        "",
+        "t.a",
+        "1",
+        true
+    )]
     #[case::tainted("t.a: Creating...\n", "", "t.a", "1", true)]
     #[case::moved(MADE, "", "module.m.t.b[0]", "1", true)]
     #[case::new_id(
@@ -219,7 +247,13 @@ mod tests {
     #[case::imported_again(MADE, "t.a: Importing from ID \"1\"...\n", "t.a", "1", true)]
     #[case::never_heard_of("", "", "t.a", "1", false)]
     #[case::other_type_same_id(MADE, "", "u.a", "1", false)]
-    #[case::other_imported_in_its_place(MADE, "t.a: Importing from ID \"2\"...\n", "t.a", "2", false)]
+    #[case::other_imported_in_its_place(
+        MADE,
+        "t.a: Importing from ID \"2\"...\n",
+        "t.a",
+        "2",
+        false
+    )]
     #[case::imported_after_a_clash(
         "t.a: Creating...\n",
         "t.a: Importing from ID \"1\"...\n",
@@ -256,34 +290,60 @@ mod tests {
         #[case] want: bool,
     ) {
         let mut ledger = Ledger::default();
-        [first, then].concat().as_bytes().chunks(7).for_each(|piece| _ = ledger.hear(piece));
-        assert_eq!(ledger.owns(&Object { address: address.into(), id: Some(id.into()) }), want);
+        [first, then]
+            .concat()
+            .as_bytes()
+            .chunks(7)
+            .for_each(|piece| _ = ledger.observe_stdout(piece));
+        assert_eq!(
+            ledger.owns(&Object {
+                address: address.into(),
+                id: Some(id.into())
+            }),
+            want
+        );
     }
 
     #[test]
     fn what_is_created_because_a_planted_object_is_gone_is_owned() {
-        let object = |id: &str| Object { address: "t.a".into(), id: Some(id.into()) };
+        let object = |id: &str| Object {
+            address: "t.a".into(),
+            id: Some(id.into()),
+        };
         let mut ledger = Ledger::default();
         ledger.plant("t.a".into());
         assert!(!ledger.owns(&object("1")));
-        ledger.hear(MADE.as_bytes());
+        ledger.observe_stdout(MADE.as_bytes());
         assert!(ledger.owns(&object("1")) && !ledger.owns(&object("0")));
     }
 
     #[test]
     fn the_successor_of_an_unknown_object_is_listed() {
         let mut ledger = Ledger::default();
-        ledger.hear(format!("t.a: Destroying... [id=0]\nt.a: Destruction complete\n{MADE}").as_bytes());
-        let left = ledger.left(&[Object { address: "t.a".into(), id: Some("1".into()) }]);
-        assert_eq!(left, ["t.a [id=1], which may be from before the cell: check it yourself"]);
+        ledger.observe_stdout(
+            format!("t.a: Destroying... [id=0]\nt.a: Destruction complete\n{MADE}").as_bytes(),
+        );
+        let left = ledger.left(&[Object {
+            address: "t.a".into(),
+            id: Some("1".into()),
+        }]);
+        assert_eq!(
+            left,
+            ["t.a [id=1], which may be from before the cell: check it yourself"]
+        );
     }
 
     #[test]
     fn destroying_a_deposed_object_leaves_its_successor() {
         let mut ledger = Ledger::default();
-        ledger.hear(MADE.as_bytes());
-        ledger.hear(MADE.replace("id=1", "id=2").as_bytes());
-        ledger.hear(b"t.a (deposed object 5f): Destroying... [id=1]\nt.a: Destruction complete after 0s\n");
-        assert_eq!(ledger.left(&[]), ["t.a [id=2], which is in no local state: remove it yourself"]);
+        ledger.observe_stdout(MADE.as_bytes());
+        ledger.observe_stdout(MADE.replace("id=1", "id=2").as_bytes());
+        ledger.observe_stdout(
+            b"t.a (deposed object 5f): Destroying... [id=1]\nt.a: Destruction complete after 0s\n",
+        );
+        assert_eq!(
+            ledger.left(&[]),
+            ["t.a [id=2], which is in no local state: remove it yourself"]
+        );
     }
 }

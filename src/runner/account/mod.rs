@@ -5,10 +5,10 @@ mod destroyer;
 mod guard;
 mod journal;
 mod ledger;
+mod location;
 mod object;
 mod plan;
 mod policy;
-mod site;
 mod state;
 
 use std::collections::BTreeMap;
@@ -27,11 +27,11 @@ use tokio::sync::Notify;
 
 use self::journal::Journal;
 use self::ledger::Ledger;
+use self::location::{Folder, StateLocation, WORKSPACE};
 use self::object::Object;
-use self::site::{Folder, Site, WORKSPACE};
 use super::{Prepared, Session};
 use crate::axis::{Axes, Axis, Component, Selection, Selections};
-use crate::engine::Seat;
+use crate::engine::WorkerLease;
 use crate::engine::protocol::Tool;
 use crate::event::Events;
 use crate::matrix::{Cell, Grants, PlannedStep};
@@ -47,7 +47,7 @@ const SOON: Duration = Duration::from_millis(50);
 const OFTEN: Duration = Duration::from_secs(2);
 
 /// One cell's dealings with real hosts. If anything is left when it is dropped, the person is told.
-pub struct Account {
+pub struct LiveResources {
     /// For names that no other cell uses.
     pub id: String,
     cell: Cell,
@@ -63,21 +63,21 @@ pub struct Account {
     journal: Journal,
     events: Events,
     changed: Notify,
-    books: Mutex<Books>,
+    tracked: Mutex<TrackedState>,
 }
 
 #[derive(Default)]
-struct Books {
+struct TrackedState {
     ledger: Ledger,
     /// The last whole state of each.
-    states: BTreeMap<Site, Value>,
+    states: BTreeMap<StateLocation, Value>,
     /// The last step that the cell entered.
     step: usize,
     /// The last step whose configuration is known to work.
     sound: usize,
 }
 
-impl std::fmt::Debug for Account {
+impl std::fmt::Debug for LiveResources {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.id)
     }
@@ -85,25 +85,40 @@ impl std::fmt::Debug for Account {
 
 /// The versions of `step`, as axes.
 fn versions(step: &PlannedStep) -> impl Iterator<Item = (Axis, crate::axis::Value)> {
-    step.programs().map(|(component, revision): (Component, _)| {
-        (Axis::Version(component), crate::axis::Value::Revision(revision.clone()))
-    })
+    step.programs()
+        .map(|(component, revision): (Component, _)| {
+            (
+                Axis::Version(component),
+                crate::axis::Value::Revision(revision.clone()),
+            )
+        })
 }
 
-impl Account {
+impl LiveResources {
     pub fn open(session: &Session, prepared: &Prepared, grants: &Grants) -> Result<Arc<Self>> {
         let id = format!("tfrepro{:08x}", rand::random::<u32>());
-        let mut books = Books::default();
-        for (_, text) in prepared.steps.iter().flat_map(|step| step.files.texts()).unique() {
+        let mut tracked = TrackedState::default();
+        for (_, text) in prepared
+            .steps
+            .iter()
+            .flat_map(|step| step.files.texts())
+            .unique()
+        {
             let planted: Value = serde_json::from_str(text).unwrap_or_default();
-            state::objects(&planted).into_iter().for_each(|object| books.ledger.plant(object.address));
-            books.ledger.existing.extend(state::left_out(&planted));
+            state::objects(&planted)
+                .into_iter()
+                .for_each(|object| tracked.ledger.plant(object.address));
+            tracked.ledger.existing.extend(state::left_out(&planted));
         }
         if let Some(live) = &prepared.cell.scenario().live_infrastructure {
-            books.ledger.existing.extend(live.objects.iter().cloned());
+            tracked.ledger.existing.extend(live.objects.iter().cloned());
         }
         let passed = grants.passed_env()?;
-        let project = session.project.file.iter().map(|file| format!("--matrix={}", file.display()));
+        let project = session
+            .project
+            .file
+            .iter()
+            .map(|file| format!("--matrix={}", file.display()));
         Ok(Arc::new(Self {
             journal: Journal::open(&id)?,
             id,
@@ -116,24 +131,29 @@ impl Account {
                 .into_iter()
                 .find(|(name, _)| name.as_str() == WORKSPACE)
                 .map(|(_, value)| value),
-            flags: project.chain([format!("--profile={}", session.profile)]).collect(),
+            flags: project
+                .chain([format!("--profile={}", session.profile)])
+                .collect(),
             events: session.events.clone(),
             changed: Notify::new(),
-            books: books.into(),
+            tracked: tracked.into(),
         }))
     }
 
     /// Fails if `subject` may not have `effect`, given what the states hold by now.
     pub(super) fn check_effect(&self, subject: &str, effect: Effect) -> Result<()> {
-        let books = self.books();
-        let imported =
-            books.states.values().flat_map(state::objects).any(|object| !books.ledger.owns(&object));
+        let tracked = self.tracked();
+        let imported = tracked
+            .states
+            .values()
+            .flat_map(state::objects)
+            .any(|object| !tracked.ledger.owns(&object));
         self.policy.check_effect(subject, effect, imported)
     }
 
     /// Says whether `output` told of a change.
-    pub fn hear(&self, output: &[u8]) -> bool {
-        let news = self.books().ledger.hear(output);
+    pub fn observe_stdout(&self, output: &[u8]) -> bool {
+        let news = self.tracked().ledger.observe_stdout(output);
         if news {
             self.changed.notify_one();
         }
@@ -141,49 +161,77 @@ impl Account {
     }
 
     /// Looks at what the last step left, before the next can choose another workspace.
-    pub async fn enter(&self, step: usize, seat: &Seat) {
-        self.catch_up(seat).await;
-        self.books().step = step;
+    pub async fn enter(&self, step: usize, lease: &WorkerLease) {
+        self.catch_up(lease).await;
+        self.tracked().step = step;
     }
 
     /// The current step's configuration has worked.
-    pub fn vouch(&self) {
-        let books = &mut *self.books();
-        books.sound = books.step;
+    pub fn mark_step_as_working(&self) {
+        let tracked = &mut *self.tracked();
+        tracked.sound = tracked.step;
     }
 
     /// Keeps the journal up to date with the worker, until it is dropped.
-    pub async fn follow(self: Arc<Self>, seat: Arc<Seat>) {
+    pub async fn follow(self: Arc<Self>, lease: Arc<WorkerLease>) {
         loop {
-            if tokio::time::timeout(OFTEN, self.changed.notified()).await.is_ok() {
+            if tokio::time::timeout(OFTEN, self.changed.notified())
+                .await
+                .is_ok()
+            {
                 tokio::time::sleep(SOON).await;
             }
-            self.catch_up(&seat).await;
+            self.catch_up(&lease).await;
         }
     }
 
     /// Reads the worker's states, and writes the journal. A state that is half written, or cannot
     /// be read, leaves the last one in place.
-    pub async fn catch_up(&self, seat: &Seat) {
+    pub async fn catch_up(&self, lease: &WorkerLease) {
         let read = async |path| {
-            let read = seat.tool(Tool::Read { path, limit: crate::disk::MAX_INPUT.as_u64() }).await.ok()?;
+            let read = lease
+                .tool(Tool::Read {
+                    path,
+                    limit: crate::disk::MAX_INPUT.as_u64(),
+                })
+                .await
+                .ok()?;
             String::from_utf8(read.stdout).ok()
         };
-        let known = self.books().states.keys().cloned().collect_vec();
-        let named =
-            self.steps.iter().flat_map(|step| &step.env).filter(|(name, _)| name.as_str() == WORKSPACE);
-        let named = named.map(|(_, value)| value.to_string()).chain(self.workspace.clone()).collect_vec();
-        let mut sites = Vec::new();
+        let known = self.tracked().states.keys().cloned().collect_vec();
+        let named = self
+            .steps
+            .iter()
+            .flat_map(|step| &step.env)
+            .filter(|(name, _)| name.as_str() == WORKSPACE);
+        let named = named
+            .map(|(_, value)| value.to_string())
+            .chain(self.workspace.clone())
+            .collect_vec();
+        let mut locations = Vec::new();
         for folder in self.folders() {
-            let selected = read(Site::new(&folder, "").selection()).await.unwrap_or_default();
-            sites.extend(named.iter().chain([&selected]).map(|workspace| Site::new(&folder, workspace)));
+            let selected = read(StateLocation::new(&folder, "").selection())
+                .await
+                .unwrap_or_default();
+            locations.extend(
+                named
+                    .iter()
+                    .chain([&selected])
+                    .map(|workspace| StateLocation::new(&folder, workspace)),
+            );
         }
-        for site in sites.into_iter().chain(known).unique().collect_vec() {
-            let state = read(site.state()).await.and_then(|text| serde_json::from_str(&text).ok());
-            self.books().states.extend(state.map(|state| (site, state)));
+        for location in locations.into_iter().chain(known).unique().collect_vec() {
+            let state = read(location.state())
+                .await
+                .and_then(|text| serde_json::from_str(&text).ok());
+            self.tracked()
+                .states
+                .extend(state.map(|state| (location, state)));
         }
         if let Err(error) = self.write_journal() {
-            self.events.note(format!("What the cell creates cannot be kept track of: {error:#}"));
+            self.events.note(format!(
+                "What the cell creates cannot be kept track of: {error:#}"
+            ));
         }
     }
 
@@ -192,14 +240,25 @@ impl Account {
             self.journal.clear();
             return Ok(());
         };
-        let complete =
-            self.left().len() == self.owned().iter().map(|(_, objects)| objects.len()).sum::<usize>();
-        self.journal.write(&notice, &self.destroyer().scenario().to_yaml()?, complete)
+        let complete = self.left().len()
+            == self
+                .owned()
+                .iter()
+                .map(|(_, objects)| objects.len())
+                .sum::<usize>();
+        self.journal
+            .write(&notice, &self.destroyer().scenario().to_yaml()?, complete)
     }
 
     fn left(&self) -> Vec<String> {
-        let books = self.books();
-        books.ledger.left(&books.states.values().flat_map(state::objects).collect_vec())
+        let tracked = self.tracked();
+        tracked.ledger.left(
+            &tracked
+                .states
+                .values()
+                .flat_map(state::objects)
+                .collect_vec(),
+        )
     }
 
     /// What is left, and how to remove it.
@@ -212,13 +271,25 @@ impl Account {
         let lines = self.redactor.text(&lines);
         let mut notice = format!("{name} ({axes}) left these in a real account:\n  {lines}\n");
         if !self.owned().is_empty() {
-            let start = ["tfrepro", "run", &self.journal.scenario().to_string_lossy(), "--allow-destroy"]
-                .map(str::to_owned);
-            let command =
-                CommandLine::of(start.into_iter().chain(self.grants.flags()).chain(self.flags.clone()));
+            let start = [
+                "tfrepro",
+                "run",
+                &self.journal.scenario().to_string_lossy(),
+                "--allow-destroy",
+            ]
+            .map(str::to_owned);
+            let command = CommandLine::of(
+                start
+                    .into_iter()
+                    .chain(self.grants.flags())
+                    .chain(self.flags.clone()),
+            );
             notice += &format!("To destroy those that are in its state, run\n  {command}\n");
         }
-        Some(format!("{notice}This is repeated until {} is gone.", self.journal.folder().display()))
+        Some(format!(
+            "{notice}This is repeated until {} is gone.",
+            self.journal.folder().display()
+        ))
     }
 
     /// The folders in which the steps run a core, the last used first.
@@ -231,33 +302,43 @@ impl Account {
     }
 
     /// The cell's own objects in each state that has any, the last used folder first.
-    fn owned(&self) -> Vec<(Site, Vec<Object>)> {
-        let (books, folders) = (self.books(), self.folders());
-        let own = books.states.iter().filter_map(|(site, state)| {
+    fn owned(&self) -> Vec<(StateLocation, Vec<Object>)> {
+        let (tracked, folders) = (self.tracked(), self.folders());
+        let own = tracked.states.iter().filter_map(|(location, state)| {
             let mut objects = state::objects(state);
-            objects.retain(|object| books.ledger.owns(object));
-            (!objects.is_empty()).then(|| (site.clone(), objects))
+            objects.retain(|object| tracked.ledger.owns(object));
+            (!objects.is_empty()).then(|| (location.clone(), objects))
         });
-        own.sorted_by_key(|(site, _)| folders.iter().position(|folder| *folder == site.folder)).collect()
+        own.sorted_by_key(|(location, _)| {
+            folders.iter().position(|folder| *folder == location.folder)
+        })
+        .collect()
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    fn tracked(&self) -> MutexGuard<'_, TrackedState> {
+        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Account {
+impl Drop for LiveResources {
     fn drop(&mut self) {
         self.write_journal().ok();
-        self.notice().into_iter().for_each(|notice| self.events.note(notice));
+        self.notice()
+            .into_iter()
+            .for_each(|notice| self.events.note(notice));
     }
 }
 
 impl Selections {
     /// Exactly `axes`, without the builds that a scenario cannot name.
     pub fn released(axes: &Axes) -> Self {
-        let named =
-            axes.iter().filter(|(_, value)| value.revision().is_none_or(|own| own.release().is_some()));
-        Self(named.map(|(axis, value)| (axis.clone(), Selection::exactly(value.clone()))).collect())
+        let named = axes
+            .iter()
+            .filter(|(_, value)| value.revision().is_none_or(|own| own.release().is_some()));
+        Self(
+            named
+                .map(|(axis, value)| (axis.clone(), Selection::exactly(value.clone())))
+                .collect(),
+        )
     }
 }

@@ -11,9 +11,25 @@ use crate::store::Digest;
 use crate::text::regex;
 
 /// The attributes by which providers usually name an object.
-const NAME_ATTRIBUTES: [&str; 6] = ["name", "bucket", "identifier", "key", "path", "function_name"];
+const NAME_ATTRIBUTES: [&str; 6] = [
+    "name",
+    "bucket",
+    "identifier",
+    "key",
+    "path",
+    "function_name",
+];
 /// The endings of attributes that usually name the object that another belongs to.
-const PARENT_ENDINGS: [&str; 8] = ["_id", "_arn", "_name", "url", "role", "user", "group", "repository"];
+const PARENT_ENDINGS: [&str; 8] = [
+    "_id",
+    "_arn",
+    "_name",
+    "url",
+    "role",
+    "user",
+    "group",
+    "repository",
+];
 const MAX_IMPORT_IDS: usize = 8;
 
 /// One instance of a managed resource.
@@ -26,11 +42,15 @@ pub struct Object {
 impl Object {
     /// `attributes` are those of a state or a plan.
     pub fn new(address: String, attributes: &Value) -> Self {
-        Self { address, id: attributes["id"].as_str().map(str::to_owned) }
+        Self {
+            address,
+            id: attributes["id"].as_str().map(str::to_owned),
+        }
     }
 
     pub fn resource_type(&self) -> Option<&str> {
-        let found = regex!(r#"([\w-]+)\.[\w-]+(?:\[(?:[0-9]+|".*")\])?$"#).captures(&self.address)?;
+        let found =
+            regex!(r#"([\w-]+)\.[\w-]+(?:\[(?:[0-9]+|".*")\])?$"#).captures(&self.address)?;
         Some(found.get(1)?.as_str())
     }
 
@@ -49,7 +69,11 @@ impl Object {
     /// Whether creating this with the `planned` attributes could hit one of the `existing` objects.
     /// Any attribute may hold the id: that of a bucket's policy is the bucket's name.
     pub fn is_among(&self, planned: &Value, existing: &BTreeSet<Fingerprint>) -> bool {
-        let values = planned.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        let values = planned
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(_, value)| value.as_str());
         let mut values = values.chain(names(planned));
         existing.contains(&self.block_fingerprint())
             || values.any(|value| existing.contains(&self.value_fingerprint(value)))
@@ -62,7 +86,10 @@ impl Object {
 
     /// Released states hold this form under `tfrepro_existing`, so it cannot change.
     fn value_fingerprint(&self, value: &str) -> Fingerprint {
-        fingerprint(&format!("{} {value}", self.resource_type().unwrap_or_default()))
+        fingerprint(&format!(
+            "{} {value}",
+            self.resource_type().unwrap_or_default()
+        ))
     }
 }
 
@@ -76,19 +103,29 @@ impl fmt::Display for Object {
 }
 
 fn fingerprint(text: &str) -> Fingerprint {
-    Digest::of(text).short(12).to_string().parse().expect("a digest is hexadecimal")
+    Digest::of(text)
+        .short(12)
+        .to_string()
+        .parse()
+        .expect("a digest is hexadecimal")
 }
 
 /// The address of the block that made an instance.
 pub fn without_keys(address: &str) -> String {
-    regex!(r#"\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\]"#).replace_all(address, "").into_owned()
+    regex!(r#"\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\]"#)
+        .replace_all(address, "")
+        .into_owned()
 }
 
 /// The names among an object's attributes. A Kubernetes object has its name under `metadata`.
 fn names(attributes: &Value) -> impl Iterator<Item = &str> {
-    let values =
-        NAME_ATTRIBUTES.iter().map(|name| &attributes[name]).chain([&attributes["metadata"][0]["name"]]);
-    values.filter_map(Value::as_str).filter(|name| !name.is_empty())
+    let values = NAME_ATTRIBUTES
+        .iter()
+        .map(|name| &attributes[name])
+        .chain([&attributes["metadata"][0]["name"]]);
+    values
+        .filter_map(Value::as_str)
+        .filter(|name| !name.is_empty())
 }
 
 /// The ids that an object with the `planned` attributes is likely to have for `terraform import`:
@@ -98,7 +135,9 @@ pub fn likely_import_ids(planned: &Value) -> Vec<String> {
     for (attribute, value) in planned.as_object().into_iter().flatten() {
         if let Some(value) = value.as_str()
             && !value.is_empty()
-            && PARENT_ENDINGS.iter().any(|ending| attribute.ends_with(ending))
+            && PARENT_ENDINGS
+                .iter()
+                .any(|ending| attribute.ends_with(ending))
         {
             parents.push(value);
         }
@@ -129,11 +168,18 @@ mod tests {
     #[case::id_in_another_attribute("t_policy.b", json!({ "project": "p-1" }), true)]
     #[case::other_name("t_policy.b", json!({ "name": "test", "region": "north" }), false)]
     #[case::other_type("t_role.b", json!({ "name": "prod" }), false)]
-    fn an_existing_object_is_recognised(#[case] address: &str, #[case] planned: Value, #[case] want: bool) {
+    fn an_existing_object_is_recognised(
+        #[case] address: &str,
+        #[case] planned: Value,
+        #[case] want: bool,
+    ) {
         let attributes = json!({ "id": "p-1", "name": "prod", "region": "north" });
-        let existing =
-            Object::new("module.m[0].t_policy.a[\"x]\"]".into(), &attributes).fingerprints(&attributes);
-        assert_eq!(Object::new(address.into(), &planned).is_among(&planned, &existing), want);
+        let existing = Object::new("module.m[0].t_policy.a[\"x]\"]".into(), &attributes)
+            .fingerprints(&attributes);
+        assert_eq!(
+            Object::new(address.into(), &planned).is_among(&planned, &existing),
+            want
+        );
     }
 
     #[rstest]

@@ -30,11 +30,18 @@ pub fn writes(document: &[u8]) -> Option<Vec<Write>> {
         return None;
     }
     let mut writes = Vec::new();
-    for resource in items(&plan["resource_changes"]).iter().filter(|resource| resource["mode"] != "data") {
+    for resource in items(&plan["resource_changes"])
+        .iter()
+        .filter(|resource| resource["mode"] != "data")
+    {
         let change = &resource["change"];
         let object = Object::new(resource["address"].as_str()?.to_owned(), &change["before"]);
         let planned = change["after"].clone();
-        let does = |action: &str| items(&change["actions"]).iter().any(|listed| listed == action);
+        let does = |action: &str| {
+            items(&change["actions"])
+                .iter()
+                .any(|listed| listed == action)
+        };
         if does("create") && does("delete") {
             writes.push(Write::Replace { object, planned });
         } else if does("create") {

@@ -44,12 +44,18 @@ impl Effect {
     /// A subcommand that is not listed here counts as one that writes.
     fn of_command(line: &CommandLine) -> Self {
         let (_, subcommand, arguments) = line.parts();
-        let has = |flag: &str| arguments.iter().any(|word| word.trim_start_matches('-') == flag);
+        let has = |flag: &str| {
+            arguments
+                .iter()
+                .any(|word| word.trim_start_matches('-') == flag)
+        };
         match subcommand {
             "init" if has("migrate-state") || has("force-copy") => Self::WritesState,
             "init" | "validate" | "plan" | "show" | "output" | "console" | "fmt" | "version"
             | "providers" | "graph" | "get" | "metadata" | "modules" | "query" => Self::Reads,
-            "state" | "workspace" if arguments.first().is_some_and(|word| only_lists(word)) => Self::Reads,
+            "state" | "workspace" if arguments.first().is_some_and(|word| only_lists(word)) => {
+                Self::Reads
+            }
             "state" | "workspace" | "import" | "refresh" | "taint" | "untaint" | "force-unlock" => {
                 Self::WritesState
             }
@@ -81,15 +87,21 @@ impl Policy {
         let steps = scenario.steps_of(cell.axes.variant());
         let texts = all_texts(scenario, cell, &steps);
         let has_objects = |text: &str| {
-            serde_json::from_str::<Value>(text).is_ok_and(|state| !state::objects(&state).is_empty())
+            serde_json::from_str::<Value>(text)
+                .is_ok_and(|state| !state::objects(&state).is_empty())
         };
         Self {
             access,
-            remote_state: texts.iter().any(|(path, text)| has_remote_state(path, text)),
+            remote_state: texts
+                .iter()
+                .any(|(path, text)| has_remote_state(path, text)),
             planted_state: texts.iter().any(|(_, text)| has_objects(text)),
             made_up_values: scenario.made_up_values,
             live_names: scenario.live_infrastructure.is_some(),
-            unread_state: scenario.live_infrastructure.as_ref().is_some_and(|live| live.unread_state),
+            unread_state: scenario
+                .live_infrastructure
+                .as_ref()
+                .is_some_and(|live| live.unread_state),
         }
     }
 
@@ -194,7 +206,9 @@ impl Policy {
             bail!("it would {changes}, which this cell did not create, and {MADE_UP}");
         }
         if !changes.is_empty() && self.access < WriteAccess::ExistingObjects {
-            bail!("it would {changes}, which this cell did not create; --allow-destroy would let it run");
+            bail!(
+                "it would {changes}, which this cell did not create; --allow-destroy would let it run"
+            );
         }
         Ok(())
     }
@@ -203,9 +217,17 @@ impl Policy {
 /// Every text file that `cell` can have at any step.
 fn all_texts(scenario: &Scenario, cell: &Cell, steps: &[Step]) -> Vec<(FilePath, String)> {
     let first = scenario.files_of(cell.axes.variant());
-    let mut texts = first.texts().map(|(path, text)| (path.clone(), text.to_owned())).collect_vec();
+    let mut texts = first
+        .texts()
+        .map(|(path, text)| (path.clone(), text.to_owned()))
+        .collect_vec();
     let by_version = scenario.by_version.iter().map(|overlay| &overlay.files);
-    for (path, file) in steps.iter().map(|step| &step.files).chain(by_version).flatten() {
+    for (path, file) in steps
+        .iter()
+        .map(|step| &step.files)
+        .chain(by_version)
+        .flatten()
+    {
         if let Some(text) = file.as_ref().and_then(|file| file.text()) {
             texts.push((path.clone(), text.to_owned()));
         }
@@ -218,7 +240,11 @@ fn some_of(objects: &[&Object]) -> String {
     if objects.len() <= SHOWN {
         return list(objects, "and");
     }
-    format!("{} and {} more", objects[..SHOWN].iter().join(", "), objects.len() - SHOWN)
+    format!(
+        "{} and {} more",
+        objects[..SHOWN].iter().join(", "),
+        objects.len() - SHOWN
+    )
 }
 
 #[cfg(test)]
@@ -268,7 +294,12 @@ mod tests {
         #[case] traits: &str,
         #[case] runs: bool,
     ) {
-        assert_eq!(policy(traits).check_steps(&[Step::core(line.parse().unwrap())]).is_ok(), runs);
+        assert_eq!(
+            policy(traits)
+                .check_steps(&[Step::core(line.parse().unwrap())])
+                .is_ok(),
+            runs
+        );
     }
 
     #[rstest]
@@ -295,8 +326,11 @@ mod tests {
     ) {
         let mut ledger = Ledger::default();
         ledger.existing = Object::new("t.old".into(), &json!({})).fingerprints(&json!({}));
-        ledger.hear(b"t.made: Creation complete after 0s [id=t.made]\n");
-        let (object, planned) = (Object::new(address.into(), &json!({ "id": address })), json!({}));
+        ledger.observe_stdout(b"t.made: Creation complete after 0s [id=t.made]\n");
+        let (object, planned) = (
+            Object::new(address.into(), &json!({ "id": address })),
+            json!({}),
+        );
         let write = match action {
             "create" => Write::Create { object, planned },
             "update" => Write::Update(object),
@@ -304,6 +338,9 @@ mod tests {
             "destroy" => Write::Destroy(object),
             _ => Write::Invoke(address.into()),
         };
-        assert_eq!(policy(traits).check_writes(&[write], &ledger).is_ok(), allowed);
+        assert_eq!(
+            policy(traits).check_writes(&[write], &ledger).is_ok(),
+            allowed
+        );
     }
 }

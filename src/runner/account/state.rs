@@ -24,7 +24,9 @@ pub fn fingerprints(state: &Value) -> BTreeSet<Fingerprint> {
 /// The fingerprints that a planted state may carry of objects that were left out of it. Scenarios
 /// written by the first release have them here, and not under `live_infrastructure`.
 pub fn left_out(state: &Value) -> impl Iterator<Item = Fingerprint> {
-    items(&state["tfrepro_existing"]).iter().filter_map(|text| text.as_str()?.parse().ok())
+    items(&state["tfrepro_existing"])
+        .iter()
+        .filter_map(|text| text.as_str()?.parse().ok())
 }
 
 pub fn items(array: &Value) -> &[Value] {
@@ -33,29 +35,44 @@ pub fn items(array: &Value) -> &[Value] {
 
 /// `None` for a data source.
 fn object(resource: &Value, instance: &Value) -> Option<Object> {
-    let block = ["module", "type", "name"].iter().filter_map(|key| resource[key].as_str()).join(".");
-    let key = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
+    let block = ["module", "type", "name"]
+        .iter()
+        .filter_map(|key| resource[key].as_str())
+        .join(".");
+    let key = instance
+        .get("index_key")
+        .map(|key| format!("[{key}]"))
+        .unwrap_or_default();
     (resource["mode"] != "data").then(|| Object::new(block + &key, &instance["attributes"]))
 }
 
 pub fn objects(state: &Value) -> Vec<Object> {
     let resources = items(&state["resources"]).iter();
     resources
-        .flat_map(|resource| items(&resource["instances"]).iter().filter_map(|own| object(resource, own)))
+        .flat_map(|resource| {
+            items(&resource["instances"])
+                .iter()
+                .filter_map(|own| object(resource, own))
+        })
         .collect()
 }
 
 /// `state` with its data sources, and only the objects that `keep` accepts.
 pub fn only(state: &Value, keep: impl Fn(&Object) -> bool) -> Value {
     let mut part = state.clone();
-    let Some(resources) = part.get_mut("resources").and_then(Value::as_array_mut) else { return part };
+    let Some(resources) = part.get_mut("resources").and_then(Value::as_array_mut) else {
+        return part;
+    };
     resources.retain_mut(|resource| {
         let kept = items(&resource["instances"])
             .iter()
             .filter(|own| object(resource, own).is_none_or(|own| keep(&own)));
         let kept = kept.cloned().collect_vec();
         !kept.is_empty()
-            && resource.as_object_mut().and_then(|own| own.insert("instances".into(), kept.into())).is_some()
+            && resource
+                .as_object_mut()
+                .and_then(|own| own.insert("instances".into(), kept.into()))
+                .is_some()
     });
     part
 }

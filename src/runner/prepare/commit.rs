@@ -33,12 +33,19 @@ impl Session {
             let image = commit.image.as_deref().unwrap_or(DEFAULT_IMAGE).parse();
             let image = image.map_err(|error| bad_input!("the range's image: {error}"))?;
             // A compiler takes every processor, and the next commit gains from this one's cache.
-            let _one_build = self.store.exclusive(&format!("builds of {}", commit.repository())).await?;
+            let _one_build = self
+                .store
+                .exclusive(&format!("builds of {}", commit.repository()))
+                .await?;
             let _task = self.events.task(format!("Building {component} git:{id}"));
-            let (source, target) =
-                (commit.archive(&self.store, offline, &folder).await?, folder.join("build"));
-            let docker = Docker::connect(self.surroundings()).await?;
-            let Some((code, printed)) = docker.compile(commit, image, platform, &source, &target).await?
+            let (source, target) = (
+                commit.archive(&self.store, offline, &folder).await?,
+                folder.join("build"),
+            );
+            let docker = Docker::connect(self.engine_context()).await?;
+            let Some((code, printed)) = docker
+                .compile(commit, image, platform, &source, &target)
+                .await?
             else {
                 self.store.forget(failure_key);
                 return Ok(Fetched::built(target));
@@ -50,7 +57,9 @@ impl Session {
             bail!(failure)
         };
         let built = self.store.package(&key, build).await;
-        built.map(drop).with_context(|| format!("{component} git:{id} does not build"))
+        built
+            .map(drop)
+            .with_context(|| format!("{component} git:{id} does not build"))
     }
 }
 

@@ -54,8 +54,11 @@ impl std::fmt::Display for Remote {
 impl Address {
     /// `None` for what needs no network: a path, or something that the core will refuse itself.
     pub fn parse(source: &str, core: Product) -> Result<Option<Self>> {
-        let parts = regex!(r"(?s)^(?:([a-z0-9]+)::)?((?:[a-z0-9+]+://)?.*?)(?://([^?]*))?(?:\?(.*))?$");
-        let Some(parts) = parts.captures(source) else { return Ok(None) };
+        let parts =
+            regex!(r"(?s)^(?:([a-z0-9]+)::)?((?:[a-z0-9+]+://)?.*?)(?://([^?]*))?(?:\?(.*))?$");
+        let Some(parts) = parts.captures(source) else {
+            return Ok(None);
+        };
         let part = |index| parts.get(index).map_or("", |part| part.as_str());
         let (forced, place, mut folder, query) = (part(1), part(2), part(3).to_owned(), part(4));
         let refuse = |reason: &str| Err(bad_input!("{reason}"));
@@ -63,25 +66,43 @@ impl Address {
             // The core looks for these in the cell, where none of the host's files are.
             return Ok(None);
         }
-        let hosted = regex!(r"^((?:github\.com|bitbucket\.org)/[\w.-]+/[\w.-]+?)(?:\.git)?(?:/(.*))?$");
+        let hosted =
+            regex!(r"^((?:github\.com|bitbucket\.org)/[\w.-]+/[\w.-]+?)(?:\.git)?(?:/(.*))?$");
         let scp = regex!(r"^(\w[\w.-]*@[A-Za-z0-9][A-Za-z0-9.-]*):/?([\w~][\w./~-]*)$");
         let registry = regex!(
             r"^(?:([A-Za-z0-9][A-Za-z0-9-]*\.[A-Za-z0-9.-]+(?::[0-9]+)?)/)?((?:[A-Za-z0-9][A-Za-z0-9_-]*/){2}[a-z0-9]+)$"
         );
         let package = if let (Some(hosted), "" | "git") = (hosted.captures(place), forced) {
-            folder = hosted.get(2).map_or(folder.clone(), |inner| format!("{}/{folder}", inner.as_str()));
+            folder = hosted.get(2).map_or(folder.clone(), |inner| {
+                format!("{}/{folder}", inner.as_str())
+            });
             git(&format!("https://{}.git", &hosted[1]), None, query)?
         } else if let (Some(scp), "" | "git") = (scp.captures(place), forced) {
-            git(&format!("ssh://{}/{}", &scp[1], &scp[2]), Some(place), query)?
+            git(
+                &format!("ssh://{}/{}", &scp[1], &scp[2]),
+                Some(place),
+                query,
+            )?
         } else if forced == "git" {
             git(place, None, query)?
         } else if let (Some(found), "", "") = (registry.captures(place), forced, query) {
-            let host = found.get(1).map_or(core.registry(), |host| host.as_str()).to_lowercase();
-            Remote::Registry { host, path: found[2].to_owned() }
+            let host = found
+                .get(1)
+                .map_or(core.registry(), |host| host.as_str())
+                .to_lowercase();
+            Remote::Registry {
+                host,
+                path: found[2].to_owned(),
+            }
         } else if forced.is_empty() && place.starts_with("https://") {
             // The rest of the query may be signed, so it is left exactly as it is.
-            let kept: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("archive=")).collect();
-            let Ok(mut url) = Url::parse(place) else { return Ok(None) };
+            let kept: Vec<_> = query
+                .split('&')
+                .filter(|pair| !pair.starts_with("archive="))
+                .collect();
+            let Ok(mut url) = Url::parse(place) else {
+                return Ok(None);
+            };
             url.set_query(Some(&*kept.join("&")).filter(|query| !query.is_empty()));
             Remote::Archive(url)
         } else if !forced.is_empty()
@@ -108,17 +129,26 @@ fn git(url: &str, scp: Option<&str>, query: &str) -> Result<Remote> {
             && url.fragment().is_none()
     };
     let url = Url::parse(url).ok().filter(plain);
-    let url = url.ok_or_else(|| bad_input!("a git module needs a plain https:// or ssh:// address"))?;
+    let url =
+        url.ok_or_else(|| bad_input!("a git module needs a plain https:// or ssh:// address"))?;
     let mut reference = "HEAD".to_owned();
     for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
         match &*key {
             "ref" if regex!(r"^\w[\w./+@-]*$").is_match(&value) => reference = value.into_owned(),
             "ref" => return Err(bad_input!("`{value}` is not a branch, a tag or a commit")),
             "depth" => {}
-            _ => return Err(bad_input!("a git module takes `ref` and `depth`, and no `{key}`")),
+            _ => {
+                return Err(bad_input!(
+                    "a git module takes `ref` and `depth`, and no `{key}`"
+                ));
+            }
         }
     }
-    Ok(Remote::Git { remote: scp.unwrap_or(url.as_str()).to_owned(), url, reference })
+    Ok(Remote::Git {
+        remote: scp.unwrap_or(url.as_str()).to_owned(),
+        url,
+        reference,
+    })
 }
 
 #[cfg(test)]
@@ -129,20 +159,60 @@ mod tests {
 
     #[rstest]
     #[case("acme/vpc/aws", "registry.terraform.io/acme/vpc/aws", "")]
-    #[case("Reg.example:8443/acme/vpc/aws//modules/a", "reg.example:8443/acme/vpc/aws", "modules/a")]
-    #[case("github.com/acme/vpc//a?ref=v1", "https://github.com/acme/vpc.git at v1", "a")]
-    #[case("github.com/acme/vpc/a", "https://github.com/acme/vpc.git at HEAD", "a/")]
-    #[case("git@example.com:acme/vpc.git?depth=1&ref=x/y", "ssh://example.com/acme/vpc.git at x/y", "")]
-    #[case("git::https://u:p@example.com/vpc.git//a/b?ref=1", "https://example.com/vpc.git at 1", "a/b")]
-    #[case("https://example.com/tarball/v1//*?archive=tar.gz", "https://example.com/tarball/v1", "*")]
-    fn remote_sources_are_understood(#[case] source: &str, #[case] package: &str, #[case] folder: &str) {
+    #[case(
+        "Reg.example:8443/acme/vpc/aws//modules/a",
+        "reg.example:8443/acme/vpc/aws",
+        "modules/a"
+    )]
+    #[case(
+        "github.com/acme/vpc//a?ref=v1",
+        "https://github.com/acme/vpc.git at v1",
+        "a"
+    )]
+    #[case(
+        "github.com/acme/vpc/a",
+        "https://github.com/acme/vpc.git at HEAD",
+        "a/"
+    )]
+    #[case(
+        "git@example.com:acme/vpc.git?depth=1&ref=x/y",
+        "ssh://example.com/acme/vpc.git at x/y",
+        ""
+    )]
+    #[case(
+        "git::https://u:p@example.com/vpc.git//a/b?ref=1",
+        "https://example.com/vpc.git at 1",
+        "a/b"
+    )]
+    #[case(
+        "https://example.com/tarball/v1//*?archive=tar.gz",
+        "https://example.com/tarball/v1",
+        "*"
+    )]
+    fn remote_sources_are_understood(
+        #[case] source: &str,
+        #[case] package: &str,
+        #[case] folder: &str,
+    ) {
         let address = Address::parse(source, Product::Terraform).unwrap().unwrap();
-        assert_eq!((&*address.package.to_string(), &*address.folder), (package, folder));
+        assert_eq!(
+            (&*address.package.to_string(), &*address.folder),
+            (package, folder)
+        );
     }
 
     #[rstest]
     fn paths_and_mistakes_are_left_to_the_core(
-        #[values("./a", "../a/b/c", "/etc", "git::file:///etc", "git::/etc", "modules/vpc", "")] source: &str,
+        #[values(
+            "./a",
+            "../a/b/c",
+            "/etc",
+            "git::file:///etc",
+            "git::/etc",
+            "modules/vpc",
+            ""
+        )]
+        source: &str,
     ) {
         assert_eq!(Address::parse(source, Product::Terraform).unwrap(), None);
     }

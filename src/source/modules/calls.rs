@@ -20,13 +20,24 @@ pub struct Call {
 pub fn calls(path: &FilePath, text: &str) -> Vec<Call> {
     let call = |block: &Node| {
         let name = Some(block.name.clone()).filter(|name| regex!(r"^[\w-]+$").is_match(name))?;
-        let (source, version) = (block.text_of("source")?.to_owned(), block.text_of("version"));
+        let (source, version) = (
+            block.text_of("source")?.to_owned(),
+            block.text_of("version"),
+        );
         let is_literal = version.is_some() || block.named("version").next().is_none();
-        is_literal.then(|| Call { name, source, version: version.map(str::to_owned), block: block.clone() })
+        is_literal.then(|| Call {
+            name,
+            source,
+            version: version.map(str::to_owned),
+            block: block.clone(),
+        })
     };
     let root = Some(text).filter(|text| path.is_configuration() && text.contains("module"));
     let root = root.and_then(|text| parse(path, text));
-    root.iter().flat_map(|root| root.under("module")).filter_map(call).collect()
+    root.iter()
+        .flat_map(|root| root.under("module"))
+        .filter_map(call)
+        .collect()
 }
 
 /// `text` with each call's source replaced, and without its version, which a local module may not
@@ -34,7 +45,9 @@ pub fn calls(path: &FilePath, text: &str) -> Vec<Call> {
 pub fn redirect(text: &str, calls: &[(Call, String)]) -> String {
     if let Ok(mut root) = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')) {
         for (call, source) in calls {
-            for block in members(&mut root, "module").flat_map(|modules| members(modules, &call.name)) {
+            for block in
+                members(&mut root, "module").flat_map(|modules| members(modules, &call.name))
+            {
                 for block in objects(block) {
                     block.insert("source".to_owned(), source.as_str().into());
                     block.shift_remove("version");
@@ -44,12 +57,20 @@ pub fn redirect(text: &str, calls: &[(Call, String)]) -> String {
         return format!("{root:#}\n");
     }
     let edits = calls.iter().flat_map(|(call, source)| {
-        let sources = call.block.named("source").filter_map(move |node| match &node.kind {
-            NodeKind::Text(_, span) => Some((span.clone()?, Value::from(source.as_str()).to_string())),
-            _ => None,
-        });
-        sources
-            .chain(call.block.named("version").filter_map(|node| Some((node.span.clone()?, String::new()))))
+        let sources = call
+            .block
+            .named("source")
+            .filter_map(move |node| match &node.kind {
+                NodeKind::Text(_, span) => {
+                    Some((span.clone()?, Value::from(source.as_str()).to_string()))
+                }
+                _ => None,
+            });
+        sources.chain(
+            call.block
+                .named("version")
+                .filter_map(|node| Some((node.span.clone()?, String::new()))),
+        )
     });
     let mut text = text.to_owned();
     for (span, replacement) in edits.sorted_by_key(|(span, _)| Reverse(span.start)) {
@@ -76,7 +97,9 @@ mod tests {
     use super::*;
 
     fn redirected(name: &str, text: &str) -> String {
-        let calls = calls(&name.parse().unwrap(), text).into_iter().map(|call| (call, "./copy".to_owned()));
+        let calls = calls(&name.parse().unwrap(), text)
+            .into_iter()
+            .map(|call| (call, "./copy".to_owned()));
         redirect(text, &calls.collect_vec())
     }
 
@@ -85,7 +108,8 @@ mod tests {
         let text = "\u{feff}# é\r\nmodule \"a\" {\r\n  source  = \"x/y/z\"\r\n  version = \"1.0\"\r\n  b = 1\r\n}\r\n";
         assert_eq!(
             redirected("a.tf", text),
-            text.replace("x/y/z", "./copy").replace("version = \"1.0\"", "")
+            text.replace("x/y/z", "./copy")
+                .replace("version = \"1.0\"", "")
         );
     }
 
@@ -97,8 +121,10 @@ mod tests {
 
     #[test]
     fn the_json_syntax_is_redirected_too() {
-        let text =
-            redirected("a.tf.json", r#"{"module": [{"a": {"source": "x/y/z", "version": "1", "b": 1}}]}"#);
+        let text = redirected(
+            "a.tf.json",
+            r#"{"module": [{"a": {"source": "x/y/z", "version": "1", "b": 1}}]}"#,
+        );
         let want = serde_json::json!({"module": [{"a": {"source": "./copy", "b": 1}}]});
         assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), want);
     }

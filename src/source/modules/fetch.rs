@@ -51,18 +51,29 @@ impl Modules {
                 let site = shown(&self.registries.site(host)?);
                 let version = self.version(host, path, constraint).await?;
                 let name = format!("{package} {version}");
-                self.stored(&name, &site, self.published(host, path, &version)).await?
+                self.stored(&name, &site, self.published(host, path, &version))
+                    .await?
             }
-            Remote::Git { url, remote, reference } => {
+            Remote::Git {
+                url,
+                remote,
+                reference,
+            } => {
                 let trust = self.trust(url, Namer::Scenario)?;
                 let commit = self.commit(package, remote, reference, trust).await?;
                 let name = format!("{} {commit}", shown(url));
                 let private = format!("{remote} {trust:?}");
-                self.stored(&name, &private, self.checkout(remote, commit.as_str(), trust)).await?
+                self.stored(
+                    &name,
+                    &private,
+                    self.checkout(remote, commit.as_str(), trust),
+                )
+                .await?
             }
             Remote::Archive(url) => {
                 let name = format!("{package} {}", Digest::of(url.as_str()).short(8));
-                self.stored(&name, url.as_str(), self.archive(url, Namer::Scenario)).await?
+                self.stored(&name, url.as_str(), self.archive(url, Namer::Scenario))
+                    .await?
             }
         };
         module.at(&address.folder)
@@ -77,7 +88,10 @@ impl Modules {
     ) -> Result<Module> {
         let name = &format!("module {name}");
         let make = |folder: PathBuf| async move {
-            ensure!(!self.offline, "it is not in the store, and --offline forbids fetching it");
+            ensure!(
+                !self.offline,
+                "it is not in the store, and --offline forbids fetching it"
+            );
             let _task = self.events.task(format!("Fetching the {name}"));
             let (module, path) = (fetch.await?, folder.join("module.json"));
             let mut file = BufWriter::new(std::fs::File::create(&path)?);
@@ -85,12 +99,20 @@ impl Modules {
             file.flush()?;
             let checksum = module.checksum();
             self.lock.check_download(name, checksum.as_str())?;
-            Ok(Fetched { checksum: Some(checksum), ..Fetched::built(path) })
+            Ok(Fetched {
+                checksum: Some(checksum),
+                ..Fetched::built(path)
+            })
         };
         let key = format!("{name} from {}", Digest::of(origin));
         let package = self.registries.store.package(&key, make).await?;
-        package.checksum.iter().try_for_each(|checksum| self.lock.check_download(name, checksum.as_str()))?;
-        Ok(serde_json::from_reader(BufReader::new(std::fs::File::open(&package.main.path)?))?)
+        package
+            .checksum
+            .iter()
+            .try_for_each(|checksum| self.lock.check_download(name, checksum.as_str()))?;
+        Ok(serde_json::from_reader(BufReader::new(
+            std::fs::File::open(&package.main.path)?,
+        ))?)
     }
 
     /// An answer that is kept for a while, and for good when offline.
@@ -104,7 +126,10 @@ impl Modules {
             _ => LISTING_LIFE,
         };
         let ask = async {
-            ensure!(!self.offline, "it is not in the store, and --offline forbids asking");
+            ensure!(
+                !self.offline,
+                "it is not in the store, and --offline forbids asking"
+            );
             ask.await
         };
         self.registries.store.noted(key, life, ask).await
@@ -131,14 +156,33 @@ impl Modules {
             return Ok(version);
         }
         let list = async {
-            let listing = self.registries.ask(host, Service::Modules, &format!("{path}/versions")).await?;
-            let listing: Listing = listing.with_context(|| format!("{host} has no such module"))?.json()?;
-            let entries = listing.modules.iter().take(1).flat_map(|module| &module.versions);
-            Ok(entries.filter_map(|entry| entry.version.parse().ok()).collect::<Vec<Version>>())
+            let listing = self
+                .registries
+                .ask(host, Service::Modules, &format!("{path}/versions"))
+                .await?;
+            let listing: Listing = listing
+                .with_context(|| format!("{host} has no such module"))?
+                .json()?;
+            let entries = listing
+                .modules
+                .iter()
+                .take(1)
+                .flat_map(|module| &module.versions);
+            Ok(entries
+                .filter_map(|entry| entry.version.parse().ok())
+                .collect::<Vec<Version>>())
         };
         let site = shown(&self.registries.site(host)?);
-        let versions = self.noted(&format!("versions of the module {host}/{path} at {site}"), list).await?;
-        let newest = versions.into_iter().filter(|version| constraint.selects(version)).max();
+        let versions = self
+            .noted(
+                &format!("versions of the module {host}/{path} at {site}"),
+                list,
+            )
+            .await?;
+        let newest = versions
+            .into_iter()
+            .filter(|version| constraint.selects(version))
+            .max();
         let newest = newest.with_context(|| format!("it has no version {constraint}"))?;
         self.lock.pin_module(&key, &newest);
         Ok(newest)
@@ -150,7 +194,9 @@ impl Modules {
             location: String,
         }
         let ask = async |name: String| {
-            self.registries.ask(host, Service::Modules, &format!("{path}/{name}/download")).await
+            self.registries
+                .ask(host, Service::Modules, &format!("{path}/{name}/download"))
+                .await
         };
         // Some registries keep the `v` of a tag.
         let answer = match ask(version.to_string()).await? {
@@ -163,15 +209,23 @@ impl Modules {
             Some(header) => header.to_str()?.to_owned(),
             None => answer.json::<Located>()?.location,
         };
-        let location =
-            if location.starts_with(['/', '.']) { follow(&answer.url, &location)?.into() } else { location };
+        let location = if location.starts_with(['/', '.']) {
+            follow(&answer.url, &location)?.into()
+        } else {
+            location
+        };
         let address = Address::parse(&location, Product::Terraform)?;
         let Some(Address { package, folder }) = address else {
             bail!("{host} names no place to fetch it from")
         };
         let module = match &package {
-            Remote::Git { url, remote, reference } => {
-                self.checkout(remote, reference, self.trust(url, Namer::Registry)?).await
+            Remote::Git {
+                url,
+                remote,
+                reference,
+            } => {
+                self.checkout(remote, reference, self.trust(url, Namer::Registry)?)
+                    .await
             }
             Remote::Archive(url) => self.archive(url, Namer::Registry).await,
             Remote::Registry { .. } => bail!("{host} names another registry"),
@@ -187,7 +241,10 @@ impl Modules {
                 "SSH would use your keys; add {host} to `sources.git_credentials` in matrix.yaml to allow that"
             ));
         }
-        Ok(Trust::Foreign { credentials, redirects: namer == Namer::Registry })
+        Ok(Trust::Foreign {
+            credentials,
+            redirects: namer == Namer::Registry,
+        })
     }
 
     /// The commit that a branch or tag is at.
@@ -206,18 +263,31 @@ impl Modules {
         }
         let ask = async {
             let scratch = self.registries.store.scratch()?;
-            let names =
-                ["refs/tags/?^{}", "refs/tags/?", "refs/heads/?", "?"].map(|own| own.replace('?', reference));
-            let asked =
-                ["ls-remote", "--", remote].into_iter().chain(names.iter().map(String::as_str)).collect_vec();
+            let names = ["refs/tags/?^{}", "refs/tags/?", "refs/heads/?", "?"]
+                .map(|own| own.replace('?', reference));
+            let asked = ["ls-remote", "--", remote]
+                .into_iter()
+                .chain(names.iter().map(String::as_str))
+                .collect_vec();
             let listed = Git::open(scratch.path(), trust).await?.run(&asked).await?;
-            let hash =
-                |name: &String| listed.lines().find_map(|line| line.strip_suffix(&format!("\t{name}")));
+            let hash = |name: &String| {
+                listed
+                    .lines()
+                    .find_map(|line| line.strip_suffix(&format!("\t{name}")))
+            };
             // What is no ref may be the start of a hash.
-            let commit = names.iter().find_map(hash).unwrap_or(reference).parse::<CommitId>();
-            commit.ok().with_context(|| format!("it has no branch or tag `{reference}`"))
+            let commit = names
+                .iter()
+                .find_map(hash)
+                .unwrap_or(reference)
+                .parse::<CommitId>();
+            commit
+                .ok()
+                .with_context(|| format!("it has no branch or tag `{reference}`"))
         };
-        let commit = self.noted(&format!("{reference} of {remote} {trust:?}"), ask).await?;
+        let commit = self
+            .noted(&format!("{reference} of {remote} {trust:?}"), ask)
+            .await?;
         self.lock.pin_module(&package.to_string(), &commit);
         Ok(commit)
     }
@@ -225,7 +295,15 @@ impl Modules {
     async fn checkout(&self, remote: &str, reference: &str, trust: Trust) -> Result<Module> {
         let scratch = self.registries.store.scratch()?;
         let git = Git::open(scratch.path(), trust).await?;
-        let shallow = ["fetch", "--quiet", "--depth=1", "--no-recurse-submodules", "--", remote, reference];
+        let shallow = [
+            "fetch",
+            "--quiet",
+            "--depth=1",
+            "--no-recurse-submodules",
+            "--",
+            remote,
+            reference,
+        ];
         let commit = match git.run(&shallow).await {
             Ok(_) => git.commit("FETCH_HEAD").await?,
             // Not every server hands out one commit, and none does by the start of its hash.
@@ -235,35 +313,67 @@ impl Modules {
             }
         };
         let mut archive = git.command(&["archive", "--format=tar", &commit]);
-        let mut child = archive.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+        let mut child = archive
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()?;
         let output = SyncIoBridge::new(child.stdout.take().context("git has no output")?);
-        let files = tokio::time::timeout(git::PATIENCE, spawn_blocking(move || tree::from_tar(output))).await;
+        let files = tokio::time::timeout(
+            git::FETCH_TIMEOUT,
+            spawn_blocking(move || tree::from_tar(output)),
+        )
+        .await;
         let files = files.context("git archive did not end in time")???;
-        ensure!(child.wait().await?.success(), "git cannot read the commit {commit}");
-        Ok(Module { files, folder: String::new() })
+        ensure!(
+            child.wait().await?.success(),
+            "git cannot read the commit {commit}"
+        );
+        Ok(Module {
+            files,
+            folder: String::new(),
+        })
     }
 
     async fn archive(&self, url: &Url, namer: Namer) -> Result<Module> {
-        let (scratch, task) = (self.registries.store.scratch()?, self.events.task(shown(url)));
+        let (scratch, task) = (
+            self.registries.store.scratch()?,
+            self.events.task(shown(url)),
+        );
         let path = scratch.path().join("archive");
         let within = (namer == Namer::Scenario).then_some(&self.registries.access);
-        self.registries.web.get(url).within(within).download(&path, tree::MAX_SIZE, &task).await?;
+        self.registries
+            .web
+            .get(url)
+            .within(within)
+            .download(&path, tree::MAX_SIZE, &task)
+            .await?;
         let files = spawn_blocking(move || tree::from_archive(Path::new(&path))).await??;
-        Ok(Module { files, folder: String::new() })
+        Ok(Module {
+            files,
+            folder: String::new(),
+        })
     }
 }
 
 impl Module {
     /// The module in a folder of this one. `*` is an archive's only top folder.
     fn at(self, folder: &str) -> Result<Self> {
-        let top =
-            self.files.0.keys().filter_map(|path| Some(path.as_str().split_once('/')?.0)).all_equal_value();
+        let top = self
+            .files
+            .0
+            .keys()
+            .filter_map(|path| Some(path.as_str().split_once('/')?.0))
+            .all_equal_value();
         let folder = match (folder.strip_prefix('*'), top) {
             (Some(rest), Ok(top)) => format!("{top}{rest}"),
             _ => folder.to_owned(),
         };
         let inside = join(&self.folder, &folder);
-        Ok(Self { folder: inside.with_context(|| format!("`{folder}` is not a folder in it"))?, ..self })
+        Ok(Self {
+            folder: inside.with_context(|| format!("`{folder}` is not a folder in it"))?,
+            ..self
+        })
     }
 
     /// The same for the same files, however they were packed.

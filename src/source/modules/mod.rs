@@ -64,7 +64,12 @@ impl Modules {
         offline: bool,
         events: Events,
     ) -> Self {
-        Self { registries: Registries::new(profile, project, grants, store), lock, offline, events }
+        Self {
+            registries: Registries::new(profile, project, grants, store),
+            lock,
+            offline,
+            events,
+        }
     }
 
     /// `scenario` with local copies in place of its remote modules, or `None` if it has none.
@@ -75,15 +80,28 @@ impl Modules {
         if steps.all(|step| matches!(step.action.name(), "fmt" | "version")) {
             return Ok(None);
         }
-        let hosts = variants.iter().flat_map(|name| scenario.hosts_of(*name).into_keys());
+        let hosts = variants
+            .iter()
+            .flat_map(|name| scenario.hosts_of(*name).into_keys());
         let mocked = hosts.collect();
-        let mut gathering =
-            Gathering { modules: self, core, mocked, fetched: BTreeMap::new(), calls: 0, size: 0 };
+        let mut gathering = Gathering {
+            modules: self,
+            core,
+            mocked,
+            fetched: BTreeMap::new(),
+            calls: 0,
+            size: 0,
+        };
 
         let mut scenario = scenario.clone();
         let mut first = scenario.files.changes_since(&Files::default());
         let mut layers = vec![&mut first];
-        layers.extend(scenario.by_version.iter_mut().map(|overlay| &mut overlay.files));
+        layers.extend(
+            scenario
+                .by_version
+                .iter_mut()
+                .map(|overlay| &mut overlay.files),
+        );
         layers.extend(scenario.steps.iter_mut().map(|step| &mut step.files));
         for variant in scenario.variants.values_mut() {
             layers.push(&mut variant.files);
@@ -95,13 +113,21 @@ impl Modules {
             for (path, file) in layer.iter_mut() {
                 let Some(file) = file else { continue };
                 let copies = gathering.file(path, file, 0).await?;
-                owned.entry(path.clone()).or_default().extend(copies.iter().map(|(path, _)| path.clone()));
+                owned
+                    .entry(path.clone())
+                    .or_default()
+                    .extend(copies.iter().map(|(path, _)| path.clone()));
                 added.extend(copies.into_iter().map(|(path, file)| (path, Some(file))));
             }
             layer.extend(added);
         }
         for layer in layers {
-            for stale in layer.keys().filter_map(|path| owned.get(path)).flatten().collect_vec() {
+            for stale in layer
+                .keys()
+                .filter_map(|path| owned.get(path))
+                .flatten()
+                .collect_vec()
+            {
                 layer.entry(stale.clone()).or_insert(None);
             }
         }
@@ -124,13 +150,19 @@ impl Gathering<'_> {
             for call in calls(path, text) {
                 let place = format!("{FOLDER}/{}/{}", path.name(), call.name);
                 let context = || format!("{path}: the module \"{}\"", call.name);
-                let module = self.module(&call.source, call.version.as_deref(), depth).await;
-                let Some(module) = module.with_context(context)? else { continue };
+                let module = self
+                    .module(&call.source, call.version.as_deref(), depth)
+                    .await;
+                let Some(module) = module.with_context(context)? else {
+                    continue;
+                };
                 for (inner, file) in self.package(&module, depth).await.with_context(context)? {
                     let whole = format!("./{}/{place}/{inner}", path.folder()).parse();
                     copies.push((whole.map_err(anyhow::Error::msg)?, file));
                 }
-                let source = format!("./{place}/{}", module.folder).trim_end_matches('/').to_owned();
+                let source = format!("./{place}/{}", module.folder)
+                    .trim_end_matches('/')
+                    .to_owned();
                 redirected.push((call, source));
             }
             if !redirected.is_empty() {
@@ -148,24 +180,37 @@ impl Gathering<'_> {
         version: Option<&str>,
         depth: usize,
     ) -> Result<Option<Arc<Module>>> {
-        let Some(address) = Address::parse(source, self.core)? else { return Ok(None) };
+        let Some(address) = Address::parse(source, self.core)? else {
+            return Ok(None);
+        };
         let constraint = match (version, &address.package) {
             (None, _) => Some(Constraint::default()),
             (Some(version), Remote::Registry { .. }) => version.parse().ok(),
             (Some(_), _) => None,
         };
-        let Some(constraint) = constraint.filter(|_| !self.is_mocked(&address.package.host())) else {
+        let Some(constraint) = constraint.filter(|_| !self.is_mocked(&address.package.host()))
+        else {
             return Ok(None);
         };
         self.calls += 1;
-        ensure!(depth < MAX_DEPTH, "remote modules are nested more than {MAX_DEPTH} deep");
-        ensure!(self.calls <= MAX_CALLS, "there are more than {MAX_CALLS} calls of remote modules");
+        ensure!(
+            depth < MAX_DEPTH,
+            "remote modules are nested more than {MAX_DEPTH} deep"
+        );
+        ensure!(
+            self.calls <= MAX_CALLS,
+            "there are more than {MAX_CALLS} calls of remote modules"
+        );
         let key = format!("{source} {constraint}");
         if !self.fetched.contains_key(&key) {
             let module = self.modules.fetch(&address, &constraint).await;
             let module = module.with_context(|| format!("cannot fetch {}", address.package))?;
             // What a cell does not need of it stays in memory too.
-            module.files.0.iter().try_for_each(|(path, file)| self.charge(path, file))?;
+            module
+                .files
+                .0
+                .iter()
+                .try_for_each(|(path, file)| self.charge(path, file))?;
             self.fetched.insert(key.clone(), Arc::new(module));
         }
         Ok(self.fetched.get(&key).cloned())
@@ -173,7 +218,10 @@ impl Gathering<'_> {
 
     fn charge(&mut self, path: &FilePath, file: &File) -> Result<()> {
         self.size += (file.content.len() + path.as_str().len() + 256) as u64;
-        ensure!(self.size <= MAX_TOTAL.as_u64(), "the remote modules are larger than {MAX_TOTAL} in all");
+        ensure!(
+            self.size <= MAX_TOTAL.as_u64(),
+            "the remote modules are larger than {MAX_TOTAL} in all"
+        );
         Ok(())
     }
 

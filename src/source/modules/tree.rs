@@ -39,7 +39,10 @@ fn from_zip(file: BufReader<std::fs::File>) -> Result<Files> {
     let (mut zip, mut tree) = (zip::ZipArchive::new(file)?, Tree::default());
     for index in 0..zip.len() {
         let entry = zip.by_index(index)?;
-        let (name, mode) = (entry.name()?.into_owned(), entry.unix_mode().unwrap_or_default());
+        let (name, mode) = (
+            entry.name()?.into_owned(),
+            entry.unix_mode().unwrap_or_default(),
+        );
         if entry.is_symlink() {
             tree.link(&name, &std::io::read_to_string(entry.take(4096))?)?;
         } else if !entry.is_dir() {
@@ -51,12 +54,21 @@ fn from_zip(file: BufReader<std::fs::File>) -> Result<Files> {
 
 pub fn from_tar(archive: impl Read) -> Result<Files> {
     // Headers and entries of other kinds count too.
-    let (mut archive, mut tree) = (tar::Archive::new(archive.take(2 * MAX_SIZE.as_u64())), Tree::default());
+    let (mut archive, mut tree) = (
+        tar::Archive::new(archive.take(2 * MAX_SIZE.as_u64())),
+        Tree::default(),
+    );
     for entry in archive.entries()? {
         let entry = entry?;
-        let (name, kind) = (entry.path()?.to_string_lossy().into_owned(), entry.header().entry_type());
+        let (name, kind) = (
+            entry.path()?.to_string_lossy().into_owned(),
+            entry.header().entry_type(),
+        );
         if kind.is_symlink() {
-            tree.link(&name, &entry.link_name()?.unwrap_or_default().to_string_lossy())?;
+            tree.link(
+                &name,
+                &entry.link_name()?.unwrap_or_default().to_string_lossy(),
+            )?;
         } else if kind.is_file() {
             tree.file(&name, entry.header().mode()?, entry)?;
         } else if kind.is_hard_link() {
@@ -66,30 +78,50 @@ pub fn from_tar(archive: impl Read) -> Result<Files> {
     // A cut between two entries would pass for the end.
     let mut rest = archive.into_inner();
     std::io::copy(&mut rest, &mut std::io::sink())?;
-    ensure!(rest.limit() > 0, "it is larger than the limit of {MAX_SIZE}");
+    ensure!(
+        rest.limit() > 0,
+        "it is larger than the limit of {MAX_SIZE}"
+    );
     tree.finish()
 }
 
 impl Tree {
     fn count(&mut self, name: &str, size: usize) -> Result<FilePath> {
         (self.entries, self.size) = (self.entries + 1, self.size + size as u64);
-        ensure!(self.entries <= MAX_FILES, "it has more than the limit of {MAX_FILES} files");
-        ensure!(self.size <= MAX_SIZE.as_u64(), "it is larger than the limit of {MAX_SIZE}");
-        name.parse().ok().with_context(|| format!("its entry `{name}` is not a path inside the module"))
+        ensure!(
+            self.entries <= MAX_FILES,
+            "it has more than the limit of {MAX_FILES} files"
+        );
+        ensure!(
+            self.size <= MAX_SIZE.as_u64(),
+            "it is larger than the limit of {MAX_SIZE}"
+        );
+        name.parse()
+            .ok()
+            .with_context(|| format!("its entry `{name}` is not a path inside the module"))
     }
 
     fn file(&mut self, name: &str, mode: u32, content: impl Read) -> Result<()> {
         let mut bytes = Vec::new();
-        content.take(MAX_SIZE.as_u64() + 1 - self.size).read_to_end(&mut bytes)?;
+        content
+            .take(MAX_SIZE.as_u64() + 1 - self.size)
+            .read_to_end(&mut bytes)?;
         let path = self.count(name, bytes.len())?;
-        self.files.insert(path, File { content: bytes.into(), executable: mode & 0o100 != 0 });
+        self.files.insert(
+            path,
+            File {
+                content: bytes.into(),
+                executable: mode & 0o100 != 0,
+            },
+        );
         Ok(())
     }
 
     fn link(&mut self, name: &str, target: &str) -> Result<()> {
         let path = self.count(name, 0)?;
         let inside = join(path.folder(), target).filter(|_| !target.starts_with('/'));
-        let inside = inside.with_context(|| format!("its link `{name}` leads out of the module"))?;
+        let inside =
+            inside.with_context(|| format!("its link `{name}` leads out of the module"))?;
         self.links.push((path, inside));
         Ok(())
     }
@@ -101,10 +133,15 @@ impl Tree {
         links.retain(|(link, target)| below(link.as_str(), target).is_none());
         for (link, target) in std::iter::repeat_n(&links, MAX_HOPS).flatten() {
             let start = target.parse::<FilePath>().map_err(anyhow::Error::msg)?;
-            let reached = self.files.range(start..).take_while(|(path, _)| path.as_str().starts_with(target));
+            let reached = self
+                .files
+                .range(start..)
+                .take_while(|(path, _)| path.as_str().starts_with(target));
             let copies = reached.filter_map(|(path, file)| {
                 let name = join(link.as_str(), below(path.as_str(), target)?)?;
-                let new = name.parse::<FilePath>().is_ok_and(|name| !self.files.contains_key(&name));
+                let new = name
+                    .parse::<FilePath>()
+                    .is_ok_and(|name| !self.files.contains_key(&name));
                 new.then(|| (name, file.clone()))
             });
             for (name, file) in copies.collect_vec() {

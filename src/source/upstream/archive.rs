@@ -31,7 +31,13 @@ pub struct Unpacked {
 impl Unpacked {
     pub fn from_zip(zip: &Path, checksum: Digest, into: &Path) -> Result<Self> {
         let mut zip = zip::ZipArchive::new(BufReader::new(File::open(zip)?))?;
-        check_size(zip.len(), zip.decompressed_size().unwrap_or_default().try_into().unwrap_or(u64::MAX))?;
+        check_size(
+            zip.len(),
+            zip.decompressed_size()
+                .unwrap_or_default()
+                .try_into()
+                .unwrap_or(u64::MAX),
+        )?;
         let (mut files, mut folders, mut size) = (BTreeMap::new(), Vec::new(), 0);
         for index in 0..zip.len() {
             let entry = zip.by_index(index)?;
@@ -49,7 +55,11 @@ impl Unpacked {
             file.flush()?;
             check_size(0, size)?;
         }
-        Ok(Self { files, folders, checksum: Some(checksum) })
+        Ok(Self {
+            files,
+            folders,
+            checksum: Some(checksum),
+        })
     }
 
     /// Copies the files under `folder`.
@@ -60,21 +70,33 @@ impl Unpacked {
             if from.is_file() {
                 let to = into.join(files.len().to_string());
                 size += std::fs::copy(&from, &to)?;
-                files.insert(entry_path(&from.strip_prefix(folder)?.to_string_lossy())?, to);
+                files.insert(
+                    entry_path(&from.strip_prefix(folder)?.to_string_lossy())?,
+                    to,
+                );
                 check_size(files.len(), size)?;
             }
         }
-        Ok(Self { files, folders: Vec::new(), checksum: None })
+        Ok(Self {
+            files,
+            folders: Vec::new(),
+            checksum: None,
+        })
     }
 
     /// Its `h1:` hashes: a zip's own entries for folders count, and on disk there are none.
     pub fn content_hashes(&self) -> Result<[String; 2]> {
-        let files = self.files.iter().map(|(name, path)| anyhow::Ok((name.as_str(), Digest::of_file(path)?)));
+        let files = self
+            .files
+            .iter()
+            .map(|(name, path)| anyhow::Ok((name.as_str(), Digest::of_file(path)?)));
         let files: Vec<_> = files.try_collect()?;
         let hash = |folders: &[String]| {
             let folders = folders.iter().map(|name| (name.as_str(), Digest::of("")));
             let entries = files.iter().cloned().chain(folders).sorted();
-            let lines = entries.map(|(name, digest)| format!("{digest}  {name}\n")).join("");
+            let lines = entries
+                .map(|(name, digest)| format!("{digest}  {name}\n"))
+                .join("");
             format!("h1:{}", BASE64_STANDARD.encode(Sha256::digest(lines)))
         };
         Ok([hash(&self.folders), hash(&[])])
@@ -84,25 +106,42 @@ impl Unpacked {
     pub fn into_package(self, component: &Component) -> Result<Fetched> {
         let program = component.program();
         let is_program = |(name, _): &(FilePath, PathBuf)| {
-            let rest = name.as_str().strip_prefix(&program).filter(|_| name.folder().is_empty());
+            let rest = name
+                .as_str()
+                .strip_prefix(&program)
+                .filter(|_| name.folder().is_empty());
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
         };
-        let (mut programs, mut others): (BTreeMap<_, _>, _) = self.files.into_iter().partition(is_program);
-        let (_, main) = programs.pop_first().with_context(|| format!("it holds no {program}"))?;
+        let (mut programs, mut others): (BTreeMap<_, _>, _) =
+            self.files.into_iter().partition(is_program);
+        let (_, main) = programs
+            .pop_first()
+            .with_context(|| format!("it holds no {program}"))?;
         if matches!(component, Component::Core(_)) {
             others.clear();
         }
         let checksum = self.checksum.map_or_else(|| Digest::of_file(&main), Ok)?;
-        Ok(Fetched { main, others, checksum: Some(checksum) })
+        Ok(Fetched {
+            main,
+            others,
+            checksum: Some(checksum),
+        })
     }
 }
 
 fn entry_path(name: &str) -> Result<FilePath> {
-    name.parse().map_err(|_| anyhow!("its entry `{name}` is not a path inside the archive"))
+    name.parse()
+        .map_err(|_| anyhow!("its entry `{name}` is not a path inside the archive"))
 }
 
 fn check_size(entries: usize, bytes: u64) -> Result<()> {
-    ensure!(entries <= MAX_ENTRIES, "it has more than the limit of {MAX_ENTRIES} entries");
-    ensure!(bytes <= MAX_UNPACKED.as_u64(), "it unpacks to more than the limit of {MAX_UNPACKED}");
+    ensure!(
+        entries <= MAX_ENTRIES,
+        "it has more than the limit of {MAX_ENTRIES} entries"
+    );
+    ensure!(
+        bytes <= MAX_UNPACKED.as_u64(),
+        "it unpacks to more than the limit of {MAX_UNPACKED}"
+    );
     Ok(())
 }

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use url::Url;
 
 use super::signature::{Keyring, listed_checksum};
-use super::{Order, Place, releases};
+use super::{FetchRequest, ReleaseSource, releases};
 use crate::axis::Product;
 use crate::disk;
 use crate::matrix::KeyFingerprint;
@@ -76,18 +76,31 @@ impl<'a> Vendor<'a> {
     }
 
     async fn keyring(&self, fingerprints: &[String]) -> Result<Keyring> {
-        let Registries { web, store, project, .. } = self.registries;
+        let Registries {
+            web,
+            store,
+            project,
+            ..
+        } = self.registries;
         let trusted = |text: &str| Keyring::parse(text)?.pinned(fingerprints);
         let Some(url) = Url::parse(self.key).ok() else {
             let path = project.resolve(self.key.as_ref());
-            return trusted(&disk::read_text(&path)?).with_context(|| format!("the key {}", path.display()));
+            return trusted(&disk::read_text(&path)?)
+                .with_context(|| format!("the key {}", path.display()));
         };
         let download = async {
             let text = String::from_utf8_lossy(&web.get(&url).document().await?.body).into_owned();
             trusted(&text).map(|_| text)
         };
-        let text = store.noted(&format!("key {url} {fingerprints:?}"), LISTING_LIFE, download).await;
-        text.and_then(|text| trusted(&text)).with_context(|| format!("the key {}", shown(&url)))
+        let text = store
+            .noted(
+                &format!("key {url} {fingerprints:?}"),
+                LISTING_LIFE,
+                download,
+            )
+            .await;
+        text.and_then(|text| trusted(&text))
+            .with_context(|| format!("the key {}", shown(&url)))
     }
 
     /// The first signature file that exists.
@@ -95,7 +108,9 @@ impl<'a> Vendor<'a> {
         let endings = match self.product {
             // An old release's plain `.sig` is by HashiCorp's former key.
             Product::Terraform => {
-                let by_key = fingerprints.iter().map(|own| format!("{}.sig", &own[own.len() - 8..]));
+                let by_key = fingerprints
+                    .iter()
+                    .map(|own| format!("{}.sig", &own[own.len() - 8..]));
                 by_key.chain(["sig".to_owned()]).collect_vec()
             }
             // Its `.sig` is cosign's.
@@ -103,7 +118,13 @@ impl<'a> Vendor<'a> {
         };
         let mut failure = None;
         for ending in endings {
-            match optional(self.registries.web.get(&format!("{sums}.{ending}").parse()?).document().await) {
+            match optional(
+                self.registries
+                    .web
+                    .get(&format!("{sums}.{ending}").parse()?)
+                    .document()
+                    .await,
+            ) {
                 Ok(Some(signature)) => return Ok(signature.body),
                 Ok(None) => {}
                 // A bucket that may not be listed says 403 for what it lacks.
@@ -111,16 +132,24 @@ impl<'a> Vendor<'a> {
             }
         }
         failure.map_or(Ok(None), Err)?.with_context(|| {
-            format!("it has no PGP signature; `sources.{}.skip_signatures` does without", self.product)
+            format!(
+                "it has no PGP signature; `sources.{}.skip_signatures` does without",
+                self.product
+            )
         })
     }
 }
 
 #[async_trait]
-impl Place for Vendor<'_> {
+impl ReleaseSource for Vendor<'_> {
     fn origin(&self) -> String {
         // What was stored unchecked must not pass for checked later.
-        shown(&self.url) + if self.fingerprints.is_none() { " (signatures skipped)" } else { "" }
+        shown(&self.url)
+            + if self.fingerprints.is_none() {
+                " (signatures skipped)"
+            } else {
+                ""
+            }
     }
 
     async fn releases(&self) -> Result<Vec<Release>> {
@@ -134,30 +163,54 @@ impl Place for Vendor<'_> {
         }
         let index = self.registries.web.get(&self.index).document().await?;
         Ok(match self.product {
-            Product::Terraform => {
-                releases(index.json::<Index<BTreeMap<String, IgnoredAny>>>()?.versions.keys())
-            }
-            Product::OpenTofu => {
-                releases(index.json::<Index<Vec<Named>>>()?.versions.iter().map(|own| &own.id))
-            }
+            Product::Terraform => releases(
+                index
+                    .json::<Index<BTreeMap<String, IgnoredAny>>>()?
+                    .versions
+                    .keys(),
+            ),
+            Product::OpenTofu => releases(
+                index
+                    .json::<Index<Vec<Named>>>()?
+                    .versions
+                    .iter()
+                    .map(|own| &own.id),
+            ),
         })
     }
 
-    async fn fetch(&self, order: Order<'_>) -> Result<Fetched> {
+    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
         let (web, version) = (&self.registries.web, order.version);
-        let prefix = if self.product == Product::OpenTofu { "v" } else { "" };
+        let prefix = if self.product == Product::OpenTofu {
+            "v"
+        } else {
+            ""
+        };
         let folder = self.url.join(&format!("{prefix}{version}/"))?;
         // The signed file lists the zip under this name, so no other version can pass for it.
         let stem = format!("{}_{version}", self.product.executable());
-        let (zip, sums_url) =
-            (format!("{stem}_{}.zip", order.target()), folder.join(&format!("{stem}_SHA256SUMS"))?);
+        let (zip, sums_url) = (
+            format!("{stem}_{}.zip", order.target()),
+            folder.join(&format!("{stem}_SHA256SUMS"))?,
+        );
         let sums = web.get(&sums_url).document().await?.body;
         if let Some(fingerprints) = &self.fingerprints {
-            ensure!(!fingerprints.is_empty(), "`sources.{}.fingerprints` trusts no key", self.product);
+            ensure!(
+                !fingerprints.is_empty(),
+                "`sources.{}.fingerprints` trusts no key",
+                self.product
+            );
             let signature = self.signature(&sums_url, fingerprints).await?;
-            self.keyring(fingerprints).await?.verify(&sums, &signature)?;
+            self.keyring(fingerprints)
+                .await?
+                .verify(&sums, &signature)?;
         }
-        let checksum = listed_checksum(&sums, &zip).ok().with_context(|| order.no_build())?;
-        order.download(web, &folder.join(&zip)?, Some(&checksum)).await?.into_package(order.component)
+        let checksum = listed_checksum(&sums, &zip)
+            .ok()
+            .with_context(|| order.no_build())?;
+        order
+            .download(web, &folder.join(&zip)?, Some(&checksum))
+            .await?
+            .into_package(order.component)
     }
 }

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use tokio::task::spawn_blocking;
 
 use super::archive::Unpacked;
-use super::{Order, Place, releases};
+use super::{FetchRequest, ReleaseSource, releases};
 use crate::axis::ProviderId;
 use crate::matrix::BaseUrl;
 use crate::source::Release;
@@ -29,13 +29,16 @@ pub struct NetworkMirror<'a> {
 impl NetworkMirror<'_> {
     async fn ask(&self, name: &str) -> Result<Document> {
         // Without the dot, a host with a port would read as a scheme.
-        let url = self.base.0.join(&format!("./{}/{name}.json", self.address))?;
+        let url = self
+            .base
+            .0
+            .join(&format!("./{}/{name}.json", self.address))?;
         self.web.get(&url).token_of(&host_of(&url)).document().await
     }
 }
 
 #[async_trait]
-impl Place for NetworkMirror<'_> {
+impl ReleaseSource for NetworkMirror<'_> {
     fn origin(&self) -> String {
         format!("{}{}", self.base, self.address)
     }
@@ -45,11 +48,13 @@ impl Place for NetworkMirror<'_> {
         struct Index {
             versions: BTreeMap<String, IgnoredAny>,
         }
-        let Some(index) = optional(self.ask("index").await)? else { return Ok(Vec::new()) };
+        let Some(index) = optional(self.ask("index").await)? else {
+            return Ok(Vec::new());
+        };
         Ok(releases(index.json::<Index>()?.versions.keys()))
     }
 
-    async fn fetch(&self, order: Order<'_>) -> Result<Fetched> {
+    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
         #[derive(Deserialize)]
         struct Listing {
             archives: BTreeMap<String, Archive>,
@@ -62,14 +67,26 @@ impl Place for NetworkMirror<'_> {
         let listing = self.ask(&order.version.to_string()).await?;
         let archive = listing.json::<Listing>()?.archives.remove(&order.target());
         let archive = archive.with_context(|| order.no_build())?;
-        let (url, listed) = (follow(&listing.url, &archive.url)?, archive.hashes.unwrap_or_default());
-        let (unpacked, component) = (order.download(self.web, &url, None).await?, order.component.clone());
+        let (url, listed) = (
+            follow(&listing.url, &archive.url)?,
+            archive.hashes.unwrap_or_default(),
+        );
+        let (unpacked, component) = (
+            order.download(self.web, &url, None).await?,
+            order.component.clone(),
+        );
         spawn_blocking(move || {
-            let of_zip = unpacked.checksum.iter().any(|own| listed.contains(&format!("zh:{own}")));
+            let of_zip = unpacked
+                .checksum
+                .iter()
+                .any(|own| listed.contains(&format!("zh:{own}")));
             ensure!(
                 listed.is_empty()
                     || of_zip
-                    || unpacked.content_hashes()?.iter().any(|own| listed.contains(own)),
+                    || unpacked
+                        .content_hashes()?
+                        .iter()
+                        .any(|own| listed.contains(own)),
                 "{} has none of the checksums that the mirror lists for it",
                 shown(&url)
             );
@@ -88,30 +105,48 @@ pub struct FilesystemMirror<'a> {
 }
 
 #[async_trait]
-impl Place for FilesystemMirror<'_> {
+impl ReleaseSource for FilesystemMirror<'_> {
     fn origin(&self) -> String {
         self.written.display().to_string()
     }
 
     fn state(&self) -> Option<Digest> {
-        let entries = walkdir::WalkDir::new(&self.folder).follow_links(true).into_iter().flatten();
-        let stamps = entries
-            .filter_map(|entry| Some((entry.path().to_owned(), stamp(&entry.path().metadata().ok()?))));
+        let entries = walkdir::WalkDir::new(&self.folder)
+            .follow_links(true)
+            .into_iter()
+            .flatten();
+        let stamps = entries.filter_map(|entry| {
+            Some((
+                entry.path().to_owned(),
+                stamp(&entry.path().metadata().ok()?),
+            ))
+        });
         Some(Digest::of(format!("{:?}", stamps.sorted().collect_vec())))
     }
 
     async fn releases(&self) -> Result<Vec<Release>> {
-        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let entries = std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten();
         let packed = format!("{}_", self.id.program());
         Ok(releases(entries.filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
-            Some(name.strip_prefix(&packed).unwrap_or(&name).split('_').next()?.to_owned())
+            Some(
+                name.strip_prefix(&packed)
+                    .unwrap_or(&name)
+                    .split('_')
+                    .next()?
+                    .to_owned(),
+            )
         })))
     }
 
-    async fn fetch(&self, order: Order<'_>) -> Result<Fetched> {
+    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
         let (version, target) = (order.version, order.target());
-        let zip = self.folder.join(format!("{}_{version}_{target}.zip", self.id.program()));
+        let zip = self
+            .folder
+            .join(format!("{}_{version}_{target}.zip", self.id.program()));
         let folder = self.folder.join(format!("{version}/{target}"));
         ensure!(zip.is_file() || folder.is_dir(), order.no_build());
         let (into, component) = (order.folder.to_owned(), order.component.clone());

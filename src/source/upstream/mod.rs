@@ -18,7 +18,7 @@ use self::mirror::{FilesystemMirror, NetworkMirror};
 use self::providers::Registry;
 use super::registry::Registries;
 use super::web::{Web, shown};
-use super::{Release, Source, Wanted};
+use super::{ProgramRef, Release, Source};
 use crate::axis::{Component, Platform, Version};
 use crate::event::Task;
 use crate::matrix::MirrorPlace;
@@ -28,7 +28,7 @@ pub struct UpstreamSource(pub(super) Registries);
 
 /// One place that has the releases of one program.
 #[async_trait]
-trait Place: Send + Sync {
+trait ReleaseSource: Send + Sync {
     fn origin(&self) -> String;
 
     fn state(&self) -> Option<Digest> {
@@ -37,12 +37,12 @@ trait Place: Send + Sync {
 
     async fn releases(&self) -> Result<Vec<Release>>;
 
-    async fn fetch(&self, order: Order<'_>) -> Result<Fetched>;
+    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched>;
 }
 
 /// One release to fetch, and where to put it.
 #[derive(Clone, Copy)]
-struct Order<'a> {
+struct FetchRequest<'a> {
     component: &'a Component,
     version: &'a Version,
     platform: Platform,
@@ -50,7 +50,7 @@ struct Order<'a> {
     task: &'a Task,
 }
 
-impl Order<'_> {
+impl FetchRequest<'_> {
     /// The platform as releases spell it.
     fn target(&self) -> String {
         format!("linux_{}", self.platform.arch())
@@ -67,11 +67,20 @@ impl Order<'_> {
     /// Downloads a zip, and unpacks it only if it has the checksum `expected`.
     async fn download(&self, web: &Web, url: &Url, expected: Option<&Digest>) -> Result<Unpacked> {
         let path = self.folder.join("download.zip");
-        let checksum = web.get(url).download(&path, archive::MAX_DOWNLOAD, self.task).await?;
+        let checksum = web
+            .get(url)
+            .download(&path, archive::MAX_DOWNLOAD, self.task)
+            .await?;
         if let Some(expected) = expected {
-            ensure!(checksum == *expected, "{} has the checksum {checksum}, not {expected}", shown(url));
+            ensure!(
+                checksum == *expected,
+                "{} has the checksum {checksum}, not {expected}",
+                shown(url)
+            );
         }
-        self.unpack(path, checksum).await.with_context(|| format!("cannot unpack {}", shown(url)))
+        self.unpack(path, checksum)
+            .await
+            .with_context(|| format!("cannot unpack {}", shown(url)))
     }
 
     async fn unpack(&self, zip: PathBuf, checksum: Digest) -> Result<Unpacked> {
@@ -82,12 +91,19 @@ impl Order<'_> {
 
 /// The releases among `names`, without dates. A name that is no version is skipped.
 fn releases(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Release> {
-    let versions = names.into_iter().filter_map(|name| name.as_ref().parse().ok());
-    versions.map(|version| Release { version, published: None }).collect()
+    let versions = names
+        .into_iter()
+        .filter_map(|name| name.as_ref().parse().ok());
+    versions
+        .map(|version| Release {
+            version,
+            published: None,
+        })
+        .collect()
 }
 
 impl UpstreamSource {
-    fn place<'a>(&'a self, wanted: Wanted<'a>) -> Result<Box<dyn Place + 'a>> {
+    fn place<'a>(&'a self, wanted: ProgramRef<'a>) -> Result<Box<dyn ReleaseSource + 'a>> {
         let registries = &self.0;
         let id = match wanted.component {
             Component::Core(product) => return Ok(Box::new(Vendor::new(*product, registries)?)),
@@ -95,18 +111,37 @@ impl UpstreamSource {
         };
         let host = id.host_for(wanted.core);
         let address = [host, &id.namespace, &id.name];
-        let mirror = registries.project.settings.sources.providers.iter().find(|own| own.includes(address));
+        let mirror = registries
+            .project
+            .settings
+            .sources
+            .providers
+            .iter()
+            .find(|own| own.includes(address));
         Ok(match mirror.map(|mirror| &mirror.place) {
-            Some(MirrorPlace::Network(base)) => {
-                Box::new(NetworkMirror { web: &registries.web, base, address: address.join("/") })
-            }
+            Some(MirrorPlace::Network(base)) => Box::new(NetworkMirror {
+                web: &registries.web,
+                base,
+                address: address.join("/"),
+            }),
             Some(MirrorPlace::Filesystem(path)) => {
                 let written = path.join(address.join("/"));
-                Box::new(FilesystemMirror { folder: registries.project.resolve(&written), written, id })
+                Box::new(FilesystemMirror {
+                    folder: registries.project.resolve(&written),
+                    written,
+                    id,
+                })
             }
             None => {
-                let site = registries.site(host).with_context(|| format!("the provider {id}"))?;
-                Box::new(Registry { registries, host, site, id })
+                let site = registries
+                    .site(host)
+                    .with_context(|| format!("the provider {id}"))?;
+                Box::new(Registry {
+                    registries,
+                    host,
+                    site,
+                    id,
+                })
             }
         })
     }
@@ -114,28 +149,34 @@ impl UpstreamSource {
 
 #[async_trait]
 impl Source for UpstreamSource {
-    fn origin(&self, wanted: Wanted<'_>) -> Result<String> {
+    fn origin(&self, wanted: ProgramRef<'_>) -> Result<String> {
         Ok(self.place(wanted)?.origin())
     }
 
-    fn local_state(&self, wanted: Wanted<'_>) -> Option<Digest> {
+    fn local_state(&self, wanted: ProgramRef<'_>) -> Option<Digest> {
         self.place(wanted).ok()?.state()
     }
 
-    async fn releases(&self, wanted: Wanted<'_>) -> Result<Vec<Release>> {
+    async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Vec<Release>> {
         self.place(wanted)?.releases().await
     }
 
     async fn fetch(
         &self,
-        wanted: Wanted<'_>,
+        wanted: ProgramRef<'_>,
         version: &Version,
         platform: Platform,
         folder: &Path,
         task: &Task,
     ) -> Result<Fetched> {
         self.place(wanted)?
-            .fetch(Order { component: wanted.component, version, platform, folder, task })
+            .fetch(FetchRequest {
+                component: wanted.component,
+                version,
+                platform,
+                folder,
+                task,
+            })
             .await
     }
 }

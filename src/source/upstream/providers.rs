@@ -10,7 +10,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::signature::{Keyring, listed_checksum};
-use super::{Order, Place, releases};
+use super::{FetchRequest, ReleaseSource, releases};
 use crate::axis::{Product, ProviderId, Version};
 use crate::source::Release;
 use crate::source::registry::{Registries, Service};
@@ -60,9 +60,15 @@ impl Registry<'_> {
         if self.host != Product::Terraform.registry() {
             return None;
         }
-        let path = format!("v2/providers/{}/{}?include=provider-versions", self.id.namespace, self.id.name);
+        let path = format!(
+            "v2/providers/{}/{}?include=provider-versions",
+            self.id.namespace, self.id.name
+        );
         let url = self.site.join(&path).ok()?;
-        let asked = tokio::time::timeout(DATES_PATIENCE, self.registries.web.get(&url).once().document());
+        let asked = tokio::time::timeout(
+            DATES_PATIENCE,
+            self.registries.web.get(&url).once().document(),
+        );
         let answer: serde_json::Value = asked.await.ok()?.ok()?.json().ok()?;
         let dated = answer["included"].as_array()?.iter().filter_map(|entry| {
             let text = |key: &str| entry["attributes"][key].as_str();
@@ -77,13 +83,14 @@ impl Registry<'_> {
 
     /// OpenTofu's registry lacks the keys of many providers, and OpenTofu installs them anyway.
     fn may_be_unsigned(&self) -> bool {
-        let enforced = std::env::var("OPENTOFU_ENFORCE_GPG_VALIDATION").is_ok_and(|value| value == "true");
+        let enforced =
+            std::env::var("OPENTOFU_ENFORCE_GPG_VALIDATION").is_ok_and(|value| value == "true");
         self.host == Product::OpenTofu.registry() && !enforced
     }
 }
 
 #[async_trait]
-impl Place for Registry<'_> {
+impl ReleaseSource for Registry<'_> {
     fn origin(&self) -> String {
         match shown(&self.site) {
             site if site == format!("https://{}/", self.host) => self.host.to_owned(),
@@ -101,21 +108,37 @@ impl Place for Registry<'_> {
             version: String,
         }
         let path = self.path("versions");
-        let (listing, dates) =
-            tokio::join!(self.registries.ask(self.host, Service::Providers, &path), self.dates());
-        let Some(listing) = listing? else { return Ok(Vec::new()) };
-        let mut releases =
-            releases(listing.json::<Listing>()?.versions.iter().flatten().map(|own| &own.version));
+        let (listing, dates) = tokio::join!(
+            self.registries.ask(self.host, Service::Providers, &path),
+            self.dates()
+        );
+        let Some(listing) = listing? else {
+            return Ok(Vec::new());
+        };
+        let mut releases = releases(
+            listing
+                .json::<Listing>()?
+                .versions
+                .iter()
+                .flatten()
+                .map(|own| &own.version),
+        );
         for release in &mut releases {
-            release.published = dates.as_ref().and_then(|dates| dates.get(&release.version)).copied();
+            release.published = dates
+                .as_ref()
+                .and_then(|dates| dates.get(&release.version))
+                .copied();
         }
         Ok(releases)
     }
 
-    async fn fetch(&self, order: Order<'_>) -> Result<Fetched> {
+    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
         let (web, arch) = (&self.registries.web, order.platform.arch());
         let path = self.path(&format!("{}/download/linux/{arch}", order.version));
-        let answer = self.registries.ask(self.host, Service::Providers, &path).await?;
+        let answer = self
+            .registries
+            .ask(self.host, Service::Providers, &path)
+            .await?;
         let answer = answer.with_context(|| order.no_build())?;
         let package: Package = answer.json()?;
         ensure!(
@@ -124,14 +147,29 @@ impl Place for Registry<'_> {
             package.os,
             package.arch
         );
-        let sums = web.get(&follow(&answer.url, &package.shasums_url)?).document().await?.body;
-        let keys = package.signing_keys.and_then(|keys| keys.gpg_public_keys).unwrap_or_default();
+        let sums = web
+            .get(&follow(&answer.url, &package.shasums_url)?)
+            .document()
+            .await?
+            .body;
+        let keys = package
+            .signing_keys
+            .and_then(|keys| keys.gpg_public_keys)
+            .unwrap_or_default();
         if keys.is_empty() {
-            ensure!(self.may_be_unsigned(), "the registry lists no key to check its signature with");
+            ensure!(
+                self.may_be_unsigned(),
+                "the registry lists no key to check its signature with"
+            );
         } else {
             let keys = keys.iter().map(|key| &key.ascii_armor).join("\n");
-            let signature = web.get(&follow(&answer.url, &package.shasums_signature_url)?).document().await?;
-            Keyring::parse(&keys).context("the registry's list of keys")?.verify(&sums, &signature.body)?;
+            let signature = web
+                .get(&follow(&answer.url, &package.shasums_signature_url)?)
+                .document()
+                .await?;
+            Keyring::parse(&keys)
+                .context("the registry's list of keys")?
+                .verify(&sums, &signature.body)?;
         }
         let checksum: Digest = listed_checksum(&sums, &package.filename)?;
         ensure!(
@@ -140,6 +178,9 @@ impl Place for Registry<'_> {
             package.shasum
         );
         let zip = follow(&answer.url, &package.download_url)?;
-        order.download(web, &zip, Some(&checksum)).await?.into_package(order.component)
+        order
+            .download(web, &zip, Some(&checksum))
+            .await?
+            .into_package(order.component)
     }
 }

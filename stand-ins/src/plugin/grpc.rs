@@ -49,7 +49,12 @@ async fn answer(
         body.flow_control().release_capacity(chunk.len())?;
         frame.extend_from_slice(&chunk);
     }
-    let call = move || service.call(&method, frame.get(PREFIX_LENGTH..).context("short gRPC frame")?);
+    let call = move || {
+        service.call(
+            &method,
+            frame.get(PREFIX_LENGTH..).context("short gRPC frame")?,
+        )
+    };
     send(reply, tokio::task::spawn_blocking(call).await??)
 }
 
@@ -57,7 +62,10 @@ async fn answer(
 fn send(mut reply: SendResponse<Bytes>, message: Option<Vec<u8>>) -> Result<()> {
     let head = Response::builder().header("content-type", "application/grpc");
     let Some(message) = message else {
-        reply.send_response(head.header("grpc-status", STATUS_UNIMPLEMENTED).body(())?, true)?;
+        reply.send_response(
+            head.header("grpc-status", STATUS_UNIMPLEMENTED).body(())?,
+            true,
+        )?;
         return Ok(());
     };
     let length = u32::try_from(message.len())?.to_be_bytes();

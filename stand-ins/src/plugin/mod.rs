@@ -32,19 +32,34 @@ pub fn serve(provider: Provider) -> Result<()> {
         .map_or_else(env::temp_dir, PathBuf::from)
         .join(format!("plugin{}", fastrand::u32(..)));
     // The core sends no certificate under TF_DISABLE_PLUGIN_TLS.
-    let identity =
-        env::var("PLUGIN_CLIENT_CERT").ok().map(|pem| tls::Identity::trusting(&pem)).transpose()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let identity = env::var("PLUGIN_CLIENT_CERT")
+        .ok()
+        .map(|pem| tls::Identity::trusting(&pem))
+        .transpose()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
     runtime.block_on(async {
         // Ctrl-C reaches the whole process group, and the core needs its providers to wind down.
         let _ignored = signal(SignalKind::interrupt())?;
-        let listener =
-            UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
-        let certificate = identity.as_ref().map(|own| BASE64_STANDARD_NO_PAD.encode(&own.certificate));
-        println!("1|5|unix|{}|grpc|{}", socket.display(), certificate.unwrap_or_default());
+        let listener = UnixListener::bind(&socket)
+            .with_context(|| format!("cannot listen on {}", socket.display()))?;
+        let certificate = identity
+            .as_ref()
+            .map(|own| BASE64_STANDARD_NO_PAD.encode(&own.certificate));
+        println!(
+            "1|5|unix|{}|grpc|{}",
+            socket.display(),
+            certificate.unwrap_or_default()
+        );
         let shutdown = Arc::new(Notify::new());
         let tls = identity.map(|own| own.acceptor);
-        tokio::spawn(accept(listener, tls, Arc::new(Service(provider)), shutdown.clone()));
+        tokio::spawn(accept(
+            listener,
+            tls,
+            Arc::new(Service(provider)),
+            shutdown.clone(),
+        ));
         shutdown.notified().await;
         anyhow::Ok(())
     })?;

@@ -65,18 +65,32 @@ pub struct Attribute {
 
 impl Attribute {
     pub fn required(name: &'static str, kind: Kind) -> Self {
-        Self { name, kind, presence: Presence::Required, forces_replacement: false }
+        Self {
+            name,
+            kind,
+            presence: Presence::Required,
+            forces_replacement: false,
+        }
     }
 
     pub fn optional(name: &'static str, kind: Kind) -> Self {
-        Self { presence: Presence::Optional, ..Self::required(name, kind) }
+        Self {
+            presence: Presence::Optional,
+            ..Self::required(name, kind)
+        }
     }
 
     pub fn computed(name: &'static str, kind: Kind) -> Self {
-        Self { presence: Presence::Computed, ..Self::required(name, kind) }
+        Self {
+            presence: Presence::Computed,
+            ..Self::required(name, kind)
+        }
     }
 
     pub fn forcing_replacement(self) -> Self {
-        Self { forces_replacement: true, ..self }
+        Self {
+            forces_replacement: true,
+            ..self
+        }
     }
 }

@@ -17,7 +17,9 @@ impl Object {
 
     /// A map attribute; `None` when null.
     pub fn map(&self, name: &str) -> Option<Self> {
-        self.get(name).as_map().map(|entries| Self::from_entries(entries))
+        self.get(name)
+            .as_map()
+            .map(|entries| Self::from_entries(entries))
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
@@ -64,6 +66,12 @@ impl Object {
 
 impl From<Object> for Value {
     fn from(object: Object) -> Self {
-        Self::Map(object.0.into_iter().map(|(key, value)| (key.into(), value)).collect())
+        Self::Map(
+            object
+                .0
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
+                .collect(),
+        )
     }
 }

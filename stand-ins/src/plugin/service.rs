@@ -31,17 +31,28 @@ impl Service {
     }
 
     fn resource(&self, name: &str) -> Result<(&dyn Resource, Vec<Attribute>)> {
-        let found = self.0.resources.iter().find(|resource| resource.name() == name);
-        let resource = found.with_context(|| format!("no resource type {name}"))?.as_ref();
+        let found = self
+            .0
+            .resources
+            .iter()
+            .find(|resource| resource.name() == name);
+        let resource = found
+            .with_context(|| format!("no resource type {name}"))?
+            .as_ref();
         Ok((resource, attributes_with_id(resource)))
     }
 
     fn schema(&self) -> wire::SchemaResponse {
-        let resources =
-            self.0.resources.iter().map(|resource| {
-                (resource.name().to_owned(), describe(&attributes_with_id(resource.as_ref())))
-            });
-        wire::SchemaResponse { provider: describe(&self.0.attributes), resource_schemas: resources.collect() }
+        let resources = self.0.resources.iter().map(|resource| {
+            (
+                resource.name().to_owned(),
+                describe(&attributes_with_id(resource.as_ref())),
+            )
+        });
+        wire::SchemaResponse {
+            provider: describe(&self.0.attributes),
+            resource_schemas: resources.collect(),
+        }
     }
 
     fn configure(&self, request: wire::ConfigureRequest) -> Result<wire::ConfigureResponse> {
@@ -53,7 +64,10 @@ impl Service {
     fn upgrade(&self, request: wire::UpgradeRequest) -> Result<wire::StateResponse> {
         let (_, schema) = self.resource(&request.type_name)?;
         let state = Object::from_value(serde_json::from_slice(&request.raw_state.json)?)?;
-        Ok(wire::StateResponse { state: Object::encode(state.as_ref(), &schema)?, diagnostics: Vec::new() })
+        Ok(wire::StateResponse {
+            state: Object::encode(state.as_ref(), &schema)?,
+            diagnostics: Vec::new(),
+        })
     }
 
     fn read(&self, request: wire::ReadRequest) -> Result<wire::StateResponse> {
@@ -61,7 +75,10 @@ impl Service {
         let prior = Object::decode(&request.current_state)?;
         let result = prior.clone().map_or(Ok(None), |state| resource.read(state));
         let (state, diagnostics) = diagnose(result, prior);
-        Ok(wire::StateResponse { state: Object::encode(state.as_ref(), &schema)?, diagnostics })
+        Ok(wire::StateResponse {
+            state: Object::encode(state.as_ref(), &schema)?,
+            diagnostics,
+        })
     }
 
     fn plan(&self, request: wire::ChangeRequest) -> Result<wire::PlanResponse> {
@@ -70,11 +87,19 @@ impl Service {
         let mut requires_replace = Vec::new();
         if let Some(planned) = &mut planned {
             let prior = Object::decode(&request.prior_state)?;
-            for Attribute { name, presence, forces_replacement, .. } in &schema {
+            for Attribute {
+                name,
+                presence,
+                forces_replacement,
+                ..
+            } in &schema
+            {
                 match &prior {
                     None if *presence == Presence::Computed => planned.set_unknown(name),
                     Some(prior) if *forces_replacement && prior.get(name) != planned.get(name) => {
-                        let steps = vec![wire::Step { attribute_name: (*name).to_owned() }];
+                        let steps = vec![wire::Step {
+                            attribute_name: (*name).to_owned(),
+                        }];
                         requires_replace.push(wire::AttributePath { steps });
                     }
                     _ => {}
@@ -111,9 +136,15 @@ impl Service {
         let mut resources = Vec::new();
         if found.is_some() {
             let state = Object::encode(found.as_ref(), &schema)?;
-            resources.push(wire::ImportedResource { type_name: request.type_name, state });
+            resources.push(wire::ImportedResource {
+                type_name: request.type_name,
+                state,
+            });
         }
-        Ok(wire::ImportResponse { resources, diagnostics })
+        Ok(wire::ImportResponse {
+            resources,
+            diagnostics,
+        })
     }
 }
 
@@ -123,7 +154,13 @@ fn diagnose<T>(result: Result<T>, unchanged: T) -> (T, Vec<Diagnostic>) {
         Ok(value) => (value, Vec::new()),
         Err(error) => {
             let summary = format!("{error:#}");
-            (unchanged, vec![Diagnostic { severity: SEVERITY_ERROR, summary }])
+            (
+                unchanged,
+                vec![Diagnostic {
+                    severity: SEVERITY_ERROR,
+                    summary,
+                }],
+            )
         }
     }
 }
@@ -147,5 +184,9 @@ fn describe(attributes: &[Attribute]) -> wire::Schema {
         optional: attribute.presence == Presence::Optional,
         computed: attribute.presence == Presence::Computed,
     });
-    wire::Schema { block: wire::Block { attributes: attributes.collect() } }
+    wire::Schema {
+        block: wire::Block {
+            attributes: attributes.collect(),
+        },
+    }
 }

@@ -10,7 +10,8 @@ use rustls::pki_types::{
 };
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
+    SignatureScheme,
 };
 use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
@@ -34,7 +35,10 @@ impl Identity {
             .with_client_cert_verifier(Arc::new(Pinned(core)))
             .with_single_cert(vec![certificate.clone()], key.into())?;
         config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(Self { certificate, acceptor: Arc::new(config).into() })
+        Ok(Self {
+            certificate,
+            acceptor: Arc::new(config).into(),
+        })
     }
 }
 
@@ -93,7 +97,12 @@ static ALGORITHMS: WebPkiSupportedAlgorithms = WebPkiSupportedAlgorithms {
 struct EcdsaP521;
 
 impl SignatureVerificationAlgorithm for EcdsaP521 {
-    fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
+    fn verify_signature(
+        &self,
+        key: &[u8],
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), InvalidSignature> {
         VerifyingKey::from_sec1_bytes(key)
             .and_then(|key| key.verify(message, &Signature::from_der(signature)?))
             .map_err(|_| InvalidSignature)

@@ -12,7 +12,12 @@ use std::{env, iter, process::Command, thread, time::Duration};
 pub(super) static STAND_IN: StandIn = StandIn {
     namespace: "hashicorp",
     name: "boundary",
-    versions: || (5..=12).map(|patch| Version(1, 0, patch)).chain([EXECUTION_DIR]).collect(),
+    versions: || {
+        (5..=12)
+            .map(|patch| Version(1, 0, patch))
+            .chain([EXECUTION_DIR])
+            .collect()
+    },
     provider,
 };
 
@@ -21,7 +26,14 @@ const PLUGINS_BUNDLED: Version = Version(1, 0, 8);
 const RANDOM_NAMES: Version = Version(1, 0, 11);
 const EXECUTION_DIR: Version = Version(1, 1, 0);
 
-const PLUGIN_KINDS: [&str; 6] = ["alicloudkms", "awskms", "azurekeyvault", "gcpckms", "ocikms", "transit"];
+const PLUGIN_KINDS: [&str; 6] = [
+    "alicloudkms",
+    "awskms",
+    "azurekeyvault",
+    "gcpckms",
+    "ocikms",
+    "transit",
+];
 const PACKED_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kms_helper.deflate"));
 
 /// A real plugin is a whole Go program, which takes a moment to write out and check. Without a
@@ -29,8 +41,10 @@ const PACKED_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kms_helpe
 const TIME_ON_DISK: Duration = Duration::from_millis(50);
 
 fn provider(version: Version) -> Provider {
-    let mut attributes =
-        vec![Attribute::required("addr", Kind::Text), Attribute::optional("recovery_kms_hcl", Kind::Text)];
+    let mut attributes = vec![
+        Attribute::required("addr", Kind::Text),
+        Attribute::optional("recovery_kms_hcl", Kind::Text),
+    ];
     if version >= EXECUTION_DIR {
         attributes.push(Attribute::optional("plugin_execution_dir", Kind::Text));
     }
@@ -49,20 +63,29 @@ fn configure_kms(version: Version, config: &Object) -> Result<()> {
     let setting = config.text("recovery_kms_hcl");
     let hcl = fs::read_to_string(setting).unwrap_or_else(|_| setting.to_owned());
     let Some(kind) = kms_kind(&hcl) else {
-        ensure!(hcl.is_empty(), "the stand-in found no line that starts a kms block");
+        ensure!(
+            hcl.is_empty(),
+            "the stand-in found no line that starts a kms block"
+        );
         return Ok(());
     };
     if version < PLUGINS_EXPECTED || kind == "aead" {
         return Ok(());
     }
-    ensure!(version >= PLUGINS_BUNDLED && PLUGIN_KINDS.contains(&kind), "plugin is nil");
+    ensure!(
+        version >= PLUGINS_BUNDLED && PLUGIN_KINDS.contains(&kind),
+        "plugin is nil"
+    );
 
     let parent = match config.text("plugin_execution_dir") {
         "" => env::temp_dir(),
         chosen => PathBuf::from(chosen),
     };
     let folder = parent.join(fastrand::u32(..).to_string());
-    DirBuilder::new().mode(0o700).create(&folder).map_err(in_go_words("mkdir", &folder))?;
+    DirBuilder::new()
+        .mode(0o700)
+        .create(&folder)
+        .map_err(in_go_words("mkdir", &folder))?;
     let result = run_helper(&folder.join(helper_name(version, kind)));
     fs::remove_dir_all(&folder).map_err(in_go_words("remove", &folder))?;
     result.context("error fetching kms plugin rpc client")
@@ -71,7 +94,12 @@ fn configure_kms(version: Version, config: &Object) -> Result<()> {
 /// The label of the first `kms "LABEL" {` line.
 fn kms_kind(hcl: &str) -> Option<&str> {
     hcl.lines().find_map(|line| {
-        line.trim_start().strip_prefix("kms")?.trim_start().strip_prefix('"')?.split('"').next()
+        line.trim_start()
+            .strip_prefix("kms")?
+            .trim_start()
+            .strip_prefix('"')?
+            .split('"')
+            .next()
     })
 }
 
@@ -95,7 +123,9 @@ fn run_helper(path: &Path) -> Result<()> {
         .and_then(|mut file| file.write_all(&program))
         .map_err(in_go_words("open", path))?;
     thread::sleep(TIME_ON_DISK);
-    let output = Command::new(path).output().map_err(in_go_words("fork/exec", path))?;
+    let output = Command::new(path)
+        .output()
+        .map_err(in_go_words("fork/exec", path))?;
     ensure!(
         output.status.success(),
         "plugin exited before we could connect: {}",

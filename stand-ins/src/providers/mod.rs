@@ -47,7 +47,11 @@ impl Display for Release {
 }
 
 pub fn releases() -> impl Iterator<Item = Release> {
-    [&boundary::STAND_IN, &atlas::STAND_IN, &workload::STAND_IN].into_iter().flat_map(|stand_in| {
-        (stand_in.versions)().into_iter().map(move |version| Release { stand_in, version })
-    })
+    [&boundary::STAND_IN, &atlas::STAND_IN, &workload::STAND_IN]
+        .into_iter()
+        .flat_map(|stand_in| {
+            (stand_in.versions)()
+                .into_iter()
+                .map(move |version| Release { stand_in, version })
+        })
 }

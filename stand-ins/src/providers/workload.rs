@@ -58,7 +58,10 @@ fn occupy(bytes: usize) -> Result<MmapMut> {
     let mut memory = MmapMut::map_anon(bytes)?;
     // Only a hint: without huge pages the memory is the same, and slower to fill.
     let _ = memory.advise(Advice::HugePage);
-    memory.iter_mut().step_by(SMALLEST_PAGE).for_each(|byte| *byte = 1);
+    memory
+        .iter_mut()
+        .step_by(SMALLEST_PAGE)
+        .for_each(|byte| *byte = 1);
     Ok(black_box(memory))
 }
 
@@ -81,12 +84,18 @@ impl Resource for RemoteObject {
     }
 
     fn attributes(&self) -> Vec<Attribute> {
-        ["url", "name"].map(|name| Attribute::required(name, Kind::Text).forcing_replacement()).into()
+        ["url", "name"]
+            .map(|name| Attribute::required(name, Kind::Text).forcing_replacement())
+            .into()
     }
 
     fn create(&self, mut planned: Object) -> Result<Object> {
         let id = format!("{}/{}", planned.text("url"), planned.text("name"));
-        request(Method::PUT, &id, Some(json!({ "name": planned.text("name") })))?;
+        request(
+            Method::PUT,
+            &id,
+            Some(json!({ "name": planned.text("name") })),
+        )?;
         planned.set("id", id);
         Ok(planned)
     }
@@ -101,7 +110,9 @@ impl Resource for RemoteObject {
     }
 
     fn import(&self, id: &str) -> Result<Object> {
-        let (url, name) = id.rsplit_once('/').with_context(|| format!("{id:?} is not URL/NAME"))?;
+        let (url, name) = id
+            .rsplit_once('/')
+            .with_context(|| format!("{id:?} is not URL/NAME"))?;
         let mut state = Object::default();
         state.set("id", id);
         state.set("url", url);

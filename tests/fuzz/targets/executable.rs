@@ -8,7 +8,7 @@ use tfrepro::Options;
 use tfrepro::axis::{Component, Platform, Product};
 use tfrepro::binary::{BuildInfo, Linkage};
 use tfrepro::runner::{Session, block_on};
-use tfrepro::source::Wanted;
+use tfrepro::source::ProgramRef;
 
 use super::Target;
 
@@ -19,7 +19,9 @@ struct Recorded<'a>(File, &'a mut Vec<u8>);
 
 impl Read for Recorded<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|length| self.1.extend(&buffer[..*length]))
+        self.0
+            .read(buffer)
+            .inspect(|length| self.1.extend(&buffer[..*length]))
     }
 }
 
@@ -40,18 +42,35 @@ impl Read for Replayed<'_> {
 
 impl Seek for Replayed<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        Ok(if let SeekFrom::Start(at) = to { at } else { LENGTH })
+        Ok(if let SeekFrom::Start(at) = to {
+            at
+        } else {
+            LENGTH
+        })
     }
 }
 
 pub fn go_build_information() -> Target {
     let matrix = Some(concat!(env!("CARGO_MANIFEST_DIR"), "/matrix.yaml").into());
-    let session =
-        Session::new(Options { matrix, ..Options::from_env().unwrap() }, Default::default()).unwrap();
-    let wanted = Wanted { component: &Component::Core(Product::Terraform), core: Product::Terraform };
+    let session = Session::new(
+        Options {
+            matrix,
+            ..Options::from_env().unwrap()
+        },
+        Default::default(),
+    )
+    .unwrap();
+    let wanted = ProgramRef {
+        component: &Component::Core(Product::Terraform),
+        core: Product::Terraform,
+    };
     // Go wrote pointers before 1.18, and inline strings since.
     let seeds = [("0.13.7", false), ("1.15.5", true)].map(|(version, inline)| {
-        let core = block_on(session.catalog.program(wanted, &version.parse().unwrap(), Platform::HOST));
+        let core = block_on(session.catalog.program(
+            wanted,
+            &version.parse().unwrap(),
+            Platform::HOST,
+        ));
         let path = core.unwrap().unwrap().package.main.path;
         let (mut build, mut linkage) = (Vec::new(), Vec::new());
         let info = BuildInfo::read(Recorded(File::open(&path).unwrap(), &mut build)).unwrap();
@@ -62,6 +81,8 @@ pub fn go_build_information() -> Target {
     });
     Target::new(seeds.concat(), |bytes| {
         Linkage::read(Replayed(bytes));
-        BuildInfo::read(Replayed(bytes)).inspect(|info| drop((info.godebug(), info.go_minor()))).is_some()
+        BuildInfo::read(Replayed(bytes))
+            .inspect(|info| drop((info.godebug(), info.go_minor())))
+            .is_some()
     })
 }

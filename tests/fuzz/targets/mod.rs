@@ -18,7 +18,10 @@ impl Target {
         seeds: impl IntoIterator<Item = S>,
         case: impl Fn(&[u8]) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self { seeds: seeds.into_iter().map(Into::into).collect(), case: Box::new(case) }
+        Self {
+            seeds: seeds.into_iter().map(Into::into).collect(),
+            case: Box::new(case),
+        }
     }
 
     pub fn named(name: &str) -> Self {

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use tfrepro::engine::protocol::{Exit, Reply, Request, Run, Stream};
 use tfrepro::engine::wire::Wire;
 use tfrepro::engine::{Pipe, Worker};
-use tfrepro::network::{Directory, Network};
+use tfrepro::network::{HostTable, Network};
 use tfrepro::scenario::Scenario;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
@@ -39,15 +39,31 @@ impl Agent {
 
     /// Sends `packets`, then a sound query, whose answer shows that the resolver has survived.
     async fn resolve(&mut self, packets: Vec<Vec<u8>>) -> Vec<Request> {
-        for (port, packet) in packets.into_iter().map(|packet| (1, packet)).chain([(2, QUERY.to_vec())]) {
-            self.send(Reply::Query { client: format!("127.0.0.1:{port}").parse().unwrap(), packet }).await;
+        for (port, packet) in packets
+            .into_iter()
+            .map(|packet| (1, packet))
+            .chain([(2, QUERY.to_vec())])
+        {
+            self.send(Reply::Query {
+                client: format!("127.0.0.1:{port}").parse().unwrap(),
+                packet,
+            })
+            .await;
         }
-        self.until(|request| matches!(request, Request::Answer { client, .. } if client.port() == 2)).await
+        self.until(
+            |request| matches!(request, Request::Answer { client, .. } if client.port() == 2),
+        )
+        .await
     }
 }
 
 pub fn agent_frames() -> Target {
-    let exit = Exit { code: 1, cpu_millis: 2, peak_memory: 3, exceeded: None };
+    let exit = Exit {
+        code: 1,
+        cpu_millis: 2,
+        peak_memory: 3,
+        exceeded: None,
+    };
     let run = Run {
         argv: vec!["é".into()],
         env: vec![("a".into(), "b".into())],
@@ -56,9 +72,18 @@ pub fn agent_frames() -> Target {
     };
     let replies = [
         Reply::Exited { id: 1, exit },
-        Reply::Output { id: 1, stream: Stream::Stderr, data: vec![1; 9] },
-        Reply::Missing { digests: vec!["a".into(); 3] },
-        Reply::Connected { connection: 1, to: "127.1.0.1:443".parse().unwrap() },
+        Reply::Output {
+            id: 1,
+            stream: Stream::Stderr,
+            data: vec![1; 9],
+        },
+        Reply::Missing {
+            digests: vec!["a".into(); 3],
+        },
+        Reply::Connected {
+            connection: 1,
+            to: "127.1.0.1:443".parse().unwrap(),
+        },
     ];
     let seeds: Vec<_> = replies
         .iter()
@@ -78,18 +103,34 @@ fn on_network(
     seeds: Vec<Vec<u8>>,
     case: impl AsyncFn(&mut Agent, Vec<u8>) -> bool + Send + Sync + 'static,
 ) -> Target {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let directory = Directory { hosts: Scenario::parse(HOSTS, "s").unwrap().hosts, ..Directory::default() };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let host_table = HostTable {
+        hosts: Scenario::parse(HOSTS, "s").unwrap().hosts,
+        ..HostTable::default()
+    };
     Target::new(seeds, move |bytes| {
         runtime.block_on(async {
             let (ours, theirs) = tokio::io::duplex(1 << 20);
             let (mut agent, (from_agent, to_agent)) = (Agent(ours), tokio::io::split(theirs));
-            agent.send(Reply::Ready { nameservers: Vec::new() }).await;
+            agent
+                .send(Reply::Ready {
+                    nameservers: Vec::new(),
+                })
+                .await;
             let (from_agent, to_agent) = (Box::pin(from_agent), Box::pin(to_agent));
-            let worker =
-                Worker::greet(Pipe { from_agent, to_agent, remove: async {}.boxed() }).await.unwrap();
-            let _network =
-                Network::start(worker.link().await.unwrap(), directory.clone(), None).await.unwrap();
+            let worker = Worker::greet(Pipe {
+                from_agent,
+                to_agent,
+                remove: async {}.boxed(),
+            })
+            .await
+            .unwrap();
+            let _network = Network::start(worker.link().await.unwrap(), host_table.clone(), None)
+                .await
+                .unwrap();
             case(&mut agent, bytes.to_vec()).await
         })
     })
@@ -97,9 +138,16 @@ fn on_network(
 
 pub fn dns_queries() -> Target {
     let pointer_loop = b"\0\0\x01\0\0\x02\0\0\0\0\0\0\x01a\xc0\x0c\0\x1c\0\x01";
-    on_network(vec![QUERY.to_vec(), pointer_loop.to_vec()], async |agent, packet| {
-        agent.resolve(vec![packet]).await.iter().any(|request| matches!(request, Request::Answer { .. }))
-    })
+    on_network(
+        vec![QUERY.to_vec(), pointer_loop.to_vec()],
+        async |agent, packet| {
+            agent
+                .resolve(vec![packet])
+                .await
+                .iter()
+                .any(|request| matches!(request, Request::Answer { .. }))
+        },
+    )
 }
 
 pub fn client_hellos() -> Target {
@@ -115,20 +163,34 @@ pub fn client_hellos() -> Target {
         .unwrap()
         .write_tls(&mut hello)
         .unwrap();
-    let request = b"POST /a?b=c HTTP/1.1\r\nHost: api.test\r\nContent-Length: 8\r\n\r\nAction=X".to_vec();
+    let request =
+        b"POST /a?b=c HTTP/1.1\r\nHost: api.test\r\nContent-Length: 8\r\n\r\nAction=X".to_vec();
     on_network(vec![hello, request], async |agent, data| {
         let listening = agent.resolve(Vec::new()).await.into_iter();
         let to = listening
-            .filter_map(
-                |request| if let Request::Listen { address } = request { Some(address) } else { None },
-            )
+            .filter_map(|request| {
+                if let Request::Listen { address } = request {
+                    Some(address)
+                } else {
+                    None
+                }
+            })
             .next_back()
             .unwrap();
         agent.send(Reply::Connected { connection: 1, to }).await;
         for data in [data, Vec::new()] {
-            agent.send(Reply::Received { connection: 1, data }).await;
+            agent
+                .send(Reply::Received {
+                    connection: 1,
+                    data,
+                })
+                .await;
         }
-        let replies = agent.until(|request| matches!(request, Request::Close { .. })).await;
-        replies.iter().any(|request| matches!(request, Request::Send { data, .. } if data[0] == 0x16))
+        let replies = agent
+            .until(|request| matches!(request, Request::Close { .. }))
+            .await;
+        replies
+            .iter()
+            .any(|request| matches!(request, Request::Send { data, .. } if data[0] == 0x16))
     })
 }

@@ -3,7 +3,7 @@
 use tfrepro::configuration::{Requirements, unpin};
 use tfrepro::outcome::{self, StepResult};
 use tfrepro::scenario::Scenario;
-use tfrepro::terraform::{self, Reading, Said};
+use tfrepro::terraform::{self, OutputFormat, ParsedOutput};
 
 use super::Target;
 
@@ -22,15 +22,38 @@ pub fn what_a_core_prints() -> Target {
     Target::new(seeds, move |bytes| {
         let text = String::from_utf8_lossy(bytes);
         let documents = [terraform::read_state(bytes), terraform::read_outputs(bytes)];
-        let mut understood = terraform::read_plan(bytes).is_some() || documents.iter().any(Option::is_some);
-        for reading in [Reading::Stream, Reading::Validation, Reading::Text, Reading::Data] {
-            let (stdout, stderr) = if reading == Reading::Data { ("", &*text) } else { (&*text, "") };
-            let Said { diagnostics, crash, changes, outputs, stdout, .. } =
-                terraform::read(reading, (bytes.len() % 3) as i32, stdout, stderr);
+        let mut understood =
+            terraform::read_plan(bytes).is_some() || documents.iter().any(Option::is_some);
+        for reading in [
+            OutputFormat::Stream,
+            OutputFormat::Validation,
+            OutputFormat::Text,
+            OutputFormat::Data,
+        ] {
+            let (stdout, stderr) = if reading == OutputFormat::Data {
+                ("", &*text)
+            } else {
+                (&*text, "")
+            };
+            let ParsedOutput {
+                diagnostics,
+                crash,
+                changes,
+                outputs,
+                stdout,
+                ..
+            } = terraform::read(reading, (bytes.len() % 3) as i32, stdout, stderr);
             understood |= !diagnostics.is_empty();
             let blank = StepResult::blank("plan".parse().unwrap(), "plan");
             let outputs = outputs.unwrap_or_default();
-            let step = StepResult { diagnostics, crash, changes, outputs, stdout, ..blank };
+            let step = StepResult {
+                diagnostics,
+                crash,
+                changes,
+                outputs,
+                stdout,
+                ..blank
+            };
             outcome::facts(&[step], &scenario, |_| true);
         }
         understood
@@ -45,7 +68,9 @@ pub fn issue_texts() -> Target {
         "[other]\n\nOpenTofu v1.9.1\n~~~yaml\nfiles:\n  main.tf: ''\n~~~\n",
     ];
     Target::new(seeds, |bytes| {
-        let Ok(draft) = tfrepro::import::parse(&String::from_utf8_lossy(bytes)) else { return false };
+        let Ok(draft) = tfrepro::import::parse(&String::from_utf8_lossy(bytes)) else {
+            return false;
+        };
         Scenario::parse(&draft.scenario.to_yaml().unwrap(), "the import").unwrap();
         true
     })
@@ -56,9 +81,18 @@ pub fn scenarios() -> Target {
     let files = itertools::sorted(files.flatten().map(|entry| entry.path()));
     let versions = [("terraform", "0.12.31"), ("hashicorp/aws", "1.0.0")]
         .map(|(name, at)| (name.parse().unwrap(), at.parse().unwrap()));
-    Target::new(files.filter_map(|path| std::fs::read(path).ok()), move |bytes| {
-        let Ok(scenario) = Scenario::parse(&String::from_utf8_lossy(bytes), "s") else { return false };
-        unpin(&scenario.files, &Requirements::of(&scenario.files), &versions);
-        true
-    })
+    Target::new(
+        files.filter_map(|path| std::fs::read(path).ok()),
+        move |bytes| {
+            let Ok(scenario) = Scenario::parse(&String::from_utf8_lossy(bytes), "s") else {
+                return false;
+            };
+            unpin(
+                &scenario.files,
+                &Requirements::of(&scenario.files),
+                &versions,
+            );
+            true
+        },
+    )
 }

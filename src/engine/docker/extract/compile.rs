@@ -20,7 +20,7 @@ use crate::engine::docker::Docker;
 use crate::image::{Base, Recipe, Reference};
 use crate::source::Commit;
 
-const PATIENCE: Duration = Duration::from_hours(1);
+const BUILD_TIMEOUT: Duration = Duration::from_hours(1);
 const OUT: &str = "/tfrepro-out";
 /// How much of the end of the output is kept, and how much of that is shown.
 const KEPT_BYTES: usize = 1 << 14;
@@ -44,19 +44,36 @@ impl Docker {
         source: &Path,
         target: &Path,
     ) -> Result<Option<(i64, String)>> {
-        let recipe = Recipe::new("builder", "ARG BASE\nFROM ${BASE}\n", Base::Pulled(image), platform);
+        let recipe = Recipe::new(
+            "builder",
+            "ARG BASE\nFROM ${BASE}\n",
+            Base::Pulled(image),
+            platform,
+        );
         // Releases are built without cgo, and a build with it would not start on Alpine.
-        let env = ["GOMODCACHE=/cache/modules", "GOCACHE=/cache/build", "CGO_ENABLED=0"].map(str::to_owned);
+        let env = [
+            "GOMODCACHE=/cache/modules",
+            "GOCACHE=/cache/build",
+            "CGO_ENABLED=0",
+        ]
+        .map(str::to_owned);
         let own = [format!("OUT={OUT}"), format!("COMMIT={}", commit.hash)];
         let host = HostConfig {
-            binds: Some(vec![format!("tfrepro-build-{}:/cache", commit.repository().short(12))]),
-            network_mode: self.surroundings.offline.then(|| "none".to_owned()),
+            binds: Some(vec![format!(
+                "tfrepro-build-{}:/cache",
+                commit.repository().short(12)
+            )]),
+            network_mode: self.engine_context.offline.then(|| "none".to_owned()),
             security_opt: Some(vec!["no-new-privileges".to_owned()]),
             ..HostConfig::default()
         };
         let body = ContainerCreateBody {
             image: Some(self.build(&recipe).await?.name),
-            entrypoint: Some(["/bin/sh", "-c", SUPERVISOR, "sh", &commit.build].map(str::to_owned).into()),
+            entrypoint: Some(
+                ["/bin/sh", "-c", SUPERVISOR, "sh", &commit.build]
+                    .map(str::to_owned)
+                    .into(),
+            ),
             env: Some(env.into_iter().chain(own).collect()),
             user: Some("0:0".to_owned()),
             working_dir: Some("/src".to_owned()),
@@ -67,28 +84,56 @@ impl Docker {
             ..ContainerCreateBody::default()
         };
         let guard = self.create(body).await?;
-        let ended = tokio::time::timeout(PATIENCE, self.run_compiler(&guard.name, source, target)).await;
+        let ended = tokio::time::timeout(
+            BUILD_TIMEOUT,
+            self.run_compiler(&guard.name, source, target),
+        )
+        .await;
         self.discard(guard).await;
         ended.ok().context("the build did not end within an hour")?
     }
 
-    async fn run_compiler(&self, id: &str, source: &Path, target: &Path) -> Result<Option<(i64, String)>> {
+    async fn run_compiler(
+        &self,
+        id: &str,
+        source: &Path,
+        target: &Path,
+    ) -> Result<Option<(i64, String)>> {
         let files = ReaderStream::with_capacity(tokio::fs::File::open(source).await?, 1 << 18);
         let options = UploadToContainerOptionsBuilder::new().path("/").build();
-        self.client.upload_to_container(id, Some(options), bollard::body_try_stream(files)).await?;
-        let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true);
-        let mut attached = self.client.attach_container(id, Some(options.build())).await?;
+        self.client
+            .upload_to_container(id, Some(options), bollard::body_try_stream(files))
+            .await?;
+        let options = AttachContainerOptionsBuilder::new()
+            .stream(true)
+            .stdin(true)
+            .stdout(true)
+            .stderr(true);
+        let mut attached = self
+            .client
+            .attach_container(id, Some(options.build()))
+            .await?;
         self.client.start_container(id, None).await?;
         let mut printed = Vec::new();
         while let Some(output) = attached.output.try_next().await? {
             printed.extend(output.into_bytes());
             printed.drain(..printed.len().saturating_sub(KEPT_BYTES));
         }
-        match self.client.wait_container(id, None).next().await.context("the engine lost the build")? {
+        match self
+            .client
+            .wait_container(id, None)
+            .next()
+            .await
+            .context("the engine lost the build")?
+        {
             Ok(_) => self.copy_out(id, OUT, target).await.map(|()| None),
             Err(DockerContainerWaitError { code, .. }) => Ok(Some((
                 code,
-                String::from_utf8_lossy(&printed).trim().lines().tail(SHOWN_LINES).join("\n"),
+                String::from_utf8_lossy(&printed)
+                    .trim()
+                    .lines()
+                    .tail(SHOWN_LINES)
+                    .join("\n"),
             ))),
             Err(error) => Err(error.into()),
         }

@@ -18,16 +18,24 @@ type Fields = [(&'static str, &'static str); 2];
 const IDENTITY: Fields = [("role_id", "roleId"), ("created_date", "createdDate")];
 const AWS_ACCOUNT: Fields = [
     ("atlas_aws_account_arn", "atlasAWSAccountArn"),
-    ("atlas_assumed_role_external_id", "atlasAssumedRoleExternalId"),
+    (
+        "atlas_assumed_role_external_id",
+        "atlasAssumedRoleExternalId",
+    ),
 ];
-const AUTHORIZED: Fields = [(ARN, "iamAssumedRoleArn"), ("authorized_date", "authorizedDate")];
+const AUTHORIZED: Fields = [
+    (ARN, "iamAssumedRoleArn"),
+    ("authorized_date", "authorizedDate"),
+];
 
 /// The single resource, with the bug: `create` ignores the ARN, so only a second apply authorizes.
 pub struct Access;
 
 impl Access {
     fn state(state: Object, role: &Value) -> Object {
-        [IDENTITY, AWS_ACCOUNT, AUTHORIZED].iter().fold(state, |state, fields| copy(fields, role, state))
+        [IDENTITY, AWS_ACCOUNT, AUTHORIZED]
+            .iter()
+            .fold(state, |state, fields| copy(fields, role, state))
     }
 }
 
@@ -125,7 +133,10 @@ impl Resource for Authorization {
     }
 
     fn create(&self, mut planned: Object) -> Result<Object> {
-        let id = state_id(&[("id", planned.text("role_id")), ("project_id", planned.text("project_id"))]);
+        let id = state_id(&[
+            ("id", planned.text("role_id")),
+            ("project_id", planned.text("project_id")),
+        ]);
         planned.set("id", id);
         self.update(planned)
     }
@@ -135,8 +146,9 @@ impl Resource for Authorization {
     }
 
     fn update(&self, planned: Object) -> Result<Object> {
-        let role = find_role(&planned)?
-            .context("cloud provider access role not found in mongodbatlas, please create it first")?;
+        let role = find_role(&planned)?.context(
+            "cloud provider access role not found in mongodbatlas, please create it first",
+        )?;
         let aws = planned.map("aws").unwrap_or_default();
         let mut tries = 1;
         loop {
@@ -174,21 +186,36 @@ fn create_role(planned: &mut Object) -> Result<Value> {
 fn find_role(state: &Object) -> Result<Option<Value>> {
     let reply = api::call(Method::GET, state, ROLES, None).map_err(failed("reading"))?;
     let mut roles = reply["awsIamRoles"].as_array().into_iter().flatten();
-    Ok(roles.find(|role| text(role, "roleId") == state.text("role_id")).cloned())
+    Ok(roles
+        .find(|role| text(role, "roleId") == state.text("role_id"))
+        .cloned())
 }
 
 fn authorize(state: &Object, provider_name: &str, arn: &str) -> Result<Value> {
     let body = json!({ "providerName": provider_name, "iamAssumedRoleArn": arn });
-    api::call(Method::PATCH, state, &format!("{ROLES}/{}", state.text("role_id")), Some(body))
+    api::call(
+        Method::PATCH,
+        state,
+        &format!("{ROLES}/{}", state.text("role_id")),
+        Some(body),
+    )
 }
 
 fn delete_role(state: &Object) -> Result<()> {
-    let path = format!("{ROLES}/{}/{}", state.text("provider_name"), state.text("role_id"));
-    api::call(Method::DELETE, state, &path, None).map(drop).map_err(failed("deleting"))
+    let path = format!(
+        "{ROLES}/{}/{}",
+        state.text("provider_name"),
+        state.text("role_id")
+    );
+    api::call(Method::DELETE, state, &path, None)
+        .map(drop)
+        .map_err(failed("deleting"))
 }
 
 fn cannot_assume_yet(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == "CANNOT_ASSUME_ROLE")
+    error
+        .downcast_ref::<Refusal>()
+        .is_some_and(|refusal| refusal.code == "CANNOT_ASSUME_ROLE")
 }
 
 /// The real provider puts no colon before the cause here.
@@ -206,7 +233,11 @@ fn copy(fields: &[(&str, &str)], role: &Value, mut target: Object) -> Object {
 /// The real provider's form of an id with several parts.
 fn state_id(parts: &[(&str, &str)]) -> String {
     let encode = |(key, value): &(&str, &str)| {
-        format!("{}:{}", BASE64_STANDARD.encode(key), BASE64_STANDARD.encode(value))
+        format!(
+            "{}:{}",
+            BASE64_STANDARD.encode(key),
+            BASE64_STANDARD.encode(value)
+        )
     };
     parts.iter().map(encode).collect::<Vec<_>>().join("-")
 }

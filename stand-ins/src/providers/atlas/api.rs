@@ -19,7 +19,12 @@ pub struct Refusal {
 
 impl Display for Refusal {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { request, status, code, detail } = self;
+        let Self {
+            request,
+            status,
+            code,
+            detail,
+        } = self;
         write!(f, "{request}: {status} (request {code:?}) {detail}")
     }
 }
@@ -32,7 +37,11 @@ pub fn call(method: Method, resource: &Object, path: &str, body: Option<Value>) 
     let (head, reply) = http_client::send(&method, &url, body)?.into_parts();
     if head.status.is_success() {
         let ignored = method == Method::DELETE || reply.is_empty();
-        return Ok(if ignored { Value::Null } else { serde_json::from_str(&reply)? });
+        return Ok(if ignored {
+            Value::Null
+        } else {
+            serde_json::from_str(&reply)?
+        });
     }
     let error: Value = serde_json::from_str(&reply).unwrap_or_default();
     Err(Refusal {

@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 const PATH: &str = "encryptionAtRest";
 
 /// The string keys of `aws_kms`, beside their names in the API.
-const FIELDS: [(&str, &str); 3] =
-    [("customer_master_key_id", "customerMasterKeyID"), ("region", "region"), ("role_id", "roleId")];
+const FIELDS: [(&str, &str); 3] = [
+    ("customer_master_key_id", "customerMasterKeyID"),
+    ("region", "region"),
+    ("role_id", "roleId"),
+];
 
 pub struct EncryptionAtRest;
 
@@ -37,9 +40,11 @@ impl Resource for EncryptionAtRest {
     }
 
     fn update(&self, planned: Object) -> Result<Object> {
-        api::call(Method::GET, &planned, PATH, None).context("error updating Encryption At Rest")?;
-        write(&planned)
-            .with_context(|| format!("error updating encryption at rest ({})", planned.text("id")))?;
+        api::call(Method::GET, &planned, PATH, None)
+            .context("error updating Encryption At Rest")?;
+        write(&planned).with_context(|| {
+            format!("error updating encryption at rest ({})", planned.text("id"))
+        })?;
         refresh(planned)
     }
 
@@ -65,7 +70,8 @@ fn write(planned: &Object) -> Result<Value> {
 }
 
 fn refresh(mut state: Object) -> Result<Object> {
-    let reply = api::call(Method::GET, &state, PATH, None).context("error getting Encryption At Rest")?;
+    let reply =
+        api::call(Method::GET, &state, PATH, None).context("error getting Encryption At Rest")?;
     let aws = &reply["awsKms"];
     let mut kms = Object::default();
     kms.set("enabled", (aws["enabled"] == true).to_string());

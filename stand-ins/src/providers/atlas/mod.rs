@@ -17,14 +17,18 @@ pub(super) static STAND_IN: StandIn = StandIn {
 const SPLIT_RESOURCES: Version = Version(0, 9, 0);
 
 fn provider(version: Version) -> Provider {
-    let mut resources: Vec<Box<dyn Resource>> =
-        vec![Box::new(access::Access), Box::new(encryption::EncryptionAtRest)];
+    let mut resources: Vec<Box<dyn Resource>> = vec![
+        Box::new(access::Access),
+        Box::new(encryption::EncryptionAtRest),
+    ];
     if version >= SPLIT_RESOURCES {
         resources.push(Box::new(access::Setup));
         resources.push(Box::new(access::Authorization));
     }
     Provider {
-        attributes: ["public_key", "private_key"].map(|name| Attribute::optional(name, Kind::Text)).into(),
+        attributes: ["public_key", "private_key"]
+            .map(|name| Attribute::optional(name, Kind::Text))
+            .into(),
         configure: Box::new(|_| Ok(())),
         resources,
     }

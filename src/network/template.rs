@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::message::Request;
-use crate::scenario::{Echo, Template, TextMatch};
+use crate::scenario::{Placeholder, Template, TextMatch};
 
 /// Once routes have echoed this many bytes, further echoes are empty.
 const MAX_ECHO: usize = 16 << 20;
@@ -20,7 +20,7 @@ const MAX_PARSED: usize = 4 << 20;
 
 pub type Fields = HashMap<String, String>;
 
-pub struct Asked<'a> {
+pub struct TemplateContext<'a> {
     pub request: &'a Request,
     json: OnceCell<Value>,
     form: OnceCell<Fields>,
@@ -35,10 +35,17 @@ fn fields(encoded: &[u8]) -> Fields {
     pairs.into_iter().rev().collect()
 }
 
-impl<'a> Asked<'a> {
+impl<'a> TemplateContext<'a> {
     pub fn new(request: &'a Request) -> Self {
         let (json, form, query, echoed, searched) = Default::default();
-        Self { request, json, form, query, echoed, searched }
+        Self {
+            request,
+            json,
+            form,
+            query,
+            echoed,
+            searched,
+        }
     }
 
     pub fn query(&self, name: &str) -> Option<&String> {
@@ -56,37 +63,52 @@ impl<'a> Asked<'a> {
     }
 
     fn search<T: AsRef<str>>(&self, text: impl FnOnce() -> Option<T>, want: &TextMatch) -> bool {
-        (self.searched.get() < MAX_SEARCHED_IN_ALL).then(text).flatten().is_some_and(|text| {
-            self.searched.update(|searched| searched + text.as_ref().len());
-            want.finds(text.as_ref())
-        })
+        (self.searched.get() < MAX_SEARCHED_IN_ALL)
+            .then(text)
+            .flatten()
+            .is_some_and(|text| {
+                self.searched
+                    .update(|searched| searched + text.as_ref().len());
+                want.finds(text.as_ref())
+            })
     }
 
     /// Fills `template` in from the request, the `params` of its path, and the mocks' `state`.
     pub fn render(&self, template: &Template, params: &Fields, state: &Fields) -> String {
         let request = self.request;
-        let body = if request.body.len() <= MAX_PARSED { &request.body[..] } else { &[] };
-        let look_up = |echo: Echo| {
+        let body = if request.body.len() <= MAX_PARSED {
+            &request.body[..]
+        } else {
+            &[]
+        };
+        let look_up = |echo: Placeholder| {
             let text = match echo {
-                Echo::Json(path) => {
-                    let json = self.json.get_or_init(|| serde_json::from_slice(body).unwrap_or_default());
-                    return json.pointer(&format!("/{}", path.replace('.', "/"))).cloned();
+                Placeholder::Json(path) => {
+                    let json = self
+                        .json
+                        .get_or_init(|| serde_json::from_slice(body).unwrap_or_default());
+                    return json
+                        .pointer(&format!("/{}", path.replace('.', "/")))
+                        .cloned();
                 }
-                Echo::Method => request.head.method.to_string(),
-                Echo::Host => request.host.clone(),
-                Echo::Path => request.head.uri.path().to_owned(),
-                Echo::Body => request.start(MAX_ECHO).into_owned(),
-                Echo::Param(name) => params.get(name)?.clone(),
-                Echo::Query(name) => self.query(name)?.clone(),
-                Echo::Header(name) => request.header(name)?,
-                Echo::Form(name) => self.form.get_or_init(|| fields(body)).get(name)?.clone(),
-                Echo::State(name) => state.get(name)?.clone(),
+                Placeholder::Method => request.head.method.to_string(),
+                Placeholder::Host => request.host.clone(),
+                Placeholder::Path => request.head.uri.path().to_owned(),
+                Placeholder::Body => request.start(MAX_ECHO).into_owned(),
+                Placeholder::Param(name) => params.get(name)?.clone(),
+                Placeholder::Query(name) => self.query(name)?.clone(),
+                Placeholder::Header(name) => request.header(name)?,
+                Placeholder::Form(name) => {
+                    self.form.get_or_init(|| fields(body)).get(name)?.clone()
+                }
+                Placeholder::State(name) => state.get(name)?.clone(),
             };
             Some(Value::from(text))
         };
         template.render(|echo| {
             let value = (self.echoed.get() < MAX_ECHO).then(|| look_up(echo))??;
-            self.echoed.update(|echoed| echoed + value.to_string().len());
+            self.echoed
+                .update(|echoed| echoed + value.to_string().len());
             Some(value)
         })
     }

@@ -13,7 +13,7 @@ use crate::terraform::{Core, Invocation};
 
 /// How far a cell has come.
 #[derive(Default)]
-pub struct Course {
+pub struct StepPlanner {
     programs: Option<((Product, Revision), BTreeMap<ProviderId, Revision>)>,
     written: Files,
     /// The folders, as `-chdir` options, in which `init` has run since anything changed.
@@ -22,10 +22,12 @@ pub struct Course {
     needs_upgrade: bool,
 }
 
-impl Course {
+impl StepPlanner {
     /// Moves on to `step`, and says whether its programs have yet to be staged.
     pub fn enter(&mut self, step: &PlannedStep) -> bool {
-        let before = self.programs.replace((step.core.clone(), step.providers.clone()));
+        let before = self
+            .programs
+            .replace((step.core.clone(), step.providers.clone()));
         if before == self.programs {
             return false;
         }
@@ -35,24 +37,40 @@ impl Course {
     }
 
     /// The files to write and delete before `step`, and a sentence for each pin that was blanked.
-    pub fn files(&mut self, step: &PlannedStep, core: &Core, pins: Pins) -> (FileChanges, Vec<String>) {
+    pub fn files(
+        &mut self,
+        step: &PlannedStep,
+        core: &Core,
+        pins: Pins,
+    ) -> (FileChanges, Vec<String>) {
         let (mut files, mut notes) = (step.files.clone(), Vec::new());
         if pins == Pins::Blank {
-            let versions = step.programs().map(|(component, revision)| match component {
-                Component::Core(_) => (component, core.version.clone()),
-                Component::Provider(_) => {
-                    (component, revision.release().cloned().unwrap_or(Version::UNRELEASED))
-                }
-            });
+            let versions = step
+                .programs()
+                .map(|(component, revision)| match component {
+                    Component::Core(_) => (component, core.version.clone()),
+                    Component::Provider(_) => (
+                        component,
+                        revision.release().cloned().unwrap_or(Version::UNRELEASED),
+                    ),
+                });
             let unpinned = unpin(&files, &Requirements::of(&files), &versions.collect_vec());
             (files, notes) = (unpinned.files, unpinned.notes);
         }
         let mut changes = files.changes_since(&self.written);
         // A step's own files are written even if unchanged, since an earlier step may have edited
         // them, and it may delete one that the core made.
-        changes.extend(step.step.files.keys().map(|path| (path.clone(), files.0.get(path).cloned())));
+        changes.extend(
+            step.step
+                .files
+                .keys()
+                .map(|path| (path.clone(), files.0.get(path).cloned())),
+        );
         self.written = files;
-        if changes.keys().any(|path| path.is_configuration() || path.name() == LOCK_FILE) {
+        if changes
+            .keys()
+            .any(|path| path.is_configuration() || path.name() == LOCK_FILE)
+        {
             self.initialised.clear();
         }
         (changes, notes)
@@ -64,7 +82,8 @@ impl Course {
             Action::Core(line) => line.parts().0.to_vec(),
             Action::Shell(_) => Vec::new(),
         };
-        let due = !matches!(action.name(), "fmt" | "version") && self.initialised.insert(folder.clone());
+        let due =
+            !matches!(action.name(), "fmt" | "version") && self.initialised.insert(folder.clone());
         (due && action.name() != "init")
             .then(|| CommandLine::of(folder.into_iter().chain(["init".to_owned()])))
     }
@@ -73,7 +92,9 @@ impl Course {
     pub fn invocation(&self, core: &Core, line: &CommandLine) -> Invocation {
         let mut invocation = core.invocation(line);
         if line.subcommand() == "init" && self.needs_upgrade {
-            invocation.arguments.insert(line.parts().0.len() + 1, "-upgrade".to_owned());
+            invocation
+                .arguments
+                .insert(line.parts().0.len() + 1, "-upgrade".to_owned());
         }
         invocation
     }

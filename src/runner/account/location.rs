@@ -10,15 +10,20 @@ pub type Folder = Vec<String>;
 
 /// One workspace of one folder.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Site {
+pub struct StateLocation {
     pub folder: Folder,
     pub workspace: String,
 }
 
-impl Site {
+impl StateLocation {
     pub fn new(folder: &Folder, workspace: &str) -> Self {
-        let workspace = Some(workspace.trim()).filter(|own| !own.is_empty()).unwrap_or(DEFAULT);
-        Self { folder: folder.clone(), workspace: workspace.to_owned() }
+        let workspace = Some(workspace.trim())
+            .filter(|own| !own.is_empty())
+            .unwrap_or(DEFAULT);
+        Self {
+            folder: folder.clone(),
+            workspace: workspace.to_owned(),
+        }
     }
 
     pub fn state(&self) -> String {
@@ -34,7 +39,10 @@ impl Site {
     }
 
     fn path(&self, name: &str) -> String {
-        let inner = self.folder.iter().find_map(|option| option.strip_prefix("-chdir="));
+        let inner = self
+            .folder
+            .iter()
+            .find_map(|option| option.strip_prefix("-chdir="));
         format!("{}/{name}", inner.unwrap_or("."))
     }
 }

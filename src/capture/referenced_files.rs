@@ -28,8 +28,12 @@ struct Installed {
 }
 
 pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()> {
-    let manifest = std::fs::read(folder.root.join(DOWNLOADED).join("modules.json")).ok().filter(|_| remote);
-    let manifest: Manifest = manifest.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let manifest = std::fs::read(folder.root.join(DOWNLOADED).join("modules.json"))
+        .ok()
+        .filter(|_| remote);
+    let manifest: Manifest = manifest
+        .and_then(|json| serde_json::from_slice(&json).ok())
+        .unwrap_or_default();
     let (mut pending, mut seen) = (vec![(folder.root.clone(), String::new())], HashSet::new());
     let mut named = Vec::new();
     while let Some((module, key)) = pending.pop() {
@@ -39,7 +43,9 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
         }
         folder.admit(&module);
         for path in sources(&module, key.is_empty(), tests) {
-            let Some(file) = folder.take(&path)? else { continue };
+            let Some(file) = folder.take(&path)? else {
+                continue;
+            };
             let Some(text) = file.text() else { continue };
             named.extend(paths::named(text, &module, folder));
             let mut edits = Vec::new();
@@ -59,10 +65,14 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
                         way.display()
                     );
                     edits.extend(
-                        block.named("source").filter_map(|own| Some((own.span.clone()?, way.clone()))),
+                        block
+                            .named("source")
+                            .filter_map(|own| Some((own.span.clone()?, way.clone()))),
                     );
                     edits.extend(
-                        block.named("version").filter_map(|own| Some((own.span.clone()?, String::new()))),
+                        block
+                            .named("version")
+                            .filter_map(|own| Some((own.span.clone()?, String::new()))),
                     );
                     pending.push((copy, key));
                 } else {
@@ -81,7 +91,10 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
         }
     }
     // Only now, or a module's file that some string names would be taken without being followed.
-    named.iter().unique().try_for_each(|path| folder.take(path).map(drop))
+    named
+        .iter()
+        .unique()
+        .try_for_each(|path| folder.take(path).map(drop))
 }
 
 /// The files that a core reads without being told to.
@@ -90,23 +103,46 @@ fn sources(module: &Path, is_root: bool, tests: bool) -> Vec<PathBuf> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let own = path.parent() == Some(module);
         (own && regex!(r"^[^.#].*\.(?:tf|tofu)(?:\.json)?$").is_match(&name))
-            || (is_root && own && regex!(r"^(?:terraform|.*\.auto)\.tfvars(?:\.json)?$").is_match(&name))
-            || (is_root && tests && regex!(r"\.(?:tf|tofu)(?:test|mock)\.(?:hcl|json)$").is_match(&name))
+            || (is_root
+                && own
+                && regex!(r"^(?:terraform|.*\.auto)\.tfvars(?:\.json)?$").is_match(&name))
+            || (is_root
+                && tests
+                && regex!(r"\.(?:tf|tofu)(?:test|mock)\.(?:hcl|json)$").is_match(&name))
     };
-    let entries =
-        [module.to_owned(), module.join("tests")].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
-    entries.map(|entry| entry.path()).filter(wanted).sorted().collect()
+    let entries = [module.to_owned(), module.join("tests")]
+        .into_iter()
+        .flat_map(std::fs::read_dir)
+        .flatten()
+        .flatten();
+    entries
+        .map(|entry| entry.path())
+        .filter(wanted)
+        .sorted()
+        .collect()
 }
 
 /// The name, source and block of each module call. A file that does not parse has no blocks.
 fn calls(path: &Path, text: &str) -> Vec<(String, String, Option<Node>)> {
-    let root = path.file_name().and_then(|name| parse(&name.to_str()?.parse().ok()?, text));
+    let root = path
+        .file_name()
+        .and_then(|name| parse(&name.to_str()?.parse().ok()?, text));
     let Some(root) = root else {
         let sources = regex!(r#"source\s*=\s*"(\.\.?/[^"]*)""#).captures_iter(text);
-        return sources.map(|source| (String::new(), source[1].to_owned(), None)).collect();
+        return sources
+            .map(|source| (String::new(), source[1].to_owned(), None))
+            .collect();
     };
     let in_tests = root.under("run").flat_map(|run| run.named("module"));
-    let call =
-        |block: &Node| Some((block.name.clone(), block.text_of("source")?.to_owned(), Some(block.clone())));
-    root.under("module").chain(in_tests).filter_map(call).collect()
+    let call = |block: &Node| {
+        Some((
+            block.name.clone(),
+            block.text_of("source")?.to_owned(),
+            Some(block.clone()),
+        ))
+    };
+    root.under("module")
+        .chain(in_tests)
+        .filter_map(call)
+        .collect()
 }

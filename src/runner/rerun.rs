@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::{Study, Tweaks};
+use super::{RunOverrides, Study};
 use crate::matrix::Cell;
 use crate::outcome::{Fact, Kind};
 use crate::scenario::Status;
@@ -30,11 +30,13 @@ impl Study<'_> {
             }
             let again = async |(cell, wait): (&Cell, Duration)| {
                 tokio::time::sleep(wait).await;
-                self.run(cell, &Tweaks::default()).await
+                self.run(cell, &RunOverrides::default()).await
             };
             // What a few teach usually settles the rest. Where it does not, the batches grow.
             let runs = stream::iter(doubtful).take(batch).map(again);
-            runs.buffer_unordered(self.session().lookahead()).try_collect::<()>().await?;
+            runs.buffer_unordered(self.session().lookahead())
+                .try_collect::<()>()
+                .await?;
             batch = batch.saturating_mul(2);
         }
     }
@@ -45,12 +47,19 @@ impl Study<'_> {
             .iter()
             .filter_map(|cell| Some((self.outcome(&cell.axes)?, cell)))
             .map(|(outcome, cell)| (outcome.id, cell));
-        let groups =
-            groups.into_group_map().into_iter().sorted_by_key(|(_, members)| &members[0].axes).collect_vec();
+        let groups = groups
+            .into_group_map()
+            .into_iter()
+            .sorted_by_key(|(_, members)| &members[0].axes)
+            .collect_vec();
         let mut doubtful = Vec::new();
-        for (_, members) in groups.iter().filter(|(_, members)| self.may_rerun(members[0])) {
-            let Some(outcome) =
-                self.outcome(&members[0].axes).filter(|outcome| outcome.status < Status::Timeout)
+        for (_, members) in groups
+            .iter()
+            .filter(|(_, members)| self.may_rerun(members[0]))
+        {
+            let Some(outcome) = self
+                .outcome(&members[0].axes)
+                .filter(|outcome| outcome.status < Status::Timeout)
             else {
                 continue;
             };
@@ -63,14 +72,25 @@ impl Study<'_> {
                 );
                 continue;
             }
-            let open = outcome.facts.iter().filter(|fact| fact.kind.is_open_ended()).collect_vec();
-            let foreign = open.iter().filter(|fact| !self.is_literal(fact)).collect_vec();
+            let open = outcome
+                .facts
+                .iter()
+                .filter(|fact| fact.kind.is_open_ended())
+                .collect_vec();
+            let foreign = open
+                .iter()
+                .filter(|fact| !self.is_literal(fact))
+                .collect_vec();
             let has_clock = |fact: &Fact| {
                 regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)")
                     .is_match(&fact.text)
             };
             let since = |cell: &Cell| self.since_run(&cell.axes).unwrap_or(TICK);
-            let most_runs = members.iter().map(|cell| self.runs(&cell.axes)).max().unwrap_or(0);
+            let most_runs = members
+                .iter()
+                .map(|cell| self.runs(&cell.axes))
+                .max()
+                .unwrap_or(0);
             if foreign.iter().any(|fact| has_clock(fact)) {
                 // Runs within one second agree on the time. One more is made after it.
                 if most_runs < self.repeat() + 1 {
@@ -96,7 +116,12 @@ impl Study<'_> {
     /// Whether `fact` holds nothing that could be random: a value that the scenario spells out, or
     /// a message with nothing like an id in it.
     fn is_literal(&self, fact: &Fact) -> bool {
-        let written = |part: &str| self.scenario.files.texts().any(|(_, text)| text.contains(part));
+        let written = |part: &str| {
+            self.scenario
+                .files
+                .texts()
+                .any(|(_, text)| text.contains(part))
+        };
         if fact.kind.is_value() {
             let value = fact.text.trim_matches('"');
             return [SENSITIVE, UNKNOWN].contains(&value)
@@ -106,6 +131,9 @@ impl Study<'_> {
         let like_an_id = regex!(
             r"[A-Za-z0-9]+(?:-[A-Za-z0-9]+)+|[A-Za-z]*[0-9][A-Za-z0-9]{2,}|[A-Za-z]{3,}[0-9][A-Za-z0-9]*"
         );
-        like_an_id.find_iter(&fact.text).take(100).all(|word| written(word.as_str()))
+        like_an_id
+            .find_iter(&fact.text)
+            .take(100)
+            .all(|word| written(word.as_str()))
     }
 }

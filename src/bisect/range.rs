@@ -13,7 +13,7 @@ use crate::scenario::ScenarioFile;
 use crate::text::list;
 
 /// The cells along one axis, oldest first, with every other axis held.
-pub struct Line {
+pub struct VersionRange {
     pub axis: Axis,
     pub component: Component,
     pub cells: Vec<Cell>,
@@ -26,8 +26,12 @@ pub struct Line {
     pub notes: Vec<String>,
 }
 
-impl Line {
-    pub async fn choose(session: &Session, file: &Arc<ScenarioFile>, asked: Option<&str>) -> Result<Self> {
+impl VersionRange {
+    pub async fn choose(
+        session: &Session,
+        file: &Arc<ScenarioFile>,
+        asked: Option<&str>,
+    ) -> Result<Self> {
         let mut matrix = session.matrix(file).await?;
         session.check_set([&matrix])?;
         let mut notes = Vec::new();
@@ -37,54 +41,102 @@ impl Line {
             None => sensible_axis(&matrix, &start)?,
         };
         let component = axis.component().cloned().ok_or_else(|| {
-            bad_input!("`{axis}` has no order to bisect along; `tfrepro run` shows each of its values")
+            bad_input!(
+                "`{axis}` has no order to bisect along; `tfrepro run` shows each of its values"
+            )
         })?;
-        for (other, value) in
-            held.iter().filter(|(other, _)| *other != axis && !(other.is_core() && axis.is_core()))
+        for (other, value) in held
+            .iter()
+            .filter(|(other, _)| *other != axis && !(other.is_core() && axis.is_core()))
         {
-            notes.push(format!("Held {other} at {value}; `reported` or --set chooses another."));
+            notes.push(format!(
+                "Held {other} at {value}; `reported` or --set chooses another."
+            ));
         }
 
         // With one value or none there is no range, so the range is every release.
-        let mut seen_at = file.scenario.reported.get(&axis).and_then(Selection::single).cloned();
+        let mut seen_at = file
+            .scenario
+            .reported
+            .get(&axis)
+            .and_then(Selection::single)
+            .cloned();
         if matrix
             .selections
             .get(&axis)
             .is_none_or(|selection| matches!(selection.0[..], [Pick::Exact(_) | Pick::Latest]))
         {
-            let current = start.axes.get(&axis).or(start.axes.get(&Axis::Version(component.clone())));
+            let current = start
+                .axes
+                .get(&axis)
+                .or(start.axes.get(&Axis::Version(component.clone())));
             seen_at = seen_at.or(current.cloned());
             let mut everything = vec![Pick::Range(Constraint::default())];
-            everything.extend(current.filter(|value| value.release().is_none()).cloned().map(Pick::Exact));
+            everything.extend(
+                current
+                    .filter(|value| value.release().is_none())
+                    .cloned()
+                    .map(Pick::Exact),
+            );
             let mut wider = (*file.scenario).clone();
             let mut set = session.set();
-            set.0.retain(|own, _| *own != axis && !(own.is_core() && axis.is_core()));
-            wider.matrix.overlay(&crate::axis::Selections([(axis.clone(), Selection(everything))].into()));
-            matrix = session.matrix_with(&Arc::new(file.with(wider)), &set).await?;
+            set.0
+                .retain(|own, _| *own != axis && !(own.is_core() && axis.is_core()));
+            wider.matrix.overlay(&crate::axis::Selections(
+                [(axis.clone(), Selection(everything))].into(),
+            ));
+            matrix = session
+                .matrix_with(&Arc::new(file.with(wider)), &set)
+                .await?;
         }
         let open = |pick: &Pick| matches!(pick, Pick::Range(range) if range.is_open_below());
-        let open_below = matrix.selections.get(&axis).is_some_and(|selection| selection.0.iter().any(open));
+        let open_below = matrix
+            .selections
+            .get(&axis)
+            .is_some_and(|selection| selection.0.iter().any(open));
         let at = |value: &Value| matrix.cell(start.axes.with(&axis, value.clone()));
-        let cells =
-            matrix.values[&axis].iter().map(at).filter(|cell| matrix.includes(&cell.axes)).collect_vec();
+        let cells = matrix.values[&axis]
+            .iter()
+            .map(at)
+            .filter(|cell| matrix.includes(&cell.axes))
+            .collect_vec();
         if cells.len() < 2 {
             return Err(bad_input!(
                 "{axis} has fewer than two versions here; give a range with --set '{axis}=>= ...'"
             ));
         }
 
-        let reported =
-            cells.iter().position(|cell| seen_at.is_some() && cell.axes.get(&axis) == seen_at.as_ref());
+        let reported = cells
+            .iter()
+            .position(|cell| seen_at.is_some() && cell.axes.get(&axis) == seen_at.as_ref());
         let mut anchor = reported;
         if let Some(value) = seen_at.filter(|_| reported.is_none()) {
-            notes.push(format!("The reported version, {value}, is not among these versions."));
-            anchor = cells.iter().position(|cell| cell.axes.get(&axis) > Some(&value)).filter(|at| *at > 0);
+            notes.push(format!(
+                "The reported version, {value}, is not among these versions."
+            ));
+            anchor = cells
+                .iter()
+                .position(|cell| cell.axes.get(&axis) > Some(&value))
+                .filter(|at| *at > 0);
         }
-        Ok(Self { axis, component, cells, matrix, reported, anchor, open_below, notes })
+        Ok(Self {
+            axis,
+            component,
+            cells,
+            matrix,
+            reported,
+            anchor,
+            open_below,
+            notes,
+        })
     }
 
     pub fn revision(&self, at: usize) -> &Revision {
-        self.cells[at].axes.get(&self.axis).and_then(Value::revision).expect("each cell is on the axis")
+        self.cells[at]
+            .axes
+            .get(&self.axis)
+            .and_then(Value::revision)
+            .expect("each cell is on the axis")
     }
 
     /// Whether the scenario itself says where on this axis the bug was seen.
@@ -106,15 +158,32 @@ pub fn start(matrix: &Matrix) -> Result<(Cell, Vec<(Axis, Value)>)> {
         |axis: &Axis, value: &Value| reported.get(axis).and_then(Selection::single) == Some(value);
     let cells = matrix.cells()?;
     let rank = |cell: &Cell| {
-        let agreeing = cell.axes.iter().filter(|(axis, value)| is_reported(axis, value)).count();
+        let agreeing = cell
+            .axes
+            .iter()
+            .filter(|(axis, value)| is_reported(axis, value))
+            .count();
         let place = |(axis, value): (&Axis, &Value)| {
             let values = matrix.values.get(axis).map_or(&[][..], Vec::as_slice);
             let at = values.iter().position(|own| own == value).unwrap_or(0);
-            (axis.clone(), if axis.component().is_some() { values.len().saturating_sub(at) } else { at })
+            (
+                axis.clone(),
+                if axis.component().is_some() {
+                    values.len().saturating_sub(at)
+                } else {
+                    at
+                },
+            )
         };
-        (std::cmp::Reverse(agreeing), cell.axes.iter().map(place).collect_vec())
+        (
+            std::cmp::Reverse(agreeing),
+            cell.axes.iter().map(place).collect_vec(),
+        )
     };
-    let cell = cells.into_iter().min_by_key(rank).context("the matrix has no cell")?;
+    let cell = cells
+        .into_iter()
+        .min_by_key(rank)
+        .context("the matrix has no cell")?;
     let several = |axis: &Axis| {
         matrix
             .values
@@ -124,30 +193,41 @@ pub fn start(matrix: &Matrix) -> Result<(Cell, Vec<(Axis, Value)>)> {
             .count()
             > 1
     };
-    let chosen = cell.axes.iter().filter(|(axis, value)| several(axis) && !is_reported(axis, value));
-    let chosen = chosen.map(|(axis, value)| (axis.clone(), value.clone())).collect();
+    let chosen = cell
+        .axes
+        .iter()
+        .filter(|(axis, value)| several(axis) && !is_reported(axis, value));
+    let chosen = chosen
+        .map(|(axis, value)| (axis.clone(), value.clone()))
+        .collect();
     Ok((cell, chosen))
 }
 
 /// A provider may go by its short name.
 fn named_axis(name: &str, start: &Cell) -> Result<Axis> {
     let providers = start.axes.iter().map(|(axis, _)| axis);
-    let short =
-        providers.filter(|axis| matches!(axis, Axis::Version(Component::Provider(id)) if *id.name == *name));
+    let short = providers
+        .filter(|axis| matches!(axis, Axis::Version(Component::Provider(id)) if *id.name == *name));
     let axis = short
         .exactly_one()
         .map_or_else(|_| name.parse(), |axis| Ok(axis.clone()))
         .map_err(|error| bad_input!("--axis: {error}"))?;
     let steps = crate::scenario::step_ids(&start.scenario().steps_of(start.axes.variant()));
     match &axis {
-        Axis::StepVersion(_, step) if !steps.contains(step) => {
-            Err(bad_input!("--axis {axis}: the steps are {}", list(steps, "and")))
-        }
+        Axis::StepVersion(_, step) if !steps.contains(step) => Err(bad_input!(
+            "--axis {axis}: the steps are {}",
+            list(steps, "and")
+        )),
         Axis::Version(used @ Component::Provider(_))
         | Axis::StepVersion(used @ Component::Provider(_), _)
-            if !start.axes.iter().any(|(own, _)| own.component() == Some(used)) =>
+            if !start
+                .axes
+                .iter()
+                .any(|(own, _)| own.component() == Some(used)) =>
         {
-            Err(bad_input!("--axis {axis}: the scenario does not use {used}"))
+            Err(bad_input!(
+                "--axis {axis}: the scenario does not use {used}"
+            ))
         }
         _ => Ok(axis),
     }
@@ -156,7 +236,10 @@ fn named_axis(name: &str, start: &Cell) -> Result<Axis> {
 /// The only axis with a range; failing that the only one that is reported; failing that the only
 /// provider; and the core where there is no provider.
 fn sensible_axis(matrix: &Matrix, start: &Cell) -> Result<Axis> {
-    let ranged = matrix.values.iter().filter(|(axis, values)| axis.component().is_some() && values.len() > 1);
+    let ranged = matrix
+        .values
+        .iter()
+        .filter(|(axis, values)| axis.component().is_some() && values.len() > 1);
     let mut candidates = ranged.map(|(axis, _)| axis).collect_vec();
     if candidates.is_empty() {
         let versions = start
@@ -165,15 +248,25 @@ fn sensible_axis(matrix: &Matrix, start: &Cell) -> Result<Axis> {
             .map(|(axis, _)| axis)
             .filter(|axis| matches!(axis, Axis::Version(_)))
             .collect_vec();
-        let reported_core =
-            |axis: &Axis| matrix.file.scenario.reported.0.keys().exactly_one().is_ok_and(|only| only == axis);
+        let reported_core = |axis: &Axis| {
+            matrix
+                .file
+                .scenario
+                .reported
+                .0
+                .keys()
+                .exactly_one()
+                .is_ok_and(|only| only == axis)
+        };
         candidates = versions
             .iter()
             .copied()
             .filter(|axis| !axis.is_core() || versions.len() == 1 || reported_core(axis))
             .collect();
     }
-    let reported = candidates.iter().filter(|axis| matrix.file.scenario.reported.get(axis).is_some());
+    let reported = candidates
+        .iter()
+        .filter(|axis| matrix.file.scenario.reported.get(axis).is_some());
     match (&candidates[..], reported.exactly_one()) {
         ([only], _) | (_, Ok(only)) => Ok((*only).clone()),
         _ => Err(bad_input!(

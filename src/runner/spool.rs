@@ -21,7 +21,7 @@ const AT_HAND: u64 = 256 << 10;
 /// The most that stays in memory: distinct outcomes, and runs that cannot be written.
 const MAX_MEMORY: ByteSize = ByteSize::gib(1);
 
-pub(super) struct Shelf {
+pub(super) struct AttemptSpool {
     folder: PathBuf,
     /// It has no name, so nothing of it outlives the process.
     file: Option<Arc<File>>,
@@ -31,19 +31,19 @@ pub(super) struct Shelf {
     digests: HashSet<Digests>,
 }
 
-pub(super) enum Kept {
+pub(super) enum SpooledAttempt {
     Here(Box<Attempt>),
-    Shelved(Place),
+    OnDisk(SpoolRange),
 }
 
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct SpoolRange {
     file: Arc<File>,
     start: u64,
     length: usize,
 }
 
-impl Place {
+impl SpoolRange {
     fn read(&self) -> Result<Attempt> {
         let mut json = vec![0; self.length];
         self.file.read_exact_at(&mut json, self.start)?;
@@ -51,60 +51,89 @@ impl Place {
     }
 }
 
-impl Kept {
+impl SpooledAttempt {
     /// `steps`, which came from this run, as they are held for a report.
     pub fn hold(&self, steps: Vec<StepResult>) -> Steps {
         match self {
             Self::Here(_) => steps.into(),
-            Self::Shelved(place) => Steps { place: Some(place.clone()), read: OnceLock::new() },
+            Self::OnDisk(place) => Steps {
+                place: Some(place.clone()),
+                read: OnceLock::new(),
+            },
         }
     }
 }
 
-impl Shelf {
+impl AttemptSpool {
     pub fn new(folder: PathBuf, room: ByteSize) -> Self {
-        Self { folder, file: None, end: 0, room, in_memory: 0, digests: HashSet::new() }
+        Self {
+            folder,
+            file: None,
+            end: 0,
+            room,
+            in_memory: 0,
+            digests: HashSet::new(),
+        }
     }
 
     /// A run that cannot be written stays in memory.
-    pub fn put(&mut self, attempt: Attempt) -> Result<Kept> {
+    pub fn put(&mut self, attempt: Attempt) -> Result<SpooledAttempt> {
         let json = serde_json::to_vec(&attempt)?;
         let size = json.len() as u64;
         if self.in_memory + size > AT_HAND {
             let fits = self.end + size <= self.room.as_u64();
-            ensure!(fits, "the results of this command exceed {}; raise `limits.store`", self.room);
+            ensure!(
+                fits,
+                "the results of this command exceed {}; raise `limits.store`",
+                self.room
+            );
             if let Ok(place) = self.write(&attempt, &json) {
-                return Ok(Kept::Shelved(place));
+                return Ok(SpooledAttempt::OnDisk(place));
             }
         }
-        self.charge(size).map(|()| Kept::Here(attempt.into()))
+        self.charge(size)
+            .map(|()| SpooledAttempt::Here(attempt.into()))
     }
 
     /// Counts `size` more bytes as kept in memory.
     pub fn charge(&mut self, size: u64) -> Result<()> {
         let fits = self.in_memory + size <= MAX_MEMORY.as_u64();
-        ensure!(fits, "the outcomes of this command exceed {MAX_MEMORY}; run fewer cells, or watch less");
+        ensure!(
+            fits,
+            "the outcomes of this command exceed {MAX_MEMORY}; run fewer cells, or watch less"
+        );
         self.in_memory += size;
         Ok(())
     }
 
-    fn write(&mut self, attempt: &Attempt, json: &[u8]) -> Result<Place> {
+    fn write(&mut self, attempt: &Attempt, json: &[u8]) -> Result<SpoolRange> {
         // A value may be nested too deeply to be read again, or be a number that is rounded.
         ensure!(serde_json::from_slice::<Attempt>(json)?.steps == attempt.steps);
-        let file = self.file.clone().map_or_else(|| tempfile::tempfile_in(&self.folder).map(Arc::new), Ok)?;
+        let file = self
+            .file
+            .clone()
+            .map_or_else(|| tempfile::tempfile_in(&self.folder).map(Arc::new), Ok)?;
         let start = self.end;
         self.file.insert(file.clone()).write_all_at(json, start)?;
         self.end += json.len() as u64;
-        Ok(Place { file, start, length: json.len() })
+        Ok(SpoolRange {
+            file,
+            start,
+            length: json.len(),
+        })
     }
 
     /// Runs of the same programs come back with one table of digests.
-    pub fn get(&mut self, kept: &Kept) -> Result<Attempt> {
+    pub fn get(&mut self, kept: &SpooledAttempt) -> Result<Attempt> {
         let attempt = match kept {
-            Kept::Here(attempt) => (**attempt).clone(),
-            Kept::Shelved(place) => place.read()?,
+            SpooledAttempt::Here(attempt) => (**attempt).clone(),
+            SpooledAttempt::OnDisk(place) => place.read()?,
         };
-        let digests = self.digests.get(&attempt.digests).unwrap_or(&attempt.digests).clone();
+        let digests = self
+            .digests
+            .get(&attempt.digests)
+            .unwrap_or(&attempt.digests)
+            .clone();
         self.digests.insert(digests.clone());
         Ok(Attempt { digests, ..attempt })
     }
@@ -114,7 +143,7 @@ impl Shelf {
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "Vec<StepResult>")]
 pub struct Steps {
-    place: Option<Place>,
+    place: Option<SpoolRange>,
     read: OnceLock<Box<[StepResult]>>,
 }
 
@@ -130,7 +159,10 @@ impl Steps {
 
 impl From<Vec<StepResult>> for Steps {
     fn from(steps: Vec<StepResult>) -> Self {
-        Self { place: None, read: steps.into_boxed_slice().into() }
+        Self {
+            place: None,
+            read: steps.into_boxed_slice().into(),
+        }
     }
 }
 
@@ -138,7 +170,11 @@ impl Deref for Steps {
     type Target = [StepResult];
 
     fn deref(&self) -> &[StepResult] {
-        let read = || self.peek().expect("an open file that was read once can be read again").into();
+        let read = || {
+            self.peek()
+                .expect("an open file that was read once can be read again")
+                .into()
+        };
         self.read.get_or_init(read)
     }
 }
@@ -154,7 +190,9 @@ impl<'a> IntoIterator for &'a Steps {
 
 impl Serialize for Steps {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.peek().map_err(serde::ser::Error::custom)?.serialize(out)
+        self.peek()
+            .map_err(serde::ser::Error::custom)?
+            .serialize(out)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::scenario::{Host, HostPattern, Hosts, WEB_PORTS};
 /// A service comes before a mock, and a mock before a grant: what the scenario imitates is never
 /// sent to the real host.
 #[derive(Debug, Clone, Default)]
-pub struct Directory {
+pub struct HostTable {
     pub services: Vec<HostPattern>,
     pub hosts: Hosts,
     pub grants: Vec<HostGrant>,
@@ -27,11 +27,19 @@ pub(super) enum Destination<'a> {
     Unknown,
 }
 
-impl Directory {
+impl HostTable {
     pub(super) fn find(&self, name: &str) -> Destination<'_> {
-        let mocks = self.hosts.iter().filter(|(pattern, _)| pattern.covers(name));
-        let grants = self.grants.iter().filter(|grant| grant.endpoint.host.covers(name));
-        let grants = grants.sorted_by_key(|grant| grant.endpoint.host.breadth()).collect_vec();
+        let mocks = self
+            .hosts
+            .iter()
+            .filter(|(pattern, _)| pattern.covers(name));
+        let grants = self
+            .grants
+            .iter()
+            .filter(|grant| grant.endpoint.host.covers(name));
+        let grants = grants
+            .sorted_by_key(|grant| grant.endpoint.host.breadth())
+            .collect_vec();
         if self.services.iter().any(|service| service.covers(name)) {
             Destination::Service
         } else if let Some((pattern, host)) = mocks.min_by_key(|(pattern, _)| pattern.breadth()) {
@@ -50,9 +58,11 @@ impl Directory {
         let ports = match self.find(name) {
             Destination::Service | Destination::Unknown => Vec::new(),
             Destination::Mock(_, host) => host.open_ports().to_vec(),
-            Destination::Real(grants) => {
-                grants.iter().flat_map(|own| own.endpoint.ports()).copied().collect()
-            }
+            Destination::Real(grants) => grants
+                .iter()
+                .flat_map(|own| own.endpoint.ports())
+                .copied()
+                .collect(),
             Destination::Unrecorded => WEB_PORTS.to_vec(),
         };
         ports.into_iter().sorted().dedup().collect()
@@ -67,14 +77,26 @@ impl Directory {
 
     /// The hosts that a cell reaches with no look-up.
     pub(super) fn addressed(&self) -> Vec<(String, Ipv4Addr)> {
-        let all = self.hosts.keys().chain(self.grants.iter().map(|grant| &grant.endpoint.host));
-        all.filter_map(|host| Some((host.as_str().to_ascii_lowercase(), host.address()?))).unique().collect()
+        let all = self
+            .hosts
+            .keys()
+            .chain(self.grants.iter().map(|grant| &grant.endpoint.host));
+        all.filter_map(|host| Some((host.as_str().to_ascii_lowercase(), host.address()?)))
+            .unique()
+            .collect()
     }
 
     /// Whether any name leads to a real host.
     pub fn reaches_out(&self) -> bool {
-        let shadowed = |name: &str| self.services.iter().chain(self.hosts.keys()).any(|own| own.covers(name));
-        self.grants.iter().any(|grant| !shadowed(grant.endpoint.host.as_str()))
+        let shadowed = |name: &str| {
+            self.services
+                .iter()
+                .chain(self.hosts.keys())
+                .any(|own| own.covers(name))
+        };
+        self.grants
+            .iter()
+            .any(|grant| !shadowed(grant.endpoint.host.as_str()))
     }
 
     /// Whether this process answers for any name.

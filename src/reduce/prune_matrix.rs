@@ -43,15 +43,21 @@ pub fn keep_variants(scenario: &mut Scenario, cells: &[&Axes]) {
     let kept = |name: &_| cells.iter().any(|axes| axes.variant() == Some(name));
     scenario.variants.retain(|name, _| kept(name));
     let possible = |selections: &mut Selections| {
-        let Some(picks) = selections.0.get_mut(&Axis::Variant) else { return true };
-        picks.0.retain(|pick| matches!(pick, Pick::Exact(value) if value.name().is_some_and(kept)));
+        let Some(picks) = selections.0.get_mut(&Axis::Variant) else {
+            return true;
+        };
+        picks
+            .0
+            .retain(|pick| matches!(pick, Pick::Exact(value) if value.name().is_some_and(kept)));
         !picks.0.is_empty() || selections.0.shift_remove(&Axis::Variant).is_none()
     };
     possible(&mut scenario.matrix);
     possible(&mut scenario.reported);
     scenario.expect.retain_mut(|rule| possible(&mut rule.when));
     scenario.exclude.retain_mut(possible);
-    scenario.by_version.retain_mut(|overlay| possible(&mut overlay.when));
+    scenario
+        .by_version
+        .retain_mut(|overlay| possible(&mut overlay.when));
 }
 
 /// Makes `cell` the one that `scenario` reports, whatever lock file, pin or `--set` had chosen it,
@@ -67,8 +73,8 @@ pub fn anchor(scenario: &mut Scenario, cell: &Axes, set: &Selections) {
             continue;
         }
         let listed = own.zip(value).is_some_and(|(own, value)| own.holds(value));
-        let is_only =
-            own.and_then(Selection::single).is_some() || (own.is_none() && axis.component().is_some());
+        let is_only = own.and_then(Selection::single).is_some()
+            || (own.is_none() && axis.component().is_some());
         let one = Selections([(axis.clone(), exact)].into());
         if !listed && (axis.component().is_some() || own.is_some() || set.get(&axis).is_some()) {
             scenario.matrix.overlay(&one);
@@ -77,10 +83,19 @@ pub fn anchor(scenario: &mut Scenario, cell: &Axes, set: &Selections) {
             scenario.reported.overlay(&one);
         }
     }
-    let conditions = scenario.expect.iter().map(|rule| &rule.when).chain(&scenario.exclude);
+    let conditions = scenario
+        .expect
+        .iter()
+        .map(|rule| &rule.when)
+        .chain(&scenario.exclude);
     let asked: BTreeSet<Axis> = conditions.flat_map(|when| when.0.keys().cloned()).collect();
     let with = scenario.steps.iter_mut().map(|step| &mut step.with);
-    for selections in [&mut scenario.matrix, &mut scenario.reported].into_iter().chain(with) {
-        selections.0.retain(|axis, _| is_used(axis, &providers) || asked.contains(axis));
+    for selections in [&mut scenario.matrix, &mut scenario.reported]
+        .into_iter()
+        .chain(with)
+    {
+        selections
+            .0
+            .retain(|axis, _| is_used(axis, &providers) || asked.contains(axis));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 use super::message::{Request, field};
-use crate::scenario::Gist;
+use crate::scenario::CanonicalRequest;
 use crate::store::Digest;
 use crate::text::regex;
 
@@ -30,25 +30,40 @@ fn is_left_out(name: &str) -> bool {
     .is_match(name)
 }
 
-impl Gist {
+impl CanonicalRequest {
     pub(super) fn of(request: &Request) -> Self {
-        let is_form =
-            request.header("content-type").is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
+        let is_form = request
+            .header("content-type")
+            .is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
         let body = match std::str::from_utf8(&request.body) {
             Ok(text) if text.len() <= MAX_TEXT && !text.contains('\0') => {
-                if is_form && !text.starts_with(['{', '[']) { sorted_fields(text) } else { text.to_owned() }
+                if is_form && !text.starts_with(['{', '[']) {
+                    sorted_fields(text)
+                } else {
+                    text.to_owned()
+                }
             }
             _ => format!("sha256:{}", Digest::of(&request.body)),
         };
         let (method, target) = (request.head.method.to_string(), request.target().to_owned());
-        Self { method, target, operation: request.header("x-amz-target"), body }.canonical()
+        Self {
+            method,
+            target,
+            operation: request.header("x-amz-target"),
+            body,
+        }
+        .canonical()
     }
 
     /// The same for any spelling of the same request.
     pub fn canonical(self) -> Self {
         let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
         let query = sorted_fields(query);
-        let target = if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") };
+        let target = if query.is_empty() {
+            path.to_owned()
+        } else {
+            format!("{path}?{query}")
+        };
         let body = match serde_json::from_str::<Value>(&self.body) {
             Ok(json) => sorted_json(json).to_string(),
             Err(_) if self.body.trim_start().starts_with('<') => plain_xml(&self.body),
@@ -57,24 +72,36 @@ impl Gist {
             }
             Err(_) => self.body,
         };
-        Self { target, body, ..self }
+        Self {
+            target,
+            body,
+            ..self
+        }
     }
 
     pub fn path(&self) -> &str {
-        self.target.split_once('?').map_or(&self.target, |(path, _)| path)
+        self.target
+            .split_once('?')
+            .map_or(&self.target, |(path, _)| path)
     }
 
     /// The operation, for an API that serves many at one path.
     pub fn action(&self) -> Option<String> {
-        let in_header =
-            self.operation.as_ref().and_then(|target| target.rsplit('.').next()).map(str::to_owned);
+        let in_header = self
+            .operation
+            .as_ref()
+            .and_then(|target| target.rsplit('.').next())
+            .map(str::to_owned);
         let in_query = || field(self.target.split_once('?')?.1.as_bytes(), "Action");
-        in_header.or_else(in_query).or_else(|| field(self.body.as_bytes(), "Action"))
+        in_header
+            .or_else(in_query)
+            .or_else(|| field(self.body.as_bytes(), "Action"))
     }
 
     /// Whether it may change what the host holds.
     pub fn is_write(&self) -> bool {
-        let reads = regex!("^(?:Describe|Get|List|Head|Lookup|Search|BatchGet|Query|Scan|AssumeRole)");
+        let reads =
+            regex!("^(?:Describe|Get|List|Head|Lookup|Search|BatchGet|Query|Scan|AssumeRole)");
         match self.action() {
             Some(action) => !reads.is_match(&action),
             None => {
@@ -87,7 +114,12 @@ impl Gist {
 
     /// One line that names it.
     pub fn brief(&self) -> String {
-        let parts = [&*self.method, &self.target, self.operation.as_deref().unwrap_or_default(), &self.body];
+        let parts = [
+            &*self.method,
+            &self.target,
+            self.operation.as_deref().unwrap_or_default(),
+            &self.body,
+        ];
         crate::text::shorten(&crate::text::collapse(&parts.join(" ")), 400)
     }
 }
@@ -102,31 +134,47 @@ fn sorted_fields(encoded: &str) -> String {
         let (_, [list, number, part]) = tag.captures(name)?.extract();
         Some(((list, number), (part, value)))
     });
-    let tags = parts.sorted().into_group_map().into_iter().map(|((list, _), parts)| (list, parts)).sorted();
+    let tags = parts
+        .sorted()
+        .into_group_map()
+        .into_iter()
+        .map(|((list, _), parts)| (list, parts))
+        .sorted();
     for (list, tags) in &tags.chunk_by(|(list, _)| *list) {
         for (number, (_, parts)) in (1..).zip(tags) {
             fields.extend(
-                parts.into_iter().map(|(part, value)| (format!("{list}.{number}.{part}"), value.clone())),
+                parts
+                    .into_iter()
+                    .map(|(part, value)| (format!("{list}.{number}.{part}"), value.clone())),
             );
         }
     }
     // A stable sort: the order of one name's values can matter.
     fields.sort_by(|(one, _), (other, _)| one.cmp(other));
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .finish()
 }
 
 fn sorted_json(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(sorted_json).collect(),
         Value::Object(map) => {
-            let kept = map.into_iter().filter(|(name, value)| !(value.is_string() && is_left_out(name)));
-            let sorted = kept.sorted_by(|(one, _), (other, _)| one.cmp(other)).map(|(name, value)| {
-                let mut value = sorted_json(value);
-                if let Some(tags) = value.as_array_mut().filter(|_| name.eq_ignore_ascii_case("tags")) {
-                    tags.sort_by_cached_key(Value::to_string);
-                }
-                (name, value)
-            });
+            let kept = map
+                .into_iter()
+                .filter(|(name, value)| !(value.is_string() && is_left_out(name)));
+            let sorted =
+                kept.sorted_by(|(one, _), (other, _)| one.cmp(other))
+                    .map(|(name, value)| {
+                        let mut value = sorted_json(value);
+                        if let Some(tags) = value
+                            .as_array_mut()
+                            .filter(|_| name.eq_ignore_ascii_case("tags"))
+                        {
+                            tags.sort_by_cached_key(Value::to_string);
+                        }
+                        (name, value)
+                    });
             Value::Object(sorted.collect())
         }
         other => other,
@@ -134,10 +182,15 @@ fn sorted_json(value: Value) -> Value {
 }
 
 fn plain_xml(text: &str) -> String {
-    let noise = regex!(r#"<\?xml[^>]*>| xmlns(?::\w+)?="[^"]*"|<CallerReference>[^<]*</CallerReference>"#);
-    let text = regex!(r">\s+<").replace_all(noise.replace_all(text, "").trim(), "><").into_owned();
+    let noise =
+        regex!(r#"<\?xml[^>]*>| xmlns(?::\w+)?="[^"]*"|<CallerReference>[^<]*</CallerReference>"#);
+    let text = regex!(r">\s+<")
+        .replace_all(noise.replace_all(text, "").trim(), "><")
+        .into_owned();
     let sort = |tags: &regex::Captures| tags[0].split_inclusive("</Tag>").sorted().join("");
-    regex!(r"(?:<Tag>(?:<\w+>[^<]*</\w+>){1,2}</Tag>)+").replace_all(&text, sort).into_owned()
+    regex!(r"(?:<Tag>(?:<\w+>[^<]*</\w+>){1,2}</Tag>)+")
+        .replace_all(&text, sort)
+        .into_owned()
 }
 
 #[cfg(test)]
@@ -147,8 +200,14 @@ mod tests {
 
     use super::*;
 
-    fn gist((target, body): (&str, &str)) -> Gist {
-        Gist { method: "POST".into(), target: target.into(), operation: None, body: body.into() }.canonical()
+    fn canonical((target, body): (&str, &str)) -> CanonicalRequest {
+        CanonicalRequest {
+            method: "POST".into(),
+            target: target.into(),
+            operation: None,
+            body: body.into(),
+        }
+        .canonical()
     }
 
     #[rstest]
@@ -159,7 +218,7 @@ mod tests {
     #[case(("/", "<T xmlns=\"x\">\n<Tag><Key>b</Key></Tag><Tag><Key>a</Key></Tag></T>"),
            ("/", "<T><Tag><Key>a</Key></Tag><Tag><Key>b</Key></Tag></T>"))]
     fn noise_is_left_out(#[case] one: (&str, &str), #[case] other: (&str, &str)) {
-        assert_eq!(gist(one), gist(other));
+        assert_eq!(canonical(one), canonical(other));
     }
 
     #[rstest]
@@ -169,7 +228,7 @@ mod tests {
     #[case(("/", "Action=A&Tag.1.Key=a&Tag.1.Value=1&Tag.2.Key=b&Tag.2.Value=2"),
            ("/", "Action=A&Tag.1.Key=a&Tag.1.Value=2&Tag.2.Key=b&Tag.2.Value=1"))]
     fn what_is_asked_is_kept(#[case] one: (&str, &str), #[case] other: (&str, &str)) {
-        assert_ne!(gist(one), gist(other));
+        assert_ne!(canonical(one), canonical(other));
     }
 
     proptest! {
@@ -177,7 +236,7 @@ mod tests {
 
         #[test]
         fn a_stored_gist_is_its_own_gist(target in "/[a-c?&=%+1]{0,12}", body in "(Action=)?[a-c&=%{}\":1 ]{0,16}") {
-            let once = gist((&target, &body));
+            let once = canonical((&target, &body));
             prop_assert_eq!(once.clone().canonical(), once);
         }
     }
