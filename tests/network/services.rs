@@ -210,7 +210,7 @@ fn the_volumes_of_a_services_image_work_and_are_bounded() {
         let (id, mut failure) = (client.create_container(None, body).await?.id, String::new());
         client.start_container(&id, None).await?;
         docker
-            .gauge(&id)
+            .monitor(&id)
             .watch(|reason| failure = reason.to_string())
             .await;
         anyhow::Ok(failure)
