@@ -57,8 +57,33 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(&read(path)?, &path.display().to_string())
 }
 
+/// Who may read a file that is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Readers {
+    /// Whoever the umask allows, or the mode of the file that is replaced.
+    Anyone,
+    /// Mode 600, for a file that holds real secrets.
+    Owner,
+}
+
 /// Replaces `path` atomically and keeps its mode, making its folder if need be.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    create(path, content, true)
+}
+
+/// Writes a file for the person, and leaves an existing one alone unless `overwrite` is set.
+pub fn create(path: &Path, content: impl AsRef<[u8]>, overwrite: bool) -> Result<()> {
+    create_for(Readers::Anyone, path, content, overwrite)
+}
+
+/// Like [`create`], with a choice of who may read the file.
+pub fn create_for(
+    readers: Readers,
+    path: &Path,
+    content: impl AsRef<[u8]>,
+    overwrite: bool,
+) -> Result<()> {
+    refuse_existing(path, overwrite)?;
     // /dev/stdout is a link, which can lead to a regular file.
     if path.metadata().is_ok_and(|old| !old.is_file())
         || (path.starts_with("/dev") && path.is_symlink())
@@ -68,20 +93,16 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
             path.display()
         ));
     }
-    staged(path, content.as_ref())
-        .and_then(|file| Ok(file.persist(path).map(drop)?))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Writes a file for the person, and leaves an existing one alone unless `overwrite` is set.
-pub fn create(path: &Path, content: impl AsRef<[u8]>, overwrite: bool) -> Result<()> {
-    if overwrite {
-        return replace(path, content);
-    }
-    refuse_existing(path, false)?;
-    staged(path, content.as_ref())
-        .and_then(|file| Ok(file.persist_noclobber(path).map(drop)?))
-        .with_context(|| format!("cannot write {}", path.display()))
+    let write = || -> Result<()> {
+        let file = staged(path, content.as_ref(), readers)?;
+        if overwrite {
+            file.persist(path)?
+        } else {
+            file.persist_noclobber(path)?
+        };
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Fails as [`create`] would, so that a command can refuse before it does its work.
@@ -95,19 +116,25 @@ pub fn refuse_existing(path: &Path, overwrite: bool) -> Result<()> {
     Ok(())
 }
 
-fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
+fn staged(path: &Path, content: &[u8], readers: Readers) -> Result<NamedTempFile> {
     let folder = path
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
+    let mode = if readers == Readers::Owner {
+        0o600
+    } else {
+        0o666
+    };
     let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
+        .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(folder)?;
-    if let Some(old) = path
-        .symlink_metadata()
-        .ok()
-        .filter(std::fs::Metadata::is_file)
+    if readers == Readers::Anyone
+        && let Some(old) = path
+            .symlink_metadata()
+            .ok()
+            .filter(std::fs::Metadata::is_file)
     {
         file.as_file().set_permissions(old.permissions())?;
     }

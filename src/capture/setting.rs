@@ -250,11 +250,12 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
         else {
             continue;
         };
-        match Scrubber::stand_in_for(variable, &value) {
+        match Scrubber::fake_variable(&draft.scenario.files, &name, &value) {
             Some(made_up) => {
                 draft
                     .notes
                     .push(format!("{name} is a secret, so it got a made-up value."));
+                draft.scenario.made_up_values = true;
                 taken.push((name, made_up));
             }
             None => draft.notes.push(format!(

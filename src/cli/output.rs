@@ -7,10 +7,11 @@ use itertools::Itertools;
 
 use super::Context;
 use crate::capture::Draft;
-use crate::disk;
+use crate::disk::{self, Readers};
 use crate::error::bad_input;
+use crate::runner::stored_sensitive_attributes;
 use crate::scenario::{CommandLine, Scenario};
-use crate::secrets::Scrubber;
+use crate::secrets::{Scrubber, SensitiveAttributes};
 use crate::text::{collapse, escape_control};
 
 #[derive(Debug, clap::Args)]
@@ -24,6 +25,9 @@ pub struct Output {
     /// Do not replace secrets. The file is then not fit for sharing
     #[arg(long)]
     pub keep_secrets: bool,
+    /// Leave the value of this variable or attribute as it is, even if it looks secret
+    #[arg(long, value_name = "NAME", conflicts_with = "keep_secrets")]
+    keep: Vec<String>,
 }
 
 impl Output {
@@ -33,20 +37,23 @@ impl Output {
     }
 
     /// Replaces the secrets of `draft`, unless they are to be kept, and says so.
-    pub fn scrub(&self, draft: &mut Draft, context: &Context) -> Result<()> {
+    pub fn scrub(
+        &self,
+        draft: &mut Draft,
+        schemas: SensitiveAttributes,
+        context: &Context,
+    ) -> Result<()> {
         if !self.keep_secrets {
-            let mut scrubber = Scrubber::default();
+            let mut scrubber = Scrubber::new(schemas, &self.keep);
             let original = draft.scenario.clone();
             scrubber.scenario(&mut draft.scenario)?;
             draft.scenario.made_up_values |= draft.scenario != original;
-            draft
-                .notes
-                .iter_mut()
-                .for_each(|note| *note = scrubber.text("notes", note));
-            scrubber
-                .summary()
-                .iter()
-                .for_each(|summary| context.tell(summary));
+            for note in &mut draft.notes {
+                *note = scrubber.text("notes", note);
+            }
+            if let Some(summary) = scrubber.summary() {
+                context.tell(&summary);
+            }
         }
         Ok(())
     }
@@ -72,7 +79,13 @@ impl Output {
             Scenario::parse(&yaml, &name)? == draft.scenario,
             "{name} would not load as it was meant, so it was not written"
         );
-        disk::create(&self.path, yaml, self.force)
+        let holds_secrets = self.keep_secrets || !self.keep.is_empty();
+        let readers = if holds_secrets {
+            Readers::Owner
+        } else {
+            Readers::Anyone
+        };
+        disk::create_for(readers, &self.path, yaml, self.force)
     }
 
     /// Does all of the above for a new scenario, and tells the person what is in it.
@@ -80,7 +93,8 @@ impl Output {
         draft.place(&crate::axis::Selections(
             context.options.set.iter().cloned().collect(),
         ));
-        self.scrub(&mut draft, context)?;
+        let schemas = stored_sensitive_attributes(&context.options, &draft.scenario);
+        self.scrub(&mut draft, schemas, context)?;
         self.write(&draft)?;
         draft.notes.iter().for_each(|note| context.tell(note));
         let scenario = &draft.scenario;

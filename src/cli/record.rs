@@ -7,7 +7,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{Context, Exit};
-use crate::disk;
+use crate::disk::{self, Readers};
 use crate::error::bad_input;
 use crate::record::{self, RecordOptions, Recording};
 use crate::scenario::{Scenario, ScenarioFile};
@@ -98,7 +98,12 @@ impl Record {
             ))?;
             return Ok(Exit::Differs);
         }
-        disk::create(&self.output, yaml, overwrite)?;
+        let readers = if self.wishes.keep.is_empty() {
+            Readers::Anyone
+        } else {
+            Readers::Owner
+        };
+        disk::create_for(readers, &self.output, yaml, overwrite)?;
         let wrote = format!("Wrote {name} with {}.", count(added, "new exchange"));
         if !differences.is_empty() {
             context.print(&format!(

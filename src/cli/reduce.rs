@@ -70,12 +70,17 @@ impl Reduce {
             scenario,
             notes: Vec::new(),
         };
-        self.output.scrub(&mut draft, context)?;
+        let (cell, _) = crate::bisect::reported_cell(&session.matrix(&file).await?)?;
+        self.output.scrub(
+            &mut draft,
+            session.sensitive_attributes(&cell).await?,
+            context,
+        )?;
         if draft.scenario != *file.scenario
             && !reduce::ends_alike(session, &file, &draft.scenario).await?
         {
             return Err(bad_input!(
-                "with made-up secrets the scenario ends in another way; --keep-secrets keeps the real ones"
+                "with made-up secrets the scenario ends in another way; --keep NAME keeps one, and --keep-secrets all"
             ));
         }
         let request = Request {

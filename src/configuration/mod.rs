@@ -7,15 +7,21 @@ mod backend;
 mod literals;
 mod module_graph;
 mod pins;
+mod read_data;
+mod read_hcl;
 mod requirements;
 mod syntax;
+mod value;
 
 pub use backend::has_remote_state;
-pub use literals::{Literal, identifiers, list_items, literals};
+pub use literals::{identifiers, list_items};
 pub use module_graph::{join, reached_folders};
 pub use pins::{Unpinned, unpin};
+pub use read_data::read_data;
+pub use read_hcl::{interpolations, read_broken_hcl, read_hcl, read_template};
 pub use requirements::Requirements;
-pub use syntax::{Node, NodeKind, SyntaxError, parse, parse_leniently, parse_native, syntax_error};
+pub use syntax::{Node, NodeKind, SyntaxError, parse, parse_native, syntax_error};
+pub use value::{Accessor, Entry, Value};
 
 /// The dependency lock file's name.
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";

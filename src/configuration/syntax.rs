@@ -86,42 +86,6 @@ pub fn parse(path: &FilePath, text: &str) -> Option<Node> {
     })
 }
 
-/// Like [`parse`], but passes over the line or else the top-level block that does not parse.
-pub fn parse_leniently(path: &FilePath, text: &str) -> Option<Node> {
-    let blank = |line: &str| " ".repeat(line.len() - 1) + "\n";
-    let repaired = |lines: &[&str]| {
-        let whole = lines.concat();
-        let Some(error) = syntax_error(&whole) else {
-            return whole;
-        };
-        let numbered = lines.iter().zip(1..);
-        let less: String = numbered
-            .map(|(line, at)| {
-                if at == error.line {
-                    blank(line)
-                } else {
-                    (*line).to_owned()
-                }
-            })
-            .collect();
-        if syntax_error(&less).is_none() {
-            less
-        } else {
-            blank(&whole)
-        }
-    };
-    parse(path, text).or_else(|| {
-        let lines: Vec<_> = text.split_inclusive('\n').collect();
-        parse(
-            path,
-            &lines
-                .chunk_by(|_, next| !next.starts_with(char::is_alphabetic))
-                .map(repaired)
-                .collect::<String>(),
-        )
-    })
-}
-
 /// The first fault in a text of the native syntax.
 pub fn syntax_error(text: &str) -> Option<SyntaxError> {
     parse_native(text).err()

@@ -6,7 +6,6 @@ use std::io::Read;
 use anyhow::{Context, Result};
 use http::{HeaderMap, StatusCode, header};
 use itertools::Itertools;
-use serde_json::Value;
 
 use crate::disk::MAX_INPUT;
 use crate::network::RecordedExchange;
@@ -23,7 +22,7 @@ pub(super) struct Exchange {
     pub entry: Recorded,
 }
 
-/// Converts the exchanges, and tells `scrubber` of the secrets that only their structure shows.
+/// Converts the exchanges, and tells `scrubber` of the credentials in their headers.
 pub(super) fn convert(
     real_exchanges: Vec<RecordedExchange>,
     scrubber: &mut Scrubber,
@@ -65,9 +64,7 @@ pub(super) fn convert(
         if request.method != "HEAD" {
             head.headers.remove(header::CONTENT_LENGTH);
         }
-        learn_body(&request.body, scrubber);
         if let Ok(text) = std::str::from_utf8(&content) {
-            learn_body(text, scrubber);
             content = regex!(r"(<(?i:RequestId|HostId)>)[^<]+")
                 .replace_all(text, "${1}0")
                 .into_owned()
@@ -147,56 +144,5 @@ fn learn_headers(headers: &HeaderMap, scrubber: &mut Scrubber) {
         {
             scrubber.secret(name, &part[1]);
         }
-    }
-}
-
-fn learn_body(text: &str, scrubber: &mut Scrubber) {
-    for element in regex!(r"<(\w+)>([^<]{8,})</")
-        .captures_iter(text)
-        .filter(|element| is_secret_name(&element[1]))
-    {
-        scrubber.secret(&element[1], &element[2]);
-    }
-    learn_stored(
-        &serde_json::from_str(text).unwrap_or_default(),
-        false,
-        scrubber,
-    );
-}
-
-/// What a store of secrets holds is secret under any name: Kubernetes's, AWS's and Vault's.
-fn learn_stored(json: &Value, secret: bool, scrubber: &mut Scrubber) {
-    match json {
-        Value::String(text) if secret => {
-            use base64::Engine;
-            // The configuration and the state have it decoded, and the scrubber follows it into base64.
-            let decoded = base64::prelude::BASE64_STANDARD
-                .decode(text)
-                .ok()
-                .and_then(|own| String::from_utf8(own).ok());
-            scrubber.secret("a stored secret", decoded.as_ref().unwrap_or(text));
-        }
-        Value::Array(items) => items
-            .iter()
-            .for_each(|item| learn_stored(item, secret, scrubber)),
-        Value::Object(map) => {
-            let held: Vec<&Value> = match (json["kind"].as_str(), json["Type"].as_str()) {
-                (Some("Secret"), _) => vec![&json["data"], &json["stringData"]],
-                (Some("SecretList"), _) => json["items"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .map(|item| &item["data"])
-                    .collect(),
-                (_, Some("SecureString")) => vec![&json["Value"]],
-                _ if map.contains_key("lease_duration") => vec![&json["data"]["data"]],
-                _ => Vec::new(),
-            };
-            held.into_iter()
-                .for_each(|value| learn_stored(value, true, scrubber));
-            map.values()
-                .for_each(|value| learn_stored(value, secret, scrubber));
-        }
-        _ => {}
     }
 }

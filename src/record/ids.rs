@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Replacement;
+use crate::secrets::edit_text_runs;
 use crate::text::regex;
 
 #[derive(Debug, Default)]
@@ -39,20 +40,6 @@ fn find(text: &str) -> impl Iterator<Item = &str> {
     shapes
         .captures_iter(text)
         .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
-}
-
-/// `bytes` with each stretch of text in them edited.
-pub(super) fn edit_bytes(bytes: &[u8], mut edit: impl FnMut(&str) -> String) -> Vec<u8> {
-    let chunks = bytes.utf8_chunks().map(|chunk| {
-        // Most stretches in random bytes are too short to hold anything.
-        let text = if chunk.valid().len() < 4 {
-            chunk.valid().to_owned()
-        } else {
-            edit(chunk.valid())
-        };
-        [text.as_bytes(), chunk.invalid()].concat()
-    });
-    chunks.flatten().collect()
 }
 
 fn shape(id: &str) -> (usize, bool) {
@@ -197,7 +184,7 @@ impl Pseudonyms {
             {
                 None => self.rewrite(&text).into(),
                 Some(bytes) => BASE64_STANDARD
-                    .encode(edit_bytes(&bytes, |text| self.rewrite(text)))
+                    .encode(edit_text_runs(&bytes, |text| self.rewrite(text)))
                     .into(),
             },
             Value::Array(items) => items

@@ -33,6 +33,9 @@ pub struct RecordOptions {
     /// Leave this id as it is
     #[arg(long, value_name = "ID")]
     pub keep_id: Vec<String>,
+    /// Leave the value of this variable or attribute as it is, even if it looks secret
+    #[arg(long, value_name = "NAME")]
+    pub keep: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -114,7 +117,7 @@ pub async fn record(
         real.findings.join(" ")
     );
 
-    let mut scrubber = Scrubber::default();
+    let mut scrubber = Scrubber::new(session.sensitive_attributes(cell).await?, &wishes.keep);
     let passed = grants.passed_env()?;
     let secret = passed
         .iter()
@@ -159,7 +162,6 @@ pub async fn record(
         .for_each(|(name, value)| scrubber.secret(name.as_str(), value));
     let secret = secret.into_iter().chain(&remains).collect_vec();
     scrubber.scenario(&mut scenario)?;
-    scrub_binary_replies(&mut scenario.hosts, &mut scrubber);
 
     scenario.made_up_values |= scenario.files != loaded.files;
 
@@ -194,19 +196,6 @@ pub async fn record(
         differences,
         notes,
     })
-}
-
-/// A format such as protobuf has its strings between bytes that are not text.
-fn scrub_binary_replies(hosts: &mut Hosts, scrubber: &mut Scrubber) {
-    let bodies = hosts
-        .values_mut()
-        .flat_map(|host| &mut host.recorded)
-        .filter_map(|entry| entry.body.as_mut());
-    for body in bodies.filter(|body| body.text().is_none()) {
-        *body = body.rewritten(ids::edit_bytes(&body.content, |text| {
-            scrubber.text("hosts", text)
-        }));
-    }
 }
 
 fn is_recorded(host: &Host) -> bool {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use crate::matrix::{Cell, Grants};
+use crate::matrix::Cell;
 use crate::outcome::Outcome;
-use crate::runner::{Attempt, Options, Session, Study};
+use crate::runner::{Attempt, Session, Study};
 use crate::secrets::Scrubber;
 use crate::text::regex;
 
@@ -18,19 +18,7 @@ pub(super) async fn replay(
     scrubber: &mut Scrubber,
 ) -> Result<(Outcome, Vec<String>)> {
     let _task = session.events.task("Replaying the recording offline");
-    let grants = Grants {
-        allow_host: Vec::new(),
-        pass_env: Vec::new(),
-        ..session.options.grants.clone()
-    };
-    let mut offline = Session::new(
-        Options {
-            grants,
-            ..session.options.clone()
-        },
-        Default::default(),
-    )?;
-    offline.interrupt = session.interrupt.clone();
+    let offline = session.without_grants()?;
     let study = Study::new(&offline, cell.file.scenario.clone());
     let compare = async {
         let mut differences = Vec::new();
@@ -53,7 +41,7 @@ fn compare(real: &Outcome, replayed: &Outcome, scrubber: &mut Scrubber) -> Vec<S
     if replayed.status == crate::scenario::Status::Unavailable {
         return vec![replayed.summary.clone()];
     }
-    // A secret and its stand-in are redacted under different labels.
+    // A secret and its made-up value are redacted under different labels.
     let lines = |outcome: &Outcome, text: String| -> BTreeSet<String> {
         let text = format!("status {}\n{text}", outcome.status);
         regex!("<[^<>\n]*>")

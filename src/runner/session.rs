@@ -115,6 +115,17 @@ impl Session {
         })
     }
 
+    /// A session like this one whose cells get no real host and no variable. The caller closes it.
+    pub fn without_grants(&self) -> Result<Self> {
+        let mut options = self.options.clone();
+        options.grants.allow_host.clear();
+        options.grants.pass_env.clear();
+        Ok(Self {
+            interrupt: self.interrupt.clone(),
+            ..Self::new(options, Events::default())?
+        })
+    }
+
     pub fn jobs(&self) -> usize {
         let processors = || std::thread::available_parallelism().map_or(1, NonZero::get);
         self.options

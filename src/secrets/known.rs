@@ -70,7 +70,7 @@ impl<T> Known<T> {
             };
             let (needle, tag) = &self.needles[found.pattern().as_usize()];
             let span = first.start..end;
-            let distinct = needle.len() >= DISTINCT && !super::names::is_wordy(needle);
+            let distinct = needle.len() >= DISTINCT && !super::values::is_wordy(needle);
             let unbroken = text[span.clone()] == **needle || needle.contains(is_gap);
             (distinct || (unbroken && stands_alone(text, &span))).then_some((span, tag))
         });

@@ -2,28 +2,50 @@
 //!
 //! There are two kinds of text. What a cell prints is only read, so the [`Redactor`] puts a label
 //! where a secret was. A scenario still has to run, so the [`Scrubber`] puts a made-up value of the
-//! same shape there. Both find secrets in the same three ways: by their own look (`shaped`), by the
-//! name that they are given (`assigned`), and by what the configuration says of them (`declared`).
+//! same shape there.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `names`, `values` | Say what a name and a value look like. Every finder asks them. |
+//! | `by_pattern`, `by_name`, `by_command`, `by_column`, `by_randomness` | Find secrets in any text |
+//! | `by_structure`, `by_declaration` | Find the values that a document or a configuration marks |
+//! | `modules`, `flow`, `parts` | Follow a marked value to its literals, and split those |
+//! | `survey`, `scan` | Run the finders over all files together, and over one text |
+//! | `constraints`, `fake_value` | Make up a value that the configuration accepts |
+//! | `encodings`, `packed`, `known` | Recognise a secret that is escaped, encoded or repeated |
 
-mod assigned;
-mod declared;
-mod forms;
+mod by_column;
+mod by_command;
+mod by_declaration;
+mod by_name;
+mod by_pattern;
+mod by_randomness;
+mod by_structure;
+mod constraints;
+mod encodings;
+mod fake_value;
+mod flow;
 mod known;
+mod modules;
 mod names;
-mod places;
+mod packed;
+mod parts;
 mod redact;
+mod scan;
 mod scrub;
-mod shaped;
-mod stand_in;
+mod survey;
 mod texts;
+mod values;
 
 use std::ops::Range;
 
+pub use by_declaration::SensitiveAttributes;
 pub use names::{is_harmless_variable, is_secret_name};
+pub(crate) use packed::edit_text_runs;
 pub use redact::Redactor;
 pub use scrub::Scrubber;
 
-/// What sort of secret something is.
+/// What sort of secret something is. Those that say more about its form come first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Kind {
     /// A token that its issuer's prefix gives away. The prefix has this many bytes.
@@ -33,6 +55,10 @@ enum Kind {
     PrivateKey(String),
     /// The value of something with this name.
     Named(String),
+    /// Nothing marks it, but it looks generated.
+    Random,
+    /// It could be a password, and its file does not parse.
+    Unparsed,
 }
 
 impl std::fmt::Display for Kind {
@@ -42,6 +68,8 @@ impl std::fmt::Display for Kind {
             Self::WebToken => "JSON web token",
             Self::PrivateKey(_) => "private key",
             Self::Named(name) => name,
+            Self::Unparsed => "a value in a file that does not parse",
+            Self::Random => "a random-looking token",
         })
     }
 }
@@ -59,22 +87,29 @@ enum Reading {
     /// Mostly prose, in which `token: expired` is no secret.
     Output,
     File,
+    /// A template whose interpolations were filled with words, none of which is random.
+    Template,
 }
 
 /// The secrets that `text` shows by itself. They may overlap.
-fn find(text: &str, reading: Reading) -> Vec<Found> {
-    let mut found = shaped::find(text);
-    let own = found.len();
-    found.sort_by_key(|found| found.span.start);
-    for named in assigned::find(text, reading) {
-        // A shape says more than a name, and leaves what is around it, such as a key's armour.
-        let next = found[..own].partition_point(|shaped| shaped.span.start < named.span.start);
-        if found[..own]
-            .get(next)
-            .is_none_or(|shaped| shaped.span.start >= named.span.end)
-        {
-            found.push(named);
-        }
+fn find_in_text(text: &str, reading: Reading) -> Vec<Found> {
+    let mut found = by_pattern::find(text);
+    let mut others = by_name::find(text, reading);
+    if reading != Reading::Output {
+        others.extend(by_command::find(text));
+    }
+    if reading == Reading::File {
+        others.extend(by_column::find(text));
+        others.extend(by_randomness::find(text));
+    }
+    if !others.is_empty() {
+        // A pattern says more than a name, and leaves what is around the secret, such as `Bearer`.
+        let matched = scan::Spans::new(found.iter().map(|found| found.span.clone()).collect());
+        found.extend(
+            others
+                .into_iter()
+                .filter(|other| !matched.overlaps(&other.span)),
+        );
     }
     found
 }
@@ -87,12 +122,16 @@ pub(crate) fn each_string(
 ) {
     match value {
         serde_json::Value::String(text) => visit(key, text),
-        serde_json::Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| each_string(item, key, visit)),
-        serde_json::Value::Object(map) => map
-            .iter_mut()
-            .for_each(|(key, item)| each_string(item, key, visit)),
+        serde_json::Value::Array(items) => {
+            for item in items {
+                each_string(item, key, visit);
+            }
+        }
+        serde_json::Value::Object(map) => {
+            for (key, item) in map {
+                each_string(item, key, visit);
+            }
+        }
         _ => {}
     }
 }

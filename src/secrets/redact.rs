@@ -9,16 +9,16 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::declared::{Declared, state_secrets};
-use super::forms::{Escape, traces};
+use super::encodings::{Escape, traces};
 use super::known::Known;
-use super::{Kind, Reading, each_string, find, names};
+use super::survey::Survey;
+use super::{Found, Kind, Reading, each_string, find_in_text, names, values};
 use crate::scenario::{Action, EnvName, Scenario};
 use crate::store::Digest;
 use crate::text::{list, splice};
 
 /// The search for each of their forms takes a few hundred times as much memory.
-const MAX_OWN: ByteSize = ByteSize::mib(1);
+const MAX_HELD: ByteSize = ByteSize::mib(1);
 
 /// Replaces secrets in what one cell prints.
 #[derive(Debug)]
@@ -44,11 +44,11 @@ impl Redactor {
         let (slight, passed): (Vec<_>, Vec<_>) = passed.cloned().partition(|(_, value)| {
             value.len() < 4
                 || (value.len() < 10
-                    && (names::is_placeholder(value) || names::is_common_word(value)))
+                    && (values::is_placeholder(value) || values::is_common_word(value)))
         });
         let passed = passed.into_iter().flat_map(|(name, value)| {
             // A granted document, such as a service account's, is often printed in pieces.
-            let inner = find(&value, Reading::File)
+            let inner = find_in_text(&value, Reading::File)
                 .into_iter()
                 .map(|found| Escape::undo(&value[found.span]).0)
                 .collect_vec();
@@ -57,15 +57,18 @@ impl Redactor {
                 .chain(inner)
                 .map(move |value| (name.to_string(), value))
         });
-        let own = own_secrets(scenario);
+        let held = held_secrets(scenario);
         ensure!(
-            own.iter().map(|(_, value)| value.len() as u64).sum::<u64>() <= MAX_OWN.as_u64(),
-            "the scenario's secret values take more than the limit of {MAX_OWN}; shorten them"
+            held.iter()
+                .map(|(_, value)| value.len() as u64)
+                .sum::<u64>()
+                <= MAX_HELD.as_u64(),
+            "the scenario's secret values take more than the limit of {MAX_HELD}; shorten them"
         );
-        let own = own
+        let held = held
             .into_iter()
-            .filter(|(_, value)| !names::is_common_word(value) && !expected.contains(value));
-        let needles = passed.chain(own).flat_map(|(name, value)| {
+            .filter(|(_, value)| !values::is_common_word(value) && !expected.contains(value));
+        let needles = passed.chain(held).flat_map(|(name, value)| {
             traces(&value)
                 .into_iter()
                 .map(move |trace| (trace, name.clone()))
@@ -99,7 +102,7 @@ impl Redactor {
             .iter()
             .map(|(span, _)| (span.start, span.end))
             .collect();
-        for found in find(text, Reading::Output) {
+        for found in find_in_text(text, Reading::Output) {
             if !known.contains(&(found.span.start, found.span.end))
                 && !self.expected.contains(&text[found.span.clone()])
             {
@@ -118,8 +121,9 @@ impl Redactor {
             if let Cow::Owned(changed) = self.text(text) {
                 *text = changed;
             } else if text.len() >= 8
-                && names::is_secret(key, text)
-                && !names::is_wordy(text)
+                && names::is_secret_name(key)
+                && names::evidence(key).is_some_and(|evidence| values::is_secret(text, evidence))
+                && !values::is_wordy(text)
                 && !self.expected.contains(&*text)
             {
                 *text = self.unknown(&Kind::Named(key.to_owned()), text);
@@ -134,10 +138,10 @@ impl Redactor {
             items.iter_mut().for_each(|item| self.keys(item));
         } else if let Some(map) = value.as_object_mut() {
             map.values_mut().for_each(|item| self.keys(item));
-            if !map.keys().all(|key| names::is_wordy(key)) {
+            if !map.keys().all(|key| values::is_wordy(key)) {
                 let renamed = |(key, item): (String, _)| {
                     (
-                        if names::is_wordy(&key) {
+                        if values::is_wordy(&key) {
                             key
                         } else {
                             self.text(&key).into_owned()
@@ -168,7 +172,7 @@ impl Redactor {
             // One key is as good as another, and its type stays in view.
             Kind::PrivateKey(_) => return self.label(&kind.to_string(), ""),
             Kind::Token(_, 1..) | Kind::WebToken => 6,
-            Kind::Token(..) | Kind::Named(_) => 2,
+            Kind::Token(..) | Kind::Named(_) | Kind::Random | Kind::Unparsed => 2,
         };
         self.label(
             &kind.to_string(),
@@ -186,9 +190,7 @@ impl Redactor {
 }
 
 /// The secrets that the scenario holds and that their look would not give away, each with a name.
-fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
-    let mut declared = Declared::default();
-    declared.learn(&scenario.files);
+fn held_secrets(scenario: &Scenario) -> Vec<(String, String)> {
     let variants = scenario.variants.values();
     let steps = scenario
         .steps
@@ -202,17 +204,28 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
         .flatten()
         .filter_map(|(path, file)| Some((path, file.as_ref()?.text()?)));
     let mut secrets = Vec::new();
-    let value = |text: &str, found: super::Found| {
-        (found.kind.to_string(), Escape::undo(&text[found.span]).0)
+    let value =
+        |text: &str, found: Found| (found.kind.to_string(), Escape::undo(&text[found.span]).0);
+    let mut files = scenario.files.texts().chain(changed).collect_vec();
+    let may_declare = |text: &str| {
+        ["sensitive", "ephemeral", "_ssm_"]
+            .iter()
+            .any(|word| text.contains(word))
     };
-    for (path, text) in scenario.files.texts().chain(changed) {
-        secrets.extend(
-            declared
-                .find(path, text)
-                .into_iter()
-                .map(|found| value(text, found)),
-        );
-        secrets.extend(state_secrets(path, text));
+    if !files
+        .iter()
+        .any(|(_, text)| may_declare(text) || names::mentions_secret(text))
+    {
+        files.clear();
+    }
+    let survey = Survey::of_secrets(&files);
+    for (_, text) in files {
+        let found = survey
+            .in_file(text)
+            .iter()
+            .cloned()
+            .chain(survey.in_script(text));
+        secrets.extend(found.map(|found| value(text, found)));
     }
     let env = [&scenario.env]
         .into_iter()
@@ -222,7 +235,12 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
         let Action::Shell(script) = &step.action else {
             continue;
         };
-        secrets.extend(declared.in_script(script).map(|found| value(script, found)));
+        secrets.extend(
+            survey
+                .in_script(script)
+                .into_iter()
+                .map(|found| value(script, found)),
+        );
     }
     let arguments = steps.flat_map(|step| match &step.action {
         Action::Core(line) => line.parts().2,
@@ -233,7 +251,7 @@ fn own_secrets(scenario: &Scenario) -> Vec<(String, String)> {
         .map(|(name, value)| (name.as_str(), value.as_str()));
     for (name, text) in settings.chain(arguments.filter_map(|word| super::texts::setting(word))) {
         secrets.extend(
-            declared
+            survey
                 .in_setting(name, text)
                 .into_iter()
                 .map(|found| value(text, found)),

@@ -1,9 +1,9 @@
 //! Every text of a scenario, one at a time.
 
 use anyhow::{Context, Result};
-use itertools::Itertools;
 
 use super::each_string;
+use super::packed::edit_bytes;
 use crate::scenario::{Action, CommandLine, Env, File, FileChanges, FilePath, Scenario, Step};
 
 /// What a text is to its scenario.
@@ -12,6 +12,8 @@ pub(super) enum Role<'a> {
     File(&'a FilePath),
     /// The value of the variable with this name.
     Setting(&'a str),
+    /// A secret with this name, from its start to its end.
+    Secret(&'a str),
     Other,
 }
 
@@ -32,7 +34,7 @@ fn steps(scenario: &mut Scenario) -> impl Iterator<Item = &mut Step> {
     )
 }
 
-pub(super) fn each_change(scenario: &mut Scenario, visit: &mut impl FnMut(&mut FileChanges)) {
+fn each_change(scenario: &mut Scenario, visit: &mut impl FnMut(&mut FileChanges)) {
     steps(scenario).for_each(|step| visit(&mut step.files));
     scenario
         .variants
@@ -50,7 +52,7 @@ pub(super) fn each_text(
     edit: &mut impl FnMut(&str, Role, &str) -> String,
 ) -> Result<()> {
     let mut edit_file = |path: &FilePath, file: &mut File| {
-        *file = file.rewritten(edit_bytes(&file.content, |text| {
+        *file = file.rewritten(edit_bytes(&file.content, &mut |text| {
             edit(path.as_str(), Role::File(path), text)
         }));
     };
@@ -68,7 +70,7 @@ pub(super) fn each_text(
         for (name, value) in env {
             *value = edit("env", Role::Setting(name.as_str()), value.as_str())
                 .parse()
-                .expect("a stand-in adds no NUL");
+                .expect("a made-up value adds no NUL");
         }
     };
     edit_env(&mut scenario.env);
@@ -85,8 +87,8 @@ pub(super) fn each_text(
         step.action = match &step.action {
             Action::Shell(script) => Action::Shell(edit("steps", Role::Other, script)),
             Action::Core(line) => {
-                let (global, subcommand, own) = line.parts();
-                let own = own.iter().map(|word| match setting(word) {
+                let (global, subcommand, arguments) = line.parts();
+                let arguments = arguments.iter().map(|word| match setting(word) {
                     Some((name, value)) => {
                         word[..word.len() - value.len()].to_owned()
                             + &edit("steps", Role::Setting(name), value)
@@ -98,13 +100,26 @@ pub(super) fn each_text(
                         .iter()
                         .cloned()
                         .chain([subcommand.to_owned()])
-                        .chain(own),
+                        .chain(arguments),
                 ))
             }
         };
     }
     edit_strings(&mut scenario.title, "title", edit)?;
     edit_strings(&mut scenario.hosts, "hosts", edit)?;
+    // A format such as protobuf has its strings between bytes that are not text.
+    let replies = scenario
+        .hosts
+        .values_mut()
+        .flat_map(|host| &mut host.recorded);
+    for body in replies
+        .filter_map(|reply| reply.body.as_mut())
+        .filter(|body| body.text().is_none())
+    {
+        *body = body.rewritten(edit_bytes(&body.content, &mut |text| {
+            edit("hosts", Role::Other, text)
+        }));
+    }
     scenario
         .variants
         .values_mut()
@@ -125,41 +140,14 @@ where
     let original = serde_json::to_value(&*part)?;
     let mut json = original.clone();
     each_string(&mut json, "", &mut |key, text| {
-        *text = edit(place, Role::Setting(key), text)
+        // This key holds the bytes of a body that is not text.
+        if key != "base64" {
+            *text = edit(place, Role::Setting(key), text);
+        }
     });
     if json != original {
         *part = serde_json::from_value(json)
             .with_context(|| format!("cannot replace the secrets in `{place}`"))?;
     }
     Ok(())
-}
-
-/// Edits the text in a file and keeps its encoding, which may be the bug.
-fn edit_bytes(bytes: &[u8], mut edit: impl FnMut(&str) -> String) -> Vec<u8> {
-    if let Some((encoding, 2)) = encoding_rs::Encoding::for_bom(bytes) {
-        let text = encoding.decode_without_bom_handling(bytes).0;
-        let (edited, big) = (edit(&text), encoding == encoding_rs::UTF_16BE);
-        let units = edited.encode_utf16().flat_map(|unit| {
-            if big {
-                unit.to_be_bytes()
-            } else {
-                unit.to_le_bytes()
-            }
-        });
-        return if edited == text {
-            bytes.to_vec()
-        } else {
-            units.collect()
-        };
-    }
-    // Bytes that are not UTF-8 stay, and the text between them is read.
-    let chunks = bytes.utf8_chunks().map(|chunk| {
-        let text = if chunk.valid().len() < 4 {
-            chunk.valid().to_owned()
-        } else {
-            edit(chunk.valid())
-        };
-        [text.as_bytes(), chunk.invalid()].concat()
-    });
-    chunks.concat()
 }

@@ -5,6 +5,7 @@ mod crash;
 mod diagnostic;
 mod mirror;
 mod plan_file;
+mod schema;
 mod show;
 mod stream;
 mod text;
@@ -15,6 +16,7 @@ pub use command::{Core, Invocation, OutputFormat};
 pub use diagnostic::{Diagnostic, Severity};
 pub use mirror::{Layout, MirrorEntry};
 pub use plan_file::{MAX_PLAN, read_planned_outputs};
+pub use schema::{Attribute, Block, ProviderSchema, read_schemas};
 use serde::{Deserialize, Serialize};
 pub use show::{read_outputs, read_plan, read_state};
 

@@ -7,6 +7,7 @@ mod init;
 mod new;
 mod reduce;
 mod round_trip;
+mod secret_places;
 mod secrets;
 #[path = "../support/mod.rs"]
 mod support;

@@ -277,7 +277,7 @@ pub fn state(resources: Vec<Value>) -> Value {
 }
 
 #[test]
-fn state_is_taken_with_its_dependencies_and_the_same_stand_ins() {
+fn state_is_taken_with_its_dependencies_and_the_same_made_up_values() {
     let folder = Folder::new();
     folder.write(
         "main.tf",

@@ -103,7 +103,7 @@ fn a_sensitive_variable_is_hidden_unless_a_rule_spells_it_out() {
 }
 
 #[test]
-fn stand_ins_are_consistent_and_leave_the_code_alone() {
+fn made_up_values_are_consistent_and_leave_the_code_alone() {
     let mut scenario = scenario(
         r#"
 files:

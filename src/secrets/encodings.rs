@@ -1,8 +1,12 @@
 //! The ways in which one value is written in different places.
 
+use std::ops::Range;
+
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::text::regex;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -67,7 +71,9 @@ impl Escape {
             .decode_utf8()
             .ok()
             .map(String::from);
+        let twice = json(written).and_then(|once| json(&once));
         let readings = [
+            (twice, Self::JsonTwice),
             (json(written), Self::Json),
             (json(written), Self::GoJson),
             (url, Self::Url),
@@ -101,13 +107,54 @@ pub(super) fn traces(value: &str) -> Vec<String> {
         // Inside a longer text, its base64 depends on where it starts, and its ends on its neighbours.
         for lead in 0..3_usize {
             let encoded = BASE64_STANDARD_NO_PAD.encode(" ".repeat(lead) + value);
-            let own = &encoded[(lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6];
+            let middle = &encoded[(lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6];
             traces.extend([
-                own.to_owned(),
-                own.replace('+', "-").replace('/', "_"),
-                Escape::Url.apply(own),
+                middle.to_owned(),
+                middle.replace('+', "-").replace('/', "_"),
+                Escape::Url.apply(middle),
             ]);
         }
     }
     traces
+}
+
+/// The content of a JSON or HCL string, and where each of its bytes is written.
+pub(super) struct Unescaped {
+    pub text: String,
+    /// For each escape: its end in `text`, and its end in the file.
+    anchors: Vec<(usize, usize)>,
+}
+
+impl Unescaped {
+    /// Undoes the escapes in `span` of `file`. A text with real line breaks is a heredoc or a block,
+    /// which has none.
+    pub fn new(file: &str, span: Range<usize>) -> Self {
+        let written = &file[span.clone()];
+        let (mut text, mut copied) = (String::new(), 0);
+        let mut anchors = vec![(0, span.start)];
+        if written.contains('\\') && !written.contains('\n') {
+            for escape in regex!(r#"\\(?:u[0-9a-fA-F]{4}|["\\/nrt])"#).find_iter(written) {
+                let Ok(letter) =
+                    serde_json::from_str::<String>(&format!("\"{}\"", escape.as_str()))
+                else {
+                    continue;
+                };
+                text.extend([&written[copied..escape.start()], &letter]);
+                copied = escape.end();
+                anchors.push((text.len(), span.start + copied));
+            }
+        }
+        text.push_str(&written[copied..]);
+        Self { text, anchors }
+    }
+
+    /// Where `span` of the content is written in the file.
+    pub fn locate(&self, span: &Range<usize>) -> Range<usize> {
+        let position = |at: usize| {
+            let (inner, outer) =
+                self.anchors[self.anchors.partition_point(|(inner, _)| *inner <= at) - 1];
+            outer + at - inner
+        };
+        position(span.start)..position(span.end)
+    }
 }

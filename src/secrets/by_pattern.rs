@@ -1,8 +1,8 @@
-//! Secrets that can be told by their own look.
+//! Finds secrets by their form: an issuer's prefix, a PEM block, or the password in a URL.
 
 use regex::Regex;
 
-use super::{Found, Kind, names};
+use super::{Found, Kind, values};
 use crate::text::regex;
 
 /// A pattern is compiled only once a text holds one of its `clues`, so most runs compile none.
@@ -37,8 +37,9 @@ const SHAPES: &[Shape] = shapes! {
     "Databricks token", ["dapi"], r"\b((dapi)[0-9a-f]{32})";
     "Azure client secret", ["Q~"], r"(([\w~.]{3}[0-9]Q~)[\w~.-]{31,34})";
     "age key", ["AGE-SECRET-KEY-1"], r"((AGE-SECRET-KEY-1)[A-Z0-9]{58})";
+    "password hash", ["$1$", "$2a$", "$2b$", "$2y$", "$5$", "$6$", "$y$", "$apr1$", "$argon2"], r"((\$(?:[156y]|2[aby]\$[0-9]{2}|apr1|argon2\w+)\$(?:rounds=[0-9]+\$)?)[\w./$=,+]{20,})";
     "bearer token", ["earer "], r"[Bb]earer ([\w.~+/-]*[0-9][\w.~+/-]*=*)";
-    "basic credentials", ["Basic "], r"Basic ([A-Za-z]*[0-9+/][A-Za-z0-9+/]*=*|[A-Za-z]+=+|[A-Za-z]+[a-z][A-Z][A-Za-z]+[a-z][A-Z][A-Za-z]*)";
+    "basic credentials", ["Basic "], r"Basic ([A-Za-z]*[0-9+/][A-Za-z0-9+/]*=*|[A-Za-z]+[A-Z][A-Za-z]*=+|[A-Za-z]+[a-z][A-Z][A-Za-z]+[a-z][A-Z][A-Za-z]*)";
     "password in a command", ["--password ", "--token "], r#"--(?:password|token) +['"]?([[:graph:]--['"\\$<-]][[:graph:]--['"\\]]*)"#;
     "password in a command", ["curl "], r#"curl [[:print:]]*?(?:-u|--user) +['"]?[\w.@-]+:([[:graph:]--['"\\]]+)"#;
 };
@@ -68,7 +69,7 @@ pub(super) fn find(text: &str) -> Vec<Found> {
         for parts in (shape.pattern)().captures_iter(text) {
             let secret = parts
                 .get(1)
-                .filter(|secret| secret.len() >= 6 && !names::is_placeholder(secret.as_str()));
+                .filter(|secret| secret.len() >= 6 && !values::is_placeholder(secret.as_str()));
             let kind = Kind::Token(shape.what, parts.get(2).map_or(0, |prefix| prefix.len()));
             found.extend(secret.map(|secret| Found {
                 span: secret.range(),
@@ -107,7 +108,7 @@ fn url_passwords(text: &str) -> impl Iterator<Item = Found> {
         let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
         let start = start + user.len() + 1;
         let kind = Kind::Token("password in a URL", 0);
-        (!names::is_placeholder(password)).then(|| Found {
+        (!values::is_placeholder(password)).then(|| Found {
             span: start..start + password.len(),
             kind,
         })

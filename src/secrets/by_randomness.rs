@@ -1,0 +1,203 @@
+//! Finds tokens that look random. Each is a secret, unless it is known to be an identifier.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use super::{Found, Kind, names, packed, values};
+use crate::text::regex;
+
+/// How far before a token its name is looked for.
+const CONTEXT: usize = 160;
+
+pub(super) fn find(text: &str) -> Vec<Found> {
+    let mut found = Vec::new();
+    let mut public = public_blocks(text).into_iter().peekable();
+    // Escapes are matched so that their letters do not become the start of a token.
+    for run in regex!(r"(?-u)\\u[0-9a-f]{4}|\\[nrt]|%[23][0-9A-F]|[A-Za-z0-9+/_-]{14,}={0,2}")
+        .find_iter(text)
+    {
+        while public.next_if(|block| block.end <= run.start()).is_some() {}
+        let is_public = public.peek().is_some_and(|block| block.start < run.end());
+        if is_public || run.len() < 14 || packed::is_readable_base64(run.as_str()) {
+            continue;
+        }
+        for span in random_parts(run.as_str()) {
+            let span = run.start() + span.start..run.start() + span.end;
+            if !is_identifier(text, &span) {
+                found.push(Found {
+                    span,
+                    kind: Kind::Random,
+                });
+            }
+        }
+    }
+    found
+}
+
+/// PEM blocks, public keys, embedded images and the base64 that is read from within, in order.
+fn public_blocks(text: &str) -> Vec<Range<usize>> {
+    let blocks = regex!(
+        r#"(?x-u) -----BEGIN\x20[A-Z0-9\x20]+----- (?: [A-Za-z0-9+/=\s\\:.,"'\#()]+ -? )*? -----END
+        | (?:ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-\w+)\x20+AAAA[A-Za-z0-9+/=]+
+        | v=DKIM1[A-Za-z0-9+/=;\x20"\\]+ | data:(?:image|font)/[\w+.-]+;base64,[A-Za-z0-9+/=]+
+        | <X509Certificate>[A-Za-z0-9+/=\s]+ | :X509Certificate>[A-Za-z0-9+/=\s]+"#
+    );
+    let blocks = blocks.find_iter(text).map(|block| block.range());
+    blocks
+        .chain(packed::find(text).into_iter().map(|packed| packed.span))
+        .sorted_by_key(|span| span.start)
+        .collect()
+}
+
+/// The random stretches of `run`, which may be a path or a name with a token in it.
+fn random_parts(run: &str) -> Vec<Range<usize>> {
+    let is_base64 =
+        run.len() >= 32 && (run.ends_with('=') || run.contains('+')) && !run.contains(['-', '_']);
+    if is_base64 && is_random(run) {
+        return Vec::from_iter(Some(0..run.len()));
+    }
+    let is_word =
+        |segment: &regex::Match| segment.len() >= 3 && values::is_readable(segment.as_str());
+    let segments = regex!("[A-Za-z0-9]+=*").find_iter(run).collect_vec();
+    let mut parts = Vec::new();
+    for group in segments.split(is_word).filter(|group| !group.is_empty()) {
+        let whole = group[0].start()..group[group.len() - 1].end();
+        let written = &run[whole.clone()];
+        let is_mixed = written.contains(char::is_uppercase) && written.contains(char::is_lowercase);
+        if is_mixed && group.len() * 6 <= written.len() && is_random(written) {
+            parts.push(whole);
+        } else {
+            parts.extend(
+                group
+                    .iter()
+                    .filter(|segment| is_random(segment.as_str()))
+                    .map(regex::Match::range),
+            );
+        }
+    }
+    parts
+}
+
+/// Whether the letters and digits of `token` look generated, and not chosen by a person.
+pub(super) fn is_random(token: &str) -> bool {
+    if token.len() < 14 {
+        return false;
+    }
+    let count = |test: fn(&u8) -> bool| token.bytes().filter(test).count();
+    let (lower, upper, digits) = (
+        count(u8::is_ascii_lowercase),
+        count(u8::is_ascii_uppercase),
+        count(u8::is_ascii_digit),
+    );
+    let length = lower + upper + digits;
+    if length < 14 || digits == length || token.bytes().unique().count() < 8 {
+        return false;
+    }
+    // Shorter hex numbers are nearly always the ids of resources.
+    if count(u8::is_ascii_hexdigit) == length {
+        return length >= 28 && digits > 0 && length == token.len();
+    }
+    let pieces = regex!("[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
+        .find_iter(token)
+        .map(|piece| piece.as_str())
+        .collect_vec();
+    let in_words: usize = pieces
+        .iter()
+        .filter(|piece| is_pronounceable(piece))
+        .map(|piece| piece.len())
+        .sum();
+    if lower > 0 && upper > 0 {
+        let is_long_enough = digits > 0 || length >= 18;
+        let has_words = in_words * 2 >= length && pieces.len() * 2 < length;
+        return is_long_enough && !has_words && pieces.len() * 10 >= length * 3;
+    }
+    let is_varied = pieces.len() >= 5 || (digits < 4 && in_words == 0 && !is_pronounceable(token));
+    length >= 20 && in_words * 3 < length * 2 && is_varied
+}
+
+/// Whether `word` has vowels where a word of a natural language would.
+fn is_pronounceable(word: &str) -> bool {
+    let lower = word.to_ascii_lowercase();
+    let is_vowel = |letter: char| "aeiouy".contains(letter);
+    let vowels = lower.matches(is_vowel).count();
+    let rare = lower.matches(['q', 'x', 'z', 'j']).count();
+    let longest_gap = lower
+        .split(is_vowel)
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
+    lower.len() >= 3
+        && vowels * 5 >= lower.len()
+        && rare * 7 <= lower.len()
+        && longest_gap <= 4 + lower.len() / 16
+}
+
+/// Whether a whole value looks like a generated password with punctuation in it.
+pub(super) fn is_generated_password(value: &str) -> bool {
+    let has = |test: fn(char) -> bool| value.contains(test);
+    if !(12..=64).contains(&value.len())
+        || !value.contains(['!', '@', '#', '$', '%', '^', '&', '*'])
+        || value.contains([' ', '\\', '/', '\n'])
+        || !(has(char::is_uppercase) && has(char::is_lowercase) && has(char::is_numeric))
+        || ["a-z", "A-Z", "0-9", "${", "%Y", "%2"]
+            .iter()
+            .any(|code| value.contains(code))
+    {
+        return false;
+    }
+    regex!("[A-Z]?[a-z]+|[A-Z]+|[0-9]+|.")
+        .find_iter(value)
+        .count()
+        * 2
+        > value.len()
+}
+
+/// Whether the token at `span` is an id, a hash or another public value, by its form or its place.
+fn is_identifier(text: &str, span: &Range<usize>) -> bool {
+    let token = &text[span.clone()];
+    let before = &text[text.ceil_char_boundary(span.start.saturating_sub(CONTEXT))..span.start];
+    let before = before.rsplit('\n').next().unwrap_or_default();
+    let after = &text[span.end..text.floor_char_boundary(span.end + CONTEXT)];
+    let word = before
+        .rsplit([' ', '"', '\'', '>'])
+        .next()
+        .unwrap_or_default();
+
+    // AWS principals, hosted zones and CloudFront distributions; ULIDs; Okta, Stripe and age ids.
+    let known_form = regex!(
+        r"^(?:A(?:ROA|IDA|GPA|NPA|IPA)[A-Z0-9]{16,17}|[ZE][A-Z0-9]{12,21}|01[0-9A-HJKMNP-TV-Z]{24}|0[0o][a-z]\w{17}|age1\w{58})$"
+    );
+    let known_prefix = regex!(
+        r"(?x) (?:\b(?:h1|zh|(?i:sha-?[0-9]+|md5))[:=-] | \b(?:ws|org|prj|ot|oc|run|sv|mrk|price|prod|cus|acct)[_-]
+        | verification[=:]\w* | \bMS= )$ | \barn:[\w-]+: | ^/subscriptions/ | ^ocid1\. | ^projects/"
+    );
+    let is_host_label = regex!(r"^(?:\.[a-z0-9-]+)*\.(?:com|net|org|io|aws|dev|cloud|goog)\b")
+        .is_match(after)
+        && !token.contains('/');
+    let is_in_link = regex!(
+        r"^\(?https?://(?:[\w.-]+\.)?(?:github|githubusercontent|gitlab|stackoverflow|medium|youtube)\.com/[^?@]*$"
+    )
+    .is_match(word);
+    if known_form.is_match(token) || known_prefix.is_match(word) || is_host_label || is_in_link {
+        return true;
+    }
+    if token.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let is_about_hashes = regex!(
+            r"(?i)\b(?:git|commit|sha-?[0-9]*|sha[0-9]*sum|md5(?:sum)?|checksum|digest|fingerprint|thumbprint|recv-keys?)\b"
+        );
+        let is_in_checksum_list =
+            before.is_empty() && (after.starts_with("  ") || after.starts_with(" *"));
+        let line = [before, after.split('\n').next().unwrap_or_default()];
+        let is_hash = [32, 40, 64, 96, 128].contains(&token.len())
+            && !names::mentions_secret(word)
+            && line.iter().any(|side| is_about_hashes.is_match(side));
+        if is_hash || is_in_checksum_list || word.ends_with('@') {
+            return true;
+        }
+    }
+    // The name that it is assigned to, the option before it, or the previous segment of a path.
+    let name = regex!(r#"([\w.-]+)(?:[\\"']*\s*[=:>][\s\\"'\[(]*(?:[\w-]*[_-])?|[/_-]| +["']?)$"#)
+        .captures(before);
+    name.is_some_and(|name| names::is_identifier(&name[1]) || &name[1] == "hostedzone")
+}

@@ -1,0 +1,108 @@
+//! A provider's schema, as `providers schema -json` prints it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::yaml::is_default;
+
+/// What one provider binary says about its configuration, resources and data sources.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProviderSchema {
+    provider: Nested,
+    resource_schemas: BTreeMap<String, Nested>,
+    data_source_schemas: BTreeMap<String, Nested>,
+    ephemeral_resource_schemas: BTreeMap<String, Nested>,
+}
+
+/// The core wraps each block in an object that also has its version or its nesting mode.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Nested {
+    block: Block,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Block {
+    #[serde(skip_serializing_if = "is_default")]
+    pub attributes: BTreeMap<String, Attribute>,
+    #[serde(skip_serializing_if = "is_default")]
+    block_types: BTreeMap<String, Nested>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deprecated: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attribute {
+    #[serde(skip_serializing_if = "is_default")]
+    pub required: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub optional: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub computed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deprecated: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sensitive: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub write_only: bool,
+    /// The attributes of an attribute that is an object or a collection of objects.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nested_type: Option<Block>,
+}
+
+impl ProviderSchema {
+    /// The body of the `provider` block.
+    pub fn configuration(&self) -> &Block {
+        &self.provider.block
+    }
+
+    /// Each type of resource, data source and ephemeral resource. A name can occur once for each.
+    pub fn types(&self) -> impl Iterator<Item = (&str, &Block)> {
+        let all = [
+            &self.resource_schemas,
+            &self.data_source_schemas,
+            &self.ephemeral_resource_schemas,
+        ];
+        all.into_iter()
+            .flatten()
+            .map(|(name, nested)| (name.as_str(), &nested.block))
+    }
+}
+
+impl Block {
+    /// Every attribute at any depth, with the names that lead to it.
+    pub fn all_attributes(&self) -> Vec<(Vec<&str>, &Attribute)> {
+        let mut all = Vec::new();
+        let mut pending = vec![(Vec::new(), self)];
+        while let Some((path, block)) = pending.pop() {
+            for (name, nested) in &block.block_types {
+                pending.push(([&path[..], &[name.as_str()]].concat(), &nested.block));
+            }
+            for (name, attribute) in &block.attributes {
+                let path = [&path[..], &[name.as_str()]].concat();
+                if let Some(nested) = &attribute.nested_type {
+                    pending.push((path.clone(), nested));
+                }
+                all.push((path, attribute));
+            }
+        }
+        all
+    }
+}
+
+/// Reads the output of `providers schema -json`. The keys are the providers' addresses.
+pub fn read_schemas(json: &[u8]) -> Option<BTreeMap<String, ProviderSchema>> {
+    #[derive(Deserialize)]
+    struct Document {
+        provider_schemas: BTreeMap<String, ProviderSchema>,
+    }
+    Some(
+        serde_json::from_slice::<Document>(json)
+            .ok()?
+            .provider_schemas,
+    )
+}
