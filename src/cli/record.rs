@@ -98,7 +98,7 @@ impl Record {
             ))?;
             return Ok(Exit::Differs);
         }
-        let readers = if self.wishes.keep.is_empty() {
+        let readers = if self.options.keep.is_empty() {
             Readers::Anyone
         } else {
             Readers::Owner

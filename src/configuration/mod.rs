@@ -9,6 +9,7 @@ mod module_graph;
 mod pins;
 mod read_data;
 mod read_hcl;
+mod repair;
 mod requirements;
 mod syntax;
 mod value;

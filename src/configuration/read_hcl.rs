@@ -161,7 +161,11 @@ impl<'t> Reader<'t> {
             (Expression::Object(object), _) => {
                 let entries = object.iter().map(|(key, entry)| {
                     let key = match key {
-                        ObjectKey::Ident(name) => name.as_str(),
+                        // The parser was given another name for a repeated key, so the text is asked.
+                        ObjectKey::Ident(name) => name.span().map_or(name.as_str(), |span| {
+                            self.text[span.start + self.offset..span.end + self.offset]
+                                .trim_matches('"')
+                        }),
                         ObjectKey::Expression(name) => name.as_str().unwrap_or_default(),
                     };
                     Entry::attribute(key, self.expression(entry.expr()))

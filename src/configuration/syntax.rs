@@ -6,10 +6,13 @@ use hcl_edit::Span;
 use hcl_edit::expr::{Expression, ObjectKey};
 use hcl_edit::structure::{Body, Structure};
 
+use super::repair::repair;
 use crate::scenario::FilePath;
 
 /// No real block has more than two, and each makes the tree deeper.
 const MAX_LABELS: usize = 8;
+/// The file is parsed again after each repair, so their number is limited.
+const MAX_REPAIRS: usize = 200;
 
 /// A block, a label, an attribute or an object's key. As in the JSON syntax, a block's labels nest.
 #[derive(Debug, Clone)]
@@ -93,11 +96,21 @@ pub fn syntax_error(text: &str) -> Option<SyntaxError> {
 
 pub fn parse_native(text: &str) -> Result<Body, SyntaxError> {
     // Terraform accepts a byte-order mark. Spaces of its length keep the offsets right.
-    let text = text.replacen('\u{feff}', "   ", usize::from(text.starts_with('\u{feff}')));
-    hcl_edit::parser::parse_body(&text).map_err(|error| SyntaxError {
-        line: error.location().line(),
-        message: error.message().to_owned(),
-    })
+    let mut text = text.replacen('\u{feff}', "   ", usize::from(text.starts_with('\u{feff}')));
+    let mut round = 0;
+    loop {
+        let error = match hcl_edit::parser::parse_body(&text) {
+            Ok(body) => return Ok(body),
+            Err(error) => error,
+        };
+        if round == MAX_REPAIRS || !repair(&mut text, &error, round) {
+            return Err(SyntaxError {
+                line: error.location().line(),
+                message: error.message().to_owned(),
+            });
+        }
+        round += 1;
+    }
 }
 
 fn body(body: &Body) -> NodeKind {

@@ -113,7 +113,9 @@ impl Value {
         self.entries()
             .iter()
             .filter(move |entry| entry.key == kind)
-            .flat_map(|entry| entry.value.entries())
+            // The JSON syntax writes a repeated block as a list.
+            .flat_map(|entry| entry.value.items().iter().chain([&entry.value]))
+            .flat_map(Self::entries)
     }
 
     /// The string, if this is a literal one. `text` is what the tree was read from.

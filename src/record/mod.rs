@@ -117,7 +117,7 @@ pub async fn record(
         real.findings.join(" ")
     );
 
-    let mut scrubber = Scrubber::new(session.sensitive_attributes(cell).await?, &wishes.keep);
+    let mut scrubber = Scrubber::new(session.sensitive_attributes(cell).await?, &options.keep);
     let passed = grants.passed_env()?;
     let secret = passed
         .iter()

@@ -23,19 +23,14 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
         };
         let mut word = &text[name.clone()];
         // In `name = "DB_PASSWORD", value = "..."`, the first value names the second.
-        if ["name", "key", "Name", "Key"].contains(&word) && !text[..name.start].ends_with("</") {
-            let rest = text[value_start(text, sign)..].trim_start_matches(['"', '\'', '\\']);
-            label = Some((
-                sign,
-                &rest[..rest.bytes().take(LONGEST_NAME).take_while(is_part).count()],
-            ));
-        } else if let Some((place, labelled)) =
-            label.filter(|(place, _)| sign - place < 3 * LONGEST_NAME)
+        let is_closing_tag = text[..name.start].ends_with("</");
+        if ["name", "key", "Name", "Key"].contains(&word) && !is_closing_tag {
+            label = Some((sign, label_after(text, sign)));
+        } else if let Some((place, labelled)) = label
+            && sign - place < 3 * LONGEST_NAME
         {
             // In XML, the value may also be the content of the element: `<entry key="password">`.
-            let is_content = text[sign..].starts_with('>')
-                && labelled.ends_with(word)
-                && !text[place..sign].contains('<');
+            let is_content = text[..sign].ends_with('"') && text[sign..].starts_with('>');
             if word.eq_ignore_ascii_case("value") || is_content {
                 (word, label) = (labelled, None);
             }
@@ -73,6 +68,15 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
 
 fn is_part(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_-".contains(byte)
+}
+
+/// The name that is the value of the assignment at `sign`.
+fn label_after(text: &str, sign: usize) -> &str {
+    let rest = text[value_start(text, sign)..].trim_start_matches(['"', '\'', '\\']);
+    let bytes = rest.bytes().take(LONGEST_NAME);
+    &rest[..bytes
+        .take_while(|byte| is_part(byte) || *byte == b'.')
+        .count()]
 }
 
 fn name_before(text: &str, sign: usize) -> Option<Range<usize>> {
