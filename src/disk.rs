@@ -1,4 +1,4 @@
-//! Reading and writing the person's files: bounded reads, and writes that land whole or not at all.
+//! Reading and writing the user's files. Reads have a size limit, and writes are atomic.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -14,7 +14,7 @@ use crate::error::bad_input;
 /// The largest scenario, project file or issue text that is read.
 pub const MAX_INPUT: ByteSize = ByteSize::mib(16);
 
-/// Reads a file that the person named.
+/// Reads a file that the user named.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     read_up_to(path, MAX_INPUT)
 }
@@ -71,7 +71,7 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     create(path, content, true)
 }
 
-/// Writes a file for the person, and leaves an existing one alone unless `overwrite` is set.
+/// Writes a file for the user, and leaves an existing one alone unless `overwrite` is set.
 pub fn create(path: &Path, content: impl AsRef<[u8]>, overwrite: bool) -> Result<()> {
     create_for(Readers::Anyone, path, content, overwrite)
 }

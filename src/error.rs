@@ -1,6 +1,6 @@
 //! The one distinction that callers draw between failures: whose fault it is.
 
-/// The person's input is wrong, so trying again cannot help. Every other error means that
+/// The user's input is wrong, so trying again cannot help. Every other error means that
 /// something could not be run.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -49,19 +49,19 @@ pub fn escape_control(text: &str) -> String {
         (c.is_control() && !matches!(c, '\n' | '\t'))
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.chars()
-        .fold(String::with_capacity(text.len()), |mut shown, c| {
-            if is_active(c) {
-                shown.extend(c.escape_default())
-            } else {
-                shown.push(c)
-            }
-            shown
-        })
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_active(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }
 
-/// `text` with each span replaced. Of spans that overlap, the first and then the longest wins, and
-/// takes the rest of the others with it.
+/// `text` with each span replaced. Overlapping spans are merged, and get the replacement of the
+/// one that starts first, or of the longest if several do.
 pub fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> Cow<'_, str> {
     if edits.is_empty() {
         return text.into();

@@ -75,7 +75,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, name: &str) -> Result<(T, Places)>
     }
 }
 
-/// The parser's `message` about `line`, where it would not tell a person what to change.
+/// Rewrites the parser's `message` about `line` where it would not tell the user what to change.
 fn in_plain_words(message: &str, line: &str) -> String {
     match message {
         _ if line.starts_with("```") => {

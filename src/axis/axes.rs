@@ -19,7 +19,7 @@ checked_text!(
     "a commit hash"
 );
 
-/// Which build of a program.
+/// A value on an ordered axis: which version of a program, or of anything else with releases.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Revision {
     Release(Version),
@@ -35,6 +35,16 @@ impl Revision {
             Self::Release(version) => Some(version),
             Self::Commit(_) | Self::Local(_) => None,
         }
+    }
+
+    /// Sorts releases from oldest to newest, followed by commits and local builds, which keep
+    /// their order. Duplicates are dropped.
+    pub fn in_order(revisions: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        revisions
+            .into_iter()
+            .unique()
+            .sorted_by_key(|revision| (revision.release().is_none(), revision.release().cloned()))
+            .collect()
     }
 
     pub(super) fn looks_local(text: &str) -> bool {
@@ -78,9 +88,10 @@ pub enum Value {
 
 impl Value {
     pub fn parse(axis: &Axis, text: &str) -> Result<Self, String> {
-        match axis.component() {
-            Some(_) => text.parse().map(Self::Revision),
-            None => text.parse().map(Self::Name),
+        if axis.is_ordered() {
+            text.parse().map(Self::Revision)
+        } else {
+            text.parse().map(Self::Name)
         }
     }
 
@@ -122,22 +133,28 @@ impl fmt::Display for Value {
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "BTreeMap<Axis, String>")]
 pub struct Axes(
-    /// Sorted by axis. A run can have a million, which share their pairs.
+    /// Sorted by axis. The pairs are shared, since a run can have a million cells.
     Arc<[Arc<(Axis, Value)>]>,
 );
 
 impl Axes {
     pub fn get(&self, axis: &Axis) -> Option<&Value> {
         self.iter()
-            .find(|(own, _)| *own == axis)
+            .find(|(candidate, _)| *candidate == axis)
             .map(|(_, value)| value)
+    }
+
+    /// The axis and value in the same dimension as `axis`. For a core, that may be the other core.
+    pub fn in_dimension(&self, axis: &Axis) -> Option<(&Axis, &Value)> {
+        self.iter()
+            .find(|(candidate, _)| candidate.is_same_dimension(axis))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Axis, &Value)> {
         self.0.iter().map(|pair| (&pair.0, &pair.1))
     }
 
-    /// These coordinates with `axis` at `value`. A core line takes the place of the other.
+    /// These coordinates with `axis` at `value`. One core replaces the other.
     pub fn with(&self, axis: &Axis, value: Value) -> Self {
         self.apart_from(axis)
             .chain([Arc::new((axis.clone(), value))])
@@ -154,7 +171,7 @@ impl Axes {
         let lacking = other
             .0
             .iter()
-            .filter(|pair| !self.iter().any(|(own, _)| is_same_axis(own, &pair.0)));
+            .filter(|pair| self.in_dimension(&pair.0).is_none());
         match lacking.collect_vec() {
             lacking if lacking.is_empty() => self,
             lacking => self.0.iter().chain(lacking).cloned().collect(),
@@ -164,7 +181,7 @@ impl Axes {
     fn apart_from(&self, axis: &Axis) -> impl Iterator<Item = Arc<(Axis, Value)>> {
         self.0
             .iter()
-            .filter(|pair| !is_same_axis(&pair.0, axis))
+            .filter(|pair| !pair.0.is_same_dimension(axis))
             .cloned()
     }
 
@@ -182,10 +199,6 @@ impl Axes {
             _ => None,
         })
     }
-}
-
-fn is_same_axis(one: &Axis, other: &Axis) -> bool {
-    one == other || (one.is_core() && other.is_core())
 }
 
 impl<Pair: Into<Arc<(Axis, Value)>>> FromIterator<Pair> for Axes {

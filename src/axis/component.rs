@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::text::short_regex;
 use crate::yaml::as_text;
 
-/// A line of the core axis.
+/// A core: the program that reads the configuration and starts providers.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString,
 )]

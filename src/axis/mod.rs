@@ -30,7 +30,22 @@ checked_text!(
     "a step id: leave out spaces, commas, `=`, `:` and `@`"
 );
 
-/// Where bases and binaries come from.
+/// Ends the name of an image that adds glibc compatibility to a musl image.
+const COMPAT_SUFFIX: &str = "-compat";
+
+impl Name {
+    /// The name of the image that is this one with glibc compatibility (`libc6-compat`) added.
+    pub fn with_compat(&self) -> Self {
+        Self(format!("{}{COMPAT_SUFFIX}", self.without_compat()).into())
+    }
+
+    /// The name of the image that this one adds glibc compatibility to, else its own name.
+    pub fn without_compat(&self) -> &str {
+        self.0.strip_suffix(COMPAT_SUFFIX).unwrap_or(&self.0)
+    }
+}
+
+/// Where base images and binaries come from.
 #[derive(
     Debug,
     Clone,
@@ -107,7 +122,8 @@ pub enum Axis {
     Image,
     /// The version of the core or of a provider.
     Version(Component),
-    /// That version in one step only, written `hashicorp/tls@create`: who wrote the state.
+    /// The version in one step only, written `hashicorp/tls@create`. It typically says which
+    /// version wrote the state.
     StepVersion(Component, StepId),
     Variant,
     /// Not a dimension of a run, but `when` and `exclude` can name it.
@@ -115,7 +131,23 @@ pub enum Axis {
 }
 
 impl Axis {
-    /// The program whose versions lie on this axis.
+    /// Whether the values are versions, which have an order, take ranges and can be bisected.
+    /// The values of other axes are names.
+    ///
+    /// An ordered axis need not belong to a program: ask [`Self::component`] for that.
+    pub fn is_ordered(&self) -> bool {
+        match self {
+            Self::Version(_) | Self::StepVersion(..) => true,
+            Self::Image | Self::Variant | Self::Profile => false,
+        }
+    }
+
+    /// Whether a cell can have a value on only one of the two: they are equal, or both are cores.
+    pub fn is_same_dimension(&self, other: &Self) -> bool {
+        self == other || (self.is_core() && other.is_core())
+    }
+
+    /// The program that has to be fetched for a value of this axis, if any.
     pub fn component(&self) -> Option<&Component> {
         match self {
             Self::Version(component) | Self::StepVersion(component, _) => Some(component),
@@ -123,7 +155,7 @@ impl Axis {
         }
     }
 
-    /// Terraform and OpenTofu are two lines of one axis, so a cell has just one of the two.
+    /// Whether this is `terraform` or `opentofu`. A cell has exactly one of the two.
     pub fn is_core(&self) -> bool {
         matches!(self, Self::Version(Component::Core(_)))
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Axes, Axis, Constraint, Profile, Revision, Value};
+use super::{Axes, Axis, Component, Constraint, Product, Profile, Revision, Value};
 use crate::yaml;
 
 /// The commits between two refs, each built in a container.
@@ -47,7 +47,7 @@ impl Pick {
         }
         match Value::parse(axis, text) {
             Ok(value) => Ok(Self::Exact(value)),
-            Err(error) if axis.component().is_none() => Err(error),
+            Err(error) if !axis.is_ordered() => Err(error),
             Err(_) if text == "latest" => Ok(Self::Latest),
             Err(_) => text.parse().map(Self::Range),
         }
@@ -138,10 +138,10 @@ impl Serialize for Selection {
     }
 }
 
-/// Reads a selection. Its axis says what the words mean.
-struct On<'a>(&'a Axis);
+/// Deserializes a selection on an axis, which decides whether the words are names or versions.
+struct SelectionOn<'a>(&'a Axis);
 
-impl<'de> DeserializeSeed<'de> for On<'_> {
+impl<'de> DeserializeSeed<'de> for SelectionOn<'_> {
     type Value = Selection;
 
     fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<Selection, D::Error> {
@@ -149,7 +149,7 @@ impl<'de> DeserializeSeed<'de> for On<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for On<'_> {
+impl<'de> Visitor<'de> for SelectionOn<'_> {
     type Value = Selection;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -168,7 +168,7 @@ impl<'de> Visitor<'de> for On<'_> {
     }
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut seq: A) -> Result<Selection, A::Error> {
         let mut picks = Vec::new();
-        while let Some(Selection(more)) = seq.next_element_seed(On(self.0))? {
+        while let Some(Selection(more)) = seq.next_element_seed(SelectionOn(self.0))? {
             picks.extend(more);
         }
         if picks.is_empty() {
@@ -178,7 +178,7 @@ impl<'de> Visitor<'de> for On<'_> {
         }
     }
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Selection, A::Error> {
-        if self.0.component().is_none() {
+        if !self.0.is_ordered() {
             return Err(de::Error::invalid_type(de::Unexpected::Map, &self));
         }
         GitRange::deserialize(de::value::MapAccessDeserializer::new(map))
@@ -199,7 +199,16 @@ impl Selections {
         self.0.is_empty()
     }
 
-    /// Replaces each axis that `other` names. Naming either core line replaces both.
+    /// The first core that is named, else Terraform. Its registry is asked for providers and modules.
+    pub fn default_core(&self) -> Product {
+        let named = self.0.keys().find_map(|axis| match axis {
+            Axis::Version(Component::Core(product)) => Some(*product),
+            _ => None,
+        });
+        named.unwrap_or(Product::Terraform)
+    }
+
+    /// Replaces each axis that `other` names. Naming either core replaces both.
     pub fn overlay(&mut self, other: &Self) {
         if other.0.keys().any(Axis::is_core) {
             self.0.retain(|axis, _| !axis.is_core());
@@ -207,7 +216,7 @@ impl Selections {
         self.0.extend(other.0.clone());
     }
 
-    /// Whether a cell meets this condition. Of two core lines, it has to be on one.
+    /// Whether a cell meets this condition. If both cores are named, either may fit.
     pub fn fits(&self, axes: &Axes, profile: Profile) -> bool {
         let holds = |(axis, selection): (&Axis, &Selection)| match axis {
             Axis::Profile => self.allows_profile(profile),
@@ -257,7 +266,7 @@ impl<'de> Deserialize<'de> for Selections {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Selections, A::Error> {
                 let mut selections = IndexMap::new();
                 while let Some(axis) = map.next_key::<Axis>()? {
-                    let selection = map.next_value_seed(On(&axis))?;
+                    let selection = map.next_value_seed(SelectionOn(&axis))?;
                     if selections.insert(axis.clone(), selection).is_some() {
                         return Err(de::Error::custom(format!("`{axis}` is named twice")));
                     }

@@ -93,6 +93,7 @@ enum Operator {
     Within,
 }
 
+/// One condition of a constraint, such as `>= 4.0.6`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Term {
     operator: Operator,

@@ -273,11 +273,11 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
 impl Draft {
     /// Sets the image, and the tag of its base.
     pub fn run_on(&mut self, image: &str, tag: Option<&str>) {
-        let name = Value::Name(image.parse().expect("a built-in image's name is valid"));
+        let name: crate::axis::Name = image.parse().expect("a built-in image's name is valid");
+        let repository = name.without_compat().to_owned();
         self.place(&Selections(
-            [(Axis::Image, Selection::exactly(name))].into(),
+            [(Axis::Image, Selection::exactly(Value::Name(name)))].into(),
         ));
-        let repository = image.trim_end_matches("-compat").to_owned();
         self.scenario
             .tags
             .extend(tag.and_then(|tag| Some((repository, tag.parse().ok()?))));

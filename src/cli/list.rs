@@ -56,9 +56,10 @@ impl List {
         if let Some(shard) = self.shard {
             shard.keep(&mut planned);
         }
-        let all = planned.into_iter().map(|own| {
-            own.cells
-                .with_context(|| own.file.path.display().to_string())
+        let all = planned.into_iter().map(|scenario| {
+            scenario
+                .cells
+                .with_context(|| scenario.file.path.display().to_string())
         });
         let all = all.collect::<Result<Vec<_>>>()?;
         let cells = all.iter().flatten().map(|cell| Listed {
@@ -86,7 +87,7 @@ impl List {
                 let count = usize::from(self.shards).min(cells.len());
                 let shards = self.shard.map_or_else(
                     || (1..=count).map(|index| Shard { index, count }).collect(),
-                    |own| vec![own],
+                    |shard| vec![shard],
                 );
                 serde_json::to_writer(
                     &mut out,

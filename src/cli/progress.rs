@@ -1,10 +1,11 @@
 //! Shows events on stderr: bars on a terminal, and plain lines anywhere else.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 use crate::event::{Event, Events};
 use crate::text::escape_control;
@@ -12,6 +13,7 @@ use crate::text::escape_control;
 /// The key of the bar that counts cells.
 const CELLS: &str = "";
 
+/// The progress display of one command. Clones share it.
 #[derive(Clone)]
 pub struct Progress {
     quiet: bool,
@@ -42,15 +44,13 @@ impl Progress {
     }
 
     pub fn clear(&self) {
-        self.bars
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .drain()
-            .for_each(|(_, bar)| bar.finish_and_clear());
+        for (_, bar) in self.bars.lock().drain() {
+            bar.finish_and_clear();
+        }
     }
 
     fn show(&self, event: Event) {
-        let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bars = self.bars.lock();
         let style =
             |template: &str| ProgressStyle::with_template(template).expect("a valid template");
         let start = |template: &str| {
@@ -78,10 +78,11 @@ impl Progress {
                 }
                 bar.set_position(done);
             }
-            Event::TaskEnded { name } => bars
-                .remove(&name)
-                .iter()
-                .for_each(ProgressBar::finish_and_clear),
+            Event::TaskEnded { name } => {
+                if let Some(bar) = bars.remove(&name) {
+                    bar.finish_and_clear();
+                }
+            }
             Event::CellsPlanned(number) => {
                 let bar = bars.entry(CELLS.to_owned()).or_insert_with(|| {
                     start("{spinner} {bar:20} {pos}/{len} {elapsed} {wide_msg}")

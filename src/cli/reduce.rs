@@ -95,7 +95,9 @@ impl Reduce {
             scenario: reduced.scenario,
             notes: Vec::new(),
         })?;
-        reduced.notes.iter().for_each(|note| context.tell(note));
+        for note in &reduced.notes {
+            context.tell(note);
+        }
         let (path, runs) = (self.output.path.display(), count(reduced.runs, "run"));
         let size = format!("{} of {before}", count(after, "line"));
         context.print(&format!(

@@ -59,9 +59,8 @@ impl Render {
                     .is_ok_and(|path| path.starts_with(&here))
         };
         let mut scenarios = shards.iter().flat_map(|(_, shard)| &shard.scenarios);
-        if let Some(foreign) = scenarios
-            .find(|scenario| !is_ours(&scenario.path))
-            .filter(|_| self.update)
+        if self.update
+            && let Some(foreign) = scenarios.find(|scenario| !is_ours(&scenario.path))
         {
             return Err(bad_input!(
                 "{} is not in this project, so its snapshot is not written",

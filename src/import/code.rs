@@ -108,7 +108,7 @@ fn blocks(lines: &[&str]) -> Vec<(usize, String)> {
             } else if end > start
                 && line
                     .strip_prefix(margin)
-                    .is_some_and(|own| own.starts_with(char::is_alphabetic) && starts_block(own))
+                    .is_some_and(|line| line.starts_with(char::is_alphabetic) && starts_block(line))
             {
                 break;
             } else {
@@ -125,11 +125,11 @@ fn blocks(lines: &[&str]) -> Vec<(usize, String)> {
             }
         }
         at = end;
-        let own = lines[start..end]
+        let block = lines[start..end]
             .iter()
             .map(|line| line.strip_prefix(margin).unwrap_or(line))
             .join("\n");
-        found.push((start, format!("{}\n", own.trim_end())));
+        found.push((start, format!("{}\n", block.trim_end())));
     }
     found
 }
@@ -146,10 +146,10 @@ pub(super) fn scripts(post: &Post) -> Vec<Snippet> {
         .iter()
         .positions(|line| line.kind == LineKind::Prose && line.text.starts_with("#!/"));
     found.extend(starts.take(8).map(|at| {
-        let own = post.lines[at..].iter().take_while(|line| {
+        let script = post.lines[at..].iter().take_while(|line| {
             line.kind == LineKind::Prose && !regex!(r"^[A-Z][a-z]* \w+ ").is_match(&line.text)
         });
-        let text = format!("{}\n", own.map(|line| &line.text).join("\n").trim_end());
+        let text = format!("{}\n", script.map(|line| &line.text).join("\n").trim_end());
         Snippet {
             label: post.label(at),
             text,

@@ -16,14 +16,14 @@ pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
     let offers = posts
         .iter()
         .map(|post| (*post, snippets(post)))
-        .filter(|(_, own)| !own.is_empty())
+        .filter(|(_, code)| !code.is_empty())
         .collect_vec();
-    let has = |own: &[Snippet], block: &regex::Regex| {
-        own.iter().any(|snippet| block.is_match(&snippet.text))
+    let has = |code: &[Snippet], block: &regex::Regex| {
+        code.iter().any(|snippet| block.is_match(&snippet.text))
     };
-    let does_something = |own: &[Snippet]| {
+    let does_something = |code: &[Snippet]| {
         has(
-            own,
+            code,
             regex!(r"(?m)^(?:resource|data|ephemeral|module|output|import)\s"),
         )
     };
@@ -31,11 +31,11 @@ pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
     // A provider that nothing uses is never configured, so such a block is an excerpt.
     let is_excerpt =
         !chosen && has(&first.1, regex!(r"(?m)^provider\s")) && !does_something(&first.1);
-    let fuller = offers.iter().find(|(post, own)| {
-        does_something(own)
+    let fuller = offers.iter().find(|(post, code)| {
+        does_something(code)
             && (post.author == first.0.author || post.text(&[]).contains("reproduc"))
     });
-    let (post, own) = fuller.filter(|_| is_excerpt).unwrap_or(first);
+    let (post, code) = fuller.filter(|_| is_excerpt).unwrap_or(first);
     if post.number != 0 {
         draft
             .notes
@@ -54,7 +54,7 @@ pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
             other.number
         ));
     }
-    lay_out(own, draft);
+    lay_out(code, draft);
     companions(post, &mut draft.scenario.files);
     draft.remove_backends();
 }
@@ -98,14 +98,14 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
         let path = file_name(&snippet.label)
             .filter(is_hcl)
             .unwrap_or_else(|| "main.tf".parse().expect("a valid path"));
-        let own = addresses(&snippet.text)
+        let declared = addresses(&snippet.text)
             .into_iter()
             .map(|address| (path.folder().to_owned(), address))
             .collect_vec();
-        match own.iter().find_map(|address| owners.get(address)) {
+        match declared.iter().find_map(|address| owners.get(address)) {
             Some(earlier) => drop(changed.insert(*earlier, &*snippet.text)),
             None => {
-                owners.extend(own.into_iter().map(|address| (address, first.len())));
+                owners.extend(declared.into_iter().map(|address| (address, first.len())));
                 first.push((path, &snippet.text));
             }
         }
@@ -224,22 +224,22 @@ pub(super) fn check(draft: &mut Draft) {
         ] {
             declared.extend(
                 root.under(block)
-                    .map(|own| format!("{prefix}.{}", own.name)),
+                    .map(|block| format!("{prefix}.{}", block.name)),
             );
         }
         for (block, prefix) in [("resource", ""), ("data", "data."), ("ephemeral", "")] {
             declared.extend(root.under(block).flat_map(|kind| {
                 kind.children()
                     .iter()
-                    .map(move |own| format!("{prefix}{}.{}", kind.name, own.name))
+                    .map(move |block| format!("{prefix}{}.{}", kind.name, block.name))
             }));
         }
         let required = root
             .under("variable")
-            .filter(|own| path.folder().is_empty() && own.named("default").next().is_none());
+            .filter(|block| path.folder().is_empty() && block.named("default").next().is_none());
         unset.extend(
             required
-                .map(|own| own.name.clone())
+                .map(|block| block.name.clone())
                 .filter(|name| !given.contains(name.as_str())),
         );
         // Of a string, only its interpolations are code.

@@ -60,11 +60,14 @@ impl IssueUrl {
             "{}/repos/{repository}/issues/{number}",
             api.as_str().trim_end_matches('/')
         );
-        let mut room = MAX_INPUT.as_u64();
-        let (first, mut comments) = (get(&client, &issue, token, &mut room).await?, Vec::new());
+        let mut remaining_bytes = MAX_INPUT.as_u64();
+        let (first, mut comments) = (
+            get(&client, &issue, token, &mut remaining_bytes).await?,
+            Vec::new(),
+        );
         for page in 1..=MAX_PAGES {
             let url = format!("{issue}/comments?per_page={PAGE}&page={page}");
-            comments.extend(get::<Vec<Entry>>(&client, &url, token, &mut room).await?);
+            comments.extend(get::<Vec<Entry>>(&client, &url, token, &mut remaining_bytes).await?);
             if comments.len() < page * PAGE {
                 let url = Some(format!("https://{host}/{repository}/issues/{number}"));
                 return Ok(Thread {
@@ -84,7 +87,7 @@ async fn get<T: DeserializeOwned>(
     client: &Client,
     url: &str,
     token: Option<&str>,
-    room: &mut u64,
+    remaining_bytes: &mut u64,
 ) -> Result<T> {
     let request = client
         .get(url)
@@ -111,7 +114,7 @@ async fn get<T: DeserializeOwned>(
     }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        *room = room
+        *remaining_bytes = remaining_bytes
             .checked_sub(chunk.len() as u64)
             .ok_or_else(|| bad_input!("the issue is larger than the limit of {MAX_INPUT}"))?;
         body.extend(chunk);

@@ -50,7 +50,9 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     }));
     // A crash is known by its message anyway, and is mostly fixed into an ordinary error, which
     // `match` would count as no evidence either way.
-    draft.scenario.symptom = Some(regex).filter(|_| !matches!(reported, Reported::Crash(_)));
+    if !matches!(reported, Reported::Crash(_)) {
+        draft.scenario.symptom = Some(regex);
+    }
     if matches!(reported, Reported::Plan(_)) {
         end_with_a_plan(draft);
     }
@@ -110,15 +112,16 @@ fn reported(post: &Post) -> Option<Reported> {
         Section::Configuration,
     ];
     let sections = order.map(|section| {
-        let own = post.lines.iter().filter(|line| line.section == section);
-        own.map(|line| {
-            if matches!(line.kind, LineKind::Rail | LineKind::Heading) {
-                "╵"
-            } else {
-                &line.text
-            }
-        })
-        .collect_vec()
+        let lines = post.lines.iter().filter(|line| line.section == section);
+        lines
+            .map(|line| {
+                if matches!(line.kind, LineKind::Rail | LineKind::Heading) {
+                    "╵"
+                } else {
+                    &line.text
+                }
+            })
+            .collect_vec()
     });
     let actual = &sections[0];
     let labelled = |lines: &Vec<&str>, label: &regex::Regex| {

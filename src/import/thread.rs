@@ -95,10 +95,11 @@ impl Thread {
                 .filter(|_| outside && (after_gap || !line.starts_with('[')));
             match by.and_then(|by| by.iter().skip(1).flatten().next()) {
                 Some(author) => posts.push((author.as_str().to_owned(), Vec::new())),
-                None => posts
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|(_, lines)| lines.push(line)),
+                None => {
+                    if let Some((_, lines)) = posts.last_mut() {
+                        lines.push(line);
+                    }
+                }
             }
             after_gap = line.trim().is_empty();
         }
@@ -188,13 +189,18 @@ impl Fence {
         let line = line.trim();
         let mark = line.chars().next().filter(|mark| "`~".contains(*mark));
         let rail = mark
-            .map(|mark| (mark, line.chars().take_while(|own| *own == mark).count()))
+            .map(|mark| {
+                (
+                    mark,
+                    line.chars().take_while(|letter| *letter == mark).count(),
+                )
+            })
             .filter(|(_, length)| *length >= 3);
         match (self.0, rail) {
             (None, Some((mark, length))) if !line[length..].contains(mark) => self.0 = rail,
             (None, _) => return LineKind::Prose,
-            (Some(open), Some(own))
-                if open.0 == own.0 && own.1 >= open.1 && own.1 == line.len() =>
+            (Some(open), Some(found))
+                if open.0 == found.0 && found.1 >= open.1 && found.1 == line.len() =>
             {
                 self.0 = None
             }
@@ -326,11 +332,11 @@ impl Post {
 
     /// The lines of some sections, or of all if `sections` is empty.
     pub fn text(&self, sections: &[Section]) -> String {
-        let own = self
+        let lines = self
             .lines
             .iter()
             .filter(|line| sections.is_empty() || sections.contains(&line.section));
-        own.map(|line| &line.text).join("\n")
+        lines.map(|line| &line.text).join("\n")
     }
 
     /// The last line with words in it before line `at`.

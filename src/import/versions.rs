@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::thread::{LineKind, Post, Section};
-use crate::axis::{Component, Product, ProviderId, Version};
+use crate::axis::{Component, Name, Product, ProviderId, Version};
 use crate::capture::Draft;
 use crate::capture::words::{core_banner, product};
 use crate::configuration::Requirements;
@@ -29,9 +29,9 @@ struct Stated {
 impl Stated {
     fn of(post: &Post) -> Self {
         let mut stated = Self::default();
-        let (own, whole) = (post.text(&[Section::Versions]), post.text(&[]));
-        stated.core = core_banner(&own);
-        stated.listed(&own);
+        let (section, whole) = (post.text(&[Section::Versions]), post.text(&[]));
+        stated.core = core_banner(&section);
+        stated.listed(&section);
         let mut heading = String::new();
         for line in post
             .lines
@@ -46,10 +46,11 @@ impl Stated {
         }
         stated.core = stated.core.take().or_else(|| core_banner(&whole));
         stated.listed(&whole);
-        whole
-            .lines()
-            .filter(|line| !line.contains("required_version"))
-            .for_each(|line| _ = stated.sentence(line));
+        for line in whole.lines() {
+            if !line.contains("required_version") {
+                stated.sentence(line);
+            }
+        }
         stated
     }
 
@@ -68,9 +69,9 @@ impl Stated {
         let name = name
             .parse::<ProviderId>()
             .map_or(name.to_lowercase(), |id| id.to_string());
-        version
-            .into_iter()
-            .for_each(|version| _ = self.providers.entry(name.clone()).or_insert(version));
+        if let Some(version) = version {
+            self.providers.entry(name).or_insert(version);
+        }
     }
 
     /// "Terraform version: 1.5.7", "aws provider 5.1.0", "hashicorp/tls v4.2.0". Says whether there was any.
@@ -132,8 +133,9 @@ impl Stated {
         let mut addressed = self.providers.iter().filter_map(|(name, version)| {
             Some((name.parse::<ProviderId>().ok()?, version.clone()))
         });
-        let same = addressed
-            .find(|(own, _)| own.name == id.name && (own == id || &*id.namespace == "hashicorp"));
+        let same = addressed.find(|(known, _)| {
+            known.name == id.name && (known == id || &*id.namespace == "hashicorp")
+        });
         let named = self
             .providers
             .get(&*id.name)
@@ -145,7 +147,7 @@ impl Stated {
 pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     let stated = posts.iter().map(|post| Stated::of(post)).collect_vec();
     image(posts, draft);
-    match stated.iter().find_map(|own| own.core.clone()) {
+    match stated.iter().find_map(|statement| statement.core.clone()) {
         Some((product, version)) => draft.run_with(Component::Core(product), version),
         None => draft
             .notes
@@ -154,7 +156,7 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     let listed = stated
         .iter()
         .take(1)
-        .flat_map(|own| &own.providers)
+        .flat_map(|statement| &statement.providers)
         .filter(|(name, _)| name.contains('/'))
         .collect_vec();
     let mut used = Requirements::of(&draft.scenario.files).providers;
@@ -165,11 +167,13 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     for id in used.iter().take(50) {
         match stated
             .iter()
-            .find_map(|own| own.of_provider(id, used.len() == 1))
+            .find_map(|statement| statement.of_provider(id, used.len() == 1))
         {
-            Some((own, version)) => {
-                sourced.extend((own != *id).then(|| own.clone()));
-                draft.run_with(Component::Provider(own), version);
+            Some((address, version)) => {
+                if address != *id {
+                    sourced.push(address.clone());
+                }
+                draft.run_with(Component::Provider(address), version);
             }
             None => draft.notes.push(format!("Not found: the version of {id}.")),
         }
@@ -237,7 +241,7 @@ fn image(posts: &[&Post], draft: &mut Draft) {
     let mention = regex!(
         r"(?i-u)\b(alpine|ubuntu)\b(?: linux)?(?:[: ]v?([0-9]+\.[0-9]+(?:\.[0-9]+)?))?|(hashicorp/terraform):(\w+)"
     );
-    let own = posts
+    let prose = posts
         .first()
         .map(|post| {
             post.lines
@@ -258,12 +262,12 @@ fn image(posts: &[&Post], draft: &mut Draft) {
             .map_or("", |name| name.as_str())
             .to_lowercase()
     };
-    let mentioned = mention.captures(&own);
+    let mentioned = mention.captures(&prose);
     let built = bases.iter().find(|(found, text)| {
         **text == texts[0]
             || mentioned
                 .as_ref()
-                .is_none_or(|own| name(own) == name(found))
+                .is_none_or(|mention| name(mention) == name(found))
     });
     let Some(found) = built.map(|(found, _)| found).or(mentioned.as_ref()) else {
         return draft
@@ -271,21 +275,24 @@ fn image(posts: &[&Post], draft: &mut Draft) {
             .push("Not found: an image. The default one will run.".to_owned());
     };
     let tag = found.get(2).map(|tag| tag.as_str());
-    let compat = if built
-        .is_some_and(|(_, text)| regex!(r"RUN .*(?:libc6-compat|gcompat)").is_match(text))
-    {
-        "-compat"
-    } else {
-        ""
+    let installs_compat =
+        built.is_some_and(|(_, text)| regex!(r"RUN .*(?:libc6-compat|gcompat)").is_match(text));
+    let musl_image = |base: &str| {
+        let base: Name = base.parse().expect("a built-in image's name is valid");
+        if installs_compat {
+            base.with_compat()
+        } else {
+            base
+        }
     };
     match &*name(found) {
-        "alpine" => draft.run_on(&format!("alpine{compat}"), tag),
+        "alpine" => draft.run_on(musl_image("alpine").as_str(), tag),
         // Its images are tagged 22.04, whatever the point release.
         "ubuntu" => draft.run_on(
             "ubuntu",
             tag.map(|tag| tag.split('.').take(2).join(".")).as_deref(),
         ),
         "debian" => draft.run_on("ubuntu", None),
-        _ => draft.run_on(&format!("terraform{compat}"), None),
+        _ => draft.run_on(musl_image("terraform").as_str(), None),
     }
 }

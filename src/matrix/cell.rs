@@ -1,4 +1,4 @@
-//! A cell, and the steps that it comes down to.
+//! A cell, and the steps that it runs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -61,20 +61,21 @@ impl Cell {
         }
     }
 
+    /// The steps to run, each with its versions, files and variables.
     pub fn steps(&self, profile: Profile) -> Vec<PlannedStep> {
         let (scenario, variant) = (self.scenario(), self.axes.variant());
         let steps = scenario.steps_of(variant);
         let plan = |(index, (step, id)): (usize, (&Step, StepId))| {
             let axes = self.axes_in(step, &id);
             let mut files = scenario.files_of(variant);
-            let overlays = scenario
-                .by_version
-                .iter()
-                .filter(|overlay| overlay.when.fits(&axes, profile));
-            overlays.for_each(|overlay| files.apply(&overlay.files));
-            steps[..=index]
-                .iter()
-                .for_each(|earlier| files.apply(&earlier.files));
+            for overlay in &scenario.by_version {
+                if overlay.when.fits(&axes, profile) {
+                    files.apply(&overlay.files);
+                }
+            }
+            for earlier in &steps[..=index] {
+                files.apply(&earlier.files);
+            }
             let providers = axes.iter().filter_map(|(axis, value)| match axis {
                 Axis::Version(Component::Provider(id)) => {
                     Some((id.clone(), value.revision()?.clone()))
@@ -103,7 +104,7 @@ impl Cell {
             .collect()
     }
 
-    /// The coordinates during one step: a per-step axis wins over `with`, and that over the cell.
+    /// The coordinates during one step: a per-step axis wins over `with`, which wins over the cell.
     fn axes_in(&self, step: &Step, id: &StepId) -> Axes {
         let with = step
             .with

@@ -23,12 +23,12 @@ use crate::text::list;
 const MAX_CELLS: usize = 1_000_000;
 const DEFAULT_IMAGE: &str = "ubuntu";
 
-/// What expansion has to ask of the stages after it.
+/// Lists the available versions and images. Later stages implement it, since it needs the network.
 #[async_trait]
 pub trait Versions: Sync {
     fn profile(&self) -> Profile;
 
-    /// The builds that `pick` selects, oldest first; never none. `core` says whose registry to ask.
+    /// The builds that `pick` selects, oldest first: at least one. `core` says whose registry to ask.
     async fn select(
         &self,
         component: &Component,
@@ -44,7 +44,7 @@ pub trait Versions: Sync {
         constraint: &Constraint,
     ) -> Result<Revision>;
 
-    /// Each image, with the core that it brings itself, if any.
+    /// Each image, with the core that it ships, if any.
     fn images(&self) -> Vec<(Name, Option<Product>)>;
 }
 
@@ -55,10 +55,10 @@ pub struct Matrix {
     /// What was asked for, after the defaults and `--set`.
     pub selections: Selections,
     pub values: BTreeMap<Axis, Vec<Value>>,
-    /// For each variant, the versions of what has no axis.
+    /// For each variant, the versions of the programs that no axis names.
     implied: BTreeMap<Option<Name>, Axes>,
     exclude: Vec<Selections>,
-    own_cores: Vec<(Name, Option<Product>)>,
+    image_cores: Vec<(Name, Option<Product>)>,
     profile: Profile,
 }
 
@@ -71,33 +71,25 @@ pub async fn expand(
 ) -> Result<Matrix> {
     let scenario = &*file.scenario;
     let selections = selections(scenario, &project.settings.matrix, set);
-    let core = selections.0.keys().find_map(|axis| match axis {
-        Axis::Version(Component::Core(product)) => Some(*product),
-        _ => None,
-    });
-    let product = core.unwrap_or(Product::Terraform);
-    let own_cores = versions.images();
-    let images = own_cores.iter().map(|(name, _)| name).collect_vec();
+    let product = selections.default_core();
+    let image_cores = versions.images();
+    let images = image_cores.iter().map(|(name, _)| name).collect_vec();
     check_conditions(file, project, &images)?;
     let resolved = selections.0.iter().map(async |(axis, selection)| {
-        let values = match axis.component() {
-            Some(component) => {
+        let values = match axis {
+            Axis::Version(component) | Axis::StepVersion(component, _) => {
                 let picked = selection
                     .0
                     .iter()
                     .map(|pick| versions.select(component, product, pick));
-                let mut builds = try_join_all(picked).await?.concat();
-                // Releases go in order, before builds from source, which keep theirs.
-                builds.sort_by_key(|build| (build.release().is_none(), build.release().cloned()));
-                builds.into_iter().unique().map(Value::Revision).collect()
+                let revisions = Revision::in_order(try_join_all(picked).await?.concat());
+                revisions.into_iter().map(Value::Revision).collect()
             }
-            None if *axis == Axis::Image => names(&file.path, axis, selection, &images)?,
-            None => names(
-                &file.path,
-                axis,
-                selection,
-                &scenario.variants.keys().collect_vec(),
-            )?,
+            Axis::Image => names(&file.path, axis, selection, &images)?,
+            Axis::Variant | Axis::Profile => {
+                let variants = scenario.variants.keys().collect_vec();
+                names(&file.path, axis, selection, &variants)?
+            }
         };
         anyhow::Ok((axis.clone(), values))
     });
@@ -119,11 +111,17 @@ pub async fn expand(
         values,
         implied,
         exclude,
-        own_cores,
+        image_cores,
         profile,
     })
 }
 
+/// The core whose registry serves the providers and modules of the matrix that [`expand`] makes.
+pub fn default_core(scenario: &Scenario, project: &Project, set: &Selections) -> Product {
+    selections(scenario, &project.settings.matrix, set).default_core()
+}
+
+/// The selection on each axis. Later layers win: `reported`, the project, the scenario, `--set`.
 fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> Selections {
     let name = |name: &Name| Pick::Exact(Value::Name(name.clone()));
     let image = name(&DEFAULT_IMAGE.parse().expect("a valid name"));
@@ -135,7 +133,7 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
             Selection(scenario.variants.keys().map(name).collect()),
         );
     }
-    // The project and the command line speak to many scenarios. Each takes the axes that it has.
+    // The project and `--set` apply to many scenarios, so drop the axes that this one lacks.
     let mut providers = None;
     let mut applicable = |general: &Selections| {
         let mut kept = general.clone();
@@ -179,32 +177,32 @@ fn requirements(scenario: &Scenario, variant: Option<&Name>) -> Vec<Requirements
     };
     let roots: Option<Vec<_>> = scenario.steps_of(variant).iter().map(root).collect();
     for step in scenario.steps_of(variant) {
-        let required = all
-            .last()
-            .filter(|_| step.files.is_empty())
-            .cloned()
-            .unwrap_or_else(|| {
-                files.apply(&step.files);
-                let mut required = roots.as_ref().map_or_else(
-                    || Requirements::of(&files),
-                    |roots| Requirements::when_run_in(&files, roots),
-                );
-                for overlay in &scenario.by_version {
-                    let mut files = files.clone();
-                    files.apply(&overlay.files);
-                    required
-                        .providers
-                        .extend(Requirements::of(&files).providers);
-                }
-                required
-            });
+        if step.files.is_empty()
+            && let Some(unchanged) = all.last()
+        {
+            all.push(unchanged.clone());
+            continue;
+        }
+        files.apply(&step.files);
+        let mut required = match &roots {
+            Some(roots) => Requirements::when_run_in(&files, roots),
+            None => Requirements::of(&files),
+        };
+        for overlay in &scenario.by_version {
+            let mut files = files.clone();
+            files.apply(&overlay.files);
+            required
+                .providers
+                .extend(Requirements::of(&files).providers);
+        }
         all.push(required);
     }
     all
 }
 
-/// A condition on a misspelt image would silently fit no cell. A scenario may come from a project
-/// with other images, so of its names only those that are nearly a known one are refused.
+/// Refuses a condition on a misspelt image, which would silently fit no cell. A scenario may come
+/// from a project with other images, so its unknown names are refused only if they resemble a
+/// known one.
 fn check_conditions(file: &ScenarioFile, project: &Project, images: &[&Name]) -> Result<()> {
     let of_images = |condition: &Selections| condition.get(&Axis::Image).cloned();
     for selection in project.settings.exclude.iter().filter_map(of_images) {
@@ -222,7 +220,7 @@ fn check_conditions(file: &ScenarioFile, project: &Project, images: &[&Name]) ->
     let is_near = |pick: &Pick| {
         images
             .iter()
-            .any(|own| letters(own.to_string()) == letters(pick.to_string()))
+            .any(|image| letters(image.to_string()) == letters(pick.to_string()))
     };
     let scenario = &file.scenario;
     let conditions = scenario
@@ -255,9 +253,9 @@ fn names(file: &Path, axis: &Axis, selection: &Selection, known: &[&Name]) -> Re
         .collect()
 }
 
-/// Versions for what has no axis: the locked one, else the newest that the configuration allows.
-/// Where a step's files allow another than the last step's, that step gets an axis of its own, as
-/// does a step whose `with` is a range.
+/// The versions of the programs that no axis names: the locked version, else the newest that the
+/// configuration allows. A step gets a per-step axis if its files select another version than the
+/// last step's do, or if its `with` is a range.
 async fn implied_versions(
     scenario: &Scenario,
     variant: Option<&Name>,
@@ -345,13 +343,12 @@ impl Matrix {
         Ok(cells)
     }
 
-    /// The cell at `axes`, completed with the versions of what has no axis.
+    /// The cell at `axes`, completed with the versions of the programs that no axis names.
     pub fn cell(&self, axes: Axes) -> Cell {
-        let axes = self
-            .implied
-            .get(&axes.variant().cloned())
-            .into_iter()
-            .fold(axes, Axes::or);
+        let axes = match self.implied.get(&axes.variant().cloned()) {
+            Some(implied) => axes.or(implied),
+            None => axes,
+        };
         Cell {
             file: self.file.clone(),
             axes,
@@ -360,13 +357,15 @@ impl Matrix {
 
     /// Whether there is a cell at `axes`.
     pub fn includes(&self, axes: &Axes) -> bool {
-        let own = self
-            .own_cores
+        let image_core = self
+            .image_cores
             .iter()
-            .find(|(name, _)| Some(name) == axes.image());
-        let runs_core = own.and_then(|(_, core)| *core).is_none_or(|own| {
+            .find(|(name, _)| Some(name) == axes.image())
+            .and_then(|(_, core)| *core);
+        // An image that ships a core has a tag only for each release of that core.
+        let runs_core = image_core.is_none_or(|shipped| {
             axes.core()
-                .is_some_and(|(product, build)| product == own && build.release().is_some())
+                .is_some_and(|(product, build)| product == shipped && build.release().is_some())
         });
         runs_core
             && !self
@@ -375,7 +374,7 @@ impl Matrix {
                 .any(|condition| condition.fits(axes, self.profile))
     }
 
-    /// The axes as lists of positions, the two core lines joined into one.
+    /// The axes as lists of positions, with the two cores joined into one.
     fn dimensions(&self) -> Vec<Vec<Arc<(Axis, Value)>>> {
         let positions = self
             .values

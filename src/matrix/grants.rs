@@ -90,7 +90,7 @@ impl HostGrant {
         })
     }
 
-    /// With no port, a need is met by either of the web's.
+    /// Whether this grants `need`. A need that names no port is met by port 80 or 443.
     fn meets(&self, need: &Endpoint) -> bool {
         self.endpoint.host.covers(need.host.as_str())
             && need
@@ -142,16 +142,17 @@ impl FromStr for HostGrant {
 impl fmt::Display for HostGrant {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.endpoint)?;
-        self.target
-            .as_ref()
-            .map_or(Ok(()), |target| write!(f, "={target}"))
+        if let Some(target) = &self.target {
+            write!(f, "={target}")?;
+        }
+        Ok(())
     }
 }
 
 as_text!(HostGrant);
 
 impl Grants {
-    /// These, with those of the project that `file` is entitled to.
+    /// These grants, plus those of the project's grants that apply to `file`.
     pub fn for_scenario(&self, file: &ScenarioFile, project: &Project) -> Self {
         let (mut grants, standing, needs) =
             (self.clone(), &project.settings.grants, &file.scenario.needs);
@@ -160,7 +161,7 @@ impl Grants {
             grants.allow_write = true;
         }
         if asks && project.has_scenario(&file.path) {
-            // Where two cover a name, the narrower decides where it leads.
+            // If two grants cover a name, the narrower one decides where its traffic goes.
             let hosts = standing
                 .hosts
                 .iter()
@@ -218,7 +219,7 @@ impl Grants {
             .needs
             .hosts
             .iter()
-            .filter(|need| !self.allow_host.iter().any(|own| own.meets(need)));
+            .filter(|need| !self.allow_host.iter().any(|grant| grant.meets(need)));
         let env = scenario
             .needs
             .env
@@ -230,7 +231,7 @@ impl Grants {
             .map(|service| &service.image)
             .unique();
         let images =
-            images.filter(|image| !self.allow_service.iter().any(|own| allows(own, image)));
+            images.filter(|image| !self.allow_service.iter().any(|grant| allows(grant, image)));
         let flags = hosts
             .map(|host| ["--allow-host".to_owned(), host.to_string()])
             .chain(env.map(|name| ["--pass-env".to_owned(), name.to_string()]))
@@ -245,6 +246,7 @@ impl Grants {
     }
 }
 
+/// Whether a grant of a service's image covers `image`. A grant with no tag covers every tag.
 fn allows(grant: &ImageName, image: &ImageName) -> bool {
     // What follows has to be a tag or a digest: in `grant:5000/other` it would be a registry's port.
     let rest = image.as_str().strip_prefix(grant.as_str());

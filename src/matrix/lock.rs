@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::{ImageMirrors, Project};
@@ -29,6 +29,7 @@ pub enum LockMode {
     Refresh,
 }
 
+/// What is pinned for one profile.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct Entries {
@@ -89,7 +90,7 @@ impl Lock {
             .and_then(|mut file| file.profiles.remove(&profile))
             .unwrap_or_default();
         if mode == LockMode::Refresh {
-            // A checksum is not a choice to make again: a release that changed is never accepted.
+            // Keep the checksums, so that a release whose bytes changed is still refused.
             saved = Entries {
                 checksums: saved.checksums,
                 ..Entries::default()
@@ -133,11 +134,11 @@ impl Lock {
                 bail!("{download} has the checksum {checksum}, but matrix.lock says {pinned}")
             }
             Some(_) => {}
-            None => drop(
+            None => {
                 self.added()
                     .checksums
-                    .insert(download.to_owned(), checksum.to_owned()),
-            ),
+                    .insert(download.to_owned(), checksum.to_owned());
+            }
         }
         Ok(())
     }
@@ -177,7 +178,10 @@ impl Lock {
     /// Adds this run's new entries to the file, keeping what other runs wrote meanwhile.
     pub fn save(&self) -> Result<()> {
         let added = self.added().clone();
-        let Some(path) = self.path.as_deref().filter(|_| !is_default(&added)) else {
+        if is_default(&added) {
+            return Ok(());
+        }
+        let Some(path) = self.path.as_deref() else {
             return Ok(());
         };
         // The file is replaced by a rename, so its folder is what gets locked.
@@ -209,6 +213,6 @@ impl Lock {
     }
 
     fn added(&self) -> MutexGuard<'_, Entries> {
-        self.added.lock().unwrap_or_else(PoisonError::into_inner)
+        self.added.lock()
     }
 }

@@ -8,7 +8,7 @@ mod project;
 mod sources;
 
 pub use cell::{Cell, PlannedStep};
-pub use expand::{Matrix, Versions, expand};
+pub use expand::{Matrix, Versions, default_core, expand};
 pub use grants::{Grants, HostGrant, ProjectGrants, WriteAccess};
 pub use lock::{Lock, LockMode};
 pub use project::{

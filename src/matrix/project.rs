@@ -39,6 +39,7 @@ pub struct Settings {
     pub grants: ProjectGrants,
 }
 
+/// Profiles in order of preference.
 #[derive(Debug, Clone, Default, JsonSchema)]
 pub struct ProfileChoice(#[schemars(extend("type" = ["array", "string"]))] pub Vec<Profile>);
 
@@ -57,7 +58,7 @@ impl Shorthand for ProfileChoice {
 }
 deserialize_shorthand!(ProfileChoice);
 
-/// An image of the project's own.
+/// An image that the project defines.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ImageSettings {
@@ -67,6 +68,7 @@ pub struct ImageSettings {
     pub dockerfile: Option<PathBuf>,
 }
 
+/// Replacements that the stand-in profile uses for providers and service images.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct StandIns {
@@ -140,7 +142,7 @@ pub struct Project {
 
 impl Project {
     /// The nearest matrix.yaml at or above `folder`. It can run commands on the host, so it is
-    /// looked for where the person stands, never beside a scenario that they were sent.
+    /// looked for from the user's working folder, never beside a scenario that they were sent.
     pub fn find(folder: &Path) -> Result<Self> {
         let mut files = folder.ancestors().map(|folder| folder.join("matrix.yaml"));
         files
@@ -153,9 +155,9 @@ impl Project {
         scenario::format_of(&text, &name)?;
         let (settings, places): (Option<Settings>, _) = yaml::parse(&text, &name)?;
         let settings = settings.unwrap_or_default();
-        for (image, own) in &settings.images {
-            if own.base.is_none() && own.dockerfile.is_none() {
-                let at = KeyPath::from("images").join_key(image.as_str());
+        for (name, image) in &settings.images {
+            if image.base.is_none() && image.dockerfile.is_none() {
+                let at = KeyPath::from("images").join_key(name.as_str());
                 return Err(places.error(&at, "an image needs `base`, `dockerfile` or both"));
             }
         }

@@ -48,6 +48,7 @@ pub struct CoreSource {
     pub skip_signatures: bool,
 }
 
+/// A mirror, and the providers that it serves.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "MirrorKeys")]
 #[schemars(with = "MirrorKeys")]
@@ -56,6 +57,7 @@ pub struct ProviderMirror {
     pub place: MirrorPlace,
 }
 
+/// Where a provider mirror is.
 #[derive(Debug, Clone)]
 pub enum MirrorPlace {
     Network(BaseUrl),
@@ -100,7 +102,7 @@ impl ProviderMirror {
 }
 
 checked_text!(
-    /// Some providers.
+    /// A provider address in which `*` stands for any part.
     ProviderPattern,
     r"(?:(?:\*|[\w.:-]+)/)?(?:\*|[\w-]+)/(?:\*|[\w-]+)",
     "a pattern such as hashicorp/* or example.com/*/*"

@@ -14,6 +14,7 @@ use crate::text::escape_control;
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 1);
 
 impl NetworkShared {
+    /// Answers one DNS query, and first opens the ports of the address that it gives out.
     pub(super) async fn answer(&self, link: &LinkHandle, client: SocketAddrV4, packet: &[u8]) {
         let Ok(query) = Packet::parse(packet) else {
             return;
@@ -41,9 +42,9 @@ impl NetworkShared {
                     60,
                     RData::A(address.into()),
                 );
-                reply
-                    .answers
-                    .extend((question.qtype == QTYPE::TYPE(TYPE::A)).then_some(record));
+                if question.qtype == QTYPE::TYPE(TYPE::A) {
+                    reply.answers.push(record);
+                }
             }
             None => *reply.rcode_mut() = RCODE::NameError,
         }
@@ -57,19 +58,17 @@ impl NetworkShared {
 
     /// The address of `name`, and the ports that have yet to be opened there.
     fn resolve(&self, name: &str) -> Option<(Ipv4Addr, Vec<u16>)> {
-        // A label can hold any byte, and the name goes into requests to real hosts.
-        let pattern = name
-            .parse::<HostPattern>()
-            .ok()
-            .filter(|pattern| !pattern.is_wildcard());
-        match pattern
-            .as_ref()
-            .map_or(Destination::Unknown, |_| self.host_table.find(name))
-        {
+        // Accept only valid names: a DNS label can hold any byte, and the name is used in
+        // requests to real hosts.
+        let destination = match name.parse::<HostPattern>() {
+            Ok(pattern) if !pattern.is_wildcard() => self.host_table.find(name),
+            _ => Destination::Unknown,
+        };
+        match destination {
             Destination::Service => return Some((Ipv4Addr::LOCALHOST, Vec::new())),
             Destination::Mock(_, host) if host.faults.no_such_host => return None,
             Destination::Unknown => {
-                // The worker's own name and reverse look-ups are no calls.
+                // Looking up the worker's own name, or an address, is not a call to a host.
                 if name != "tfrepro" && !name.ends_with(".arpa") {
                     self.note(format!(
                         "The cell called {}, which is not mocked under `hosts`.",
@@ -80,21 +79,21 @@ impl NetworkShared {
             }
             Destination::Mock(..) | Destination::Real(_) | Destination::Unrecorded => {}
         }
-        let mut memory = self.state();
-        if let Some((address, _)) = memory.names.iter().find(|(_, own)| *own == name) {
+        let mut state = self.state();
+        if let Some((address, _)) = state.names.iter().find(|(_, known)| *known == name) {
             return Some((*address, Vec::new()));
         }
         let ports = self.host_table.ports(name);
-        if memory.listeners + ports.len() > MAX_LISTENERS {
-            memory.log.note(format!(
+        if state.listeners + ports.len() > MAX_LISTENERS {
+            state.log.note(format!(
                 "The cell's hosts have {MAX_LISTENERS} ports open, which is the limit."
             ));
             return None;
         }
-        memory.listeners += ports.len();
+        state.listeners += ports.len();
         let mut addresses = (FIRST_ADDRESS.to_bits()..u32::MAX).map(Ipv4Addr::from_bits);
-        let address = addresses.find(|address| !memory.names.contains_key(address))?;
-        memory.names.insert(address, name.to_owned());
+        let address = addresses.find(|address| !state.names.contains_key(address))?;
+        state.names.insert(address, name.to_owned());
         Some((address, ports))
     }
 }

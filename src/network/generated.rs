@@ -1,5 +1,7 @@
-//! The names that providers make up, as for `name_prefix`: a time and a counter. They are new in
-//! each run, so a replay takes each for the one that the recording has in the same request.
+//! Names that providers generate from the time and a counter, as for `name_prefix`.
+//!
+//! They differ in each run, so a replay maps each to the name that the recording has in the same
+//! request.
 
 use std::collections::HashMap;
 
@@ -24,7 +26,7 @@ fn spelled(host: &str, request: &CanonicalRequest) -> String {
 pub struct Generated(HashMap<String, String>);
 
 impl Generated {
-    /// Pairs the new names in a request with those of the first recorded one that is otherwise the same.
+    /// Maps the new names in `request` to those of a recorded request that is otherwise the same.
     pub fn learn(&mut self, host: &str, request: &CanonicalRequest, hosts: &Hosts) {
         let live = spelled(host, request);
         let names = pattern()
@@ -37,7 +39,7 @@ impl Generated {
         let all = hosts.iter().flat_map(|(name, host)| {
             host.recorded
                 .iter()
-                .map(|own| spelled(name.as_str(), &own.request))
+                .map(|entry| spelled(name.as_str(), &entry.request))
         });
         let alike = all.filter(|recorded| pattern().split(recorded).eq(pattern().split(&live)));
         let pairs = |recorded: String| {
@@ -54,7 +56,7 @@ impl Generated {
             Some(known) => known == recorded,
             None => !self.0.values().contains(recorded),
         };
-        // A name from planted state is the same in both.
+        // Prefer equal names: one that comes from a state file is the same in both runs.
         let fitting = alike.map(pairs).filter(|pairs| pairs.iter().all(is_free));
         let best = fitting.min_by_key(|pairs| {
             pairs
@@ -65,7 +67,7 @@ impl Generated {
         self.0.extend(best.into_iter().flatten());
     }
 
-    /// Each name of the cell's, with the recording's.
+    /// Each name that the cell generated, with the recorded name that it maps to.
     pub fn pairs(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter()
     }

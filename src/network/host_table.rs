@@ -7,8 +7,8 @@ use itertools::Itertools;
 use crate::matrix::HostGrant;
 use crate::scenario::{Host, HostPattern, Hosts, WEB_PORTS};
 
-/// A service comes before a mock, and a mock before a grant: what the scenario imitates is never
-/// sent to the real host.
+/// The names that a cell can reach. A service wins over a mock, and a mock over a grant, so a
+/// request to a mocked host never goes to the real one.
 #[derive(Debug, Clone, Default)]
 pub struct HostTable {
     pub services: Vec<HostPattern>,
@@ -16,13 +16,14 @@ pub struct HostTable {
     pub grants: Vec<HostGrant>,
 }
 
+/// What answers for a name.
 pub(super) enum Destination<'a> {
     Service,
     Mock(&'a HostPattern, &'a Host),
     /// The grants that cover the name, narrowest first.
     Real(Vec<&'a HostGrant>),
-    /// A name that the cell's recording lacks. It is served, so that the request can be named and
-    /// the client does not spend minutes looking it up again.
+    /// A name that the cell's recording lacks. It is still served, so that the report can name the
+    /// request, and the client does not spend minutes retrying the lookup.
     Unrecorded,
     Unknown,
 }
@@ -60,7 +61,7 @@ impl HostTable {
             Destination::Mock(_, host) => host.open_ports().to_vec(),
             Destination::Real(grants) => grants
                 .iter()
-                .flat_map(|own| own.endpoint.ports())
+                .flat_map(|grant| grant.endpoint.ports())
                 .copied()
                 .collect(),
             Destination::Unrecorded => WEB_PORTS.to_vec(),
@@ -75,7 +76,7 @@ impl HostTable {
         }
     }
 
-    /// The hosts that a cell reaches with no look-up.
+    /// The hosts that are addresses or `localhost`, which a cell reaches without a DNS lookup.
     pub(super) fn addressed(&self) -> Vec<(String, Ipv4Addr)> {
         let all = self
             .hosts
@@ -92,7 +93,7 @@ impl HostTable {
             self.services
                 .iter()
                 .chain(self.hosts.keys())
-                .any(|own| own.covers(name))
+                .any(|pattern| pattern.covers(name))
         };
         self.grants
             .iter()

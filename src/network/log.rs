@@ -13,6 +13,7 @@ const MAX_ENTRIES: usize = 5000;
 const MAX_DETAILED: usize = 500;
 const MAX_NOTES: usize = 20;
 
+/// The network activity of one step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NetworkLog {
@@ -25,18 +26,20 @@ pub struct NetworkLog {
     pub notes: Vec<String>,
 }
 
+/// A DNS lookup.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lookup {
     pub name: String,
     pub found: bool,
 }
 
+/// The start of a TLS connection.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Handshake {
     pub host: String,
     /// The size of the ClientHello.
     pub hello_bytes: usize,
-    /// Whether a fault swallowed it.
+    /// Whether a fault left it unanswered.
     pub dropped: bool,
 }
 
@@ -67,11 +70,13 @@ impl Exchange {
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.method, self.url)?;
-        self.label
-            .as_ref()
-            .map_or(Ok(()), |label| write!(f, " ({label})"))?;
-        self.status
-            .map_or(Ok(()), |status| write!(f, " -> {status}"))
+        if let Some(label) = &self.label {
+            write!(f, " ({label})")?;
+        }
+        if let Some(status) = self.status {
+            write!(f, " -> {status}")?;
+        }
+        Ok(())
     }
 }
 
@@ -82,7 +87,7 @@ impl NetworkLog {
             .handshakes
             .iter()
             .filter(|handshake| handshake.dropped)
-            .unique_by(|own| &own.host);
+            .unique_by(|handshake| &handshake.host);
         let dropped = dropped.take(MAX_NOTES).map(
             |Handshake {
                  host, hello_bytes, ..
@@ -106,8 +111,9 @@ impl NetworkLog {
     }
 
     pub(super) fn handshake(&mut self, handshake: Handshake) {
-        self.handshakes
-            .extend((self.handshakes.len() < MAX_ENTRIES).then_some(handshake));
+        if self.handshakes.len() < MAX_ENTRIES {
+            self.handshakes.push(handshake);
+        }
     }
 
     pub(super) fn request(&mut self, exchange: Exchange) {

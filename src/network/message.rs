@@ -9,15 +9,20 @@ use itertools::Itertools;
 
 use super::Exchange;
 use crate::scenario::CanonicalRequest;
+use crate::store::Digest;
 use crate::text::shorten;
 
 /// The largest body of a request, and of a real host's reply.
 pub const MAX_BODY: usize = 64 << 20;
+/// How much of a request's headers, and of its body, the log keeps.
 pub const MAX_DETAIL: usize = 4000;
 const MAX_URL: usize = 500;
+/// In the canonical form, a longer body is replaced by its digest.
+const MAX_CANONICAL_BODY: usize = 256 << 10;
 
 pub type Response = http::Response<Bytes>;
 
+/// An HTTP request that a cell made.
 pub struct Request {
     /// The name that the connection was made to, whatever the request itself claims.
     pub host: String,
@@ -39,7 +44,8 @@ impl Request {
             .iter()
             .map(|value| String::from_utf8_lossy(value.as_bytes()))
             .peekable();
-        values.peek().is_some().then(|| values.join(", "))
+        values.peek()?;
+        Some(values.join(", "))
     }
 
     /// The path and the query, as they were sent.
@@ -50,7 +56,7 @@ impl Request {
             .map_or("/", |target| target.as_str())
     }
 
-    /// The host, with the port unless that is the scheme's own.
+    /// The host, with the port unless that is the scheme's default.
     pub fn authority(&self) -> String {
         let usual = if self.tls { 443 } else { 80 };
         if self.port == usual {
@@ -58,6 +64,30 @@ impl Request {
         } else {
             format!("{}:{}", self.host, self.port)
         }
+    }
+
+    /// The form in which recordings and logs hold this request.
+    pub fn canonical(&self) -> CanonicalRequest {
+        let is_form = self
+            .header("content-type")
+            .is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
+        let body = match std::str::from_utf8(&self.body) {
+            Ok(text) if text.len() <= MAX_CANONICAL_BODY && !text.contains('\0') => {
+                if is_form && !text.starts_with(['{', '[']) {
+                    CanonicalRequest::form_body(text)
+                } else {
+                    text.to_owned()
+                }
+            }
+            _ => format!("sha256:{}", Digest::of(&self.body)),
+        };
+        let request = CanonicalRequest {
+            method: self.head.method.to_string(),
+            target: self.target().to_owned(),
+            operation: self.header("x-amz-target"),
+            body,
+        };
+        request.canonical()
     }
 
     /// Its entry in the log, before it has a reply.
@@ -84,13 +114,6 @@ impl Request {
             ),
         }
     }
-}
-
-/// The value of `name` in a query or a form.
-pub fn field(encoded: &[u8], name: &str) -> Option<String> {
-    url::form_urlencoded::parse(encoded)
-        .find(|(own, _)| own == name)
-        .map(|(_, value)| value.into_owned())
 }
 
 /// A reply with the headers that are valid. The server frames the body itself.

@@ -8,13 +8,15 @@ use itertools::Itertools;
 
 use super::message::{self, Request, Response};
 use super::template::{Fields, TemplateContext};
-use crate::scenario::{Host, HostPattern, Reply, RequestPattern, Route, Template};
+use crate::scenario::{
+    HeaderName, Host, HostPattern, Method, Reply, RequestPattern, Route, Template, Text,
+};
 use crate::text::regex;
 
 /// The most bytes that a cell's requests can leave in the state.
 const MAX_STATE: usize = 64 << 20;
 
-/// What a count is kept of, for each host.
+/// The things that are counted for each host.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Counted {
     Connections,
@@ -40,13 +42,14 @@ pub struct Chosen<'a> {
 }
 
 impl State {
-    /// Counts one more, and says how many came before it.
+    /// Increments a counter, and returns its value from before.
     pub fn count(&mut self, host: &HostPattern, what: Counted) -> usize {
         let count = self.counts.entry((host.clone(), what)).or_default();
         *count += 1;
         *count - 1
     }
 
+    /// The first route of `host` that matches `request`, with the reply whose turn it is.
     pub fn choose<'a>(
         &mut self,
         name: &HostPattern,
@@ -101,7 +104,10 @@ impl State {
             let size = |value: &String| name.len() + value.len() + 64;
             self.size -= self.values.remove(&name).as_ref().map_or(0, size);
             if let Some(value) = value {
-                self.size = Some(self.size + size(&value)).filter(|size| *size <= MAX_STATE)?;
+                if self.size + size(&value) > MAX_STATE {
+                    return None;
+                }
+                self.size += size(&value);
                 self.values.insert(name, value);
             }
         }
@@ -128,49 +134,56 @@ impl State {
         Some(message::response(reply.status.0, headers, body))
     }
 
-    /// The path's parameters, if `request` fits.
+    /// The parameters of the route's path, if the request matches `pattern`.
     fn fit(&mut self, pattern: &RequestPattern, context: &TemplateContext) -> Option<Fields> {
-        let request = context.request;
-        let fits = pattern.method.iter().all(|want| {
-            want.as_str()
-                .eq_ignore_ascii_case(request.head.method.as_str())
-        }) && pattern.query.iter().all(|(name, want)| {
-            context
-                .query(name.as_str())
-                .is_some_and(|own| own == want.as_str())
-        }) && pattern
-            .headers
-            .iter()
-            .all(|(name, want)| context.header_has(name.as_str(), want))
-            && pattern.body.iter().all(|want| context.body_has(want));
-        let Some(path) = pattern.path.as_ref().filter(|_| fits) else {
-            return fits.then(HashMap::new);
+        if !matches_apart_from_path(pattern, context) {
+            return None;
+        }
+        let Some(path) = &pattern.path else {
+            return Some(Fields::new());
         };
-        let holes = regex!(r"\{(\w+)\}|\*");
+        let wildcards = regex!(r"\{(\w+)\}|\*");
         let compiled = self.paths.entry(path.to_string()).or_insert_with(|| {
-            let wild = holes
-                .find_iter(path.as_str())
-                .map(|hole| if hole.len() == 1 { ".*" } else { "([^/]+)" });
-            let parts = holes
+            let groups = wildcards.find_iter(path.as_str()).map(|wildcard| {
+                if wildcard.as_str() == "*" {
+                    ".*"
+                } else {
+                    "([^/]+)"
+                }
+            });
+            let parts = wildcards
                 .split(path.as_str())
                 .map(regex::escape)
-                .interleave(wild.map(str::to_owned));
+                .interleave(groups.map(str::to_owned));
             regex::Regex::new(&format!("^{}$", parts.format(""))).ok()
         });
-        let found = compiled.as_ref()?.captures(request.head.uri.path())?;
-        let names = holes
+        let found = compiled
+            .as_ref()?
+            .captures(context.request.head.uri.path())?;
+        let names = wildcards
             .captures_iter(path.as_str())
-            .filter_map(|hole| Some(hole.get(1)?.as_str().to_owned()));
+            .filter_map(|wildcard| Some(wildcard.get(1)?.as_str().to_owned()));
+        let values = found.iter().skip(1).flatten();
         Some(
             names
-                .zip(
-                    found
-                        .iter()
-                        .skip(1)
-                        .flatten()
-                        .map(|value| value.as_str().to_owned()),
-                )
+                .zip(values.map(|value| value.as_str().to_owned()))
                 .collect(),
         )
     }
+}
+
+fn matches_apart_from_path(pattern: &RequestPattern, context: &TemplateContext) -> bool {
+    let method = context.request.head.method.as_str();
+    let has_method = |wanted: &Method| wanted.as_str().eq_ignore_ascii_case(method);
+    let has_parameter = |(name, wanted): (&Text, &Text)| {
+        context.query(name.as_str()).map(String::as_str) == Some(wanted.as_str())
+    };
+    let has_header = |(name, wanted): (&HeaderName, _)| context.header_has(name.as_str(), wanted);
+    pattern.method.as_ref().is_none_or(has_method)
+        && pattern.query.iter().all(has_parameter)
+        && pattern.headers.iter().all(has_header)
+        && pattern
+            .body
+            .as_ref()
+            .is_none_or(|wanted| context.body_has(wanted))
 }

@@ -3,7 +3,6 @@
 //! The agent relays DNS queries and connections to this process. Each name gets a loopback address
 //! of its own, so a connection says which host it is for even when TLS names no server.
 
-mod canonical;
 mod dns;
 mod generated;
 mod host_table;
@@ -19,13 +18,14 @@ mod upstream;
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 pub use generated::Generated;
 pub use host_table::HostTable;
 use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
+use parking_lot::{Mutex, MutexGuard};
 pub use recorder::{RecordedExchange, Recorder};
 pub use replay::Replay;
 use tokio::sync::Semaphore;
@@ -59,13 +59,14 @@ struct NetworkShared {
     host_table: HostTable,
     /// Where exchanges with real hosts are kept, if they are being recorded.
     recorder: Option<Recorder>,
-    /// Bytes of request bodies that may be in memory at once.
-    room: Semaphore,
+    /// One permit for each byte of request bodies that may be in memory at once.
+    request_memory: Semaphore,
     /// The same for replies that the cell has yet to read.
-    unread: Arc<Semaphore>,
+    reply_memory: Arc<Semaphore>,
     state: Mutex<NetworkState>,
 }
 
+/// What changes while a cell runs.
 #[derive(Default)]
 struct NetworkState {
     log: NetworkLog,
@@ -83,7 +84,7 @@ struct NetworkState {
 
 impl NetworkShared {
     fn state(&self) -> MutexGuard<'_, NetworkState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn note(&self, note: String) {
@@ -97,15 +98,15 @@ impl Network {
         host_table: HostTable,
         recorder: Option<Recorder>,
     ) -> Result<Self> {
-        let (room, unread) = (
+        let (request_memory, reply_memory) = (
             Semaphore::new(4 * message::MAX_BODY),
             Semaphore::new(2 * message::MAX_BODY).into(),
         );
         let shared = Arc::new(NetworkShared {
             host_table,
             recorder,
-            room,
-            unread,
+            request_memory,
+            reply_memory,
             state: Mutex::default(),
         });
         for (name, address) in shared.host_table.addressed() {
@@ -171,12 +172,11 @@ impl Network {
         self.shared.host_table.serves()
     }
 
-    /// While the recorder is paused, the requests are the harness's own, and are not recorded.
+    /// Pauses recording while the harness makes requests that are not part of the scenario.
     pub fn pause_recording(&self, paused: bool) {
-        self.shared
-            .recorder
-            .iter()
-            .for_each(|recorder| recorder.pause(paused));
+        if let Some(recorder) = &self.shared.recorder {
+            recorder.pause(paused);
+        }
     }
 
     /// Says which step is about to run.
@@ -189,12 +189,14 @@ impl Network {
         std::mem::take(&mut self.shared.state().log)
     }
 
-    /// The first request that a recording had no reply to. What the cell did after it is no evidence.
+    /// The first request that a recording had no reply to. Nothing that the cell did after it can
+    /// be trusted.
     pub fn unrecorded(&self) -> Option<String> {
         self.shared.state().unrecorded.clone()
     }
 
-    /// Findings on the connections that never arrived, which only what the cell `printed` shows.
+    /// Findings on connections to closed ports. They never reach this process, so they are read
+    /// from the errors that the cell `printed`.
     pub fn missed_connections(&self, printed: &str) -> Vec<String> {
         if !printed.contains("dial tcp") {
             return Vec::new();
@@ -202,11 +204,11 @@ impl Network {
         let failed = regex!(
             r"dial tcp4? ([0-9.]+:[0-9]+): connect: (?:connection refused|network is unreachable)"
         );
-        let (memory, printed) = (self.shared.state(), printed.replace("[::1]", "127.0.0.1"));
+        let (state, printed) = (self.shared.state(), printed.replace("[::1]", "127.0.0.1"));
         let addresses = failed
             .captures_iter(&printed)
             .filter_map(|found| found[1].parse::<SocketAddrV4>().ok());
-        let findings = addresses.unique().take(5).map(|to| match (memory.names.get(to.ip()), to.port()) {
+        let findings = addresses.unique().take(5).map(|to| match (state.names.get(to.ip()), to.port()) {
             (Some(name), port) => format!(
                 "The cell called port {port} of {name}, which is open on {} only; {}.",
                 self.shared.host_table.ports(name).iter().join(", "),

@@ -1,9 +1,10 @@
 //! Exchanges with real hosts, kept in memory for `tfrepro record`. They still hold secrets.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::message::{Request, Response};
 use crate::axis::StepId;
@@ -12,7 +13,7 @@ use crate::scenario::CanonicalRequest;
 /// Well over what a scenario file can hold, since replies may repeat.
 const MAX_SIZE: ByteSize = ByteSize::mib(256);
 
-/// One exchange.
+/// A request to a real host, and its reply.
 #[derive(Debug)]
 pub struct RecordedExchange {
     pub host: String,
@@ -24,7 +25,7 @@ pub struct RecordedExchange {
     pub response: Response,
 }
 
-/// Clones share one recorder.
+/// Collects a cell's exchanges with real hosts. Clones share one collection.
 #[derive(Debug, Clone, Default)]
 pub struct Recorder(Arc<Mutex<RecorderState>>);
 
@@ -37,7 +38,7 @@ struct RecorderState {
 }
 
 impl Recorder {
-    /// The id that the cell had for its names.
+    /// The unique id that the cell used in the names of its resources.
     pub fn id(&self) -> String {
         self.state().id.clone()
     }
@@ -91,6 +92,6 @@ impl Recorder {
     }
 
     fn state(&self) -> MutexGuard<'_, RecorderState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

@@ -1,8 +1,9 @@
 //! Answers a request from a recording.
 //!
-//! Another version reads more often or less, and resources take their turns in any order. So a read
-//! is not answered by counting: it gets what the host said at the point that the cell has reached,
-//! going by its step and by which of the recorded writes to the same thing it has made.
+//! Another version may read more or less often, and Terraform handles resources in any order, so
+//! replies cannot simply be served in sequence. A read gets the reply from the matching point in
+//! the recording. That point follows from the current step, and from which of the recorded writes
+//! to the same object the cell has made.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,35 +15,36 @@ use crate::text::regex;
 
 /// One host's recording, and how far a cell has come through it.
 pub struct Replay {
-    /// The places of each request in the recording.
-    places: HashMap<CanonicalRequest, Vec<usize>>,
+    /// The indexes of each request in the recording.
+    indexes: HashMap<CanonicalRequest, Vec<usize>>,
     writes: Vec<Write>,
     served: Vec<bool>,
 }
 
+/// A recorded request that changed something.
 struct Write {
-    place: usize,
+    index: usize,
     /// The names and ids in it and in its reply.
     words: HashSet<String>,
 }
 
 impl Replay {
     pub fn new(recorded: &[Recorded]) -> Self {
-        let places = recorded
+        let indexes = recorded
             .iter()
             .enumerate()
-            .map(|(place, entry)| (entry.request.clone().canonical(), place));
+            .map(|(index, entry)| (entry.request.clone().canonical(), index));
         let writes = recorded
             .iter()
             .enumerate()
             .filter(|(_, entry)| entry.request.is_write());
-        let writes = writes.map(|(place, Recorded { request, body, .. })| {
+        let writes = writes.map(|(index, Recorded { request, body, .. })| {
             let reply = body
                 .as_ref()
                 .and_then(|body| body.text())
                 .unwrap_or_default();
             Write {
-                place,
+                index,
                 words: [&*request.target, &request.body, reply]
                     .into_iter()
                     .flat_map(words)
@@ -50,40 +52,40 @@ impl Replay {
             }
         });
         Self {
-            places: places.into_group_map(),
+            indexes: indexes.into_group_map(),
             writes: writes.collect(),
             served: vec![false; recorded.len()],
         }
     }
 
-    /// The place of the reply to `request`, in a cell that has entered `steps`.
+    /// The index of the reply to `request`, in a cell that has entered `steps`.
     pub fn reply(
         &mut self,
         recorded: &[Recorded],
         request: &CanonicalRequest,
         steps: &[StepId],
     ) -> Option<usize> {
-        let places = self.places.get(request)?;
-        let place = if request.is_write() {
-            let in_this_step = |place: &usize| steps.last() == Some(&recorded[*place].step);
-            let fresh = places.iter().copied().filter(|place| !self.served[*place]);
+        let indexes = self.indexes.get(request)?;
+        let index = if request.is_write() {
+            let in_this_step = |index: &usize| steps.last() == Some(&recorded[*index].step);
+            let fresh = indexes.iter().copied().filter(|index| !self.served[*index]);
             fresh
                 .clone()
                 .find(in_this_step)
                 .or(fresh.min())
-                .or(places.last().copied())?
+                .or(indexes.last().copied())?
         } else {
-            self.read(recorded, request, places, steps)?
+            self.read(recorded, request, indexes, steps)?
         };
-        self.served[place] = true;
-        Some(place)
+        self.served[index] = true;
+        Some(index)
     }
 
     fn read(
         &self,
         recorded: &[Recorded],
         request: &CanonicalRequest,
-        places: &[usize],
+        indexes: &[usize],
         steps: &[StepId],
     ) -> Option<usize> {
         let subject = subject(request);
@@ -91,17 +93,18 @@ impl Replay {
             .writes
             .iter()
             .filter(|write| !write.words.is_disjoint(&subject));
-        let mut related = related.map(|write| write.place).collect_vec();
-        // A listing names nothing, and any write may show in it.
+        let mut related = related.map(|write| write.index).collect_vec();
+        // A listing names no object, so any write may affect it.
         let named = !related.is_empty();
         if !named {
-            related = self.writes.iter().map(|write| write.place).collect();
+            related = self.writes.iter().map(|write| write.index).collect();
         }
-        let writes_before = |place: usize| related.partition_point(|write| *write < place);
+        let writes_before = |index: usize| related.partition_point(|write| *write < index);
         let made = |writes: &[usize]| writes.iter().filter(|write| self.served[**write]).count();
 
-        // Within a stretch nothing was written, so its replies differ only as polling shows.
-        let stretches = places.chunk_by(|one, other| {
+        // A stretch is a run of replies with no related write between them. Its replies differ
+        // only when the client was polling.
+        let stretches = indexes.chunk_by(|one, other| {
             (writes_before(*one), &recorded[*one].step)
                 == (writes_before(*other), &recorded[*other].step)
         });
@@ -110,19 +113,19 @@ impl Replay {
             let between = &related[passed..writes_before(stretch[0])];
             let begun = steps.contains(&recorded[stretch[0]].step);
             let used_up =
-                current.is_none_or(|current| current.iter().all(|place| self.served[*place]));
+                current.is_none_or(|current| current.iter().all(|index| self.served[*index]));
             let reached = match made(between) {
                 _ if between.is_empty() => begun || current.is_none(),
                 all if all == between.len() => true,
                 0 => current.is_none() && !named,
-                // The others may be a neighbour's, which has not had its turn.
-                _ => used_up || stretch.iter().any(|place| self.served[*place]),
+                // Some were made. The rest may belong to another resource that is still waiting.
+                _ => used_up || stretch.iter().any(|index| self.served[*index]),
             };
             if reached {
                 (current, passed) = (Some(stretch), passed + between.len());
             }
         }
-        // The thing was written since, and the recording never read it again.
+        // There is no reply if the object was written later, and never read again.
         let overwrites = |write: &usize| {
             self.served[*write]
                 && request.action().is_none()
@@ -131,7 +134,7 @@ impl Replay {
         let current = current.filter(|_| !related[passed..].iter().any(overwrites))?;
         current
             .iter()
-            .find(|place| !self.served[**place])
+            .find(|index| !self.served[**index])
             .or(current.last())
             .copied()
     }
@@ -234,12 +237,12 @@ mod tests {
     fn replies_follow_the_writes(#[case] recording: &str, #[case] calls: &str, #[case] want: &str) {
         let recorded = parse(recording);
         let (mut replay, mut steps) = (Replay::new(&recorded), Vec::new());
-        let mut places = parse(calls).into_iter().map(|call| {
+        let mut indexes = parse(calls).into_iter().map(|call| {
             steps.push(call.step);
             replay
                 .reply(&recorded, &call.request, &steps)
-                .map_or("-".to_owned(), |place| place.to_string())
+                .map_or("-".to_owned(), |index| index.to_string())
         });
-        assert_eq!(places.join(" "), want);
+        assert_eq!(indexes.join(" "), want);
     }
 }

@@ -4,7 +4,7 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
@@ -27,20 +27,21 @@ use crate::scenario::{CanonicalRequest, Host, HostPattern, Period};
 const HANDSHAKE: u8 = 0x16;
 const MAX_HEADERS: usize = 256 << 10;
 
-/// Where a connection was made to.
+/// The host, port and scheme that a connection was made to.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Origin<'a> {
     name: &'a str,
     port: u16,
     tls: bool,
 }
 
-struct Unread {
+/// A reply's body, which counts against the memory limit until it has been sent.
+struct UnsentBody {
     body: Bytes,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for Unread {
+impl AsRef<[u8]> for UnsentBody {
     fn as_ref(&self) -> &[u8] {
         &self.body
     }
@@ -73,7 +74,7 @@ impl NetworkShared {
         }
     }
 
-    /// An error resets the connection.
+    /// Serves one connection. An error resets it.
     async fn converse(&self, name: &str, port: u16, stream: &mut DuplexStream) -> Result<()> {
         let destination = self.host_table.find(name);
         if let Some(grant) = grant_for(&destination, port).filter(|grant| grant.is_raw()) {
@@ -83,7 +84,7 @@ impl NetworkShared {
                 .await
                 .map(drop)?);
         }
-        // Shorter than any request, and the whole header of a TLS record.
+        // Five bytes are the header of a TLS record, and fewer than any HTTP request has.
         let mut start = [0; 5];
         stream.read_exact(&mut start).await?;
         let mut largest_hello = None;
@@ -95,13 +96,13 @@ impl NetworkShared {
         }
         let (reader, writer) = tokio::io::split(stream);
         let mut stream = tokio::io::join(Cursor::new(start).chain(reader), writer);
-        let place = Place {
+        let origin = Origin {
             name,
             port,
             tls: start[0] == HANDSHAKE,
         };
-        if !place.tls {
-            return self.speak_http(place, stream).await;
+        if !origin.tls {
+            return self.speak_http(origin, stream).await;
         }
         let hello_bytes = u16::from_be_bytes([start[3], start[4]]).into();
         let dropped = largest_hello.is_some_and(|largest| hello_bytes > largest);
@@ -125,15 +126,15 @@ impl NetworkShared {
                 "A TLS handshake with {name} failed ({error}). Its client has to trust the CA in $SSL_CERT_FILE."
             ));
         };
-        self.speak_http(place, accepted.inspect_err(failed)?).await
+        self.speak_http(origin, accepted.inspect_err(failed)?).await
     }
 
     async fn speak_http(
         &self,
-        place: Place<'_>,
+        origin: Origin<'_>,
         stream: impl AsyncRead + AsyncWrite + Unpin,
     ) -> Result<()> {
-        let service = hyper::service::service_fn(|request| self.handle(place, request));
+        let service = hyper::service::service_fn(|request| self.handle(origin, request));
         // Shell tools close their side as soon as they have sent a request.
         let served = hyper::server::conn::http1::Builder::new()
             .half_close(true)
@@ -143,7 +144,7 @@ impl NetworkShared {
         if served.as_ref().is_err_and(hyper::Error::is_parse) {
             self.note(format!(
                 "The cell spoke something other than HTTP/1 to {}:{}.",
-                place.name, place.port
+                origin.name, origin.port
             ));
         }
         Ok(served?)
@@ -151,7 +152,7 @@ impl NetworkShared {
 
     async fn handle(
         &self,
-        Place { name, port, tls }: Place<'_>,
+        Origin { name, port, tls }: Origin<'_>,
         request: http::Request<Incoming>,
     ) -> Result<http::Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
@@ -159,7 +160,7 @@ impl NetworkShared {
             .size_hint()
             .upper()
             .map_or(MAX_BODY as u64, |size| size.min(MAX_BODY as u64));
-        let mut room = self.room.acquire_many(size.try_into()?).await?;
+        let mut permit = self.request_memory.acquire_many(size.try_into()?).await?;
         let body = Limited::new(body, MAX_BODY)
             .collect()
             .await
@@ -179,9 +180,9 @@ impl NetworkShared {
             head,
             body: body.to_bytes(),
         };
-        // A body of unknown length took room for the largest.
-        drop(room.split(room.num_permits().saturating_sub(request.body.len())));
-        let canonical = CanonicalRequest::of(&request);
+        // A body of unknown length reserved the maximum, so give back what it did not use.
+        drop(permit.split(permit.num_permits().saturating_sub(request.body.len())));
+        let canonical = request.canonical();
         let mut logged = Logged(self, request.exchange(&canonical));
         let destination = self.host_table.find(name);
         let mut response = match (&destination, grant_for(&destination, port)) {
@@ -208,7 +209,7 @@ impl NetworkShared {
         Ok(response.map(Full::new))
     }
 
-    /// Has `response` take room until it is sent.
+    /// Counts `response` against the memory limit until it has been sent.
     fn held(&self, response: Response) -> Result<Response> {
         let headers: usize = response
             .headers()
@@ -216,11 +217,11 @@ impl NetworkShared {
             .map(http::HeaderValue::len)
             .sum();
         ensure!(headers <= MAX_HEADERS, "its headers are too long");
-        let _room = self
-            .unread
+        let _permit = self
+            .reply_memory
             .clone()
             .try_acquire_many_owned(response.body().len().try_into()?)?;
-        Ok(response.map(|body| Bytes::from_owner(Unread { body, _room })))
+        Ok(response.map(|body| Bytes::from_owner(UnsentBody { body, _permit })))
     }
 
     async fn mock(
@@ -242,7 +243,7 @@ impl NetworkShared {
         }
         let Some(chosen) = self.state().mocks.choose(pattern, host, request) else {
             if !host.recorded.is_empty() {
-                // A recording knows no headers, and their signatures would only be redacted.
+                // Log only the body: recordings ignore headers, which often hold signatures.
                 exchange.detail = crate::text::shorten(&canonical.body, message::MAX_DETAIL);
                 return Ok(self.replay(request, canonical));
             }
@@ -263,12 +264,14 @@ impl NetworkShared {
             .or(exchange.label.take());
         wait(chosen.reply.and_then(|reply| reply.latency)).await;
         let response = self.state().mocks.respond(&chosen, request);
-        if response.is_none() {
+        let Some(response) = response else {
             self.note("The mocks' state is full.".to_owned());
+            bail!("the state is full");
+        };
+        if chosen.reply.is_some_and(|reply| reply.reset) {
+            bail!("reset by the route");
         }
-        response
-            .filter(|_| chosen.reply.is_none_or(|reply| !reply.reset))
-            .context("reset by the route")
+        Ok(response)
     }
 
     fn replay(&self, request: &Request, canonical: &CanonicalRequest) -> Response {
@@ -294,7 +297,7 @@ impl NetworkShared {
                     .or_insert_with(|| Replay::new(recorded));
                 replay
                     .reply(recorded, &asked, steps)
-                    .map(|place| &recorded[place])
+                    .map(|index| &recorded[index])
             }
             _ => None,
         };

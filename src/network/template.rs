@@ -1,5 +1,7 @@
-//! One request, as routes look into it. They are a stranger's and this is the host, so each part is
-//! parsed once, and all that they search and echo is counted.
+//! The parts of a request that routes match on and templates echo.
+//!
+//! Routes are a stranger's code and run on the host, so each part is parsed only once, and the bytes
+//! that they search and echo are limited.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
@@ -18,8 +20,10 @@ const MAX_SEARCHED_IN_ALL: usize = 256 << 20;
 /// A longer body has no fields to echo. Parsed, it can take thirty times its size.
 const MAX_PARSED: usize = 4 << 20;
 
+/// Values by name: those of a query, a form, a path or the mocks' state.
 pub type Fields = HashMap<String, String>;
 
+/// One request, with the parts parsed so far and the bytes used so far.
 pub struct TemplateContext<'a> {
     pub request: &'a Request,
     json: OnceCell<Value>,
@@ -29,7 +33,7 @@ pub struct TemplateContext<'a> {
     searched: Cell<usize>,
 }
 
-/// Of a name that repeats, the first value counts.
+/// Parses a query or a form. If a name repeats, its first value counts.
 fn fields(encoded: &[u8]) -> Fields {
     let pairs: Vec<_> = url::form_urlencoded::parse(encoded).into_owned().collect();
     pairs.into_iter().rev().collect()
@@ -63,14 +67,15 @@ impl<'a> TemplateContext<'a> {
     }
 
     fn search<T: AsRef<str>>(&self, text: impl FnOnce() -> Option<T>, want: &TextMatch) -> bool {
-        (self.searched.get() < MAX_SEARCHED_IN_ALL)
-            .then(text)
-            .flatten()
-            .is_some_and(|text| {
-                self.searched
-                    .update(|searched| searched + text.as_ref().len());
-                want.finds(text.as_ref())
-            })
+        if self.searched.get() >= MAX_SEARCHED_IN_ALL {
+            return false;
+        }
+        let Some(text) = text() else {
+            return false;
+        };
+        self.searched
+            .update(|searched| searched + text.as_ref().len());
+        want.finds(text.as_ref())
     }
 
     /// Fills `template` in from the request, the `params` of its path, and the mocks' `state`.
@@ -106,7 +111,10 @@ impl<'a> TemplateContext<'a> {
             Some(Value::from(text))
         };
         template.render(|echo| {
-            let value = (self.echoed.get() < MAX_ECHO).then(|| look_up(echo))??;
+            if self.echoed.get() >= MAX_ECHO {
+                return None;
+            }
+            let value = look_up(echo)?;
             self.echoed
                 .update(|echoed| echoed + value.to_string().len());
             Some(value)

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
@@ -32,11 +32,13 @@ pub fn authority_pem() -> Result<String> {
     Ok(authority()?.pem())
 }
 
-/// Those that the session chose for the whole process.
-pub fn ciphers() -> Result<Arc<CryptoProvider>> {
-    CryptoProvider::get_default()
-        .cloned()
-        .context("no TLS provider is installed")
+/// The cryptography for mocks and granted hosts. It does not depend on the process's default.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
+)]
+pub fn ciphers() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// A server with a certificate for `names`.
@@ -50,7 +52,7 @@ pub fn server(names: Vec<String>) -> Result<Arc<ServerConfig>> {
     let key = KeyPair::generate()?;
     let certificate = params.signed_by(&key, authority()?)?;
     let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-    let mut config = ServerConfig::builder_with_provider(ciphers()?)
+    let mut config = ServerConfig::builder_with_provider(ciphers())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![certificate.into()], key.into())?;

@@ -1,7 +1,7 @@
 //! The only way out of a cell: to a host that the person granted.
 //!
-//! Requests are read and sent again rather than relayed as bytes. Otherwise a cell could name
-//! another site to a server that hosts many, and the grant would be wider than it reads.
+//! Requests are read and sent again rather than relayed as bytes. Otherwise a cell could put
+//! another site's name in the `Host` header, and reach that site on a shared server.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::message::{MAX_BODY, Request, Response};
 use crate::matrix::HostGrant;
 
-const CONNECT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The headers that belong to one connection.
 const HOP_BY_HOP: [&str; 5] = [
     "connection",
@@ -59,12 +59,13 @@ pub async fn connect(grant: &HostGrant, name: &str, port: u16) -> Result<TcpStre
             .collect();
         Ok(TcpStream::connect(&*permitted(grant, found)?).await?)
     };
-    tokio::time::timeout(CONNECT, connect)
+    tokio::time::timeout(CONNECT_TIMEOUT, connect)
         .await
         .context("it does not accept a connection")?
 }
 
-/// Anyone may own a name under a wildcard, and point it at the person's own network.
+/// The addresses that `grant` allows. A wildcard allows only public ones, since anyone may own a
+/// name under it and point that name at the user's private network.
 fn permitted(grant: &HostGrant, mut found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>> {
     if grant.target.is_none() && grant.by_wildcard {
         found.retain(|address| is_public(address.ip()));
@@ -103,9 +104,9 @@ pub async fn forward(grant: &HostGrant, request: &Request) -> Result<Response> {
         "a grant opens no tunnel"
     );
     *outgoing.headers_mut() = request.head.headers.clone();
-    HOP_BY_HOP
-        .iter()
-        .for_each(|name| drop(outgoing.headers_mut().remove(*name)));
+    for name in HOP_BY_HOP {
+        outgoing.headers_mut().remove(name);
+    }
     if request.header("host") != Some(format!("{}:{}", request.host, request.port)) {
         outgoing
             .headers_mut()
@@ -118,7 +119,7 @@ pub async fn forward(grant: &HostGrant, request: &Request) -> Result<Response> {
         .map_or(request.tls, |target| target.scheme() == "https")
     {
         let name = ServerName::try_from(real_host(grant, &request.host).to_owned())?;
-        let config = ClientConfig::builder_with_provider(super::tls::ciphers()?)
+        let config = ClientConfig::builder_with_provider(super::tls::ciphers())
             .with_safe_default_protocol_versions()?;
         let config = config
             .with_root_certificates(ROOTS.clone())
@@ -147,9 +148,9 @@ async fn send(
         .collect()
         .await
         .map_err(|error| anyhow!("its reply: {error}"))?;
-    HOP_BY_HOP
-        .iter()
-        .for_each(|name| drop(head.headers.remove(*name)));
+    for name in HOP_BY_HOP {
+        head.headers.remove(name);
+    }
     head.version = http::Version::HTTP_11;
     Ok(Response::from_parts(head, body.to_bytes()))
 }

@@ -1,7 +1,7 @@
-//! Taking things out of a scenario. It is held as a JSON document here, so that a step, a route and
-//! a file are all removed in one way.
+//! Removes things from a scenario. The scenario is held as a JSON document here, so that a step, a
+//! route and a file are all removed in the same way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use itertools::Itertools;
@@ -27,7 +27,7 @@ impl Pointer {
         document.pointer(&self.0).unwrap_or(&Value::Null)
     }
 
-    /// Whatever a path such as `steps/*/env/*` leads to, each with its last key.
+    /// The entries that a path such as `steps/*/env/*` selects, each with its last key.
     pub fn select(&self, document: &Value, path: &str) -> Vec<(Self, String)> {
         path.split('/')
             .fold(vec![(self.clone(), String::new())], |found, wanted| {
@@ -48,26 +48,39 @@ impl Pointer {
     }
 }
 
-/// One thing to take out.
+/// One edit that makes a scenario smaller.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Cut {
-    /// An entry of the scenario.
+    /// Removes an entry of the scenario.
     Entry(Pointer),
-    /// Some bytes of one of its texts.
+    /// Removes a byte range from one of the scenario's strings.
     Bytes(Pointer, Range<usize>),
-    /// An entry of one of its texts that is JSON.
+    /// Removes an entry (the second pointer) from a string that holds JSON (the first).
     Inner(Pointer, Pointer),
-    /// As `Bytes`, with a placeholder in their place.
+    /// Like `Bytes`, but leaves a placeholder.
     Replace(Pointer, Range<usize>, String),
-    /// As `Inner`, with a placeholder in its place.
+    /// Like `Inner`, but leaves a placeholder.
     ReplaceInner(Pointer, Pointer, String),
+}
+
+impl Cut {
+    /// The entry of the scenario that this removes or edits.
+    pub fn target(&self) -> &Pointer {
+        match self {
+            Self::Entry(at)
+            | Self::Bytes(at, _)
+            | Self::Inner(at, _)
+            | Self::Replace(at, ..)
+            | Self::ReplaceInner(at, ..) => at,
+        }
+    }
 }
 
 /// Cuts that are made together.
 #[derive(Debug, Clone, Default)]
 pub struct Part {
     pub cuts: Vec<Cut>,
-    /// The parts that refer to this one, and so go with it.
+    /// The indexes of the parts that refer to this one, which are removed with it.
     pub dependents: Vec<usize>,
 }
 
@@ -88,7 +101,8 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// The cut of a block, an attribute or an item, with its comma, and its lines if it has them to itself.
+    /// The cut that removes a block, an attribute or a list item. It includes a trailing comma, and
+    /// the whole lines if nothing else is on them.
     pub fn cut(&self, span: Range<usize>) -> Cut {
         let margin = self.text[..span.start].trim_end_matches([' ', '\t']);
         let tail = regex!(r"^[ \t]*,?[ \t]*((?:(?:#|//).*)?(?:\r?\n|$))?")
@@ -114,6 +128,7 @@ pub fn everywhere(document: &Value, paths: &[&str]) -> Vec<(Pointer, String)> {
         .collect()
 }
 
+/// Every file of the scenario, its steps and its variants, with its name.
 pub fn files(document: &Value) -> Vec<(Pointer, String)> {
     everywhere(
         document,
@@ -121,6 +136,7 @@ pub fn files(document: &Value) -> Vec<(Pointer, String)> {
     )
 }
 
+/// Those of [`files`] that are text.
 pub fn sources<'a>(document: &'a Value) -> Vec<Source<'a>> {
     let source = |(file, name): (Pointer, String)| {
         let at = if file.get(document).is_string() {
@@ -135,6 +151,32 @@ pub fn sources<'a>(document: &'a Value) -> Vec<Source<'a>> {
         })
     };
     files(document).into_iter().filter_map(source).collect()
+}
+
+/// Whether a file is written in HCL's native syntax, not JSON.
+pub fn is_native(path: &FilePath) -> bool {
+    [".tf", ".tofu", ".tfvars", ".tftest.hcl"]
+        .iter()
+        .any(|end| path.as_str().ends_with(end))
+}
+
+/// Each option of each core command, with its value, and the cut that removes it.
+pub fn arguments(document: &Value) -> Vec<(Cut, &str)> {
+    let option = regex!(
+        r#" (-(?:-?(?:var|var-file|target|replace) )?(?:'[^']*'|"[^"]*"|[^\s'"])+|'-[^']*'|"-[^"]*")"#
+    );
+    let lines = everywhere(document, &["steps/*", "steps/*/run"])
+        .into_iter()
+        .filter_map(|(at, _)| Some((at.get(document).as_str()?, at)));
+    let words = lines.flat_map(|(line, at)| {
+        option.find_iter(line).map(move |word| {
+            (
+                Cut::Bytes(at.clone(), word.range()),
+                word.as_str().trim_start(),
+            )
+        })
+    });
+    words.collect()
 }
 
 /// `document` without the `chosen` of `parts` and all that depend on them.
@@ -160,10 +202,9 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
     }
     let mut result = document.clone();
     let mut rewrite = |at: &Pointer, text: String| {
-        result
-            .pointer_mut(&at.0)
-            .into_iter()
-            .for_each(|own| *own = text.as_str().into())
+        if let Some(value) = result.pointer_mut(&at.0) {
+            *value = text.into();
+        }
     };
     for (at, edits) in bytes.into_iter().into_group_map() {
         rewrite(
@@ -174,7 +215,7 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
     for (at, entries) in inner.into_iter().into_group_map() {
         let mut json: Value =
             serde_json::from_str(at.get(document).as_str().unwrap_or_default()).unwrap_or_default();
-        let mut removed = std::collections::HashSet::new();
+        let mut removed = HashSet::new();
         for (entry, placeholder) in entries {
             match (placeholder, json.pointer_mut(&entry.0)) {
                 (Some(text), Some(value)) => *value = text.as_str().into(),
@@ -192,20 +233,20 @@ pub fn without(document: &Value, parts: &[Part], mut chosen: Vec<usize>) -> Valu
     result
 }
 
-fn remove(value: &mut Value, at: &Pointer, gone: &std::collections::HashSet<&Pointer>) {
+fn remove(value: &mut Value, at: &Pointer, gone: &HashSet<&Pointer>) {
     let stays = |key: &str, child: &mut Value| {
-        let own = at.join(key);
-        remove(child, &own, gone);
-        !gone.contains(&own)
+        let child_pointer = at.join(key);
+        remove(child, &child_pointer, gone);
+        !gone.contains(&child_pointer)
     };
     match value {
         Value::Object(map) => map.retain(|key, child| stays(key, child)),
         Value::Array(items) => {
-            let mut index = 0..;
+            let mut index = 0;
             items.retain_mut(|child| {
-                index
-                    .next()
-                    .is_some_and(|index: usize| stays(&index.to_string(), child))
+                let key = index.to_string();
+                index += 1;
+                stays(&key, child)
             });
         }
         _ => {}

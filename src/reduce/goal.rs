@@ -1,8 +1,8 @@
 //! What a smaller scenario has to show to count as the same bug.
 //!
-//! Not its whole outcome: that lists the changes and outputs of all that is beside the point. A
-//! failure is known by its errors. A run that succeeds is known by its symptom, by how it differs
-//! from another cell, or by its rule.
+//! The whole outcome would be too strict, since it lists the changes and outputs of unrelated
+//! resources too. A failure is identified by its errors. A run that succeeds is identified by its
+//! symptom, by how it differs from another cell, or by its `expect` rule.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,39 +21,43 @@ use crate::runner::{Attempt, RunOverrides, Session, Study};
 use crate::scenario::{Period, Scenario, Status, Watch};
 use crate::text::{regex, shorten};
 
-/// Runs that show whether a cell is steady, and from which a cost is believed.
-const FEW: u32 = 3;
-/// Runs from which the rate of a flaky failure is taken.
-const MANY: u32 = 20;
-/// The chance, at most, that a flaky failure is there and a candidate's runs all miss it.
-const MISS: f64 = 0.05;
+/// The number of runs over which time and memory are compared.
+const COST_RUNS: u32 = 3;
+/// The number of runs from which the rate of a flaky failure is estimated.
+const FLAKY_RUNS: u32 = 20;
+/// The accepted probability that a candidate has a flaky failure and all its runs miss it.
+const MISS_PROBABILITY: f64 = 0.05;
 
 /// The part of one run that matters.
 type View = (Status, BTreeSet<Fact>);
 
 /// A cell, and what its runs have to show.
-struct Wanted {
+struct Target {
     cell: Cell,
-    /// One view, or of a flaky cell each that was seen, with how often.
+    /// Each view that was seen, and how often. Only a flaky cell has more than one.
     views: BTreeMap<View, u32>,
 }
 
+/// The test that a candidate scenario has to pass, learned from runs of the original.
 pub struct Goal<'a> {
     study: Study<'a>,
     scenario: Arc<Scenario>,
     /// The reported cell, then the one that it is compared with, if any.
-    wanted: Vec<Wanted>,
+    targets: Vec<Target>,
     /// The facts that matter beyond failures and symptoms.
-    telling: BTreeSet<Fact>,
+    relevant_facts: BTreeSet<Fact>,
+    /// The time and memory facts that have to stay.
     costs: Vec<Fact>,
+    /// Whether the reported cell has to keep meeting its `expect` rule.
     keeps_rule: bool,
-    /// So that a candidate that hangs does not take the whole of a step's time limit.
-    patience: Option<Period>,
+    /// A shorter step timeout for candidates, so that one that hangs wastes little time.
+    candidate_timeout: Option<Period>,
     pub runs: AtomicUsize,
 }
 
-/// A fact without what removing other things changes: lines, the numbers of steps, and side effects.
-fn blurred(fact: &Fact) -> Fact {
+/// `fact` without the parts that change when other things are removed: line numbers, step
+/// numbers, and the attributes that change only because of a replacement.
+fn generalised(fact: &Fact) -> Fact {
     let text = regex!(
         r"(:|line )[0-9]+(?:,[0-9]+(?:-[0-9]+(?:,[0-9]+)?)?)|(line )[0-9]+|(forces replacement); .*"
     )
@@ -64,7 +68,7 @@ fn blurred(fact: &Fact) -> Fact {
         .and_then(|step| regex!(r"-[0-9]+$").replace(step.as_str(), "").parse().ok());
     let is_failure = matches!(fact.kind, Kind::Error | Kind::Crash | Kind::Exit);
     Fact {
-        step: step.filter(|_| !is_failure),
+        step: if is_failure { None } else { step },
         text: text.into_owned(),
         ..fact.clone()
     }
@@ -80,32 +84,32 @@ fn costs(outcome: Option<Outcome>) -> Vec<Fact> {
 
 impl<'a> Goal<'a> {
     /// Runs `cell` to learn what it shows. `others` are cells to compare it with, of which the
-    /// first that differs is kept; `insist` says that the person named it.
+    /// first that differs is kept; `named_by_user` makes it an error if none does.
     pub async fn learn(
         session: &'a Session,
         cell: &Cell,
-        others: Vec<Cell>,
-        insist: bool,
+        mut others: Vec<Cell>,
+        named_by_user: bool,
     ) -> Result<Self> {
-        // Whatever is watched, a failure is known by its errors. Any mistake would exit 1 as well.
-        let watching = cell.edited(|own| {
-            own.watch
-                .iter_mut()
-                .for_each(|watch| watch.push(Watch::Errors))
+        // Always watch errors: an exit code alone would match any broken candidate.
+        let watching = cell.edited(|scenario| {
+            if let Some(watch) = &mut scenario.watch {
+                watch.push(Watch::Errors);
+            }
         });
         let study = Study::new(session, watching.file.scenario.clone());
-        let (telling, wanted, costs) = Default::default();
+        let (relevant_facts, targets, costs) = Default::default();
         let mut goal = Self {
             study,
             scenario: cell.file.scenario.clone(),
-            wanted,
-            telling,
+            targets,
+            relevant_facts,
             costs,
             keeps_rule: false,
-            patience: None,
+            candidate_timeout: None,
             runs: 0.into(),
         };
-        let own = goal.sample(cell).await?;
+        let reported_runs = goal.sample(cell).await?;
         let outcome = goal
             .study
             .outcome(&cell.axes)
@@ -127,33 +131,37 @@ impl<'a> Goal<'a> {
                 outcome.summary
             ));
         }
-        let mut samples = vec![(cell.clone(), own)];
-        for other in others
-            .into_iter()
-            .filter(|_| insist || outcome.status == Status::Ok)
-        {
+        let mut samples = vec![(cell.clone(), reported_runs)];
+        if !named_by_user && outcome.status != Status::Ok {
+            others.clear();
+        }
+        for other in others {
             let runs = goal.sample(&other).await?;
-            let [own, theirs] = [cell, &other].map(|cell| goal.study.outcome(&cell.axes));
-            goal.costs = self::costs(own.clone());
+            let [ours, theirs] = [cell, &other].map(|cell| goal.study.outcome(&cell.axes));
+            goal.costs = self::costs(ours.clone());
             let differs = if goal.compares_costs() && outcome.is_fine() {
                 !goal.costs.is_empty()
             } else {
-                own != theirs
+                ours != theirs
             };
             let status = theirs
                 .as_ref()
                 .map_or(Status::Unavailable, |theirs| theirs.status);
             if differs && status != Status::Unavailable {
-                // One that merely fails may do so for a reason of its own, so look on for one that works.
-                samples.truncate(if status == Status::Ok { 1 } else { 2 });
-                samples.extend((samples.len() == 1).then_some((other, runs)));
+                // A cell that fails may do so for an unrelated reason, so prefer one that works.
                 if status == Status::Ok {
+                    samples.truncate(1);
+                    samples.push((other, runs));
                     break;
                 }
-            } else if insist {
-                let why = theirs
-                    .filter(|_| status == Status::Unavailable)
-                    .map_or("it shows the same".to_owned(), |theirs| theirs.summary);
+                if samples.len() == 1 {
+                    samples.push((other, runs));
+                }
+            } else if named_by_user {
+                let why = match theirs {
+                    Some(theirs) if status == Status::Unavailable => theirs.summary,
+                    _ => "it shows the same".to_owned(),
+                };
                 return Err(bad_input!("cannot compare with {}: {why}", other.axes));
             }
         }
@@ -164,12 +172,12 @@ impl<'a> Goal<'a> {
             .flat_map(|run| &run.steps)
             .map(|step| step.usage.millis + step.usage.harness_millis)
             .max();
-        let patience =
+        let candidate_timeout =
             Period(Duration::from_secs(30) + Duration::from_millis(slowest.unwrap_or(0)) * 10);
-        goal.patience = cell
-            .scenario()
-            .timeout
-            .or((outcome.status != Status::Timeout).then_some(patience));
+        goal.candidate_timeout = cell.scenario().timeout;
+        if goal.candidate_timeout.is_none() && outcome.status != Status::Timeout {
+            goal.candidate_timeout = Some(candidate_timeout);
+        }
         for (cell, runs) in samples {
             let views = runs
                 .iter()
@@ -178,7 +186,7 @@ impl<'a> Goal<'a> {
                 .into_iter()
                 .map(|(view, times)| (view, times as u32))
                 .collect();
-            goal.wanted.push(Wanted { cell, views });
+            goal.targets.push(Target { cell, views });
         }
         Ok(goal)
     }
@@ -189,7 +197,7 @@ impl<'a> Goal<'a> {
         let mut wanted = self
             .study
             .repeat()
-            .max(if self.compares_costs() { FEW } else { 2 });
+            .max(if self.compares_costs() { COST_RUNS } else { 2 });
         while runs.len() < wanted as usize {
             let more = (0..(wanted as usize - runs.len()).min(self.study.session().jobs()))
                 .map(|_| self.attempt(cell));
@@ -198,7 +206,7 @@ impl<'a> Goal<'a> {
                 runs.push(run);
             }
             match self.study.outcome(&cell.axes).map(|outcome| outcome.status) {
-                Some(Status::Flaky) => wanted = MANY.max(runs.len() as u32),
+                Some(Status::Flaky) => wanted = FLAKY_RUNS.max(runs.len() as u32),
                 Some(Status::Unavailable) => break,
                 _ => {}
             }
@@ -207,13 +215,14 @@ impl<'a> Goal<'a> {
         Ok(runs)
     }
 
-    /// Decides which facts tell the bug, where no failure does.
+    /// Decides which facts identify the bug when no run fails.
     fn focus(&mut self, outcome: &Outcome, samples: &[(Cell, Vec<Attempt>)]) -> Result<()> {
-        let (cell, own) = &samples[0];
+        let (cell, reported_runs) = &samples[0];
         let (rules, profile) = (&cell.scenario().expect, self.study.session().profile);
         let broken =
             |steps| !outcome::judge(rules, &cell.axes, profile, outcome.status, steps).is_empty();
-        self.keeps_rule = outcome.status != Status::Flaky && !broken(&own[0].steps) && broken(&[]);
+        self.keeps_rule =
+            outcome.status != Status::Flaky && !broken(&reported_runs[0].steps) && broken(&[]);
         let all = samples
             .iter()
             .flat_map(|(_, runs)| runs)
@@ -229,25 +238,25 @@ impl<'a> Goal<'a> {
             run.facts
                 .iter()
                 .filter(|fact| fact.kind != Kind::Cost)
-                .map(blurred)
+                .map(generalised)
                 .unique()
                 .collect_vec()
         };
         let counts = all.iter().flat_map(facts).counts();
-        self.telling = counts
+        self.relevant_facts = counts
             .iter()
             .filter(|(_, times)| **times < all.len())
             .map(|(fact, _)| fact.clone())
             .collect();
-        if self.compares_costs() && self.telling.is_empty() {
+        if self.compares_costs() && self.relevant_facts.is_empty() {
             return Err(bad_input!(
                 "{} costs no more than the cells that it was compared with; name a cheaper one with --against AXIS=VALUE",
                 cell.axes
             ));
         }
-        if self.telling.is_empty() && !self.keeps_rule {
-            self.telling = counts.into_keys().collect();
-            if self.telling.is_empty() {
+        if self.relevant_facts.is_empty() && !self.keeps_rule {
+            self.relevant_facts = counts.into_keys().collect();
+            if self.relevant_facts.is_empty() {
                 return Err(bad_input!(
                     "{} succeeds and shows nothing; say what the bug is with --match or --against",
                     cell.axes
@@ -281,8 +290,8 @@ impl<'a> Goal<'a> {
         let mut facts: BTreeSet<_> = outcome
             .facts
             .iter()
-            .map(blurred)
-            .filter(|fact| always(fact) || self.telling.contains(fact))
+            .map(generalised)
+            .filter(|fact| always(fact) || self.relevant_facts.contains(fact))
             .collect();
         // Removing an attribute can force a replacement too, so a change has to stay the same change.
         let scenario = &*self.scenario;
@@ -293,7 +302,7 @@ impl<'a> Goal<'a> {
             facts.extend(
                 changes
                     .filter(|fact| pattern.is_match(&fact.to_string()))
-                    .map(|fact| blurred(&fact)),
+                    .map(|fact| generalised(&fact)),
             );
         }
         (outcome.status, facts)
@@ -303,10 +312,10 @@ impl<'a> Goal<'a> {
     pub async fn holds(&self, scenario: &Scenario) -> Result<bool> {
         let study = Study::new(self.study.session(), Arc::new(scenario.clone()));
         let mut cells = Vec::new();
-        for Wanted { cell, views } in &self.wanted {
-            let mut cell = cell.edited(|own| {
-                *own = Scenario {
-                    timeout: self.patience,
+        for Target { cell, views } in &self.targets {
+            let mut cell = cell.edited(|edited| {
+                *edited = Scenario {
+                    timeout: self.candidate_timeout,
                     ..scenario.clone()
                 }
             });
@@ -314,14 +323,14 @@ impl<'a> Goal<'a> {
             // A flaky cell has to stay flaky: one that always fails is likely to do so for another reason.
             let mut missing: BTreeSet<_> =
                 views.keys().take(1).chain(views.keys().last()).collect();
-            for _ in 0..tries(views) {
+            for _ in 0..runs_needed(views) {
                 let run = self.attempt(&cell).await?;
                 let view = self.view(&run);
                 let profile = self.study.session().profile;
                 let judged = || {
                     outcome::judge(
                         &scenario.expect,
-                        &self.wanted[0].cell.axes,
+                        &self.targets[0].cell.axes,
                         profile,
                         run.status(),
                         &run.steps,
@@ -344,9 +353,15 @@ impl<'a> Goal<'a> {
             cells.push(cell);
         }
         // A cost is a multiple of the cheaper cell's, so each candidate is measured against its own.
-        for round in (1..=FEW).filter(|_| !self.costs.is_empty()) {
-            for cell in cells.iter().filter(|_| round > 1) {
-                study.record(&cell.axes, self.attempt(cell).await?);
+        if self.costs.is_empty() {
+            return Ok(true);
+        }
+        for round in 1..=COST_RUNS {
+            // The runs above serve as the first round.
+            if round > 1 {
+                for cell in &cells {
+                    study.record(&cell.axes, self.attempt(cell).await?);
+                }
             }
             if costs(study.outcome(&cells[0].axes)) != self.costs {
                 return Ok(false);
@@ -356,26 +371,26 @@ impl<'a> Goal<'a> {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &Cell> {
-        self.wanted.iter().map(|wanted| &wanted.cell)
+        self.targets.iter().map(|target| &target.cell)
     }
 
-    /// How often a flaky cell has to run to show both its faces, if it is flaky.
+    /// If the cell is flaky, how many runs it takes to see each of its results.
     pub fn repeat(&self) -> Option<u32> {
-        Some(tries(&self.wanted[0].views)).filter(|tries| *tries > 1)
+        Some(runs_needed(&self.targets[0].views)).filter(|runs_needed| *runs_needed > 1)
     }
 
     /// Every fact that has to stay, as text.
     pub fn clues(&self) -> String {
-        self.wanted
+        self.targets
             .iter()
-            .flat_map(|wanted| wanted.views.keys())
+            .flat_map(|target| target.views.keys())
             .flat_map(|(_, facts)| facts)
             .join("\n")
     }
 
     /// What is kept, in words.
     pub fn describe(&self) -> String {
-        let views = &self.wanted[0].views;
+        let views = &self.targets[0].views;
         let Some(((status, facts), times)) = views.last_key_value() else {
             return String::new();
         };
@@ -392,25 +407,25 @@ impl<'a> Goal<'a> {
             .map(|_| format!(" (in {times} of {} runs)", views.values().sum::<u32>()))
             .unwrap_or_default();
         let other = self
-            .wanted
+            .targets
             .get(1)
             .map(|other| format!(", unlike {}", other.cell.axes))
             .unwrap_or_default();
         format!(
             "{status}{rate} at {}{other}: {}",
-            self.wanted[0].cell.axes,
+            self.targets[0].cell.axes,
             shorten(&told, 300)
         )
     }
 }
 
-/// The runs in which even the rarest of `views` is all but sure to be seen.
-fn tries(views: &BTreeMap<View, u32>) -> u32 {
+/// The number of runs in which the rarest of `views` is missed with a probability under [`MISS_PROBABILITY`].
+fn runs_needed(views: &BTreeMap<View, u32>) -> u32 {
     let rate = f64::from(views.values().copied().min().unwrap_or(1))
         / f64::from(views.values().sum::<u32>());
     if views.len() == 1 {
         1
     } else {
-        (MISS.ln() / (1.0 - rate).ln()).ceil() as u32 + 1
+        (MISS_PROBABILITY.ln() / (1.0 - rate).ln()).ceil() as u32 + 1
     }
 }

@@ -1,43 +1,49 @@
-//! The sizes of things to remove, from whole steps down to blank lines.
+//! The kinds of thing that `reduce` tries to remove, from whole providers down to blank lines.
 
 use std::ops::Range;
 
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::cut::{Cut, Part, Pointer, Source, everywhere, files, sources, without};
-use super::{blocks, placeholders};
+use super::blocks::Blocks;
+use super::cut::{
+    Cut, Part, Pointer, Source, arguments, everywhere, files, is_native, sources, without,
+};
+use super::placeholders;
 use crate::configuration::{LOCK_FILE, Node, list_items, parse};
-use crate::scenario::FilePath;
 use crate::text::regex;
 
+/// One kind of removable thing. The search tries each level in turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Level {
-    /// A guess that often saves most of the search: at once, every block that the bug does not name or need.
+    /// Every block that the bug does not name or need, all at once. This guess often saves most of
+    /// the search.
     Unrelated,
     Providers,
     Files,
     Blocks,
     Steps,
+    /// The outputs, resources and instances of a state file.
     State,
-    /// Variables of the environment, arguments, mocks and their routes.
+    /// Environment variables, command-line arguments, mocks and their routes.
     Settings,
-    /// Attributes, nested blocks and the entries of objects, this far below the top.
+    /// Attributes, nested blocks and the entries of objects, at this nesting depth.
     Nested(usize),
+    /// The items of lists.
     Items,
-    /// Of a file that does not parse.
+    /// The lines of a configuration file that does not parse.
     Lines,
-    /// The whole text of a script or a data file, for a placeholder.
+    /// The whole text of a script or a data file, which is replaced by a placeholder.
     FileTexts,
-    /// The lines of a script or a short data file that cannot go whole.
+    /// The lines of a script or a short data file that is needed.
     ScriptLines,
-    /// Each string, for a placeholder.
+    /// Each string, which is replaced by a placeholder.
     Strings,
     Comments,
     Blanks,
 }
 
-/// Providers come early, since every run pays for starting them.
+/// The levels in the order of search. Providers come early, since starting one slows every run.
 pub fn levels() -> Vec<Level> {
     use Level::*;
     let large = [Unrelated, Providers, Files, Blocks, Steps, State, Settings];
@@ -52,7 +58,7 @@ pub fn levels() -> Vec<Level> {
 pub struct Offer<'a> {
     document: &'a Value,
     parts: Vec<Part>,
-    /// The parts to choose from. The others go only as dependents.
+    /// The indexes of the parts to choose from. The others are removed only as dependents.
     offered: Vec<usize>,
 }
 
@@ -78,14 +84,8 @@ impl<'a> Offer<'a> {
     }
 }
 
-pub fn is_native(path: &FilePath) -> bool {
-    [".tf", ".tofu", ".tfvars", ".tftest.hcl"]
-        .iter()
-        .any(|end| path.as_str().ends_with(end))
-}
-
 impl Level {
-    /// `clues` is what the bug shows, in words.
+    /// What this level can remove from `document`. `clues` is the text of the facts that must stay.
     pub fn offer<'a>(self, document: &'a Value, clues: &str) -> Offer<'a> {
         let entries = |found: Vec<(Pointer, String)>| {
             found
@@ -95,10 +95,10 @@ impl Level {
         };
         let cuts = match self {
             Self::Unrelated | Self::Providers | Self::Blocks => {
-                let mut blocks = blocks::of(document);
+                let mut blocks = Blocks::of(document);
                 let offered = match self {
-                    Self::Blocks => 0..blocks.count,
-                    Self::Providers => blocks.count..blocks.parts.len(),
+                    Self::Blocks => 0..blocks.first_provider,
+                    Self::Providers => blocks.first_provider..blocks.parts.len(),
                     _ => {
                         blocks.parts.push(Part {
                             cuts: Vec::new(),
@@ -138,9 +138,9 @@ impl Level {
                 .collect(),
         };
         let parts = match self {
-            // These hardly ever matter, so those of a file go together or not at all.
+            // Comments and blank lines hardly ever matter, so each file's are one part.
             Self::Comments | Self::Blanks => {
-                let by_file = cuts.chunk_by(|one, next| matches!((one, next), (Cut::Bytes(own, _), Cut::Bytes(other, _)) if own == other));
+                let by_file = cuts.chunk_by(|one, next| one.target() == next.target());
                 by_file
                     .map(|cuts| Part {
                         cuts: cuts.to_vec(),
@@ -153,6 +153,7 @@ impl Level {
         Offer::all(document, parts)
     }
 
+    /// The cuts that this level can make inside one file.
     fn within(self, source: &Source) -> Vec<Cut> {
         let (name, text) = (source.path.as_str(), source.text);
         let inner = |paths: &[&str]| {
@@ -182,8 +183,8 @@ impl Level {
             )
         };
         match self {
-            // An instance stays as its provider wrote it: with an attribute less, it would be a
-            // state that never existed, and could show a bug that never did.
+            // An instance keeps all its attributes. Without one it would be a state that no
+            // provider wrote, and could show a different bug.
             Self::State if name.ends_with(".tfstate") => {
                 inner(&["outputs/*", "resources/*", "resources/*/instances/*"])
             }
@@ -229,7 +230,7 @@ impl Level {
 
 /// The lines of `shell` steps, and of files that are neither HCL nor JSON.
 fn script_lines(document: &Value) -> Vec<Cut> {
-    /// Most lines of a long file that is needed are needed too, and each would cost a run.
+    /// Longer files are left whole: most of their lines are needed, and each would cost a run.
     const MAX_LINES: usize = 200;
     let mut texts = everywhere(document, &["steps/*/shell"])
         .into_iter()
@@ -257,29 +258,10 @@ fn script_lines(document: &Value) -> Vec<Cut> {
     cuts
 }
 
-/// What is written inside `node`, past its labels.
+/// The attributes and nested blocks of `node`, skipping its labels.
 fn inside(node: &Node) -> &[Node] {
     match node.children() {
         [label] if label.span == node.span => inside(label),
         children => children,
     }
-}
-
-/// The options of each core command, each with its value.
-pub fn arguments(document: &Value) -> Vec<(Cut, &str)> {
-    let option = regex!(
-        r#" (-(?:-?(?:var|var-file|target|replace) )?(?:'[^']*'|"[^"]*"|[^\s'"])+|'-[^']*'|"-[^"]*")"#
-    );
-    let lines = everywhere(document, &["steps/*", "steps/*/run"])
-        .into_iter()
-        .filter_map(|(at, _)| Some((at.get(document).as_str()?, at)));
-    let words = lines.flat_map(|(line, at)| {
-        option.find_iter(line).map(move |word| {
-            (
-                Cut::Bytes(at.clone(), word.range()),
-                word.as_str().trim_start(),
-            )
-        })
-    });
-    words.collect()
 }

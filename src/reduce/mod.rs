@@ -30,18 +30,21 @@ use crate::scenario::{LiveInfrastructure, Scenario, ScenarioFile};
 use crate::store::Digest;
 use crate::text::count;
 
-/// How often the result is run again before it is believed.
+/// How many more times the reduced scenario is checked before it is written.
 const CONFIRMATIONS: usize = 3;
+/// The most neighbouring cells that are tried as a comparison.
 const MAX_OTHERS: usize = 6;
 
+/// The options of one reduction.
 #[derive(Debug, Clone)]
 pub struct Request {
     /// What to change in the reported cell to get one that does not show the bug.
     pub against: Selections,
-    /// After this long, what has been reached is the result.
+    /// After this long, the smallest scenario so far is the result.
     pub time_limit: Duration,
 }
 
+/// The result of a reduction.
 #[derive(Debug, Clone)]
 pub struct Reduced {
     pub scenario: Scenario,
@@ -61,7 +64,8 @@ pub fn lines(scenario: &Scenario) -> usize {
         .sum()
 }
 
-/// Whether the reported cell ends alike in `file` and in `edited`, which has other secrets in it.
+/// Whether the reported cell ends with the same status and kinds of diagnostic in `file` and in
+/// `edited`, a copy whose secrets were replaced.
 pub async fn ends_alike(
     session: &Session,
     file: &Arc<ScenarioFile>,
@@ -69,7 +73,7 @@ pub async fn ends_alike(
 ) -> Result<bool> {
     let (cell, _) = reported_cell(&session.matrix(file).await?)?;
     let (other, overrides) = (
-        cell.edited(|own| *own = edited.clone()),
+        cell.edited(|scenario| *scenario = edited.clone()),
         RunOverrides::default(),
     );
     let ending = |run: Attempt| {
@@ -80,11 +84,11 @@ pub async fn ends_alike(
             .map(|found| found.summary.split([':', '"']).next().map(str::to_owned));
         (run.status(), summaries.sorted().collect_vec())
     };
-    let (own, other) = tokio::try_join!(
+    let (original, other) = tokio::try_join!(
         session.attempt(&cell, &overrides),
         session.attempt(&other, &overrides)
     )?;
-    Ok(ending(own) == ending(other))
+    Ok(ending(original) == ending(other))
 }
 
 /// Reduces `file` at its reported cell.
@@ -101,7 +105,8 @@ pub async fn reduce(
     session.events.note(format!("Keeping {}", goal.describe()));
 
     let mut start = cell.scenario().clone();
-    // The fingerprints would outlast the resources that they stand for. Without them, none is created.
+    // Drop the fingerprints, which would reveal resources that the reduction removes. An unread
+    // state is stricter: it lets no step create anything in a real account.
     if start.live_infrastructure.is_some() {
         start.live_infrastructure = Some(LiveInfrastructure::unread());
     }
@@ -166,7 +171,7 @@ fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell
                 let known = axis.is_core()
                     || cell.axes.get(axis).is_some()
                     || matches!(axis, Axis::StepVersion(..));
-                let value = selection.single().filter(|_| known);
+                let value = if known { selection.single() } else { None };
                 value
                     .map(|value| cell.at(axis, value.clone()))
                     .ok_or_else(|| {
@@ -204,6 +209,7 @@ fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell
         .collect())
 }
 
+/// The search for a smaller scenario, with the verdicts on the candidates tried so far.
 struct Search<'a> {
     session: &'a Session,
     goal: &'a Goal<'a>,
@@ -214,11 +220,12 @@ struct Search<'a> {
 
 impl Search<'_> {
     async fn run(&self, mut document: Document) -> Result<Document> {
-        // Removing one thing frees others, so the levels are gone through until none removes more.
+        // Removing one thing can make others unnecessary, so repeat until nothing more goes.
         loop {
             let smaller = self.pass(document.clone(), &level::levels()).await?;
             if smaller == document {
-                // Last, since a change to them would make every remembered verdict useless.
+                // Comments and blanks go last: removing them changes every candidate's digest,
+                // which would waste the cached verdicts.
                 return self.pass(document, &[Level::Comments, Level::Blanks]).await;
             }
             document = smaller;
@@ -227,7 +234,10 @@ impl Search<'_> {
 
     async fn pass(&self, mut document: Document, levels: &[Level]) -> Result<Document> {
         let mut task = None;
-        for level in levels.iter().take_while(|_| !self.is_late()) {
+        for level in levels {
+            if self.is_late() {
+                break;
+            }
             let offer = level.offer(&document, &self.goal.clues());
             let holds = async |chosen: Vec<usize>| {
                 let candidate = offer.without(&chosen);

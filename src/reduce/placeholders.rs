@@ -1,4 +1,4 @@
-//! Puts placeholders where the reporter's own strings and scripts were.
+//! Replaces the reporter's strings and scripts with placeholders.
 //!
 //! A string is replaced everywhere at once, so a configuration and its state still agree, and two
 //! strings that differed still differ.
@@ -12,15 +12,14 @@ use hcl_edit::visit::{self, Visit};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::cut::{Cut, Part, Pointer, Source, everywhere, sources};
-use super::level::is_native;
+use super::cut::{Cut, Part, Pointer, Source, everywhere, is_native, sources};
 use crate::configuration::{LOCK_FILE, parse_native};
 use crate::text::regex;
 
 const SCRIPT: &str = "#!/bin/sh\n";
 
-/// Where a string stands, which decides how its placeholder is written.
-enum Place {
+/// Where a string occurs, which decides how its placeholder is written.
+enum Occurrence {
     /// A whole HCL string or heredoc, with its quotes.
     Quoted(Pointer, Range<usize>),
     /// Some bytes of a text.
@@ -29,10 +28,10 @@ enum Place {
     Json(Pointer, Pointer),
 }
 
-/// The places of each string.
-type Strings = IndexMap<String, Vec<Place>>;
+/// The occurrences of each string.
+type Strings = IndexMap<String, Vec<Occurrence>>;
 
-/// A part for each file that is no configuration, which puts a placeholder for all of its text.
+/// A part for each script or data file, which replaces its whole text with a placeholder.
 pub fn of_files(document: &Value) -> Vec<Part> {
     let mut parts = Vec::new();
     for source in sources(document) {
@@ -87,9 +86,9 @@ pub fn of_strings(document: &Value) -> Vec<Part> {
         }
         let Some(name) = unused.next() else { break };
         let cuts = places.into_iter().map(|place| match place {
-            Place::Quoted(at, span) => Cut::Replace(at, span, format!("\"{name}\"")),
-            Place::Bare(at, span) => Cut::Replace(at, span, name.clone()),
-            Place::Json(at, inner) => Cut::ReplaceInner(at, inner, name.clone()),
+            Occurrence::Quoted(at, span) => Cut::Replace(at, span, format!("\"{name}\"")),
+            Occurrence::Bare(at, span) => Cut::Replace(at, span, name.clone()),
+            Occurrence::Json(at, inner) => Cut::ReplaceInner(at, inner, name.clone()),
         });
         parts.push(Part {
             cuts: cuts.collect(),
@@ -105,13 +104,14 @@ fn collect_hcl(source: &Source, strings: &mut Strings) {
     }
 }
 
+/// Collects the strings of one HCL file.
 struct HclStrings<'a> {
     source: &'a Source<'a>,
     strings: &'a mut Strings,
 }
 
 impl HclStrings<'_> {
-    fn add(&mut self, text: &str, place: Place) {
+    fn add(&mut self, text: &str, place: Occurrence) {
         self.strings.entry(text.to_owned()).or_default().push(place);
     }
 }
@@ -128,11 +128,11 @@ impl Visit for HclStrings<'_> {
         let (at, text) = (self.source.at.clone(), self.source.text);
         match (value, value.span()) {
             (Expression::String(string), Some(span)) => {
-                self.add(string.value(), Place::Quoted(at, span))
+                self.add(string.value(), Occurrence::Quoted(at, span))
             }
             (Expression::HeredocTemplate(_), Some(span)) => {
                 let span = span.start..span.start + text[span].trim_end().len();
-                self.add(&text[span.clone()], Place::Quoted(at, span));
+                self.add(&text[span.clone()], Occurrence::Quoted(at, span));
             }
             (Expression::StringTemplate(template), _) => {
                 for span in template
@@ -140,7 +140,7 @@ impl Visit for HclStrings<'_> {
                     .filter(|element| element.is_literal())
                     .filter_map(Span::span)
                 {
-                    self.add(&text[span.clone()], Place::Bare(at.clone(), span));
+                    self.add(&text[span.clone()], Occurrence::Bare(at.clone(), span));
                 }
                 visit::visit_expr(self, value);
             }
@@ -166,7 +166,7 @@ fn collect_json(source: &Source, json: &Value, strings: &mut Strings) {
                 strings
                     .entry(text.clone())
                     .or_default()
-                    .push(Place::Json(source.at.clone(), inner));
+                    .push(Occurrence::Json(source.at.clone(), inner));
             }
             _ => pending.extend(inner.select(json, "*").into_iter().map(|(at, _)| at)),
         }
@@ -186,7 +186,7 @@ fn collect_settings(document: &Value, strings: &mut Strings) {
             strings
                 .entry(text.to_owned())
                 .or_default()
-                .push(Place::Bare(at, 0..text.len()));
+                .push(Occurrence::Bare(at, 0..text.len()));
         }
     }
     for (at, _) in everywhere(document, &["steps/*", "steps/*/run"]) {
@@ -197,7 +197,7 @@ fn collect_settings(document: &Value, strings: &mut Strings) {
             strings
                 .entry(value.as_str().to_owned())
                 .or_default()
-                .push(Place::Bare(at.clone(), value.range()));
+                .push(Occurrence::Bare(at.clone(), value.range()));
         }
     }
 }

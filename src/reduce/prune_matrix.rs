@@ -1,4 +1,4 @@
-//! Keeps a scenario's matrix true to what is left of it.
+//! Updates a reduced scenario's matrix and conditions to match what is left of the scenario.
 
 use std::collections::BTreeSet;
 
@@ -42,22 +42,27 @@ pub fn used_axes(scenario: &Scenario, axes: &Axes) -> Axes {
 pub fn keep_variants(scenario: &mut Scenario, cells: &[&Axes]) {
     let kept = |name: &_| cells.iter().any(|axes| axes.variant() == Some(name));
     scenario.variants.retain(|name, _| kept(name));
-    let possible = |selections: &mut Selections| {
+    // Drops the removed variants from a condition, and says whether it can still fit a cell.
+    let prune = |selections: &mut Selections| {
         let Some(picks) = selections.0.get_mut(&Axis::Variant) else {
             return true;
         };
         picks
             .0
             .retain(|pick| matches!(pick, Pick::Exact(value) if value.name().is_some_and(kept)));
-        !picks.0.is_empty() || selections.0.shift_remove(&Axis::Variant).is_none()
+        let can_fit = !picks.0.is_empty();
+        if !can_fit {
+            selections.0.shift_remove(&Axis::Variant);
+        }
+        can_fit
     };
-    possible(&mut scenario.matrix);
-    possible(&mut scenario.reported);
-    scenario.expect.retain_mut(|rule| possible(&mut rule.when));
-    scenario.exclude.retain_mut(possible);
+    prune(&mut scenario.matrix);
+    prune(&mut scenario.reported);
+    scenario.expect.retain_mut(|rule| prune(&mut rule.when));
+    scenario.exclude.retain_mut(prune);
     scenario
         .by_version
-        .retain_mut(|overlay| possible(&mut overlay.when));
+        .retain_mut(|overlay| prune(&mut overlay.when));
 }
 
 /// Makes `cell` the one that `scenario` reports, whatever lock file, pin or `--set` had chosen it,
@@ -66,17 +71,19 @@ pub fn anchor(scenario: &mut Scenario, cell: &Axes, set: &Selections) {
     let providers = providers(scenario);
     let steps = step_ids(&scenario.steps_of(cell.variant()));
     for (axis, exact) in Selections::from(&used_axes(scenario, cell)).0 {
-        let (own, value) = (scenario.matrix.get(&axis), cell.get(&axis));
+        let (declared, value) = (scenario.matrix.get(&axis), cell.get(&axis));
         if exact.0.iter().any(Pick::reaches_host)
             || matches!(&axis, Axis::StepVersion(_, step) if !steps.contains(step))
         {
             continue;
         }
-        let listed = own.zip(value).is_some_and(|(own, value)| own.holds(value));
-        let is_only = own.and_then(Selection::single).is_some()
-            || (own.is_none() && axis.component().is_some());
+        let is_listed = declared
+            .zip(value)
+            .is_some_and(|(declared, value)| declared.holds(value));
+        let is_only = declared.and_then(Selection::single).is_some()
+            || (declared.is_none() && axis.is_ordered());
         let one = Selections([(axis.clone(), exact)].into());
-        if !listed && (axis.component().is_some() || own.is_some() || set.get(&axis).is_some()) {
+        if !is_listed && (axis.is_ordered() || declared.is_some() || set.get(&axis).is_some()) {
             scenario.matrix.overlay(&one);
         }
         if !is_only || scenario.reported.get(&axis).is_some() {

@@ -1,4 +1,4 @@
-//! Delta debugging, knowing nothing of scenarios: which of some numbered parts can go?
+//! Delta debugging over numbered parts. It knows nothing of scenarios.
 
 use std::collections::VecDeque;
 
@@ -7,17 +7,17 @@ use anyhow::Result;
 /// Removes as many of `parts` as it can while `holds` accepts the list of those removed.
 ///
 /// A group that cannot go whole is halved, so keeping k parts of n takes about 2k·log(n/k) tests.
-/// `width` of them run at once. The answer does not depend on which ends first.
+/// `width` tests run at once, and the answer does not depend on which ends first.
 pub async fn sweep(
     parts: usize,
     width: usize,
     holds: impl AsyncFn(Vec<usize>) -> Result<bool>,
 ) -> Result<Vec<usize>> {
     let mut removed: Vec<usize> = Vec::new();
-    let mut groups: VecDeque<Vec<usize>> = (parts > 0)
-        .then(|| (0..parts).collect())
-        .into_iter()
-        .collect();
+    let mut groups: VecDeque<Vec<usize>> = VecDeque::new();
+    if parts > 0 {
+        groups.push_back((0..parts).collect());
+    }
     while !groups.is_empty() {
         let batch: Vec<_> = groups.drain(..width.clamp(1, groups.len())).collect();
         let tests = batch
@@ -26,19 +26,17 @@ pub async fn sweep(
         let verdicts = futures::future::try_join_all(tests).await?;
         let mut accepted = false;
         for (group, can_go) in batch.into_iter().zip(verdicts) {
-            match can_go {
-                true if !accepted => {
-                    removed.extend(group);
-                    accepted = true;
-                }
-                // Each of two may be able to go only while the other stays.
-                true => groups.push_front(group),
+            if can_go && !accepted {
+                removed.extend(group);
+                accepted = true;
+            } else if can_go {
+                // It was tested before the accepted group went, and may be needed now.
+                groups.push_front(group);
+            } else if group.len() > 4 {
+                groups.extend(group.chunks(group.len().div_ceil(2)).map(<[_]>::to_vec));
+            } else if group.len() > 1 {
                 // Halving a small group costs more tests than trying each of its parts.
-                false if group.len() > 4 => {
-                    groups.extend(group.chunks(group.len().div_ceil(2)).map(<[_]>::to_vec))
-                }
-                false if group.len() > 1 => groups.extend(group.into_iter().map(|part| vec![part])),
-                false => {}
+                groups.extend(group.into_iter().map(|part| vec![part]));
             }
         }
     }

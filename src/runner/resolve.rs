@@ -47,21 +47,8 @@ impl Session {
             options.offline,
             events.clone(),
         );
-        let layers = [
-            set,
-            &file.scenario.matrix,
-            &project.settings.matrix,
-            &file.scenario.reported,
-        ];
-        let core = layers.iter().find_map(|layer| {
-            layer.0.keys().find_map(|axis| match axis {
-                Axis::Version(Component::Core(product)) => Some(*product),
-                _ => None,
-            })
-        });
-        let vendored = modules
-            .vendor(&file.scenario, core.unwrap_or(Product::Terraform))
-            .await;
+        let core = matrix::default_core(&file.scenario, project, set);
+        let vendored = modules.vendor(&file.scenario, core).await;
         let vendored = vendored.with_context(|| file.path.display().to_string())?;
         let file = vendored.map_or_else(|| file.clone(), |scenario| Arc::new(file.with(scenario)));
         matrix::expand(&file, project, set, self).await

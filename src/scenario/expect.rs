@@ -35,7 +35,7 @@ pub enum Status {
     Error,
     Crash,
     Timeout,
-    /// Repeats disagree on more than values.
+    /// Repeated runs differ in more than their values.
     Flaky,
     /// The harness could not run the cell. It is never evidence about the bug.
     Unavailable,
@@ -49,6 +49,7 @@ pub enum TextMatch {
     Regex(RegexMatch),
 }
 
+/// The long form of a text match.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RegexMatch {
@@ -88,15 +89,15 @@ impl Shorthand for TextMatch {
 }
 deserialize_shorthand!(TextMatch);
 
-/// Declares a struct with the keys of an expectation. `#[serde(flatten)]` would serve, but it
+/// Declares a struct with the keys of an expectation. `#[serde(flatten)]` is not used, since it
 /// accepts unknown keys and loses line numbers.
 macro_rules! with_expectation_keys {
-    ($(#[$doc:meta])* $name:ident { $($(#[$own_doc:meta])* $own:ident: $type:ty,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields, default)]
         pub struct $name {
-            $($(#[$own_doc])* #[serde(skip_serializing_if = "is_default")] pub $own: $type,)*
+            $($(#[$field_doc])* #[serde(skip_serializing_if = "is_default")] pub $field: $type,)*
             #[serde(skip_serializing_if = "is_default")]
             pub status: Option<Status>,
             /// The exit code; for a cell, that of the last step that ran.

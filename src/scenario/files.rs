@@ -22,7 +22,7 @@ impl FilePath {
         &self.0
     }
 
-    /// The folder that it is in; empty at the top.
+    /// The file's folder, which is empty for a file at the top.
     pub fn folder(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(folder, _)| folder)
     }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Period, Template, Text, TextMatch};
+use super::{CanonicalRequest, Period, Template, Text, TextMatch};
 use crate::axis::StepId;
 use crate::yaml::{checked_text, is_default};
 
@@ -43,23 +43,22 @@ impl HostPattern {
         self.as_str().starts_with('*')
     }
 
-    /// Whether it stands for `name`, which may be a narrower wildcard.
+    /// Whether this pattern matches `name`, which may itself be a narrower wildcard.
     pub fn covers(&self, name: &str) -> bool {
-        let (own, name) = (
-            self.as_str().to_ascii_lowercase(),
-            name.to_ascii_lowercase(),
-        );
-        own.strip_prefix('*')
-            .map_or(own == name, |suffix| name.ends_with(suffix))
+        let pattern = self.as_str().to_ascii_lowercase();
+        let name = name.to_ascii_lowercase();
+        match pattern.strip_prefix('*') {
+            Some(suffix) => name.ends_with(suffix),
+            None => pattern == name,
+        }
     }
 
-    /// The address that a cell reaches it at without asking a resolver.
+    /// The IP address, if this is `localhost` or an address and so needs no DNS lookup.
     pub fn address(&self) -> Option<Ipv4Addr> {
-        let local = self
-            .as_str()
-            .eq_ignore_ascii_case("localhost")
-            .then_some(Ipv4Addr::LOCALHOST);
-        local.or_else(|| self.as_str().parse().ok())
+        if self.as_str().eq_ignore_ascii_case("localhost") {
+            return Some(Ipv4Addr::LOCALHOST);
+        }
+        self.as_str().parse().ok()
     }
 
     /// Sorts a name before a wildcard, and a narrow wildcard before a wide one.
@@ -68,6 +67,7 @@ impl HostPattern {
     }
 }
 
+/// Mock servers, by the names that reach them.
 pub type Hosts = IndexMap<HostPattern, Host>;
 
 /// A mock server.
@@ -79,7 +79,7 @@ pub struct Host {
     pub ports: Vec<u16>,
     #[serde(skip_serializing_if = "is_default")]
     pub faults: Faults,
-    /// The first that fits a request answers it.
+    /// The first route that matches a request answers it.
     #[serde(skip_serializing_if = "is_default")]
     pub routes: Vec<Route>,
     /// What the real host replied, in order, as `tfrepro record` writes it. Routes come first.
@@ -97,14 +97,14 @@ impl Host {
     }
 }
 
-/// What is wrong with the way to a host.
+/// Network faults between a cell and a host.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Faults {
     /// A TLS ClientHello of more bytes than this gets no answer.
     #[serde(skip_serializing_if = "is_default")]
     pub drop_client_hello_over: Option<usize>,
-    /// Every reply is this much later.
+    /// Every reply is delayed by this much.
     #[serde(skip_serializing_if = "is_default")]
     pub latency: Option<Period>,
     /// This many connections are reset before one is served.
@@ -112,7 +112,7 @@ pub struct Faults {
     pub reset_first: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub fail_first: Option<FailFirst>,
-    /// The name does not resolve, and that is no finding.
+    /// The name does not resolve, and reports do not list it as an unmocked host.
     #[serde(skip_serializing_if = "is_default")]
     pub no_such_host: bool,
 }
@@ -158,10 +158,11 @@ impl From<StatusCode> for u16 {
 /// Values that all of a cell's mocks share, by name. Null is "not set".
 pub type StateValues = IndexMap<Template, Option<Template>>;
 
+/// Which requests a mock answers, and with what.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Route {
-    /// Stands for the route in the log of requests, and so in outcomes.
+    /// The route's name in the log of requests, and so in outcomes.
     #[serde(skip_serializing_if = "is_default")]
     pub label: Option<Text>,
     #[serde(skip_serializing_if = "is_default")]
@@ -179,7 +180,7 @@ pub struct Route {
     pub responses: Vec<Reply>,
 }
 
-/// What a request has to have. Every key is optional.
+/// What a request needs in order to match a route. Every key is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RequestPattern {
@@ -198,6 +199,7 @@ pub struct RequestPattern {
     pub body: Option<TextMatch>,
 }
 
+/// A mock's HTTP response.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Reply {
@@ -232,18 +234,4 @@ pub struct Recorded {
     /// The reply's body: text, or `{ base64: ... }`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub body: Option<super::File>,
-}
-
-/// What a request asks for, without what varies from run to run and from SDK to SDK.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CanonicalRequest {
-    pub method: String,
-    /// The path and the query.
-    pub target: String,
-    /// The operation, where a header names it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub operation: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub body: String,
 }

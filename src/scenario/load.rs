@@ -23,7 +23,7 @@ checked_text!(
 #[derive(Debug, Clone)]
 pub struct ScenarioFile {
     pub name: ScenarioName,
-    /// As the person wrote it.
+    /// The path as the user gave it.
     pub path: PathBuf,
     pub scenario: Arc<Scenario>,
 }
@@ -91,7 +91,9 @@ impl ScenarioFile {
                     Some(other) if other.path.canonicalize()? == path.canonicalize()? => {}
                     Some(other) => {
                         let (first, second) = (other.path.display(), path.display());
-                        return Err(bad_input!("{first} and {second} have one name; rename one"));
+                        return Err(bad_input!(
+                            "{first} and {second} have the same name; rename one"
+                        ));
                     }
                 }
             }
@@ -115,6 +117,7 @@ impl ScenarioFile {
     }
 }
 
+/// The scenarios that `path` names: itself, or the YAML files below it.
 fn scenarios_at(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -192,12 +195,12 @@ pub fn folder_files(folder: &Path) -> Result<Files> {
                 link.display()
             ));
         }
-        // Folders count too: links can make a few of them into billions.
-        let file = entry
-            .file_type()
-            .is_file()
-            .then(|| entry.path().metadata())
-            .transpose()?;
+        // Folders count towards the limit too, since links can multiply a few into billions.
+        let file = if entry.file_type().is_file() {
+            Some(entry.path().metadata()?)
+        } else {
+            None
+        };
         total += file.as_ref().map_or(0, std::fs::Metadata::len) + 256;
         if total > disk::MAX_INPUT.as_u64() {
             let limit = disk::MAX_INPUT;

@@ -7,6 +7,7 @@ mod live;
 mod load;
 mod needs;
 mod pattern;
+mod request;
 mod scalar;
 mod step;
 mod template;
@@ -23,6 +24,7 @@ pub use live::{Fingerprint, LiveInfrastructure};
 pub use load::{ScenarioFile, ScenarioName, folder_files};
 pub use needs::{Endpoint, ImageName, Needs, Service, Services};
 pub use pattern::Pattern;
+pub use request::CanonicalRequest;
 pub use scalar::{Env, EnvName, Period, Tag, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -61,7 +63,7 @@ pub struct Scenario {
     /// Tags for base images, by repository: `alpine: 3.16.2`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, Tag>,
-    /// Forces a processor. The default is the engine's own.
+    /// The processor architecture to run on. The default is the engine's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub platform: Option<Platform>,
     /// The working folder.
@@ -90,10 +92,11 @@ pub struct Scenario {
     /// What belongs to the outcome. The default is errors, changes and outputs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub watch: Option<Vec<Watch>>,
-    /// With `watch: [time, memory]`: how many times the cheapest cell's cost counts. The default is 2.
+    /// With `watch: [time, memory]`: a cell differs once it costs this many times as much as the
+    /// cheapest cell. The default is 2.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ratio: Option<f64>,
-    /// The scenario's own noise.
+    /// Text and outputs to leave out of outcomes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mask: Vec<Mask>,
     /// The symptom, when only its presence matters.
@@ -133,8 +136,10 @@ impl Scenario {
 
     /// The steps that a variant runs.
     pub fn steps_of(&self, variant: Option<&Name>) -> Vec<Step> {
-        let own = self.variant(variant).map(|variant| &variant.steps);
-        let steps = own.filter(|steps| !steps.is_empty()).unwrap_or(&self.steps);
+        let steps = match self.variant(variant) {
+            Some(variant) if !variant.steps.is_empty() => &variant.steps,
+            _ => &self.steps,
+        };
         if steps.is_empty() {
             vec![Step::core(CommandLine::of(["plan"]))]
         } else {
@@ -151,22 +156,22 @@ impl Scenario {
         files
     }
 
-    /// The variables of a variant.
+    /// The environment variables of a variant.
     pub fn env_of(&self, variant: Option<&Name>) -> Env {
-        let own = self
-            .variant(variant)
-            .into_iter()
-            .flat_map(|variant| variant.env.clone());
-        self.env.clone().into_iter().chain(own).collect()
+        let mut env = self.env.clone();
+        if let Some(variant) = self.variant(variant) {
+            env.extend(variant.env.clone());
+        }
+        env
     }
 
     /// The mocks of a variant. A host that it names replaces that host.
     pub fn hosts_of(&self, variant: Option<&Name>) -> Hosts {
-        let own = self
-            .variant(variant)
-            .into_iter()
-            .flat_map(|variant| variant.hosts.clone());
-        self.hosts.clone().into_iter().chain(own).collect()
+        let mut hosts = self.hosts.clone();
+        if let Some(variant) = self.variant(variant) {
+            hosts.extend(variant.hosts.clone());
+        }
+        hosts
     }
 
     /// Each value of the variant axis, or one `None` where there is no such axis.
@@ -179,7 +184,7 @@ impl Scenario {
     }
 }
 
-/// What one value of the `variant` axis lays over the scenario.
+/// What one value of the `variant` axis changes in the scenario.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Variant {
@@ -245,6 +250,7 @@ pub enum Mask {
     Output(OutputMask),
 }
 
+/// An output whose value is left out of outcomes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OutputMask {

@@ -17,7 +17,7 @@ pub struct Needs {
     /// Real hosts, for `--allow-host`.
     #[serde(skip_serializing_if = "is_default")]
     pub hosts: Vec<Endpoint>,
-    /// The person's own variables, for `--pass-env`.
+    /// The user's environment variables, for `--pass-env`.
     #[serde(skip_serializing_if = "is_default")]
     pub env: Vec<EnvName>,
 }
@@ -60,7 +60,10 @@ impl FromStr for Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.host)?;
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+        if let Some(port) = self.port {
+            write!(f, ":{port}")?;
+        }
+        Ok(())
     }
 }
 
@@ -88,7 +91,7 @@ pub struct Service {
     pub env: Env,
     /// It is ready once it listens on all of these.
     pub ports: Vec<u16>,
-    /// And once it has printed this.
+    /// If set, it is ready only once it has also printed this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready: Option<Text>,
     /// How long it has to get ready. The default is 1m.

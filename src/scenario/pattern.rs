@@ -1,4 +1,6 @@
-//! A scenario's regular expressions. Ten letters can compile to megabytes, so a file has a budget.
+//! A scenario's regular expressions.
+//!
+//! A short pattern can compile to megabytes, so the patterns of one file share a memory budget.
 
 use std::cell::Cell;
 use std::fmt;
@@ -10,13 +12,22 @@ use regex_automata::meta::Regex;
 use crate::yaml::as_text;
 
 const BUDGET: usize = 64 << 20;
-/// Each takes at least this much of it, for what its searches keep.
-const LEAST: usize = 64 << 10;
+/// The least that one pattern is charged, which covers the caches of its searches.
+const MIN_CHARGE: usize = 64 << 10;
 const SEARCH_CACHE: usize = 256 << 10;
 
 thread_local! {
-    /// What is left while a file is parsed. Serde has no other way to pass it.
-    static ROOM: Cell<Option<usize>> = const { Cell::new(None) };
+    /// What is left of the budget while a file is parsed. Serde has no other way to pass it down.
+    static REMAINING_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Ends the current thread's budget when dropped, even by a panic.
+struct BudgetGuard;
+
+impl Drop for BudgetGuard {
+    fn drop(&mut self) {
+        REMAINING_BYTES.set(None);
+    }
 }
 
 /// A regular expression.
@@ -27,12 +38,11 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// Has the patterns that `parse` makes share one budget.
+    /// Runs `parse`, and charges every pattern that it compiles to one budget.
     pub(super) fn of_one_file<T>(parse: impl FnOnce() -> T) -> T {
-        ROOM.set(Some(BUDGET));
-        let parsed = parse();
-        ROOM.set(None);
-        parsed
+        REMAINING_BYTES.set(Some(BUDGET));
+        let _guard = BudgetGuard;
+        parse()
     }
 
     pub fn as_str(&self) -> &str {
@@ -56,7 +66,7 @@ impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // A search's memory is its states times its groups, and nothing reads the groups.
+        // Capture groups multiply a search's memory, and nothing reads them.
         let config = Regex::config()
             .which_captures(regex_automata::nfa::thompson::WhichCaptures::Implicit)
             .hybrid_cache_capacity(SEARCH_CACHE);
@@ -74,17 +84,15 @@ impl FromStr for Pattern {
                     .trim_start_matches("error: ");
                 format!("`{text}` is not a regex: {reason}")
             })?;
-        if let Some(room) = ROOM.get() {
-            let over = || {
-                format!(
-                    "the regexes so far take more than the limit of {} MiB",
-                    BUDGET >> 20
-                )
-            };
-            ROOM.set(Some(
-                room.checked_sub(regex.memory_usage().max(LEAST))
-                    .ok_or_else(over)?,
-            ));
+        if let Some(remaining) = REMAINING_BYTES.get() {
+            let charge = regex.memory_usage().max(MIN_CHARGE);
+            if charge > remaining {
+                let limit = BUDGET >> 20;
+                return Err(format!(
+                    "the regexes so far take more than the limit of {limit} MiB"
+                ));
+            }
+            REMAINING_BYTES.set(Some(remaining - charge));
         }
         Ok(Self {
             text: text.to_owned(),
@@ -112,3 +120,15 @@ impl fmt::Debug for Pattern {
 }
 
 as_text!(Pattern);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_while_parsing_ends_the_budget() {
+        let parse = || Pattern::of_one_file(|| panic!("the parser failed"));
+        assert!(std::panic::catch_unwind(parse).is_err());
+        assert_eq!(REMAINING_BYTES.get(), None);
+    }
+}

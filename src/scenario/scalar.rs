@@ -27,6 +27,7 @@ checked_text!(
     "an image tag"
 );
 
+/// Environment variables.
 pub type Env = IndexMap<EnvName, Text>;
 
 /// A length of time such as `90s` or `5m`.

@@ -47,8 +47,11 @@ impl FromStr for CommandLine {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let words = shlex::split(text).filter(|_| !text.contains('\0'));
-        let mut words = words.ok_or_else(|| format!("`{text}` has an unclosed quote"))?;
+        if text.contains('\0') {
+            return Err("a command cannot hold a NUL character".to_owned());
+        }
+        let mut words =
+            shlex::split(text).ok_or_else(|| format!("`{text}` has an unclosed quote"))?;
         // People paste the whole command.
         if words
             .first()
@@ -133,7 +136,7 @@ pub struct StepKeys {
     /// Go on to the next step even if this one fails.
     #[serde(rename = "continue", skip_serializing_if = "is_default")]
     pub keep_going: bool,
-    /// Exit codes that are no failure, besides 0.
+    /// Exit codes that count as success, besides 0.
     #[serde(skip_serializing_if = "is_default")]
     pub ok_exit: ExitCodes,
 }
@@ -245,7 +248,7 @@ impl JsonSchema for Step {
     }
 }
 
-/// The id of each step: its own, else its subcommand, numbered from the second on (`apply-2`).
+/// The id of each step: its `id` key, else its subcommand, numbered from the second on (`apply-2`).
 pub fn step_ids(steps: &[Step]) -> Vec<StepId> {
     let taken: HashSet<&StepId> = steps.iter().filter_map(|step| step.id.as_ref()).collect();
     let mut uses: HashMap<&str, usize> = HashMap::new();

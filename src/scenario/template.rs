@@ -54,22 +54,24 @@ impl<'a> Placeholder<'a> {
     }
 }
 
-fn holes() -> &'static regex::Regex {
+fn placeholder_pattern() -> &'static regex::Regex {
     regex!(r"\{\{ *((?:request|state)\.[^\s{}|]+) *(\| *json *)?\}\}")
 }
 
 impl Template {
-    /// What `look_up` does not find is empty, or `null` as JSON.
+    /// Fills in the placeholders. One that `look_up` does not find becomes empty, or `null` as JSON.
     pub fn render(&self, look_up: impl Fn(Placeholder) -> Option<Value>) -> String {
-        let fill = |hole: &regex::Captures| match (
-            Placeholder::parse(&hole[1]).and_then(&look_up),
-            hole.get(2),
+        let fill = |placeholder: &regex::Captures| match (
+            Placeholder::parse(&placeholder[1]).and_then(&look_up),
+            placeholder.get(2),
         ) {
             (Some(Value::String(text)), None) => text,
             (None, None) => String::new(),
             (value, _) => value.unwrap_or_default().to_string(),
         };
-        holes().replace_all(&self.0, fill).into_owned()
+        placeholder_pattern()
+            .replace_all(&self.0, fill)
+            .into_owned()
     }
 }
 
@@ -77,15 +79,15 @@ impl FromStr for Template {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match holes()
+        match placeholder_pattern()
             .captures_iter(text)
-            .find(|hole| Placeholder::parse(&hole[1]).is_none())
+            .find(|placeholder| Placeholder::parse(&placeholder[1]).is_none())
         {
             None => Ok(Self(text.to_owned())),
-            Some(hole) => Err(format!(
+            Some(placeholder) => Err(format!(
                 "`{}` is no part of a request: use method, host, path, body, params.NAME, \
                  query.NAME, headers.NAME, form.NAME or json.PATH",
-                &hole[1]
+                &placeholder[1]
             )),
         }
     }

@@ -81,7 +81,7 @@ pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
         if rule.steps.values().all(yaml::is_default) && yaml::is_default(&rule.overall()) {
             return Err(places.error(&at, "this rule expects nothing; add a key such as `status`"));
         }
-        // The init that is run for you can fail, and then it is a step like the others.
+        // A rule may name the automatic `init`, which appears as a step when it fails.
         for id in rule.steps.keys().filter(|id| id.as_str() != "init") {
             checker.step_exists(id, &at.clone().join_key("steps").join_key(id.as_str()))?;
         }
@@ -98,6 +98,7 @@ enum Use {
     Condition,
 }
 
+/// Checks the parts of one scenario, and reports a fault with its line.
 struct Checker<'a> {
     scenario: &'a Scenario,
     places: &'a Places,

@@ -11,10 +11,11 @@ use crate::yaml::{KeyPath, Places};
 const MAX_PORTS: usize = 16;
 const MAX_ROUTES: usize = 1000;
 const MAX_SERVICES: usize = 8;
-/// Of all of a cell's hosts. Each is a thread of the agent's, and counts against the limit of processes.
+/// The most ports that all of a cell's hosts may listen on. Each takes a thread of the agent, which
+/// counts against the cell's limit of processes.
 pub const MAX_LISTENERS: usize = 512;
 const MAX_PATH: usize = 2048;
-const MAX_HOLES: usize = 32;
+const MAX_WILDCARDS: usize = 32;
 
 pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     hosts(&scenario.hosts, &"hosts".into(), places)?;
@@ -92,11 +93,12 @@ fn hosts(hosts: &Hosts, at: &KeyPath, places: &Places) -> Result<()> {
     Ok(())
 }
 
+/// What is wrong with `route`, if anything.
 fn fault(route: &Route) -> Option<String> {
     let path = route.request.path.as_ref().map_or("", |path| path.as_str());
-    if path.len() > MAX_PATH || path.matches(['{', '*']).count() > MAX_HOLES {
+    if path.len() > MAX_PATH || path.matches(['{', '*']).count() > MAX_WILDCARDS {
         return Some(format!(
-            "a path has at most {MAX_PATH} bytes, and {MAX_HOLES} of `{{NAME}}` and `*`"
+            "a path has at most {MAX_PATH} bytes, and {MAX_WILDCARDS} of `{{NAME}}` and `*`"
         ));
     }
     if route.response.is_some() && !route.responses.is_empty() {

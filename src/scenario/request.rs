@@ -1,19 +1,30 @@
-//! Reduces a request to what it asks for.
+//! The canonical form of an HTTP request, by which a recording finds its reply.
 //!
 //! Headers are left out, and with them signatures, dates, user agents and cookies. So are the
 //! fields that carry a credential or vary by run. Keys are sorted.
 
 use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::message::{Request, field};
-use crate::scenario::CanonicalRequest;
-use crate::store::Digest;
 use crate::text::regex;
+use crate::yaml::is_default;
 
-/// A longer body is known by its digest.
-const MAX_TEXT: usize = 256 << 10;
+/// What a request asks for, without what varies from run to run and from SDK to SDK.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CanonicalRequest {
+    pub method: String,
+    /// The path and the query.
+    pub target: String,
+    /// The operation, where a header names it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub operation: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub body: String,
+}
 
 /// Whether a field carries a credential, or a value that is new in each run.
 fn is_left_out(name: &str) -> bool {
@@ -31,31 +42,12 @@ fn is_left_out(name: &str) -> bool {
 }
 
 impl CanonicalRequest {
-    pub(super) fn of(request: &Request) -> Self {
-        let is_form = request
-            .header("content-type")
-            .is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
-        let body = match std::str::from_utf8(&request.body) {
-            Ok(text) if text.len() <= MAX_TEXT && !text.contains('\0') => {
-                if is_form && !text.starts_with(['{', '[']) {
-                    sorted_fields(text)
-                } else {
-                    text.to_owned()
-                }
-            }
-            _ => format!("sha256:{}", Digest::of(&request.body)),
-        };
-        let (method, target) = (request.head.method.to_string(), request.target().to_owned());
-        Self {
-            method,
-            target,
-            operation: request.header("x-amz-target"),
-            body,
-        }
-        .canonical()
+    /// The canonical form of a body that is sent as `application/x-www-form-urlencoded`.
+    pub fn form_body(encoded: &str) -> String {
+        sorted_fields(encoded)
     }
 
-    /// The same for any spelling of the same request.
+    /// Normalises the target and the body, so that any two spellings of a request become equal.
     pub fn canonical(self) -> Self {
         let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
         let query = sorted_fields(query);
@@ -98,7 +90,7 @@ impl CanonicalRequest {
             .or_else(|| field(self.body.as_bytes(), "Action"))
     }
 
-    /// Whether it may change what the host holds.
+    /// Whether the request may change data at the host.
     pub fn is_write(&self) -> bool {
         let reads =
             regex!("^(?:Describe|Get|List|Head|Lookup|Search|BatchGet|Query|Scan|AssumeRole)");
@@ -112,7 +104,7 @@ impl CanonicalRequest {
         }
     }
 
-    /// One line that names it.
+    /// The request on one line, for messages.
     pub fn brief(&self) -> String {
         let parts = [
             &*self.method,
@@ -124,6 +116,14 @@ impl CanonicalRequest {
     }
 }
 
+/// The value of `name` in a query or a form.
+fn field(encoded: &[u8], name: &str) -> Option<String> {
+    form_urlencoded::parse(encoded)
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
+}
+
+/// A query or a form with its fields sorted, and without those that vary by run.
 fn sorted_fields(encoded: &str) -> String {
     let fields = form_urlencoded::parse(encoded.as_bytes()).filter(|(name, _)| !is_left_out(name));
     let fields = fields.map(|(name, value)| (name.into_owned(), value.into_owned()));
@@ -167,9 +167,8 @@ fn sorted_json(value: Value) -> Value {
                 kept.sorted_by(|(one, _), (other, _)| one.cmp(other))
                     .map(|(name, value)| {
                         let mut value = sorted_json(value);
-                        if let Some(tags) = value
-                            .as_array_mut()
-                            .filter(|_| name.eq_ignore_ascii_case("tags"))
+                        if name.eq_ignore_ascii_case("tags")
+                            && let Some(tags) = value.as_array_mut()
                         {
                             tags.sort_by_cached_key(Value::to_string);
                         }
@@ -181,6 +180,7 @@ fn sorted_json(value: Value) -> Value {
     }
 }
 
+/// XML without its declaration, namespaces and spacing, and with its tags sorted.
 fn plain_xml(text: &str) -> String {
     let noise =
         regex!(r#"<\?xml[^>]*>| xmlns(?::\w+)?="[^"]*"|<CallerReference>[^<]*</CallerReference>"#);
@@ -235,7 +235,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_stored_gist_is_its_own_gist(target in "/[a-c?&=%+1]{0,12}", body in "(Action=)?[a-c&=%{}\":1 ]{0,16}") {
+        fn a_canonical_request_stays_the_same(target in "/[a-c?&=%+1]{0,12}", body in "(Action=)?[a-c&=%{}\":1 ]{0,16}") {
             let once = canonical((&target, &body));
             prop_assert_eq!(once.clone().canonical(), once);
         }
