@@ -67,9 +67,8 @@ fn from_json(text: &str) -> Option<String> {
         Value::Array(blocks) => &mut blocks[..],
         block => std::slice::from_mut(block),
     };
-    blocks
-        .iter_mut()
-        .filter_map(Value::as_object_mut)
-        .for_each(|block| block.retain(|key, _| !REMOTE.contains(&&**key)));
+    for block in blocks.iter_mut().filter_map(Value::as_object_mut) {
+        block.retain(|key, _| !REMOTE.contains(&&**key));
+    }
     (document != original).then(|| format!("{document:#}\n"))
 }

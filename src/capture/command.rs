@@ -118,14 +118,14 @@ fn variables(named: &str, folder: &mut Folder) -> Result<String> {
         return Ok(named.to_owned());
     }
     let inside = path.is_relative() && !named.contains("..");
-    let mut own = if inside {
+    let mut destination = if inside {
         path.to_owned()
     } else {
         Path::new("var-files").join(path.file_name().unwrap_or_default())
     };
-    while !inside && folder.has(&own) {
-        own = Path::new("var-files").join(own);
+    while !inside && folder.has(&destination) {
+        destination = Path::new("var-files").join(destination);
     }
-    folder.add(&own, File::plain(crate::disk::read(&source)?));
-    Ok(own.display().to_string())
+    folder.add(&destination, File::plain(crate::disk::read(&source)?));
+    Ok(destination.display().to_string())
 }

@@ -1,4 +1,4 @@
-//! The files that are taken, and the rules on which may be.
+//! Collects the files of a scenario, and decides which files may be captured.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
@@ -18,6 +18,7 @@ use crate::text::regex;
 pub(super) const DOWNLOADED: &str = ".terraform/modules";
 const COPIED: &str = "remote-modules";
 
+/// The files that have been captured so far, and notes on those that were left out.
 pub(super) struct Folder {
     /// The root module.
     pub root: PathBuf,
@@ -42,12 +43,12 @@ pub(crate) fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
-/// The way from the folder `from` to `to`.
+/// The relative path from the folder `from` to `to`.
 pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from
         .components()
         .zip(to.components())
-        .take_while(|(own, other)| own == other)
+        .take_while(|(left, right)| left == right)
         .count();
     from.components()
         .skip(shared)
@@ -133,7 +134,7 @@ impl Folder {
         } else if self.is_ignored(path) {
             "is ignored"
         } else if is_binary(path)? {
-            // No secret could be found in it. Most are only hashed or uploaded, so any content serves.
+            // Secrets cannot be found in it. Most such files are only hashed or uploaded, so an empty one works.
             self.add(path, File::plain(""));
             self.notes.push(format!(
                 "{shown} is not text, so it was emptied. If the bug needs it, pass --include {shown}"
@@ -168,7 +169,7 @@ impl Folder {
             if entry.file_type().is_file() || (entry.depth() == 0 && entry.path().is_file()) {
                 self.read(entry.path())?;
                 let note = format!("--include {}", relative(&self.root, entry.path()).display());
-                self.notes.retain(|own| !own.ends_with(&note));
+                self.notes.retain(|earlier| !earlier.ends_with(&note));
             }
         }
         Ok(())
@@ -208,14 +209,14 @@ impl Folder {
             let mut verdicts = above.map(|folder| {
                 let rules = self.rules.entry(folder.to_owned()).or_insert_with(|| {
                     let mut rules = GitignoreBuilder::new(folder);
-                    let global =
-                        ignore::gitignore::gitconfig_excludes_path().filter(|_| folder == top);
-                    let own = [".git/info/exclude", ".gitignore", ".terraformignore"]
-                        .map(|name| folder.join(name));
-                    global
-                        .into_iter()
-                        .chain(own)
-                        .for_each(|file| drop(rules.add(file)));
+                    if folder == top
+                        && let Some(global) = ignore::gitignore::gitconfig_excludes_path()
+                    {
+                        rules.add(global);
+                    }
+                    for name in [".git/info/exclude", ".gitignore", ".terraformignore"] {
+                        rules.add(folder.join(name));
+                    }
                     rules.build().unwrap_or_else(|_| Gitignore::empty())
                 });
                 rules
@@ -228,7 +229,7 @@ impl Folder {
         })
     }
 
-    /// Where the scenario has what is at `path` here.
+    /// The path in the scenario of the local file at `path`.
     pub fn place_of(&self, path: &Path) -> PathBuf {
         path.strip_prefix(self.root.join(DOWNLOADED))
             .map_or(path.to_owned(), |rest| self.root.join(COPIED).join(rest))
@@ -244,10 +245,10 @@ impl Folder {
             .iter()
             .sorted_by_key(|(path, _)| path.parent() != Some(&self.root))
         {
-            let own = relative(top, &self.place_of(path));
-            let name = own
+            let inside = relative(top, &self.place_of(path));
+            let name = inside
                 .to_str()
-                .ok_or_else(|| bad_input!("{own:?} is not a UTF-8 name"))?;
+                .ok_or_else(|| bad_input!("{inside:?} is not a UTF-8 name"))?;
             files.0.insert(
                 name.parse().map_err(|error| bad_input!("{error}"))?,
                 file.clone(),

@@ -157,7 +157,7 @@ fn matching(top: &Path, pattern: &str, folder: &mut Folder) -> Vec<PathBuf> {
     paths
         .filter(|path| {
             path.strip_prefix(top)
-                .is_ok_and(|own| fits.is_match(&own.to_string_lossy()))
+                .is_ok_and(|below| fits.is_match(&below.to_string_lossy()))
         })
         .collect()
 }

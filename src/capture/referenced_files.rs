@@ -28,16 +28,14 @@ struct Installed {
 }
 
 pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()> {
-    let manifest = std::fs::read(folder.root.join(DOWNLOADED).join("modules.json"))
-        .ok()
-        .filter(|_| remote);
-    let manifest: Manifest = manifest
-        .and_then(|json| serde_json::from_slice(&json).ok())
-        .unwrap_or_default();
+    let mut manifest = Manifest::default();
+    if remote && let Ok(json) = std::fs::read(folder.root.join(DOWNLOADED).join("modules.json")) {
+        manifest = serde_json::from_slice(&json).unwrap_or_default();
+    }
     let (mut pending, mut seen) = (vec![(folder.root.clone(), String::new())], HashSet::new());
     let mut named = Vec::new();
     while let Some((module, key)) = pending.pop() {
-        // Links can make one folder endlessly many.
+        // Symbolic links can make a module call itself under ever longer paths.
         if key.matches('.').count() > 32 || !seen.insert(module.clone()) {
             continue;
         }
@@ -51,28 +49,33 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
             let mut edits = Vec::new();
             for (name, source, block) in calls(&path, text) {
                 let key = format!("{key}.{name}");
-                let installed = manifest.modules.iter().find(|own| own.key == key[1..]);
+                let installed = manifest
+                    .modules
+                    .iter()
+                    .find(|installed| installed.key == key[1..]);
                 if source.starts_with("./") || source.starts_with("../") {
                     pending.push((tidy(&module.join(&source)), key));
                 } else if let Some((installed, block)) =
                     installed.zip(block.filter(|block| block.span.is_some()))
                 {
                     let copy = tidy(&folder.root.join(&installed.dir));
-                    let way = relative(&folder.place_of(&module), &folder.place_of(&copy));
-                    let way = format!(
+                    let source_path = relative(&folder.place_of(&module), &folder.place_of(&copy));
+                    let source_path = format!(
                         "source = \"{}{}\"",
-                        if way.starts_with("..") { "" } else { "./" },
-                        way.display()
+                        if source_path.starts_with("..") {
+                            ""
+                        } else {
+                            "./"
+                        },
+                        source_path.display()
                     );
-                    edits.extend(
-                        block
-                            .named("source")
-                            .filter_map(|own| Some((own.span.clone()?, way.clone()))),
-                    );
+                    edits.extend(block.named("source").filter_map(|attribute| {
+                        Some((attribute.span.clone()?, source_path.clone()))
+                    }));
                     edits.extend(
                         block
                             .named("version")
-                            .filter_map(|own| Some((own.span.clone()?, String::new()))),
+                            .filter_map(|attribute| Some((attribute.span.clone()?, String::new()))),
                     );
                     pending.push((copy, key));
                 } else {
@@ -90,7 +93,8 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
             folder.add(&path, file.rewritten(&*crate::text::splice(text, edits)));
         }
     }
-    // Only now, or a module's file that some string names would be taken without being followed.
+    // Named files are taken last. Otherwise a module's file that a string also names would be
+    // taken as data, and its calls would not be followed.
     named
         .iter()
         .unique()
@@ -101,10 +105,10 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
 fn sources(module: &Path, is_root: bool, tests: bool) -> Vec<PathBuf> {
     let wanted = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let own = path.parent() == Some(module);
-        (own && regex!(r"^[^.#].*\.(?:tf|tofu)(?:\.json)?$").is_match(&name))
+        let in_module = path.parent() == Some(module);
+        (in_module && regex!(r"^[^.#].*\.(?:tf|tofu)(?:\.json)?$").is_match(&name))
             || (is_root
-                && own
+                && in_module
                 && regex!(r"^(?:terraform|.*\.auto)\.tfvars(?:\.json)?$").is_match(&name))
             || (is_root
                 && tests

@@ -1,4 +1,4 @@
-//! The setting in which the folder fails: the system, the versions in use, and the environment.
+//! Detects the operating system, the versions in use and the environment variables of a failing folder.
 
 use std::path::Path;
 use std::time::Duration;
@@ -41,10 +41,12 @@ pub(super) fn image(draft: &mut Draft) {
             "ubuntu"
         }
     };
-    draft.run_on(
-        image,
-        field("VERSION_ID=").filter(|_| image.starts_with(system)),
-    );
+    let tag = if image.starts_with(system) {
+        field("VERSION_ID=")
+    } else {
+        None
+    };
+    draft.run_on(image, tag);
 }
 
 pub(super) async fn core(draft: &mut Draft, root: &Path, program: Option<&str>) {
@@ -76,10 +78,10 @@ pub(super) async fn core(draft: &mut Draft, root: &Path, program: Option<&str>) 
         .take(if program.is_some() { 1 } else { 2 })
     {
         let program = program.unwrap_or(product.executable());
-        // A version manager picks by the folder, which the core is not shown.
-        let found = match pinned(root, product).filter(|_| is_shim(program)) {
-            Some(version) => Some((product, version)),
-            None => ask(program)
+        // A version manager chooses by the working folder, and the core is asked in an empty one.
+        let found = match pinned(root, product) {
+            Some(version) if is_shim(program) => Some((product, version)),
+            _ => ask(program)
                 .await
                 .or_else(|| Some((product, pinned(root, product)?))),
         };
@@ -210,7 +212,10 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
     let providers = Requirements::of(&draft.scenario.files).providers;
     let matters = |name: &str| {
         let of = |prefix, provider| {
-            name.starts_with(prefix) && providers.iter().any(|own| own.name.starts_with(provider))
+            name.starts_with(prefix)
+                && providers
+                    .iter()
+                    .any(|required| required.name.starts_with(provider))
         };
         is_harmless_variable(name)
             && (name == "GODEBUG"
@@ -244,12 +249,12 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
         .unique_by(|variable| &variable.name)
     {
         let name = format!("TF_VAR_{}", variable.name);
-        let Some(value) = std::env::var(&name)
-            .ok()
-            .filter(|_| taken.iter().all(|(own, _)| *own != name))
-        else {
+        let Ok(value) = std::env::var(&name) else {
             continue;
         };
+        if taken.iter().any(|(asked, _)| *asked == name) {
+            continue;
+        }
         match Scrubber::fake_variable(&draft.scenario.files, &name, &value) {
             Some(made_up) => {
                 draft

@@ -45,18 +45,18 @@ pub(super) fn extract(source: &Path, addresses: &[String]) -> Result<String> {
     let all = all.collect_vec();
     let mut kept = BTreeSet::new();
     for wanted in addresses {
-        let covers = |own: &str| {
-            own.strip_prefix(wanted.as_str())
+        let covers = |held: &str| {
+            held.strip_prefix(wanted.as_str())
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         let found = all
             .iter()
-            .positions(|(own, _)| covers(own) || covers(&without_keys(own)))
+            .positions(|(held, _)| covers(held) || covers(&without_keys(held)))
             .collect_vec();
         if found.is_empty() {
             let known = shorten(
                 &all.iter()
-                    .map(|(own, _)| without_keys(own))
+                    .map(|(held, _)| without_keys(held))
                     .unique()
                     .join(", "),
                 400,
@@ -81,11 +81,11 @@ pub(super) fn extract(source: &Path, addresses: &[String]) -> Result<String> {
         pending.extend(needed.filter(|index| kept.insert(*index)));
     }
     let mut index = 0..;
-    for own in resources
+    for listed in resources
         .iter_mut()
         .filter_map(|resource| resource.get_mut("instances")?.as_array_mut())
     {
-        own.retain(|_| index.next().is_some_and(|index| kept.contains(&index)));
+        listed.retain(|_| index.next().is_some_and(|index| kept.contains(&index)));
     }
     resources.retain(|resource| !instances(resource).is_empty());
     let [version, writer, serial, lineage] =

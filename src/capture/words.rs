@@ -8,7 +8,7 @@ pub(crate) fn is_subcommand(word: &str) -> bool {
     "init validate plan apply destroy refresh import console fmt test output show state taint untaint workspace \
      providers graph get version query"
         .split(' ')
-        .any(|own| own == word)
+        .any(|listed| listed == word)
 }
 
 /// The core that a program, a heading or a banner names.

@@ -4,9 +4,9 @@
 //! and searched with patterns for the providers that it seems to need.
 
 mod backend;
-mod literals;
 mod module_graph;
 mod pins;
+mod positions;
 mod read_data;
 mod read_hcl;
 mod repair;
@@ -15,9 +15,9 @@ mod syntax;
 mod value;
 
 pub use backend::has_remote_state;
-pub use literals::{identifiers, list_items};
 pub use module_graph::{join, reached_folders};
 pub use pins::{Unpinned, unpin};
+pub use positions::{identifiers, list_items};
 pub use read_data::read_data;
 pub use read_hcl::{interpolations, read_broken_hcl, read_hcl, read_template};
 pub use requirements::Requirements;

@@ -33,7 +33,7 @@ pub fn reached_folders(files: &Files, roots: impl IntoIterator<Item = String>) -
     reached
 }
 
-/// `path` as seen from the top, unless it leaves it.
+/// Resolves `path` against `folder`. `None` if the result is outside the scenario's folder.
 pub fn join(folder: &str, path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in folder.split('/').chain(path.split('/')) {

@@ -63,7 +63,10 @@ pub fn unpin(
         for (provider, version, block) in locked(path, text) {
             // Even the locked version's hashes are those of another build or platform.
             let component = Component::Provider(provider);
-            let Some((_, chosen)) = versions.iter().find(|(own, _)| *own == component) else {
+            let Some((_, chosen)) = versions
+                .iter()
+                .find(|(candidate, _)| *candidate == component)
+            else {
                 continue;
             };
             if *chosen != version {

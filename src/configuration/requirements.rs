@@ -35,10 +35,9 @@ impl Requirements {
         let mut found = Self::default();
         let sources = files.0.iter().filter(|(path, _)| path.is_configuration());
         let modules = sources.into_group_map_by(|(path, _)| path.folder());
-        modules
-            .iter()
-            .sorted_by_key(|(folder, _)| **folder)
-            .for_each(|(_, files)| found.add_module(files));
+        for (_, files) in modules.iter().sorted_by_key(|(folder, _)| **folder) {
+            found.add_module(files);
+        }
         // The lock file nearest the top is read last, and wins.
         for (path, text) in files
             .texts()
@@ -241,5 +240,5 @@ fn installable(source: &str) -> Option<ProviderId> {
         format!("hashicorp/{source}")
     };
     let built_in = source == "terraform" || source.starts_with("terraform.io/builtin/");
-    address.parse().ok().filter(|_| !built_in)
+    if built_in { None } else { address.parse().ok() }
 }

@@ -1,4 +1,4 @@
-//! From an exchange as it took place to one that can be stored.
+//! Converts real requests and replies into the form that a scenario stores.
 
 use std::collections::HashSet;
 use std::io::Read;
@@ -13,9 +13,10 @@ use crate::scenario::{self, File, Recorded};
 use crate::secrets::{Scrubber, is_secret_name};
 use crate::text::regex;
 
-/// A shorter cookie or header is a setting.
+/// A cookie or header value that is shorter than this is taken for a setting.
 const SHORTEST_CREDENTIAL: usize = 12;
 
+/// One request and its reply, with the host that answered.
 pub(super) struct Exchange {
     pub host: String,
     pub port: u16,
@@ -38,15 +39,14 @@ pub(super) fn convert(
         response,
     } in real_exchanges.into_iter().rev()
     {
-        [&request_headers, response.headers()]
-            .into_iter()
-            .for_each(|headers| learn_headers(headers, scrubber));
+        learn_headers(&request_headers, scrubber);
+        learn_headers(response.headers(), scrubber);
         // A challenge or a throttle, after which the same request was sent again.
-        let put_off = matches!(
+        let was_retried = matches!(
             response.status(),
             StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS
         );
-        if !answered.insert((host.clone(), step.clone(), request.clone())) && put_off {
+        if !answered.insert((host.clone(), step.clone(), request.clone())) && was_retried {
             continue;
         }
         let (mut head, body) = response.into_parts();
@@ -114,7 +114,7 @@ fn decode(body: &[u8], encoding: &[u8]) -> Result<Vec<u8>> {
     )
 }
 
-/// Not what varies, nor checksums of a body that may be rewritten.
+/// Whether a reply header is stored. Those that vary are not, nor checksums of a body that may be rewritten.
 fn is_stored(header: &str) -> bool {
     let noise = regex!(
         r"(?x) ^(?:date|server|age|via|vary|expires|cache-control|pragma|alt-svc|audit-id|digest|content-md5|x-amz-id-2)$

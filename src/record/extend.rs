@@ -9,22 +9,18 @@ use super::ids::Pseudonyms;
 use crate::network::{Generated, Replay};
 use crate::scenario::{HostPattern, Recorded, Scenario};
 
-/// Matches the scenario as it was run with an `earlier` recording of it, which is what is added to.
+/// Returns a copy of the `earlier` recording to add to, and gives the ids of `run` the made-up
+/// values that they have there.
 pub(super) fn start(earlier: &Scenario, run: &Scenario, ids: &mut Pseudonyms) -> Result<Scenario> {
     let mut scenario = earlier.clone();
-    earlier
-        .hosts
-        .values()
-        .flat_map(|host| &host.recorded)
-        .for_each(|entry| ids.reserve(&reply(entry)));
+    for entry in earlier.hosts.values().flat_map(|host| &host.recorded) {
+        ids.reserve(&reply(entry));
+    }
     for (path, made_up) in earlier.files.texts() {
         ids.reserve(made_up);
-        run.files
-            .0
-            .get(path)
-            .and_then(|file| file.text())
-            .into_iter()
-            .for_each(|real| ids.align(real, made_up));
+        if let Some(real) = run.files.0.get(path).and_then(|file| file.text()) {
+            ids.align(real, made_up);
+        }
     }
     for (name, real) in &run.env {
         let made_up = scenario
@@ -37,7 +33,9 @@ pub(super) fn start(earlier: &Scenario, run: &Scenario, ids: &mut Pseudonyms) ->
     }
     // The ids that are there are made up already.
     ids.keep(&serde_json::to_string(earlier)?);
-    earlier.files.texts().for_each(|(_, text)| ids.keep(text));
+    for (_, text) in earlier.files.texts() {
+        ids.keep(text);
+    }
     Ok(scenario)
 }
 
@@ -68,12 +66,10 @@ pub(super) fn add(
     ids: &mut Pseudonyms,
 ) -> Result<usize> {
     let whole = serde_json::to_string(&*scenario)?;
-    scenario
-        .files
-        .texts()
-        .map(|(_, text)| text)
-        .chain([&*whole])
-        .for_each(|text| ids.learn(text));
+    for (_, text) in scenario.files.texts() {
+        ids.learn(text);
+    }
+    ids.learn(&whole);
     let mut merges = indexmap::IndexMap::<HostPattern, Merge>::new();
     let (mut steps, mut generated) = (Vec::new(), Generated::default());
     for Exchange {
@@ -89,9 +85,9 @@ pub(super) fn add(
         );
         ids.rewrite_all(&mut entry.request)?;
         generated.learn(&ids.rewrite(&host), &entry.request, &scenario.hosts);
-        generated
-            .pairs()
-            .for_each(|(live, recorded)| ids.replace_text(live, recorded));
+        for (live, recorded) in generated.pairs() {
+            ids.replace_text(live, recorded);
+        }
         ids.rewrite_all(&mut entry.request)?;
         entry.request = entry.request.canonical();
         let name: HostPattern = ids
@@ -147,7 +143,9 @@ pub(super) fn add(
 fn replies<'a>(recording: &'a [Recorded], run: &[Recorded]) -> Vec<Option<&'a Recorded>> {
     let (mut replay, mut steps) = (Replay::new(recording), Vec::new());
     let answer = |entry: &Recorded| {
-        steps.extend((steps.last() != Some(&entry.step)).then(|| entry.step.clone()));
+        if steps.last() != Some(&entry.step) {
+            steps.push(entry.step.clone());
+        }
         replay
             .reply(recording, &entry.request, &steps)
             .map(|place| &recording[place])

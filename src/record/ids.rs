@@ -1,6 +1,6 @@
 //! Replaces the ids of accounts and resources, each with the same made-up one everywhere.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use anyhow::{Context, Result};
 use base64::Engine;
@@ -13,6 +13,7 @@ use super::Replacement;
 use crate::secrets::edit_text_runs;
 use crate::text::regex;
 
+/// The made-up id for each real one.
 #[derive(Debug, Default)]
 pub(super) struct Pseudonyms {
     /// Replaced wherever they are, even inside a word.
@@ -53,9 +54,8 @@ impl Pseudonyms {
             ..Self::default()
         };
         for id in kept {
-            find(id)
-                .chain([id.as_str()])
-                .for_each(|id| ids.pair(id, id));
+            ids.keep(id);
+            ids.pair(id, id);
         }
         ids
     }
@@ -73,8 +73,8 @@ impl Pseudonyms {
         self.learn_all(find(text));
     }
 
-    /// An id that a request is the first to show is the program's own, which it will send again,
-    /// unless it is spelled somewhere in the `scenario`.
+    /// Keeps an id that first appears in a request, since the provider made it up and will send it
+    /// again in a replay. An id that is written in the `scenario` is replaced as usual.
     pub fn learn_sent(&mut self, request: &str, scenario: &str) {
         let new: Vec<_> = find(request)
             .filter(|id| !self.ids.contains_key(*id))
@@ -101,7 +101,9 @@ impl Pseudonyms {
 
     /// Leaves each new id in `text` as it is.
     pub fn keep(&mut self, text: &str) {
-        find(text).for_each(|id| self.pair(id, id));
+        for id in find(text) {
+            self.pair(id, id);
+        }
     }
 
     /// Keeps the ids in `text` from being given to anything else.
@@ -109,18 +111,20 @@ impl Pseudonyms {
         self.taken.extend(find(text).map(str::to_owned));
     }
 
-    /// Takes `made_up` for an earlier recording of `real`, and gives its ids the same names.
+    /// Gives the ids in `real` the values that they have in `made_up`, an earlier recording of it.
     pub fn align(&mut self, real: &str, made_up: &str) {
-        let mut earlier: HashMap<_, Vec<_>> = HashMap::new();
-        find(made_up).for_each(|id| earlier.entry(shape(id)).or_default().push(id));
-        earlier.values_mut().for_each(|ids| ids.reverse());
+        let mut earlier: HashMap<_, VecDeque<_>> = HashMap::new();
+        for id in find(made_up) {
+            earlier.entry(shape(id)).or_default().push_back(id);
+        }
+
         for id in find(real) {
-            if let Some(name) = earlier.get_mut(&shape(id)).and_then(Vec::pop)
+            if let Some(name) = earlier.get_mut(&shape(id)).and_then(VecDeque::pop_front)
                 && !self.ids.contains_key(id)
                 && !self
                     .ids
                     .iter()
-                    .any(|(real, own)| own == name && real != own)
+                    .any(|(real, given)| given == name && real != given)
             {
                 self.pair(id, name);
             }
@@ -128,7 +132,7 @@ impl Pseudonyms {
     }
 
     pub fn replace_text(&mut self, real: &str, made_up: &str) {
-        if self.texts.iter().all(|own| own.0 != real) {
+        if self.texts.iter().all(|Replacement(known, _)| known != real) {
             self.texts
                 .push(Replacement(real.to_owned(), made_up.to_owned()));
         }
@@ -177,15 +181,11 @@ impl Pseudonyms {
 
     fn rewrite_json(&self, json: Value, key: &str) -> Value {
         match json {
-            Value::String(text) => match BASE64_STANDARD
-                .decode(&text)
-                .ok()
-                .filter(|_| key == "base64")
-            {
-                None => self.rewrite(&text).into(),
-                Some(bytes) => BASE64_STANDARD
+            Value::String(text) => match BASE64_STANDARD.decode(&text) {
+                Ok(bytes) if key == "base64" => BASE64_STANDARD
                     .encode(edit_text_runs(&bytes, |text| self.rewrite(text)))
                     .into(),
+                _ => self.rewrite(&text).into(),
             },
             Value::Array(items) => items
                 .into_iter()

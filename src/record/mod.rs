@@ -38,6 +38,7 @@ pub struct RecordOptions {
     pub keep: Vec<String>,
 }
 
+/// A real text, and the made-up one that replaces it.
 #[derive(Debug, Clone)]
 pub struct Replacement(String, String);
 
@@ -69,7 +70,7 @@ pub struct Recording {
 }
 
 /// Runs `cell` against the granted hosts, and replays the result with no grant. With an `earlier`
-/// recording of the same scenario, or if the cell's own scenario is one, it adds what that lacks.
+/// recording of the same scenario, or if the cell's scenario is one, it adds what that lacks.
 /// `loaded` is the scenario as it was written: the cell's has copies of modules, which may be private.
 pub async fn record(
     session: &Session,
@@ -123,21 +124,21 @@ pub async fn record(
         .iter()
         .filter(|(name, value)| !is_plain(name, value, &real_exchanges))
         .collect_vec();
-    secret
-        .iter()
-        .for_each(|(name, value)| scrubber.secret(name.as_str(), value));
-    let mut own = loaded.clone();
-    pass_env(&mut own, &passed)?;
+    for (name, value) in &secret {
+        scrubber.secret(name.as_str(), value);
+    }
+    let mut as_run = loaded.clone();
+    pass_env(&mut as_run, &passed)?;
     let exchanges = exchange::convert(real_exchanges, &mut scrubber)?;
 
-    let earlier = earlier.or(Some(loaded).filter(|own| own.hosts.values().any(is_recorded)));
+    let earlier = earlier.or(Some(loaded).filter(|loaded| loaded.hosts.values().any(is_recorded)));
     let mut scenario = match earlier {
-        Some(earlier) => extend::start(earlier, &own, &mut ids)?,
+        Some(earlier) => extend::start(earlier, &as_run, &mut ids)?,
         None => {
-            own.matrix.overlay(&session.set());
-            // An axis that the scenario leaves open would move away from what was recorded.
-            let (mut axes, given) = (Selections::released(&cell.axes), own.matrix.clone());
-            own.reported = axes.clone();
+            as_run.matrix.overlay(&session.set());
+            // Pin each axis that the scenario leaves open, or a replay could choose other versions.
+            let (mut axes, given) = (Selections::released(&cell.axes), as_run.matrix.clone());
+            as_run.reported = axes.clone();
             axes.0.retain(|axis, _| *axis != crate::axis::Axis::Variant);
             axes.overlay(&given);
             axes.0
@@ -145,25 +146,29 @@ pub async fn record(
             Scenario {
                 matrix: axes,
                 needs: Needs::default(),
-                ..own
+                ..as_run
             }
         }
     };
     let added = extend::add(&mut scenario, exchanges, &mut ids)?;
     add_unknown_names(&mut scenario.hosts, &real);
     ids.rewrite_all(&mut scenario)?;
-    // A secret that holds an id is still one with that id replaced.
+    // A secret that contains an id is still a secret after that id was replaced.
     let remains = secret
         .iter()
         .filter_map(|(name, value)| Some((name.clone(), ids.remains_of(value)?)));
     let remains = remains.collect_vec();
-    remains
-        .iter()
-        .for_each(|(name, value)| scrubber.secret(name.as_str(), value));
+    for (name, value) in &remains {
+        scrubber.secret(name.as_str(), value);
+    }
     let secret = secret.into_iter().chain(&remains).collect_vec();
     scrubber.scenario(&mut scenario)?;
 
-    scenario.made_up_values |= scenario.files != loaded.files;
+    let is_replaced = |(name, value)| scenario.env.get(name) != Some(value);
+    let has_other_values = scenario.files != loaded.files
+        || scenario.steps != loaded.steps
+        || loaded.env.iter().any(is_replaced);
+    scenario.made_up_values |= has_other_values;
 
     let text = scenario.to_yaml()?;
     if let Some((name, _)) = secret
@@ -176,9 +181,12 @@ pub async fn record(
     }
     let mut notes = std::mem::take(&mut real.findings);
     notes.extend(scrubber.summary());
-    notes.extend(
-        (ids.len() > 0).then(|| format!("Replaced {} with made-up ones.", count(ids.len(), "id"))),
-    );
+    if ids.len() > 0 {
+        notes.push(format!(
+            "Replaced {} with made-up ones.",
+            count(ids.len(), "id")
+        ));
+    }
     ids.rewrite_all(&mut real.steps)?;
     let file = session
         .matrix(&cell.file.with(scenario.clone()).into())
@@ -206,23 +214,26 @@ fn is_recorded(host: &Host) -> bool {
 fn is_plain(name: &EnvName, value: &str, real_exchanges: &[RecordedExchange]) -> bool {
     let host = crate::text::regex!(r"^(?:https?://)?([\w.-]+)(?::[0-9]+)?/?$").captures(value);
     is_harmless_variable(name.as_str())
-        || host.is_some_and(|host| real_exchanges.iter().any(|own| own.host == host[1]))
+        || host.is_some_and(|host| {
+            real_exchanges
+                .iter()
+                .any(|exchange| exchange.host == host[1])
+        })
 }
 
-/// Makes the granted variables the scenario's own. They won over any that it set.
+/// Writes the granted variables into the scenario. In the real run they overrode any that it set.
 fn pass_env(scenario: &mut Scenario, passed: &[(EnvName, String)]) -> Result<()> {
-    let forget = |env: &mut Env| env.retain(|name, _| passed.iter().all(|(own, _)| own != name));
+    let forget =
+        |env: &mut Env| env.retain(|name, _| passed.iter().all(|(granted, _)| granted != name));
     for variant in scenario.variants.values_mut() {
         forget(&mut variant.env);
-        variant
-            .steps
-            .iter_mut()
-            .for_each(|step| forget(&mut step.env));
+        for step in &mut variant.steps {
+            forget(&mut step.env);
+        }
     }
-    scenario
-        .steps
-        .iter_mut()
-        .for_each(|step| forget(&mut step.env));
+    for step in &mut scenario.steps {
+        forget(&mut step.env);
+    }
     for (name, value) in passed {
         scenario.env.insert(
             name.clone(),
@@ -235,7 +246,7 @@ fn pass_env(scenario: &mut Scenario, passed: &[(EnvName, String)]) -> Result<()>
     Ok(())
 }
 
-/// A name that did not resolve in the real run does not in the replay either.
+/// Makes each host name that did not resolve in the real run fail in the replay too.
 fn add_unknown_names(hosts: &mut Hosts, real: &Attempt) {
     let lookups = real
         .steps
@@ -243,7 +254,7 @@ fn add_unknown_names(hosts: &mut Hosts, real: &Attempt) {
         .flat_map(|step| &step.network.lookups)
         .filter(|lookup| !lookup.found);
     for name in lookups.filter_map(|lookup| lookup.name.parse::<HostPattern>().ok()) {
-        if !name.is_wildcard() && !hosts.keys().any(|own| own.covers(name.as_str())) {
+        if !name.is_wildcard() && !hosts.keys().any(|pattern| pattern.covers(name.as_str())) {
             hosts.entry(name).or_default().faults.no_such_host = true;
         }
     }
@@ -252,7 +263,9 @@ fn add_unknown_names(hosts: &mut Hosts, real: &Attempt) {
 fn open_port(host: &mut Host, port: u16, in_use: bool) {
     if !host.open_ports().contains(&port) {
         let keeps_web = host.ports.is_empty() && (in_use || !host.recorded.is_empty());
-        host.ports
-            .extend(WEB_PORTS.iter().filter(|_| keeps_web).chain([&port]));
+        if keeps_web {
+            host.ports.extend(WEB_PORTS);
+        }
+        host.ports.push(port);
     }
 }

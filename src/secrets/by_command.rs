@@ -115,6 +115,34 @@ const RULES: &[(&str, &str)] = &[
         "base64",
         r#"(?:Basic[^\n]*base64encode\(|\becho +-n +)["'][\w.@-]+:([^\s'"]+)["'](?:\)| *\| *base64)"#,
     ),
+    (
+        "--from-literal",
+        r#"\bcreate +secretARGS--from-literal[= ]['"]?[\w.-]+=VALUE"#,
+    ),
+    ("vault", r"\bvault +kv +(?:put|patch)ARGS[\w-]+=VALUE"),
+    ("lftp", r#"\blftpARGS-u +['"]?[\w.@-]+,([^\s'"]+)"#),
+    ("/user:", r"(?i)\bnet +useARGS/user:\S+ +VALUE"),
+    (
+        "debconf password",
+        r#"/[\w-]*pass[\w-]* +password +([^\s'"]+)"#,
+    ),
+    (
+        "sed",
+        r#"\bsedARGS['"]?s[/|][\w{}@%<>]*(?i:password|secret|token)[\w{}@%<>]*[/|]([^\s/|'"]+)[/|]"#,
+    ),
+    (
+        "%3d",
+        r"(?i)(?:password|secret|token|api_?key)%3D([^\s%&'\x22]+)",
+    ),
+    (
+        "insert",
+        r"(?i)\binsert +into +\S+ *\([^()]*pass\w*`? *\)\s*values *\([^()]*'([^'\n]+)' *\)",
+    ),
+    // A line of Postfix's sasl_passwd.
+    (
+        ":",
+        r"(?m)^[ \t]*\[?[\w-]+\.[\w.-]+\]?:(?:25|465|587)[ \t]+[\w.@+-]+:(\S+)",
+    ),
     // A line of .pgpass, of ipsec.secrets, and of HAProxy's or a router's list of users.
     (
         ":",
@@ -213,11 +241,16 @@ fn named_arguments(text: &str) -> Vec<(&str, std::ops::Range<usize>, Evidence)> 
         let before = text[..word.start()].trim_end_matches([' ', '\t']);
         let after = rest[groups[0].len()..].trim_start_matches([' ', '\t', ';', '\r']);
         let is_option = word.as_str().starts_with('-') && !rest.starts_with("\",\n");
-        let is_directive = (before.is_empty()
+        let setters = [
+            " set", "ENV", "SetEnv", "setx", "setx /M", "setenv", "_header", "_param",
+        ];
+        let starts_directive = before.is_empty()
             || before.ends_with('\n')
-            || before.ends_with(" set")
-            || before.ends_with("ENV"))
-            && (after.is_empty() || after.starts_with('\n'));
+            || setters.iter().any(|setter| before.ends_with(setter));
+        // A subcommand such as `reset-admin-password` takes the password as its last argument.
+        let is_subcommand = word.as_str().ends_with("-password");
+        let is_directive =
+            (starts_directive || is_subcommand) && (after.is_empty() || after.starts_with('\n'));
         let is_definition = regex!(r#"(?:define|[Ss]et\w*|put\w*|getenv|\.get)\( *["']$|\[["']$"#)
             .is_match(&before[before.ceil_char_boundary(before.len().saturating_sub(40))..])
             && (after.starts_with(')') || rest[1..].starts_with(']'));
@@ -228,13 +261,12 @@ fn named_arguments(text: &str) -> Vec<(&str, std::ops::Range<usize>, Evidence)> 
             // In a sentence, the next word is seldom the secret.
             let written = value.as_str().trim_end_matches(['.', ',', ')', ':']);
             span.end = span.start + written.len();
-            let is_stated = groups[0].contains(" is ") || groups[0].contains(" was ");
             let has_digit =
                 written.contains(char::is_numeric) && written.contains(char::is_alphabetic);
             arguments.push((
                 word.as_str(),
                 span,
-                if is_stated && has_digit {
+                if has_digit {
                     Evidence::Weak
                 } else {
                     Evidence::Faint

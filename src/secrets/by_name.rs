@@ -50,7 +50,7 @@ pub(super) fn find(text: &str, reading: Reading) -> Vec<Found> {
             .strip_prefix(['{', '['])
             .is_some_and(|rest| rest.starts_with(['"', '\\', ' ', '{', '}', ']']));
         // `token = token` passes a variable on, and `"COOKIE=" + value` is the start of an expression.
-        let is_code = value == word
+        let is_code = value.trim_end_matches('}') == word
             || (value.ends_with('=') && values::is_wordy(value.trim_end_matches('=')));
         if opens_document || is_code || value.starts_with("-----BEGIN") || value.contains("://") {
             continue;

@@ -19,7 +19,7 @@ pub(super) fn find(text: &str) -> Vec<Found> {
     {
         while public.next_if(|block| block.end <= run.start()).is_some() {}
         let is_public = public.peek().is_some_and(|block| block.start < run.end());
-        if is_public || run.len() < 14 || packed::is_readable_base64(run.as_str()) {
+        if is_public || run.len() < 14 || packed::is_public_data(run.as_str()) {
             continue;
         }
         for span in random_parts(run.as_str()) {
@@ -57,15 +57,21 @@ fn random_parts(run: &str) -> Vec<Range<usize>> {
     if is_base64 && is_random(run) {
         return Vec::from_iter(Some(0..run.len()));
     }
-    let is_word =
-        |segment: &regex::Match| segment.len() >= 3 && values::is_readable(segment.as_str());
+    let is_word = |segment: &regex::Match| {
+        segment.len() >= 3
+            && values::is_readable(segment.as_str())
+            && natural_percent(segment.as_str()) >= 60
+    };
     let segments = regex!("[A-Za-z0-9]+=*").find_iter(run).collect_vec();
     let mut parts = Vec::new();
     for group in segments.split(is_word).filter(|group| !group.is_empty()) {
         let whole = group[0].start()..group[group.len() - 1].end();
         let written = &run[whole.clone()];
         let is_mixed = written.contains(char::is_uppercase) && written.contains(char::is_lowercase);
-        if is_mixed && group.len() * 6 <= written.len() && is_random(written) {
+        let has_long_segment = group
+            .iter()
+            .any(|segment| segment.len() >= 10 && !values::is_readable(segment.as_str()));
+        if is_mixed && has_long_segment && is_random(written) {
             parts.push(whole);
         } else {
             parts.extend(
@@ -85,11 +91,8 @@ pub(super) fn is_random(token: &str) -> bool {
         return false;
     }
     let count = |test: fn(&u8) -> bool| token.bytes().filter(test).count();
-    let (lower, upper, digits) = (
-        count(u8::is_ascii_lowercase),
-        count(u8::is_ascii_uppercase),
-        count(u8::is_ascii_digit),
-    );
+    let (lower, upper) = (count(u8::is_ascii_lowercase), count(u8::is_ascii_uppercase));
+    let digits = count(u8::is_ascii_digit);
     let length = lower + upper + digits;
     if length < 14 || digits == length || token.bytes().unique().count() < 8 {
         return false;
@@ -98,39 +101,62 @@ pub(super) fn is_random(token: &str) -> bool {
     if count(u8::is_ascii_hexdigit) == length {
         return length >= 28 && digits > 0 && length == token.len();
     }
-    let pieces = regex!("[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
-        .find_iter(token)
-        .map(|piece| piece.as_str())
-        .collect_vec();
-    let in_words: usize = pieces
-        .iter()
-        .filter(|piece| is_pronounceable(piece))
-        .map(|piece| piece.len())
-        .sum();
-    if lower > 0 && upper > 0 {
-        let is_long_enough = digits > 0 || length >= 18;
-        let has_words = in_words * 2 >= length && pieces.len() * 2 < length;
-        return is_long_enough && !has_words && pieces.len() * 10 >= length * 3;
-    }
-    let is_varied = pieces.len() >= 5 || (digits < 4 && in_words == 0 && !is_pronounceable(token));
-    length >= 20 && in_words * 3 < length * 2 && is_varied
+    // About a fifth of the pairs in a random token of mixed case are natural, a third in one case,
+    // and most in a name. The longer the token, the surer the difference.
+    let (shortest, limit) = match (lower > 0 && upper > 0, digits > 0) {
+        (true, true) => (14, 42),
+        (true, false) => (16, 38),
+        (false, true) => (16, 40),
+        (false, false) => (20, 42),
+    };
+    length >= shortest && natural_percent(token) < limit + (length - shortest).min(12)
 }
 
-/// Whether `word` has vowels where a word of a natural language would.
-fn is_pronounceable(word: &str) -> bool {
-    let lower = word.to_ascii_lowercase();
-    let is_vowel = |letter: char| "aeiouy".contains(letter);
-    let vowels = lower.matches(is_vowel).count();
-    let rare = lower.matches(['q', 'x', 'z', 'j']).count();
-    let longest_gap = lower
-        .split(is_vowel)
-        .map(str::len)
-        .max()
-        .unwrap_or_default();
-    lower.len() >= 3
-        && vowels * 5 >= lower.len()
-        && rare * 7 <= lower.len()
-        && longest_gap <= 4 + lower.len() / 16
+/// For each letter from `a` to `z`, the letters that often follow it in English and in technical names.
+const FOLLOWERS: [&str; 26] = [
+    "bcdgilmnprstuvy",
+    "aeilouy",
+    "acehiklortu",
+    "abeiosu",
+    "acdeflmnprstvwxy",
+    "aeiloru",
+    "aehilor",
+    "aeiot",
+    "acdefglmnoprstv",
+    "o",
+    "eis",
+    "adeilostuy",
+    "abeiop",
+    "acdefgiost",
+    "bcdflmnoprstuvw",
+    "aeiloprtu",
+    "u",
+    "acdeimnorstuvy",
+    "acehiopstuy",
+    "aehiorstuy",
+    "bcelmnprst",
+    "aei",
+    "aehios",
+    "pt",
+    "ps",
+    "eo",
+];
+
+/// The share of neighbouring characters in `token` that could stand together in a word or a number.
+fn natural_percent(token: &str) -> usize {
+    let is_natural = |(first, second): &(u8, u8)| {
+        if first.is_ascii_digit() || second.is_ascii_digit() {
+            return first.is_ascii_digit() && second.is_ascii_digit();
+        }
+        let followers = FOLLOWERS[usize::from(first.to_ascii_lowercase() - b'a')];
+        let starts_word = first.is_ascii_lowercase() && second.is_ascii_uppercase();
+        !starts_word && followers.as_bytes().contains(&second.to_ascii_lowercase())
+    };
+    let pairs = token.bytes().tuple_windows::<(u8, u8)>();
+    let pairs = pairs
+        .filter(|(first, second)| first.is_ascii_alphanumeric() && second.is_ascii_alphanumeric())
+        .collect_vec();
+    pairs.iter().copied().filter(is_natural).count() * 100 / pairs.len().max(1)
 }
 
 /// Whether a whole value looks like a generated password with punctuation in it.
@@ -192,7 +218,12 @@ fn is_identifier(text: &str, span: &Range<usize>) -> bool {
         let is_hash = [32, 40, 64, 96, 128].contains(&token.len())
             && !names::mentions_secret(word)
             && line.iter().any(|side| is_about_hashes.is_match(side));
-        if is_hash || is_in_checksum_list || word.ends_with('@') {
+        // A commit in the tag of an image, or in the path of a download.
+        let is_image_tag = word.ends_with(':') && word.contains('/') && !word.contains("://");
+        let is_download = regex!(r"^[A-Za-z0-9_./-]*\.(?:zip|tgz|gz|jar|deb|rpm|sh|ya?ml)(?-u:\b)")
+            .is_match(after);
+        let is_commit = token.len() == 40 && (is_image_tag || is_download);
+        if is_hash || is_commit || is_in_checksum_list || word.ends_with('@') {
             return true;
         }
     }

@@ -15,13 +15,13 @@ pub(super) struct Known<T> {
     automaton: Option<AhoCorasick>,
 }
 
-/// What a line that was wrapped gains.
+/// Whether `letter` may have been inserted when a line was wrapped.
 fn is_gap(letter: char) -> bool {
     letter.is_whitespace() || letter == '│'
 }
 
 impl<T> Known<T> {
-    /// Of two that are alike, the first counts.
+    /// If two texts differ only in white space, the first is used.
     pub fn new(needles: impl IntoIterator<Item = (String, T)>) -> Self {
         let mut by_letters = IndexMap::new();
         for (needle, tag) in needles

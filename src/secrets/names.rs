@@ -49,7 +49,7 @@ const DESCRIPTIONS: &str = "description path file filename dir directory folder 
                             length count ttl lifetime duration expiration expiry expire validity age day hour \
                             minute second timeout interval window period date time at policy role rotation enabled \
                             required source from provider issuer audience header field label annotation \
-                            reference attribute selector alias pattern regex special character char metadata manager \
+                            reference encryption attribute selector alias pattern regex special character char metadata manager \
                             store vault mount template reset authentication flow replication accessor member \
                             condition principal resource group message parameter link command";
 /// The first word of a name whose value is a switch.
@@ -212,6 +212,7 @@ pub(super) fn is_identifier(name: &str) -> bool {
         [.., before, last] if listed("key token", last) => {
             among(PUBLIC_KEYS, before) || before == "authorized"
         }
+        [.., before, last] if last == "user" => before == "canonical",
         [.., before, last] if last == "authority" => before == "certificate",
         [.., last] => listed(IDENTIFIERS, last) || ends_with_listed("hash sum pubkey", last),
         [] => false,

@@ -82,7 +82,7 @@ pub(super) fn unpack(written: &str) -> Option<Vec<u8>> {
 
 /// Whether `written` is base64 of something that is no secret in itself: an image, a certificate
 /// or a public key.
-pub(super) fn is_readable_base64(written: &str) -> bool {
+pub(super) fn is_public_data(written: &str) -> bool {
     let Some(bytes) = decode(written) else {
         return false;
     };
@@ -191,16 +191,16 @@ fn edit_gzip(bytes: &[u8], edit: &mut dyn FnMut(&str) -> String) -> Option<Vec<u
 fn edit_zip(bytes: &[u8], edit: &mut dyn FnMut(&str) -> String) -> Option<Vec<u8>> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).ok()?;
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    let (mut room, mut changed) = (MAX_INPUT.as_u64(), false);
+    let (mut remaining_bytes, mut changed) = (MAX_INPUT.as_u64(), false);
     for index in 0..archive.len() {
         let mut content = Vec::new();
         let size = archive
             .by_index(index)
             .ok()?
-            .take(room + 1)
+            .take(remaining_bytes + 1)
             .read_to_end(&mut content)
             .ok()?;
-        room = room.checked_sub(size as u64)?;
+        remaining_bytes = remaining_bytes.checked_sub(size as u64)?;
         let edited = edit_unpacked(&content, edit);
         let member = archive.by_index_raw(index).ok()?;
         if edited == content {

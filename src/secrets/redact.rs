@@ -17,7 +17,8 @@ use crate::scenario::{Action, EnvName, Scenario};
 use crate::store::Digest;
 use crate::text::{list, splice};
 
-/// The search for each of their forms takes a few hundred times as much memory.
+/// The limit on the secrets that a scenario holds. Searching for all their encodings takes a few
+/// hundred times as much memory.
 const MAX_HELD: ByteSize = ByteSize::mib(1);
 
 /// Replaces secrets in what one cell prints.
@@ -26,7 +27,7 @@ pub struct Redactor {
     /// The traces of each known secret, with its name.
     known: Known<String>,
     /// Granted values that are too short or too common to look for inside a text.
-    slight: Vec<(EnvName, String)>,
+    too_short: Vec<(EnvName, String)>,
     /// The scenario's `expect` and `match`. What they spell out has to be seen, and is public.
     expected: String,
     replaced: Mutex<BTreeSet<String>>,
@@ -41,7 +42,7 @@ impl Redactor {
         let passed = passed.iter().filter(|(name, value)| {
             !value.is_empty() && !names::is_harmless_variable(name.as_str())
         });
-        let (slight, passed): (Vec<_>, Vec<_>) = passed.cloned().partition(|(_, value)| {
+        let (too_short, passed): (Vec<_>, Vec<_>) = passed.cloned().partition(|(_, value)| {
             value.len() < 4
                 || (value.len() < 10
                     && (values::is_placeholder(value) || values::is_common_word(value)))
@@ -75,7 +76,7 @@ impl Redactor {
         });
         Ok(Self {
             known: Known::new(needles),
-            slight,
+            too_short,
             expected,
             replaced: Mutex::default(),
         })
@@ -88,7 +89,7 @@ impl Redactor {
             .map(|(span, name)| (span, self.label(name, "")))
             .collect_vec();
         for (name, value) in self
-            .slight
+            .too_short
             .iter()
             .filter(|(name, _)| text.contains(name.as_str()))
         {
@@ -132,12 +133,17 @@ impl Redactor {
         self.keys(value);
     }
 
-    /// A map's keys can be values too. Those that are words may be the fields of a result.
+    /// Replaces secrets in the keys of maps. Keys that are plain words stay, since they may be the
+    /// fields of a result.
     fn keys(&self, value: &mut serde_json::Value) {
         if let Some(items) = value.as_array_mut() {
-            items.iter_mut().for_each(|item| self.keys(item));
+            for item in items {
+                self.keys(item);
+            }
         } else if let Some(map) = value.as_object_mut() {
-            map.values_mut().for_each(|item| self.keys(item));
+            for item in map.values_mut() {
+                self.keys(item);
+            }
             if !map.keys().all(|key| values::is_wordy(key)) {
                 let renamed = |(key, item): (String, _)| {
                     (
@@ -157,12 +163,13 @@ impl Redactor {
     /// A sentence on what was replaced so far, if anything was.
     pub fn finding(&self) -> Option<String> {
         let replaced = self.replaced.lock().unwrap_or_else(PoisonError::into_inner);
-        (!replaced.is_empty()).then(|| {
-            format!(
-                "Secrets were replaced in the output: {}.",
-                list(replaced.iter(), "and")
-            )
-        })
+        if replaced.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Secrets were replaced in the output: {}.",
+            list(replaced.iter(), "and")
+        ))
     }
 
     /// The label of a secret that has no name of its own. A little of its digest keeps different
@@ -189,7 +196,7 @@ impl Redactor {
     }
 }
 
-/// The secrets that the scenario holds and that their look would not give away, each with a name.
+/// The secrets that the scenario holds and that no pattern would find, each with a name.
 fn held_secrets(scenario: &Scenario) -> Vec<(String, String)> {
     let variants = scenario.variants.values();
     let steps = scenario

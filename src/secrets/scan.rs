@@ -80,7 +80,7 @@ fn scan_nested(path: Option<&FilePath>, text: &str, depth: usize) -> Scan {
         if is_document && depth > 0 && span.len() < text.len() {
             let content = Unescaped::new(text, span.clone());
             let inner = scan_nested(None, &content.text, depth - 1).found;
-            // Its own structure says better which of its random tokens are identifiers.
+            // The scan of the content knows better which of its random tokens are identifiers.
             public.push(span);
             nested.extend(inner.into_iter().map(|inner| Found {
                 span: content.locate(&inner.span),

@@ -34,16 +34,25 @@ fn steps(scenario: &mut Scenario) -> impl Iterator<Item = &mut Step> {
     )
 }
 
-fn each_change(scenario: &mut Scenario, visit: &mut impl FnMut(&mut FileChanges)) {
-    steps(scenario).for_each(|step| visit(&mut step.files));
-    scenario
-        .variants
-        .values_mut()
-        .for_each(|variant| visit(&mut variant.files));
-    scenario
-        .by_version
-        .iter_mut()
-        .for_each(|overlay| visit(&mut overlay.files));
+/// The files of `scenario`, and those that its steps, variants and versions put in their place.
+fn files(scenario: &mut Scenario) -> Vec<(&FilePath, &mut File)> {
+    let mut changes: Vec<&mut FileChanges> = Vec::new();
+    changes.extend(scenario.steps.iter_mut().map(|step| &mut step.files));
+    for variant in scenario.variants.values_mut() {
+        changes.extend(variant.steps.iter_mut().map(|step| &mut step.files));
+        changes.push(&mut variant.files);
+    }
+    changes.extend(
+        scenario
+            .by_version
+            .iter_mut()
+            .map(|overlay| &mut overlay.files),
+    );
+    let written = changes
+        .into_iter()
+        .flatten()
+        .filter_map(|(path, file)| Some((path, file.as_mut()?)));
+    scenario.files.0.iter_mut().chain(written).collect()
 }
 
 /// Replaces each text of `scenario` with what `edit` makes of it, given its place and its role.
@@ -51,21 +60,12 @@ pub(super) fn each_text(
     scenario: &mut Scenario,
     edit: &mut impl FnMut(&str, Role, &str) -> String,
 ) -> Result<()> {
-    let mut edit_file = |path: &FilePath, file: &mut File| {
-        *file = file.rewritten(edit_bytes(&file.content, &mut |text| {
+    for (path, file) in files(scenario) {
+        let edited = edit_bytes(&file.content, &mut |text| {
             edit(path.as_str(), Role::File(path), text)
-        }));
-    };
-    scenario
-        .files
-        .0
-        .iter_mut()
-        .for_each(|(path, file)| edit_file(path, file));
-    each_change(scenario, &mut |changes| {
-        changes
-            .iter_mut()
-            .for_each(|(path, file)| file.iter_mut().for_each(|file| edit_file(path, file)));
-    });
+        });
+        *file = file.rewritten(edited);
+    }
     let mut edit_env = |env: &mut Env| {
         for (name, value) in env {
             *value = edit("env", Role::Setting(name.as_str()), value.as_str())
@@ -74,11 +74,12 @@ pub(super) fn each_text(
         }
     };
     edit_env(&mut scenario.env);
-    scenario
-        .variants
-        .values_mut()
-        .for_each(|variant| edit_env(&mut variant.env));
-    steps(scenario).for_each(|step| edit_env(&mut step.env));
+    for variant in scenario.variants.values_mut() {
+        edit_env(&mut variant.env);
+    }
+    for step in steps(scenario) {
+        edit_env(&mut step.env);
+    }
     for step in steps(scenario) {
         step.stdin = step
             .stdin
@@ -120,10 +121,9 @@ pub(super) fn each_text(
             edit("hosts", Role::Other, text)
         }));
     }
-    scenario
-        .variants
-        .values_mut()
-        .try_for_each(|variant| edit_strings(&mut variant.hosts, "hosts", edit))?;
+    for variant in scenario.variants.values_mut() {
+        edit_strings(&mut variant.hosts, "hosts", edit)?;
+    }
     edit_strings(&mut scenario.services, "services", edit)?;
     edit_strings(&mut scenario.symptom, "match", edit)?;
     edit_strings(&mut scenario.expect, "expect", edit)

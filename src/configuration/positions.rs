@@ -36,9 +36,9 @@ pub fn identifiers(text: &str) -> Vec<Range<usize>> {
         }
     }
     let mut names = Names(Vec::new());
-    parse_native(text)
-        .iter()
-        .for_each(|body| names.visit_body(body));
+    if let Ok(body) = parse_native(text) {
+        names.visit_body(&body);
+    }
     names.0
 }
 
@@ -61,8 +61,8 @@ pub fn list_items(text: &str) -> Vec<Range<usize>> {
         }
     }
     let mut items = Items(Vec::new());
-    parse_native(text)
-        .iter()
-        .for_each(|body| items.visit_body(body));
+    if let Ok(body) = parse_native(text) {
+        items.visit_body(&body);
+    }
     items.0
 }
