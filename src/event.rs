@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::axis::Axes;
+use crate::scenario::{ScenarioName, Status};
+
 /// Something that happened while a command ran.
 #[derive(Debug, Clone)]
 pub enum Event {
@@ -17,8 +20,8 @@ pub enum Event {
     TaskEnded { name: String },
     /// This many more cells are about to run.
     CellsPlanned(usize),
-    /// A cell has run. `line` says which, and how it went.
-    CellFinished { line: String },
+    /// A cell has run. 
+    CellFinished { scenario: ScenarioName, axes: Axes, status: Status },
     /// Something that the person should know now.
     Note(String),
 }

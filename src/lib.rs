@@ -28,6 +28,7 @@ mod host;
 pub mod image;
 pub mod import;
 pub mod matrix;
+pub mod message;
 pub mod network;
 pub mod outcome;
 pub mod record;

@@ -5,12 +5,10 @@ use serde_json::Value;
 
 use super::StepResult;
 use crate::axis::{Axes, Profile};
+use crate::message::{Mismatch, MismatchKind};
 use crate::scenario::{ChangeAction, Expectation, Rule, Status, TextMatch};
 use crate::terraform::Severity;
 use crate::text::{collapse, shorten};
-
-/// How a cell differs from what was expected, a sentence for each way. Empty if it does not.
-pub type Verdict = Vec<String>;
 
 /// Judges a cell by the first rule that fits it.
 pub fn judge(
@@ -19,12 +17,12 @@ pub fn judge(
     profile: Profile,
     status: Status,
     steps: &[StepResult],
-) -> Verdict {
+) -> Vec<Mismatch> {
     if rules.is_empty() || status == Status::Unavailable {
-        return Verdict::new();
+        return Vec::new();
     }
     let Some(rule) = rules.iter().find(|rule| rule.when.fits(axes, profile)) else {
-        return vec!["no `expect` rule fits this cell".to_owned()];
+        return vec![Mismatch::new(MismatchKind::NoRule, "no `expect` rule fits this cell")];
     };
     let mut verdict = differences(&rule.overall(), status, steps);
     // One lucky run must not pass for a cell that the rule takes to be steady.
@@ -42,11 +40,11 @@ pub fn judge(
                 .map(|difference| format!("step {id}: {difference}")),
         );
     }
-    verdict
+    verdict.into_iter().map(|text| Mismatch::new(MismatchKind::Rule, text)).collect()
 }
 
-fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> Verdict {
-    let mut verdict = Verdict::new();
+fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> Vec<String> {
+    let mut verdict = Vec::new();
     let mut differ = |what: &str, want: String, got: String| {
         let got = if got.is_empty() {
             "none".to_owned()
@@ -119,7 +117,7 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
     // A step that succeeds reports every output, so one that it lacks is gone.
     let reporting = steps.iter().rfind(|step| {
         let reports =
-            matches!(&*step.command, "plan" | "apply" | "refresh") && step.status == Status::Ok;
+            step.command.reports_outputs() && step.status == Status::Ok;
         reports || !step.outputs.is_empty()
     });
     for (name, want) in &expected.outputs {
@@ -137,7 +135,7 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
     // For a whole cell, the changes are those of the last step that makes a plan.
     let planning = steps
         .iter()
-        .rfind(|step| matches!(&*step.command, "plan" | "apply" | "destroy"));
+        .rfind(|step| step.command.plans());
     let changes = planning.map_or(&[][..], |step| &step.changes);
     if let Some(wanted) = &expected.changes {
         if planning.is_none_or(|step| {

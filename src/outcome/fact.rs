@@ -11,7 +11,7 @@ use super::{Limit, StepResult, normalise};
 use crate::axis::StepId;
 use crate::scenario::{Mask, Scenario, Watch};
 use crate::store::Digest;
-use crate::terraform::{Change, Severity};
+use crate::terraform::{Change, Severity, Subcommand};
 use crate::text::{collapse, list, shorten};
 use crate::yaml::is_default;
 
@@ -263,7 +263,7 @@ fn shown(
                 normalise::message(&found.detail)
             );
             // Some versions' `init` reads the configuration with a loader that names no block.
-            let block = if step.command == "init" {
+            let block = if step.command == Subcommand::Init {
                 String::new()
             } else {
                 found.block.clone()
@@ -404,7 +404,7 @@ mod tests {
     ) {
         let [one, other] = [0, 1].map(|last| {
             let list = std::iter::repeat_n(0, items).chain([last]).collect_vec();
-            let mut step = StepResult::blank("plan".parse().unwrap(), "plan");
+            let mut step = StepResult::blank("plan".parse().unwrap(), Subcommand::Plan);
             step.outputs
                 .insert("o".into(), serde_json::json!({ "k".repeat(key): list }));
             facts(&[step], &Scenario::default(), |_| true)

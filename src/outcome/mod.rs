@@ -11,7 +11,7 @@ mod step;
 
 use std::collections::BTreeSet;
 
-pub use expect::{Verdict, judge};
+pub use expect::judge;
 pub use fact::{Fact, Kind, facts};
 use itertools::Itertools;
 pub use noise::Noise;

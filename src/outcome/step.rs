@@ -1,11 +1,12 @@
 //! What one step did, as it was seen.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::axis::StepId;
 use crate::network::NetworkLog;
 use crate::scenario::Status;
-use crate::terraform::{Change, Diagnostic, Severity, Values};
+use crate::terraform::{Change, Diagnostic, Severity, Subcommand, Values};
 use crate::yaml::is_default;
 
 /// A limit that a step ran into.
@@ -49,7 +50,7 @@ pub struct Usage {
 pub struct StepResult {
     pub id: StepId,
     /// The subcommand, or `shell`.
-    pub command: String,
+    pub command: Subcommand,
     /// `None` if the program did not start, or had to be stopped.
     pub exit: Option<i32>,
     pub status: Status,
@@ -69,7 +70,6 @@ pub struct StepResult {
     pub values: Values,
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: NetworkLog,
-    #[serde(default)]
     pub usage: Usage,
     /// The start and end of the raw log, in the first cell of each outcome. All are on disk.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -87,11 +87,45 @@ impl StepResult {
                 .all(|found| found.severity != Severity::Error)
     }
 
+    /// Calls `visit` with every text that the cell had a part in: whatever could hold a secret.
+    pub(crate) fn visit_text_mut(&mut self, visit: &mut dyn FnMut(&mut Value)) {
+        let mut texts = vec![&mut self.stdout, &mut self.log];
+        texts.extend(&mut self.crash);
+        for diagnostic in &mut self.diagnostics {
+            texts.extend([&mut diagnostic.summary, &mut diagnostic.detail, &mut diagnostic.block, &mut diagnostic.place]);
+        }
+        for change in &mut self.changes {
+            texts.push(&mut change.address);
+        }
+        texts.extend(self.network.lookups.iter_mut().map(|lookup| &mut lookup.name));
+        texts.extend(self.network.handshakes.iter_mut().map(|handshake| &mut handshake.host));
+        texts.extend(&mut self.network.notes);
+        for request in &mut self.network.requests {
+            texts.extend([&mut request.method, &mut request.url, &mut request.detail]);
+            texts.extend(&mut request.label);
+        }
+        for text in texts {
+            let mut value = Value::String(std::mem::take(text));
+            visit(&mut value);
+            if let Value::String(visited) = value {
+                *text = visited;
+            }
+        }
+        // These stay whole, since a value's name can say that it is secret.
+        for values in [&mut self.outputs, &mut self.values] {
+            let mut object = Value::Object(std::mem::take(values).into_iter().collect());
+            visit(&mut object);
+            if let Value::Object(visited) = object {
+                *values = visited.into_iter().collect();
+            }
+        }
+    }
+
     /// A step that has shown nothing yet.
-    pub fn blank(id: StepId, command: &str) -> Self {
+    pub fn blank(id: StepId, command: Subcommand) -> Self {
         Self {
             id,
-            command: command.to_owned(),
+            command,
             exit: None,
             status: Status::Ok,
             crash: None,

@@ -14,11 +14,11 @@ pub(super) struct Logs {
     folder: PathBuf,
     count: AtomicU32,
     /// How many more bytes may be written.
-    room: AtomicU64,
+    remaining_bytes: AtomicU64,
 }
 
 impl Logs {
-    pub fn new(store: &Store, room: ByteSize) -> Self {
+    pub fn new(store: &Store, remaining_bytes: ByteSize) -> Self {
         let now = humantime::format_rfc3339_seconds(SystemTime::now())
             .to_string()
             .replace(':', "");
@@ -27,15 +27,15 @@ impl Logs {
                 .runs()
                 .join(format!("{now}-{:08x}", rand::random::<u32>())),
             count: 0.into(),
-            room: room.as_u64().into(),
+            remaining_bytes: remaining_bytes.as_u64().into(),
         }
     }
 
     /// Writes the log of one run, and its `TF_LOG` output if there is any. A log that cannot be
     /// written does not make the run's result any less true, so that is not an error.
     pub fn write(&self, cell: &Cell, log: &str, debug: &str) -> Option<PathBuf> {
-        let take = |room: u64| room.checked_sub((log.len() + debug.len()) as u64);
-        self.room
+        let take = |remaining_bytes: u64| remaining_bytes.checked_sub((log.len() + debug.len()) as u64);
+        self.remaining_bytes
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
             .ok()?;
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;

@@ -1,47 +1,48 @@
-//! Runs cells. A [`Session`] holds what they share, a [`CellRun`] is one cell in its worker, and a
-//! [`Study`] turns the runs of a scenario's cells into outcomes.
+//! Runs cells.
+//!
+//! A [`Session`] is what one command shares. Its [`Resolver`] turns a scenario into cells, its
+//! [`Provisioner`] gets a cell its image and programs, and its [`CellRunner`] runs the cell once, as
+//! a [`CellRun`]. A [`Scheduler`] decides how often each cell runs, and [`Observations`] turn those
+//! runs into outcomes.
 
-mod account;
+mod access;
 mod attempt;
-mod bench;
+mod cell;
+mod cell_runner;
 mod cost;
-mod execute;
-mod findings;
+mod live;
 mod logs;
+mod observations;
 mod options;
-mod prepare;
-mod reach;
+mod provisioner;
 mod rerun;
-mod resolve;
+mod resolver;
 mod result;
-mod schemas;
+mod scheduler;
 mod services;
 mod session;
 mod spool;
-mod step;
 mod step_planner;
-mod study;
-mod terminal;
 
-pub use account::{PLAIN_ID, fingerprints, without_keys};
+pub use access::ExternalAccess;
 pub use attempt::{Attempt, Interrupted, RunOverrides};
-pub use bench::CellRun;
+pub use cell::{CellRun, PLAIN_ID};
+pub use cell_runner::CellRunner;
+pub use live::{fingerprints, without_keys};
+pub use observations::Observations;
 pub use options::Options;
 pub(crate) use options::parse_set;
-pub use prepare::{Digests, Prepared};
+pub use provisioner::{Digests, Prepared, Provisioner};
+pub use resolver::Resolver;
 pub use result::CellResult;
-pub use schemas::stored_sensitive_attributes;
-pub use session::Session;
+pub use scheduler::Scheduler;
+pub use session::{Session, SessionContext};
 pub use spool::Steps;
 pub use step_planner::StepPlanner;
-pub use study::Study;
 
 /// Runs `future` to its end on a runtime of its own, for callers that have none.
 pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let output = runtime.block_on(Box::pin(future));
     // A blocked read of the terminal would keep it from ever shutting down.
     runtime.shutdown_background();

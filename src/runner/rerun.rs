@@ -1,15 +1,13 @@
-//! Decides which cells have to run again before their outcomes can be believed.
+//! Decides which cells have to run again before their outcomes can be believed. This is pure.
 
 use std::time::Duration;
 
-use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::{RunOverrides, Study};
-use crate::matrix::Cell;
+use super::Observations;
+use crate::axis::Axes;
 use crate::outcome::{Fact, Kind};
-use crate::scenario::Status;
+use crate::scenario::{Scenario, Status};
 use crate::terraform::{SENSITIVE, UNKNOWN};
 use crate::text::regex;
 
@@ -18,122 +16,102 @@ const TICK: Duration = Duration::from_millis(1100);
 /// How often a costly cell is run before its cost is believed.
 const COST_RUNS: u32 = 3;
 
-impl Study<'_> {
-    /// Runs again just enough of `cells` to find the values that vary and the costs that were
-    /// chance: in general one cell for each outcome.
-    pub async fn settle(&self, cells: &[Cell]) -> Result<()> {
-        let mut batch = self.session().jobs();
-        loop {
-            let doubtful = self.doubtful(cells);
-            if doubtful.is_empty() {
-                return Ok(());
-            }
-            let again = async |(cell, wait): (&Cell, Duration)| {
-                tokio::time::sleep(wait).await;
-                self.run(cell, &RunOverrides::default()).await
-            };
-            // What a few teach usually settles the rest. Where it does not, the batches grow.
-            let runs = stream::iter(doubtful).take(batch).map(again);
-            runs.buffer_unordered(self.session().lookahead())
-                .try_collect::<()>()
-                .await?;
-            batch = batch.saturating_mul(2);
+/// The positions in `cells` of those to run again, each with how long to wait first. In general
+/// that is one cell for each outcome that could hold something random.
+pub fn unconfirmed(observations: &Observations, cells: &[&Axes], repeat: u32) -> Vec<(usize, Duration)> {
+    let ids = cells.iter().enumerate().filter_map(|(index, axes)| Some((observations.outcome(axes)?.id, index)));
+    let groups = ids.into_group_map().into_values().sorted().collect_vec();
+    let mut reruns = Vec::new();
+    for members in &groups {
+        let first = members[0];
+        let Some(outcome) = observations.outcome(cells[first]) else { continue };
+        if outcome.status >= Status::Timeout {
+            continue;
         }
-    }
-
-    /// The cells to run again, each with how long to wait first.
-    fn doubtful<'c>(&self, cells: &'c [Cell]) -> Vec<(&'c Cell, Duration)> {
-        let groups = cells
-            .iter()
-            .filter_map(|cell| Some((self.outcome(&cell.axes)?, cell)))
-            .map(|(outcome, cell)| (outcome.id, cell));
-        let groups = groups
-            .into_group_map()
-            .into_iter()
-            .sorted_by_key(|(_, members)| &members[0].axes)
-            .collect_vec();
-        let mut doubtful = Vec::new();
-        for (_, members) in groups
-            .iter()
-            .filter(|(_, members)| self.may_rerun(members[0]))
-        {
-            let Some(outcome) = self
-                .outcome(&members[0].axes)
-                .filter(|outcome| outcome.status < Status::Timeout)
-            else {
-                continue;
-            };
-            if outcome.facts.iter().any(|fact| fact.kind == Kind::Cost) {
-                doubtful.extend(
-                    members
-                        .iter()
-                        .filter(|cell| self.wants_run(&cell.axes, COST_RUNS))
-                        .map(|cell| (*cell, Duration::ZERO)),
-                );
-                continue;
-            }
-            let open = outcome
-                .facts
-                .iter()
-                .filter(|fact| fact.kind.is_open_ended())
-                .collect_vec();
-            let foreign = open
-                .iter()
-                .filter(|fact| !self.is_literal(fact))
-                .collect_vec();
-            let has_clock = |fact: &Fact| {
-                regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)")
-                    .is_match(&fact.text)
-            };
-            let since = |cell: &Cell| self.since_run(&cell.axes).unwrap_or(TICK);
-            let most_runs = members
-                .iter()
-                .map(|cell| self.runs(&cell.axes))
-                .max()
-                .unwrap_or(0);
-            if foreign.iter().any(|fact| has_clock(fact)) {
-                // Runs within one second agree on the time. One more is made after it.
-                if most_runs < self.repeat() + 1 {
-                    doubtful.push((members[0], TICK.saturating_sub(since(members[0]))));
-                }
-                continue;
-            }
-            // Two cells that agree are as good as two runs, unless a value with few possibilities
-            // is what divides the groups.
-            let in_doubt = match (groups.len(), members.len()) {
-                (1, 1) => !foreign.is_empty(),
-                (_, 1) => !open.is_empty(),
-                (1, _) => false,
-                _ => open.iter().any(|fact| fact.kind.is_value()),
-            };
-            if in_doubt && most_runs < 2 {
-                doubtful.push((members[0], Duration::ZERO));
-            }
+        if outcome.facts.iter().any(|fact| fact.kind == Kind::Cost) {
+            let unsure = members.iter().filter(|index| observations.wants_run(cells[**index], COST_RUNS));
+            reruns.extend(unsure.map(|index| (*index, Duration::ZERO)));
+            continue;
         }
-        doubtful
-    }
-
-    /// Whether `fact` holds nothing that could be random: a value that the scenario spells out, or
-    /// a message with nothing like an id in it.
-    fn is_literal(&self, fact: &Fact) -> bool {
-        let written = |part: &str| {
-            self.scenario
-                .files
-                .texts()
-                .any(|(_, text)| text.contains(part))
+        let open_ended = outcome.facts.iter().filter(|fact| fact.kind.is_open_ended()).collect_vec();
+        let computed = open_ended.iter().filter(|fact| !is_literal(fact, observations.scenario())).collect_vec();
+        let most_runs = members.iter().map(|index| observations.runs(cells[*index])).max().unwrap_or(0);
+        if computed.iter().any(|fact| has_clock(fact)) {
+            // Runs within one second agree on the time, so one more is made after that second.
+            if most_runs <= repeat {
+                let since = observations.since_run(cells[first]).unwrap_or(TICK);
+                reruns.push((first, TICK.saturating_sub(since)));
+            }
+            continue;
+        }
+        // Two cells that agree are as good as two runs, unless a value with few possibilities is
+        // what divides the groups.
+        let in_doubt = match (groups.len(), members.len()) {
+            (1, 1) => !computed.is_empty(),
+            (_, 1) => !open_ended.is_empty(),
+            (1, _) => false,
+            _ => open_ended.iter().any(|fact| fact.kind.is_value()),
         };
-        if fact.kind.is_value() {
-            let value = fact.text.trim_matches('"');
-            return [SENSITIVE, UNKNOWN].contains(&value)
-                || written(&format!("= {}", fact.text))
-                || written(&format!("\"{value}\""));
+        if in_doubt && most_runs < 2 {
+            reruns.push((first, Duration::ZERO));
         }
-        let like_an_id = regex!(
-            r"[A-Za-z0-9]+(?:-[A-Za-z0-9]+)+|[A-Za-z]*[0-9][A-Za-z0-9]{2,}|[A-Za-z]{3,}[0-9][A-Za-z0-9]*"
-        );
-        like_an_id
-            .find_iter(&fact.text)
-            .take(100)
-            .all(|word| written(word.as_str()))
+    }
+    reruns
+}
+
+fn has_clock(fact: &Fact) -> bool {
+    regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)").is_match(&fact.text)
+}
+
+/// Whether `fact` holds nothing that could be random: it is a value that the scenario spells out, or
+/// a message with nothing like an id in it.
+fn is_literal(fact: &Fact, scenario: &Scenario) -> bool {
+    let is_written = |part: &str| scenario.files.texts().any(|(_, text)| text.contains(part));
+    if fact.kind.is_value() {
+        let value = fact.text.trim_matches('"');
+        return [SENSITIVE, UNKNOWN].contains(&value)
+            || is_written(&format!("= {}", fact.text))
+            || is_written(&format!("\"{value}\""));
+    }
+    let like_an_id =
+        regex!(r"[A-Za-z0-9]+(?:-[A-Za-z0-9]+)+|[A-Za-z]*[0-9][A-Za-z0-9]{2,}|[A-Za-z]{3,}[0-9][A-Za-z0-9]*");
+    like_an_id.find_iter(&fact.text).take(100).all(|word| is_written(word.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rstest::rstest;
+
+    use super::*;
+    use crate::outcome::StepResult;
+    use crate::runner::Attempt;
+    use crate::runner::spool::AttemptSpool;
+    use crate::terraform::Subcommand;
+
+    /// Each of `cells` lists the value of an output in each of its runs.
+    #[rstest]
+    #[case::spelled_out(&["hello"], &[])]
+    #[case::computed(&["x7f"], &[0])]
+    #[case::already_confirmed(&["x7f x7f"], &[])]
+    #[case::two_cells_agree(&["x7f", "x7f"], &[])]
+    #[case::each_outcome_once(&["a", "a", "b"], &[0, 2])]
+    #[case::noise_explains_the_rest(&["x1 x2", "x3", "x4"], &[])]
+    #[case::a_clock(&["12:00:00", "12:00:00"], &[0])]
+    fn only_what_could_be_chance_is_run_again(#[case] cells: &[&str], #[case] want: &[usize]) {
+        let scenario = Scenario::parse("files: { main.tf: 'x = \"hello\"' }", "s.yaml").unwrap();
+        let spool = AttemptSpool::new(std::env::temp_dir(), bytesize::ByteSize::mib(1));
+        let observations = Observations::new(Arc::new(scenario), Default::default(), Arc::new(spool.into()));
+        let axes: Vec<Axes> = (0..cells.len()).map(|index| format!("variant=v{index}").parse().unwrap()).collect();
+        for (axes, values) in axes.iter().zip(cells) {
+            for value in values.split(' ') {
+                let mut step = StepResult::blank("plan".parse().unwrap(), Subcommand::Plan);
+                step.outputs.insert("o".into(), value.into());
+                observations.record(axes, Attempt { steps: vec![step], ..Attempt::default() });
+            }
+        }
+        let reruns = unconfirmed(&observations, &axes.iter().collect_vec(), 1);
+        assert_eq!(reruns.iter().map(|(index, _)| *index).collect_vec(), want);
     }
 }

@@ -6,28 +6,32 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digests, Steps};
 use crate::axis::Axes;
-use crate::outcome::{OutcomeId, Verdict};
+use crate::message::{Finding, Mismatch};
+use crate::outcome::OutcomeId;
 use crate::scenario::{ScenarioName, Status};
 use crate::yaml::is_default;
 
+/// One cell of a result.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CellResult {
     pub scenario: ScenarioName,
     pub axes: Axes,
     pub status: Status,
     pub outcome: OutcomeId,
     /// What the harness noticed, such as a missing loader, or why the cell could not run.
-    pub findings: Vec<String>,
+    #[serde(flatten, with = "crate::message::stored_findings")]
+    pub findings: Vec<Finding>,
     /// Of a flaky cell, the steps of the run that failed worst.
     pub steps: Steps,
-    #[serde(default)]
+    /// How often it ran.
     pub runs: u32,
     /// Of a flaky cell, how many runs went as `steps` did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failing_runs: Option<u32>,
     /// How it differs from its `expect` rule or its snapshot.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mismatches: Verdict,
+    #[serde(flatten, with = "crate::message::stored_mismatches_if_any")]
+    pub mismatches: Vec<Mismatch>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub digests: Digests,
     /// The raw log.

@@ -14,7 +14,7 @@ use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Prepared, Session};
+use super::{Prepared, Provisioner};
 use crate::engine::protocol::Tool;
 use crate::engine::{Docker, Engine, Image, ServiceMonitor, WorkerLease};
 use crate::scenario::{HostPattern, Service};
@@ -63,7 +63,7 @@ impl Printed {
     }
 }
 
-impl Session {
+impl Provisioner {
     async fn daemon_for(&self, service: &HostPattern) -> Result<&Docker> {
         let engine = self.pool().await?.engine();
         engine.docker().with_context(|| {
@@ -81,8 +81,8 @@ impl Session {
         for (name, service) in &prepared.cell.scenario().services {
             let docker = self.daemon_for(name).await?;
             let recipe = self
-                .images
-                .service(&service.image, prepared.image.platform, &self.catalog)
+                .context.images
+                .service(&service.image, prepared.image.platform, &self.context.catalog)
                 .await?;
             images.push(docker.image(&recipe).await?);
         }
@@ -108,17 +108,17 @@ impl Services {
     /// Starts `service` beside the worker of `lease`, in which nothing has run yet, and waits for it.
     pub async fn start(
         &mut self,
-        session: &Session,
+        provisioner: &Provisioner,
         lease: &WorkerLease,
         (name, service): (&HostPattern, &Service),
         image: &Image,
     ) -> Result<()> {
         let launched = self
-            .launch(session.daemon_for(name).await?, lease, name, service, image)
+            .launch(provisioner.daemon_for(name).await?, lease, name, service, image)
             .await;
         let running = launched.with_context(|| format!("cannot start the service {name}"))?;
         let within = service.timeout.map_or(READY_WITHIN, |own| own.0);
-        let within = within.min(session.project.settings.limits.time.0);
+        let within = within.min(provisioner.context.project.settings.limits.time.0);
         let ready = tokio::select! {
             ready = running.ready(lease, service) => ready,
             () = self.failure() => Ok(()),

@@ -1,20 +1,17 @@
 //! Everything that the cells of one command share.
 
 use std::num::NonZero;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use tokio::sync::OnceCell;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use super::Options;
-use super::logs::Logs;
-use super::prepare::BuiltImages;
 use super::spool::AttemptSpool;
+use super::{CellRunner, Options, Provisioner, Resolver};
 use crate::axis::Profile;
-use crate::engine::{self, EngineContext, Pool};
+use crate::engine::EngineContext;
 use crate::event::Events;
 use crate::image::Images;
 use crate::matrix::{Lock, LockMode, Project};
@@ -22,7 +19,17 @@ use crate::scenario::ScenarioFile;
 use crate::source::{self, Catalog, StandInSource};
 use crate::store::Store;
 
+/// One command's three services, and through `Deref` the [`SessionContext`] that they share.
 pub struct Session {
+    context: Arc<SessionContext>,
+    pub resolver: Resolver,
+    pub provisioner: Arc<Provisioner>,
+    pub runner: CellRunner,
+    pub(super) spool: Arc<Mutex<AttemptSpool>>,
+}
+
+/// The settings of one command, and the sources that they lead to.
+pub struct SessionContext {
     pub options: Options,
     pub project: Arc<Project>,
     pub profile: Profile,
@@ -33,19 +40,51 @@ pub struct Session {
     pub events: Events,
     /// Cancel it, and running steps are interrupted, given time to write their state, and killed.
     pub interrupt: CancellationToken,
-    /// A notice for each cell that has left something in a real account.
-    leftovers: Mutex<Vec<String>>,
-    /// The cells that have yet to clean a real account up.
-    pub(super) unsettled: TaskTracker,
-    pub(super) built: BuiltImages,
-    pub(super) logs: Logs,
-    spool: Mutex<AttemptSpool>,
-    pool: OnceCell<Arc<Pool>>,
 }
 
 impl Session {
     /// Reads the project and opens the store. No engine is needed until a cell runs.
     pub fn new(options: Options, events: Events) -> Result<Self> {
+        let session = Self::of(SessionContext::open(options, events, CancellationToken::new())?);
+        for notice in super::live::notices() {
+            session.events.note(notice);
+        }
+        Ok(session)
+    }
+
+    /// A silent session with other `options`, which stops when this one does.
+    pub fn with_options(&self, options: Options) -> Result<Self> {
+        SessionContext::open(options, Events::default(), self.interrupt.clone()).map(Self::of)
+    }
+
+    fn of(context: SessionContext) -> Self {
+        let context = Arc::new(context);
+        let provisioner = Arc::new(Provisioner::new(context.clone()));
+        Self {
+            resolver: Resolver::new(context.clone()),
+            runner: CellRunner::new(context.clone(), provisioner.clone()),
+            spool: Arc::new(Mutex::new(AttemptSpool::new(context.store.runs(), context.disk_allowance()))),
+            provisioner,
+            context,
+        }
+    }
+
+    /// Removes the workers and trims the store. Call it on every path.
+    pub async fn close(&self) {
+        self.provisioner.close().await;
+    }
+}
+
+impl std::ops::Deref for Session {
+    type Target = SessionContext;
+
+    fn deref(&self) -> &SessionContext {
+        &self.context
+    }
+}
+
+impl SessionContext {
+    fn open(options: Options, events: Events, interrupt: CancellationToken) -> Result<Self> {
         // Several crates here use rustls, and none of them may choose for the others.
         #[expect(
             deprecated,
@@ -58,14 +97,7 @@ impl Session {
             Some(file) => Project::load(file)?,
             None => Project::find(&std::env::current_dir()?)?,
         });
-        let usable = |profile: &&Profile| {
-            **profile != Profile::StandIn || StandInSource::missing_programs().is_empty()
-        };
-        let asked = &project.settings.profile.0;
-        let profile = options
-            .profile
-            .or(asked.iter().find(usable).or(asked.last()).copied())
-            .unwrap_or_default();
+        let profile = options.profile.unwrap_or_else(|| first_usable(&project.settings.profile.0));
         let store = Store::open(&options.cache.clone().map_or_else(Store::default_root, Ok)?)?;
         let mode = match (options.locked, options.refresh) {
             (true, _) => LockMode::Strict,
@@ -74,15 +106,8 @@ impl Session {
         };
         let lock = Arc::new(Lock::open(&project, profile, mode)?);
         let source = source::for_profile(profile, &project, &options.grants, &store)?;
-        options.grants.passed_env()?;
-        super::account::notices()
-            .into_iter()
-            .for_each(|notice| events.note(notice));
-        let unsettled = TaskTracker::new();
-        // Closed, it can be waited for.
-        unsettled.close();
-        // For one command's logs, and again for its results.
-        let room = ByteSize(project.settings.limits.store.as_u64() / 4).max(ByteSize::mib(16));
+        // A granted variable that is not set is reported now, before any cell needs it.
+        super::access::read_variables(&options.grants)?;
         Ok(Self {
             catalog: Catalog::new(
                 source,
@@ -92,20 +117,8 @@ impl Session {
                 options.offline,
                 events.clone(),
             ),
-            images: Images::new(
-                project.clone(),
-                profile,
-                store.clone(),
-                options.offline,
-                events.clone(),
-            )?,
-            logs: Logs::new(&store, room),
-            leftovers: Mutex::default(),
-            unsettled,
-            built: BuiltImages::default(),
-            interrupt: CancellationToken::new(),
-            spool: AttemptSpool::new(store.runs(), room).into(),
-            pool: OnceCell::new(),
+            images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
+            interrupt,
             options,
             project,
             profile,
@@ -115,31 +128,22 @@ impl Session {
         })
     }
 
-    /// A session like this one whose cells get no real host and no variable. The caller closes it.
-    pub fn without_grants(&self) -> Result<Self> {
-        let mut options = self.options.clone();
-        options.grants.allow_host.clear();
-        options.grants.pass_env.clear();
-        Ok(Self {
-            interrupt: self.interrupt.clone(),
-            ..Self::new(options, Events::default())?
-        })
-    }
-
+    /// How many cells work at once.
     pub fn jobs(&self) -> usize {
-        let processors = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        self.options
-            .jobs
-            .map_or_else(processors, |jobs| jobs.get().into())
+        match self.options.jobs {
+            Some(jobs) => jobs.get().into(),
+            None => std::thread::available_parallelism().map_or(1, NonZero::get),
+        }
     }
 
-    /// How many cells to have in hand at once: enough to fetch ahead of the running ones.
+    /// How many cells to have in progress at once: enough to fetch ahead of the running ones.
     pub fn lookahead(&self) -> usize {
         self.jobs() * 4
     }
 
-    pub(super) fn spool(&self) -> MutexGuard<'_, AttemptSpool> {
-        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
+    /// How much of the store one command may fill with logs, and again with results.
+    pub(super) fn disk_allowance(&self) -> ByteSize {
+        ByteSize(self.project.settings.limits.store.as_u64() / 4).max(ByteSize::mib(16))
     }
 
     pub fn engine_context(&self) -> EngineContext {
@@ -152,51 +156,18 @@ impl Session {
         }
     }
 
-    /// The workers, on an engine that is connected to on first use.
-    pub async fn pool(&self) -> Result<&Arc<Pool>> {
-        let connect = async || {
-            let engine = engine::connect(&self.options.engine, self.engine_context()).await?;
-            Ok(Pool::new(engine, self.jobs()))
-        };
-        self.pool.get_or_try_init(connect).await
-    }
-
-    /// Saves matrix.lock, if what was run is the project's own. A stranger's file, or an
-    /// experiment with `--set`, leaves it alone.
+    /// Saves matrix.lock, if `files` belong to the project. A stranger's file, or an experiment with
+    /// `--set`, leaves it alone.
     pub fn save_lock(&self, files: &[Arc<ScenarioFile>]) -> Result<()> {
-        let own = self.options.set.is_empty()
-            && files.iter().all(|file| self.project.contains(&file.path));
-        if own { self.lock.save() } else { Ok(()) }
-    }
-
-    /// What cells have left in real accounts, and how to remove it.
-    pub fn leftovers(&self) -> Vec<String> {
-        self.leftovers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
-    }
-
-    pub(super) fn add_leftover(&self, notice: String) {
-        self.leftovers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(notice);
-    }
-
-    /// Ends when no cell holds a worker, or has a real account to clean up.
-    pub async fn drained(&self) {
-        self.unsettled.wait().await;
-        if let Some(pool) = self.pool.get() {
-            pool.drained().await;
+        if self.options.set.is_empty() && files.iter().all(|file| self.project.contains(&file.path)) {
+            self.lock.save()?;
         }
+        Ok(())
     }
+}
 
-    /// Removes the workers and trims the store. Call it on every path.
-    pub async fn close(&self) {
-        if let Some(pool) = self.pool.get() {
-            pool.close().await;
-            self.store.trim(self.project.settings.limits.store);
-        }
-    }
+/// The first of the project's `profiles` whose programs this machine has, else the last.
+fn first_usable(profiles: &[Profile]) -> Profile {
+    let is_usable = |profile: &&Profile| **profile != Profile::StandIn || StandInSource::missing_programs().is_empty();
+    profiles.iter().find(is_usable).or(profiles.last()).copied().unwrap_or_default()
 }

@@ -17,7 +17,7 @@ use super::{Attempt, Digests};
 use crate::outcome::StepResult;
 
 /// The first runs stay in memory, so that a small command writes nothing.
-const AT_HAND: u64 = 256 << 10;
+const KEPT_IN_MEMORY: u64 = 256 << 10;
 /// The most that stays in memory: distinct outcomes, and runs that cannot be written.
 const MAX_MEMORY: ByteSize = ByteSize::gib(1);
 
@@ -26,13 +26,13 @@ pub(super) struct AttemptSpool {
     /// It has no name, so nothing of it outlives the process.
     file: Option<Arc<File>>,
     end: u64,
-    room: ByteSize,
+    max_file_size: ByteSize,
     in_memory: u64,
     digests: HashSet<Digests>,
 }
 
 pub(super) enum SpooledAttempt {
-    Here(Box<Attempt>),
+    InMemory(Box<Attempt>),
     OnDisk(SpoolRange),
 }
 
@@ -55,9 +55,9 @@ impl SpooledAttempt {
     /// `steps`, which came from this run, as they are held for a report.
     pub fn hold(&self, steps: Vec<StepResult>) -> Steps {
         match self {
-            Self::Here(_) => steps.into(),
-            Self::OnDisk(place) => Steps {
-                place: Some(place.clone()),
+            Self::InMemory(_) => steps.into(),
+            Self::OnDisk(range) => Steps {
+                range: Some(range.clone()),
                 read: OnceLock::new(),
             },
         }
@@ -65,12 +65,12 @@ impl SpooledAttempt {
 }
 
 impl AttemptSpool {
-    pub fn new(folder: PathBuf, room: ByteSize) -> Self {
+    pub fn new(folder: PathBuf, max_file_size: ByteSize) -> Self {
         Self {
             folder,
             file: None,
             end: 0,
-            room,
+            max_file_size,
             in_memory: 0,
             digests: HashSet::new(),
         }
@@ -80,19 +80,19 @@ impl AttemptSpool {
     pub fn put(&mut self, attempt: Attempt) -> Result<SpooledAttempt> {
         let json = serde_json::to_vec(&attempt)?;
         let size = json.len() as u64;
-        if self.in_memory + size > AT_HAND {
-            let fits = self.end + size <= self.room.as_u64();
+        if self.in_memory + size > KEPT_IN_MEMORY {
+            let fits = self.end + size <= self.max_file_size.as_u64();
             ensure!(
                 fits,
                 "the results of this command exceed {}; raise `limits.store`",
-                self.room
+                self.max_file_size
             );
-            if let Ok(place) = self.write(&attempt, &json) {
-                return Ok(SpooledAttempt::OnDisk(place));
+            if let Ok(range) = self.write(&attempt, &json) {
+                return Ok(SpooledAttempt::OnDisk(range));
             }
         }
         self.charge(size)
-            .map(|()| SpooledAttempt::Here(attempt.into()))
+            .map(|()| SpooledAttempt::InMemory(attempt.into()))
     }
 
     /// Counts `size` more bytes as kept in memory.
@@ -126,8 +126,8 @@ impl AttemptSpool {
     /// Runs of the same programs come back with one table of digests.
     pub fn get(&mut self, kept: &SpooledAttempt) -> Result<Attempt> {
         let attempt = match kept {
-            SpooledAttempt::Here(attempt) => (**attempt).clone(),
-            SpooledAttempt::OnDisk(place) => place.read()?,
+            SpooledAttempt::InMemory(attempt) => (**attempt).clone(),
+            SpooledAttempt::OnDisk(range) => range.read()?,
         };
         let digests = self
             .digests
@@ -143,15 +143,15 @@ impl AttemptSpool {
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "Vec<StepResult>")]
 pub struct Steps {
-    place: Option<SpoolRange>,
+    range: Option<SpoolRange>,
     read: OnceLock<Box<[StepResult]>>,
 }
 
 impl Steps {
     /// For one look, after which they leave memory again.
     pub fn peek(&self) -> Result<Cow<'_, [StepResult]>> {
-        Ok(match (self.read.get(), &self.place) {
-            (None, Some(place)) => place.read()?.steps.into(),
+        Ok(match (self.read.get(), &self.range) {
+            (None, Some(range)) => range.read()?.steps.into(),
             (read, _) => read.map_or(&[][..], |steps| steps).into(),
         })
     }
@@ -160,7 +160,7 @@ impl Steps {
 impl From<Vec<StepResult>> for Steps {
     fn from(steps: Vec<StepResult>) -> Self {
         Self {
-            place: None,
+            range: None,
             read: steps.into_boxed_slice().into(),
         }
     }

@@ -9,9 +9,9 @@ use crate::axis::{Component, Product, ProviderId, Revision, Version};
 use crate::configuration::{LOCK_FILE, Requirements, unpin};
 use crate::matrix::PlannedStep;
 use crate::scenario::{Action, CommandLine, FileChanges, Files, Pins};
-use crate::terraform::{Core, Invocation};
+use crate::terraform::{Core, Invocation, Subcommand};
 
-/// How far a cell has come.
+/// Remembers what earlier steps have staged, written and initialised.
 #[derive(Default)]
 pub struct StepPlanner {
     programs: Option<((Product, Revision), BTreeMap<ProviderId, Revision>)>,
@@ -82,16 +82,19 @@ impl StepPlanner {
             Action::Core(line) => line.parts().0.to_vec(),
             Action::Shell(_) => Vec::new(),
         };
-        let due =
-            !matches!(action.name(), "fmt" | "version") && self.initialised.insert(folder.clone());
-        (due && action.name() != "init")
-            .then(|| CommandLine::of(folder.into_iter().chain(["init".to_owned()])))
+        let subcommand = Subcommand::of(action);
+        let is_due = subcommand.needs_init() && self.initialised.insert(folder.clone());
+        if is_due && subcommand != Subcommand::Init {
+            Some(CommandLine::of(folder.into_iter().chain(["init".to_owned()])))
+        } else {
+            None
+        }
     }
 
     /// `line` as `core` has to be given it now.
     pub fn invocation(&self, core: &Core, line: &CommandLine) -> Invocation {
         let mut invocation = core.invocation(line);
-        if line.subcommand() == "init" && self.needs_upgrade {
+        if Subcommand::of_line(line) == Subcommand::Init && self.needs_upgrade {
             invocation
                 .arguments
                 .insert(line.parts().0.len() + 1, "-upgrade".to_owned());

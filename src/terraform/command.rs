@@ -1,8 +1,10 @@
 //! The flags that the harness adds, for each version that takes them.
 
+use super::{Change, Subcommand};
 use crate::axis::{Product, Version};
 use crate::engine::protocol::SCRATCH;
 use crate::scenario::CommandLine;
+use crate::text::regex;
 
 /// A core, as far as its flags are concerned.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,74 +50,68 @@ impl Core {
         self.since(0, 12, 0)
     }
 
-    /// Whether a plan lists a data source only when output_format it is put off. Older ones list more.
-    pub fn defers_reads(&self) -> bool {
-        self.since(0, 14, 0)
-    }
-
-    fn json_reading(&self, subcommand: &str) -> Option<OutputFormat> {
-        let (output_format, supported) = match subcommand {
-            "plan" | "apply" | "destroy" | "refresh" => {
+    /// How `subcommand` prints with `-json`, if this version has that flag for it.
+    fn json_format(&self, subcommand: &Subcommand) -> Option<OutputFormat> {
+        let (format, supported) = match subcommand {
+            Subcommand::Plan | Subcommand::Apply | Subcommand::Destroy | Subcommand::Refresh => {
                 (OutputFormat::Stream, self.since(0, 15, 3))
             }
-            "test" => (OutputFormat::Stream, self.since(1, 6, 0)),
-            "init" => {
-                let first = if self.product == Product::OpenTofu {
-                    7
-                } else {
-                    9
-                };
+            Subcommand::Test => (OutputFormat::Stream, self.since(1, 6, 0)),
+            Subcommand::Init => {
+                let first = if self.product == Product::OpenTofu { 7 } else { 9 };
                 (OutputFormat::Stream, self.version.at_least(1, first, 0))
             }
             // Before 0.15 the JSON does not say which block a diagnostic is about, and the text does.
-            "validate" => (OutputFormat::Validation, self.since(0, 15, 0)),
+            Subcommand::Validate => (OutputFormat::Validation, self.since(0, 15, 0)),
             _ => return None,
         };
-        supported.then_some(output_format)
+        supported.then_some(format)
     }
 
-    /// Completes `line`. A flag that the scenario gives itself, such as `-json=false`, is left.
+    /// Adds the harness's flags to `line`. A flag that the scenario gives itself, such as
+    /// `-json=false`, is left as it is.
     pub fn invocation(&self, line: &CommandLine) -> Invocation {
-        let (global, subcommand, own) = line.parts();
-        let given = |flag: &str| flag_value(own, flag);
+        let (global, name, arguments) = line.parts();
+        let subcommand = Subcommand::of_line(line);
+        let given = |flag: &str| flag_value(arguments, flag);
         let mut added = Vec::new();
         let mut add = |flag: &str, value: &str| {
             if given(flag).is_none() {
                 added.push(format!("-{flag}{value}"));
             }
         };
-        let narrates = [
-            "init", "validate", "plan", "apply", "destroy", "refresh", "test", "import", "taint",
-            "untaint", "get",
-        ];
-        let narrates = narrates.contains(&subcommand);
-        if narrates || ["show", "output", "fmt", "console"].contains(&subcommand) {
+        if subcommand.has_colour() {
             add("no-color", "");
         }
-        let json = self
-            .json_reading(subcommand)
-            .filter(|_| given("json") != Some("false"));
-        if json.is_some() {
+        let mut output_format = if subcommand.narrates() { OutputFormat::Text } else { OutputFormat::Data };
+        if let Some(format) = self.json_format(&subcommand)
+            && given("json") != Some("false")
+        {
             add("json", "");
+            output_format = format;
         }
-        if matches!(subcommand, "apply" | "destroy") {
+        if matches!(subcommand, Subcommand::Apply | Subcommand::Destroy) {
             add("auto-approve", "");
         }
-        let plan_file = (subcommand == "plan")
-            .then(|| given("out").map_or_else(|| format!("{SCRATCH}/plan"), str::to_owned));
-        if let Some(path) = &plan_file {
+        let mut plan_file = None;
+        if subcommand == Subcommand::Plan {
+            let path = given("out").map_or_else(|| format!("{SCRATCH}/plan"), str::to_owned);
             add("out", &format!("={path}"));
+            plan_file = Some(path);
         }
-        Invocation {
-            arguments: [global, &[subcommand.to_owned()], &added, own].concat(),
-            output_format: json.unwrap_or(if narrates {
-                OutputFormat::Text
-            } else {
-                OutputFormat::Data
-            }),
-            plan_file,
+        Invocation { arguments: [global, &[name.to_owned()], &added, arguments].concat(), output_format, plan_file }
+    }
+
+    /// Drops the changes that only this version would list: before 0.14, those of data sources.
+    pub fn drop_data_source_reads(&self, changes: &mut Vec<Change>) {
+        if !self.since(0, 14, 0) {
+            changes.retain(|change| !is_data_source(&change.address));
         }
     }
+}
+
+fn is_data_source(address: &str) -> bool {
+    regex!(r#"^(?:module\.[\w-]+(?:\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\])?\.)*data\."#).is_match(address)
 }
 
 /// The value of `-flag=value` or `-flag value`; for a flag that takes none, whatever follows it.
@@ -137,6 +133,15 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+
+    #[rstest]
+    #[case("data.a.b", true)]
+    #[case("module.m[\"x.y\"].module.n.data.a.b", true)]
+    #[case("random_id.data", false)]
+    #[case("module.data.random_id.a", false)]
+    fn only_a_data_source_is_one(#[case] address: &str, #[case] want: bool) {
+        assert_eq!(is_data_source(address), want);
+    }
 
     #[rstest]
     #[case("terraform", "0.13.7", "apply", "apply -no-color -auto-approve")]

@@ -8,6 +8,7 @@ mod plan_file;
 mod schema;
 mod show;
 mod stream;
+mod subcommand;
 mod text;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ pub use plan_file::{MAX_PLAN, read_planned_outputs};
 pub use schema::{Attribute, Block, ProviderSchema, read_schemas};
 use serde::{Deserialize, Serialize};
 pub use show::{read_outputs, read_plan, read_state};
+pub use subcommand::Subcommand;
 
 use crate::scenario::ChangeAction;
 

@@ -14,6 +14,7 @@ use super::state;
 use crate::configuration::has_remote_state;
 use crate::matrix::{Cell, WriteAccess};
 use crate::scenario::{Action, CommandLine, FilePath, Scenario, Step, step_ids};
+use crate::terraform::Subcommand;
 use crate::text::list;
 
 const READ_ONLY_WAY: &str = "Most reports need only `plan` over captured state \
@@ -41,26 +42,19 @@ impl Effect {
         }
     }
 
-    /// A subcommand that is not listed here counts as one that writes.
+    /// A subcommand that the harness does not know counts as one that writes.
     fn of_command(line: &CommandLine) -> Self {
-        let (_, subcommand, arguments) = line.parts();
-        let has = |flag: &str| {
-            arguments
-                .iter()
-                .any(|word| word.trim_start_matches('-') == flag)
-        };
-        match subcommand {
-            "init" if has("migrate-state") || has("force-copy") => Self::WritesState,
-            "init" | "validate" | "plan" | "show" | "output" | "console" | "fmt" | "version"
-            | "providers" | "graph" | "get" | "metadata" | "modules" | "query" => Self::Reads,
-            "state" | "workspace" if arguments.first().is_some_and(|word| only_lists(word)) => {
-                Self::Reads
-            }
-            "state" | "workspace" | "import" | "refresh" | "taint" | "untaint" | "force-unlock" => {
-                Self::WritesState
-            }
-            "apply" | "destroy" => Self::AppliesPlan,
-            _ => Self::Unchecked,
+        use Subcommand::*;
+        let (_, _, arguments) = line.parts();
+        let has = |flag: &str| arguments.iter().any(|word| word.trim_start_matches('-') == flag);
+        match Subcommand::of_line(line) {
+            Init if has("migrate-state") || has("force-copy") => Self::WritesState,
+            Init | Validate | Plan | Show | Output | Console | Fmt | Version | Providers | Graph | Get | Metadata
+            | Modules | Query => Self::Reads,
+            State | Workspace if arguments.first().is_some_and(|word| only_lists(word)) => Self::Reads,
+            State | Workspace | Import | Refresh | Taint | Untaint | ForceUnlock => Self::WritesState,
+            Apply | Destroy => Self::AppliesPlan,
+            Test | Shell | Other(_) => Self::Unchecked,
         }
     }
 }

@@ -118,12 +118,12 @@ impl Ledger {
                 match self.find(&before) {
                     Some(at) if ended == "Destruction complete" => drop(self.made.remove(at)),
                     Some(at) => self.made[at] = object,
-                    None if self.owns(&before) => self.begun.retain(|own| *own != address),
+                    None if self.owns(&before) => self.begun.retain(|begun| *begun != address),
                     None if ended == "Destruction complete"
                         && !self.brought.contains(&address)
                         && self.retried.remove(&address) => {}
                     None if ended == "Destruction complete" => {
-                        self.made.retain(|own| own.address != address);
+                        self.made.retain(|made| made.address != address);
                         self.replaced.insert(address);
                     }
                     None => {}
@@ -140,12 +140,12 @@ impl Ledger {
 
     fn find(&self, object: &Object) -> Option<usize> {
         let brought = self.brought.contains(&object.address);
-        let same = |own: &Object| match (&own.id, own.address == object.address) {
-            (Some(_), true) => own.id == object.id,
+        let same = |created: &Object| match (&created.id, created.address == object.address) {
+            (Some(_), true) => created.id == object.id,
             (None, true) => !brought,
             // It was moved.
             (Some(_), false) => {
-                !brought && own.id == object.id && own.resource_type() == object.resource_type()
+                !brought && created.id == object.id && created.resource_type() == object.resource_type()
             }
             (None, false) => false,
         };
@@ -183,8 +183,8 @@ impl Ledger {
 
     /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.
     pub fn left(&self, in_state: &[Object]) -> Vec<String> {
-        let (own, others): (Vec<_>, Vec<_>) = in_state.iter().partition(|object| self.owns(object));
-        let known: BTreeSet<_> = own.iter().filter_map(|object| self.find(object)).collect();
+        let (created, others): (Vec<_>, Vec<_>) = in_state.iter().partition(|object| self.owns(object));
+        let known: BTreeSet<_> = created.iter().filter_map(|object| self.find(object)).collect();
         let missing = self
             .made
             .iter()
@@ -193,11 +193,11 @@ impl Ledger {
         let cut_off = self
             .unfinished
             .iter()
-            .filter(|address| own.iter().all(|object| object.address != **address));
+            .filter(|address| created.iter().all(|object| object.address != **address));
         let doubtful = others.iter().filter(|object| {
             !self.brought.contains(&object.address) || self.begun.contains(&object.address)
         });
-        (own.iter().map(ToString::to_string))
+        (created.iter().map(ToString::to_string))
             .chain(missing.map(|(_, object)| {
                 format!("{object}, which is in no local state: remove it yourself")
             }))

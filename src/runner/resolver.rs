@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::Session;
+use super::SessionContext;
 use crate::axis::{
     Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selections,
 };
@@ -15,10 +15,19 @@ use crate::matrix::{self, Matrix, Versions};
 use crate::scenario::ScenarioFile;
 use crate::source::{Modules, ProgramRef};
 
-impl Session {
+/// Expands scenarios into matrices: it resolves version ranges, and fetches remote modules.
+pub struct Resolver {
+    context: Arc<SessionContext>,
+}
+
+impl Resolver {
+    pub(super) fn new(context: Arc<SessionContext>) -> Self {
+        Self { context }
+    }
+
     /// The axes that `--set` replaces.
     pub fn set(&self) -> Selections {
-        Selections(self.options.set.iter().cloned().collect())
+        Selections(self.context.options.set.iter().cloned().collect())
     }
 
     /// The matrix of `file`, with `--set` applied.
@@ -29,7 +38,7 @@ impl Session {
     /// The matrix of `file`, with the axes of `set` in place of its own. Its cells have copies
     /// of the remote modules among their files.
     pub async fn matrix_with(&self, file: &Arc<ScenarioFile>, set: &Selections) -> Result<Matrix> {
-        let Self {
+        let SessionContext {
             profile,
             project,
             options,
@@ -37,7 +46,7 @@ impl Session {
             lock,
             events,
             ..
-        } = self;
+        } = &*self.context;
         let modules = Modules::new(
             *profile,
             project,
@@ -60,14 +69,11 @@ impl Session {
             selections
                 .0
                 .iter()
-                .any(|(axis, own)| axis.component() == Some(component) && own.0.contains(pick))
+                .any(|(axis, selection)| axis.component() == Some(component) && selection.0.contains(pick))
         };
         let in_project =
-            pick.reaches_host() && has(&self.project.settings.matrix) && !has(&self.set());
-        self.project
-            .root()
-            .filter(|_| in_project)
-            .unwrap_or(Path::new(""))
+            pick.reaches_host() && has(&self.context.project.settings.matrix) && !has(&self.set());
+        match self.context.project.root() { Some(root) if in_project => root, _ => Path::new("") }
     }
 
     /// Fails if a `--set` names an axis that none of `matrices` has: it would be ignored.
@@ -81,7 +87,7 @@ impl Session {
                 .into_iter()
                 .all(|matrix| matrix.selections.get(axis).is_none())
         };
-        match self.options.set.iter().map(|(axis, _)| axis).find(unused) {
+        match self.context.options.set.iter().map(|(axis, _)| axis).find(unused) {
             Some(axis) => Err(bad_input!(
                 "--set {axis}: no scenario here has that axis or uses that provider"
             )),
@@ -91,9 +97,9 @@ impl Session {
 }
 
 #[async_trait]
-impl Versions for Session {
+impl Versions for Resolver {
     fn profile(&self) -> Profile {
-        self.profile
+        self.context.profile
     }
 
     async fn select(
@@ -102,7 +108,7 @@ impl Versions for Session {
         core: Product,
         pick: &Pick,
     ) -> Result<Vec<Revision>> {
-        self.catalog
+        self.context.catalog
             .select(
                 ProgramRef { component, core },
                 pick,
@@ -117,13 +123,13 @@ impl Versions for Session {
         core: Product,
         constraint: &Constraint,
     ) -> Result<Revision> {
-        self.catalog
+        self.context.catalog
             .newest(ProgramRef { component, core }, constraint)
             .await
             .map(Revision::Release)
     }
 
     fn images(&self) -> Vec<(Name, Option<Product>)> {
-        self.images.names()
+        self.context.images.names()
     }
 }

@@ -65,9 +65,10 @@ impl Journal {
     }
 
     pub fn clear(&self) {
-        [NOTICE, SCENARIO, COMPLETE]
-            .iter()
-            .for_each(|name| drop(fs::remove_file(self.folder.join(name))));
+        for name in [NOTICE, SCENARIO, COMPLETE] {
+            // Most journals never had the file.
+            fs::remove_file(self.folder.join(name)).ok();
+        }
     }
 }
 
@@ -93,18 +94,15 @@ pub fn notices() -> Vec<String> {
     folders.filter_map(|entry| notice(entry.path())).collect()
 }
 
-/// Forgets the journal whose scenario is at `path`, if it is one. That scenario has run to its end.
-pub fn settle(path: &Path) {
-    let Some((root, path)) = root()
-        .and_then(|root| Ok(root.canonicalize()?))
-        .ok()
-        .zip(path.canonicalize().ok())
-    else {
+/// The scenario at `path` has run to its end. If it is a journal's, and destroys all that the
+/// journal lists, this removes the journal.
+pub fn remove_if_complete(path: &Path) {
+    let (Ok(root), Ok(path)) = (root().and_then(|root| Ok(root.canonicalize()?)), path.canonicalize()) else {
         return;
     };
-    if let Some(folder) = path
-        .parent()
-        .filter(|own| own.parent() == Some(&root) && own.join(COMPLETE).exists())
+    if let Some(folder) = path.parent()
+        && folder.parent() == Some(&root)
+        && folder.join(COMPLETE).exists()
     {
         fs::remove_dir_all(folder).ok();
     }

@@ -17,12 +17,9 @@ impl CellRun<'_> {
         mut typed: mpsc::Receiver<Vec<u8>>,
         mut show: impl FnMut(Stream, &[u8]) -> std::io::Result<()>,
     ) -> Result<i32> {
-        if let Some(account) = self.account() {
-            account.catch_up(&self.lease).await;
-            account.check_effect("a shell", super::account::Effect::Unchecked)?;
-        }
+        self.hooks.before_shell(&self.worker).await?;
         let script = script.unwrap_or("command -v bash >/dev/null && exec bash --norc; exec sh");
-        let mut run = self.command(["/bin/sh", "-c", script].map(str::to_owned).into());
+        let mut run = self.worker.command(["/bin/sh", "-c", script].map(str::to_owned).into());
         run.env.extend(
             [("TERM", "xterm"), ("PS1", "tfrepro$ ")]
                 .map(|(name, value)| (name.to_owned(), value.to_owned())),
@@ -37,7 +34,7 @@ impl CellRun<'_> {
             }
         }
         let mut process = self
-            .lease
+            .worker.lease
             .spawn(Run {
                 terminal: size,
                 max_output: u64::MAX,
@@ -47,10 +44,10 @@ impl CellRun<'_> {
         loop {
             tokio::select! {
                 Some(data) = typed.recv() => process.input(data).await,
-                () = self.session.interrupt.cancelled() => return Err(super::Interrupted.into()),
+                () = self.worker.settings.interrupt.cancelled() => return Err(crate::runner::Interrupted.into()),
                 event = process.next() => match event? {
                     ProcessEvent::Output(stream, data) => {
-                        self.observe_stdout(&data);
+                        self.worker.observe_stdout(&data);
                         show(stream, &data)?;
                     }
                     ProcessEvent::Idle => {}

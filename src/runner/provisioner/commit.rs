@@ -8,13 +8,13 @@ use crate::axis::{CommitId, Component, Platform};
 use crate::engine::Docker;
 use crate::error::bad_input;
 use crate::matrix::LockMode;
-use crate::runner::Session;
+use crate::runner::Provisioner;
 use crate::store::Fetched;
 use crate::text::regex;
 
 const DEFAULT_IMAGE: &str = "golang:1";
 
-impl Session {
+impl Provisioner {
     /// Leaves the commit's executable in the store, for the catalog to find.
     pub(super) async fn build_commit(
         &self,
@@ -22,41 +22,41 @@ impl Session {
         id: &CommitId,
         platform: Platform,
     ) -> Result<()> {
-        let commit = self.catalog.commit(component, id)?;
-        let (key, offline) = (commit.key(platform), self.options.offline);
+        let commit = self.context.catalog.commit(component, id)?;
+        let (key, offline) = (commit.key(platform), self.context.options.offline);
         let (commit, failure_key) = (&commit, &format!("failure of {key}"));
         let build = |folder: PathBuf| async move {
-            let known = self.store.recall::<String>(failure_key);
-            if let Some((failure, _)) = known.filter(|_| self.lock.mode() != LockMode::Refresh) {
+            let known = self.context.store.recall::<String>(failure_key);
+            if let Some((failure, _)) = known.filter(|_| self.context.lock.mode() != LockMode::Refresh) {
                 bail!(failure);
             }
             let image = commit.image.as_deref().unwrap_or(DEFAULT_IMAGE).parse();
             let image = image.map_err(|error| bad_input!("the range's image: {error}"))?;
             // A compiler takes every processor, and the next commit gains from this one's cache.
             let _one_build = self
-                .store
+                .context.store
                 .exclusive(&format!("builds of {}", commit.repository()))
                 .await?;
-            let _task = self.events.task(format!("Building {component} git:{id}"));
+            let _task = self.context.events.task(format!("Building {component} git:{id}"));
             let (source, target) = (
-                commit.archive(&self.store, offline, &folder).await?,
+                commit.archive(&self.context.store, offline, &folder).await?,
                 folder.join("build"),
             );
-            let docker = Docker::connect(self.engine_context()).await?;
+            let docker = Docker::connect(self.context.engine_context()).await?;
             let Some((code, printed)) = docker
                 .compile(commit, image, platform, &source, &target)
                 .await?
             else {
-                self.store.forget(failure_key);
+                self.context.store.forget(failure_key);
                 return Ok(Fetched::built(target));
             };
             let failure = format!("the command exited with {code}: {printed}");
             if !offline && is_the_commits_own(code, &printed) {
-                self.store.remember(failure_key, &failure)?;
+                self.context.store.remember(failure_key, &failure)?;
             }
             bail!(failure)
         };
-        let built = self.store.package(&key, build).await;
+        let built = self.context.store.package(&key, build).await;
         built
             .map(drop)
             .with_context(|| format!("{component} git:{id} does not build"))

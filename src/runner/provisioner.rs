@@ -1,4 +1,4 @@
-//! Gathers what a cell needs before it takes a worker: its image and its binaries.
+//! Gets what a cell needs before it runs: its image, its programs, and an engine with workers.
 
 mod commit;
 
@@ -8,22 +8,30 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use futures::future::try_join_all;
 use itertools::Itertools;
-use tokio::sync::{Mutex, OnceCell};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
-use super::Session;
+use super::SessionContext;
 use crate::axis::{Component, Platform, Product, Revision};
-use crate::engine::Image;
+use crate::engine::protocol::STAGE;
+use crate::engine::{self, Image, Pool};
+use crate::image::OWN_CORE;
 use crate::matrix::{Cell, PlannedStep};
 use crate::scenario::Install;
 use crate::source::ProgramRef;
 use crate::store::Blob;
-use crate::terraform::MirrorEntry;
+use crate::terraform::{Core, Layout, MirrorEntry};
 
-/// Each image of the session, or why it cannot be had. Neither is tried twice.
-#[derive(Default)]
-pub(super) struct BuiltImages(Mutex<HashMap<String, Arc<OnceCell<Built>>>>);
+/// An image, or why it cannot be had.
+type BuiltImage = Result<Image, String>;
 
-type Built = Result<Image, String>;
+/// Builds images, fetches programs and connects to the engine, each on first use.
+pub struct Provisioner {
+    pub(super) context: Arc<SessionContext>,
+    /// No image is tried twice, whether it was built or not.
+    images: Mutex<HashMap<String, Arc<OnceCell<BuiltImage>>>>,
+    pool: OnceCell<Arc<Pool>>,
+}
 
 /// The digest of each executable and of the image's base, by name.
 pub type Digests = Arc<BTreeMap<String, String>>;
@@ -33,15 +41,36 @@ pub struct Prepared {
     pub cell: Cell,
     pub image: Image,
     pub steps: Vec<PlannedStep>,
-    /// For each step: its core, unless that is the image's own, and its providers.
-    pub programs: Vec<(Option<MirrorEntry>, Vec<MirrorEntry>)>,
+    /// The programs of each step.
+    pub programs: Vec<StepPrograms>,
+}
+
+/// The programs that one step runs.
+pub struct StepPrograms {
+    /// `None` if the image has the core already.
+    pub core: Option<MirrorEntry>,
+    pub providers: Vec<MirrorEntry>,
 }
 
 impl Prepared {
-    fn entries(&self) -> impl Iterator<Item = &MirrorEntry> {
-        self.programs
-            .iter()
-            .flat_map(|(core, providers)| core.iter().chain(providers))
+    /// Every program of every step.
+    pub fn entries(&self) -> impl Iterator<Item = &MirrorEntry> {
+        self.programs.iter().flat_map(|programs| programs.core.iter().chain(&programs.providers))
+    }
+
+    /// The path of the core in the worker, during the step at `index`.
+    pub fn core_path(&self, index: usize) -> String {
+        match self.programs[index].core {
+            Some(_) => format!("{STAGE}/{}/{}", Layout::BIN, self.steps[index].core.0.executable()),
+            None => OWN_CORE.to_owned(),
+        }
+    }
+
+    /// The files and variables that give `core` the programs of the step at `index`.
+    pub fn layout(&self, index: usize, core: &Core) -> Layout {
+        let programs = &self.programs[index];
+        let executable = programs.core.as_ref().map(|core| &core.program.package.main);
+        Layout::new(core, executable, &programs.providers, self.image.platform)
     }
 
     /// What the worker has to have.
@@ -72,13 +101,40 @@ impl Prepared {
     }
 }
 
-impl Session {
+impl Provisioner {
+    pub(super) fn new(context: Arc<SessionContext>) -> Self {
+        Self { context, images: Mutex::default(), pool: OnceCell::new() }
+    }
+
+    /// The workers, on an engine that is connected to on first use.
+    pub async fn pool(&self) -> Result<&Arc<Pool>> {
+        let connect = async || {
+            let engine = engine::connect(&self.context.options.engine, self.context.engine_context()).await?;
+            Ok(Pool::new(engine, self.context.jobs()))
+        };
+        self.pool.get_or_try_init(connect).await
+    }
+
+    /// Ends when no cell holds a worker.
+    pub(super) async fn drained(&self) {
+        if let Some(pool) = self.pool.get() {
+            pool.drained().await;
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        if let Some(pool) = self.pool.get() {
+            pool.close().await;
+            self.context.store.trim(self.context.project.settings.limits.store);
+        }
+    }
+
     pub async fn platform(&self, cell: &Cell) -> Result<Platform> {
         let forced = self
-            .options
+            .context.options
             .platform
             .or(cell.scenario().platform)
-            .or(self.project.settings.platform);
+            .or(self.context.project.settings.platform);
         Ok(forced.unwrap_or(self.pool().await?.engine().platform()))
     }
 
@@ -88,11 +144,11 @@ impl Session {
         let key = format!(
             "{:?} {:?} {platform}",
             cell.axes.image(),
-            self.images.reference(cell)?
+            self.context.images.reference(cell)?
         );
-        let slot = self.built.0.lock().await.entry(key).or_default().clone();
+        let slot = self.images.lock().entry(key).or_default().clone();
         let build = async {
-            let recipe = self.images.recipe(cell, platform, &self.catalog).await?;
+            let recipe = self.context.images.recipe(cell, platform, &self.context.catalog).await?;
             self.pool().await?.engine().image(&recipe).await
         };
         let built = slot
@@ -103,14 +159,14 @@ impl Session {
 
     pub async fn prepare(&self, cell: &Cell) -> Result<Prepared> {
         let platform = self.platform(cell).await?;
-        let steps = cell.steps(self.profile);
-        let brought = cell.axes.core().filter(|_| self.images.brings_core(cell));
+        let steps = cell.steps(self.context.profile);
+        let core_of_image = if self.context.images.brings_core(cell) { cell.axes.core() } else { None };
         let entry = async |component: Component, core: Product, revision: &Revision| {
             if let Revision::Commit(id) = revision {
                 self.build_commit(&component, id, platform).await?;
             }
             let program = self
-                .catalog
+                .context.catalog
                 .program(
                     ProgramRef {
                         component: &component,
@@ -123,7 +179,7 @@ impl Session {
             let packed = cell.scenario().install == Install::Packed
                 && matches!(component, Component::Provider(_));
             let zip = if packed {
-                Some(self.catalog.packed(&program).await?)
+                Some(self.context.catalog.packed(&program).await?)
             } else {
                 None
             };
@@ -131,11 +187,12 @@ impl Session {
         };
         let of_step = async |step: &PlannedStep| {
             let (product, revision) = (step.core.0, &step.core.1);
-            let own_core = brought == Some((product, revision));
-            let programs = step.programs().skip(own_core.into());
+            let image_has_core = core_of_image == Some((product, revision));
+            let programs = step.programs().skip(image_has_core.into());
             let entries = programs.map(|(component, revision)| entry(component, product, revision));
             let mut entries = try_join_all(entries.collect_vec()).await?;
-            anyhow::Ok(((!own_core).then(|| entries.remove(0)), entries))
+            let core = if image_has_core { None } else { Some(entries.remove(0)) };
+anyhow::Ok(StepPrograms { core, providers: entries })
         };
         let programs = try_join_all(steps.iter().map(of_step).collect_vec());
         // The programs' error comes first: an unknown version is also why its image is missing.

@@ -8,47 +8,57 @@ use super::object::likely_import_ids;
 use super::plan::{self, Write};
 use super::policy::Effect;
 use crate::axis::StepId;
-use crate::engine::protocol::{Run, SCRATCH};
+use crate::engine::protocol::SCRATCH;
 use crate::matrix::WriteAccess;
-use crate::runner::CellRun;
-use crate::runner::execute::{Executed, Purpose};
+use crate::runner::cell::{CellWorker, Executed, Purpose, execute};
 use crate::scenario::{Action, CommandLine};
+use crate::terraform::Subcommand;
 use crate::text::regex;
 
 /// With a subcommand's name after it, the variable that adds to that subcommand's arguments.
 const MORE_ARGUMENTS: &str = "TF_CLI_ARGS";
 
-impl CellRun<'_> {
-    /// Fails if the current step would write what it may not. If the step's plan fails, that may be
-    /// the bug or only chance, so this gives a `plan` to run in the step's place.
-    pub(in crate::runner) async fn guard(
-        &mut self,
-        account: &LiveResources,
-    ) -> Result<Option<CommandLine>> {
-        let step = self.step();
-        let effect = Effect::of(&step.step.action);
-        account.check_effect(&format!("step {}", step.id), effect)?;
-        let (Effect::AppliesPlan, Action::Core(line)) = (effect, &step.step.action) else {
-            return Ok(None);
-        };
-        if line.subcommand() == "destroy" && account.policy.access == WriteAccess::ExistingObjects {
-            return Ok(None);
-        }
-        self.network.pause_recording(true);
-        let checked = self.check_plan(account, line).await;
-        self.network.pause_recording(false);
-        self.network.take_log();
-        checked
+/// What becomes of a step that is not refused.
+pub enum Decision {
+    Run,
+    /// Locking a remote state writes to it, and a step that is killed would leave it locked.
+    RunWithoutLock(CommandLine),
+    /// The step's plan failed. That may be the bug or only chance, so this `plan` runs in its place.
+    OnlyPlan(CommandLine),
+}
+
+/// Fails if the current step would write what it may not.
+pub async fn decide(worker: &mut CellWorker<'_>, resources: &LiveResources) -> Result<Decision> {
+    let (step, policy) = (worker.step(), &resources.policy);
+    let effect = Effect::of(&step.step.action);
+    resources.check_effect(&format!("step {}", step.id), effect)?;
+    let Action::Core(line) = &step.step.action else { return Ok(Decision::Run) };
+    let subcommand = Subcommand::of_line(line);
+    if subcommand == Subcommand::Plan && policy.remote_state && policy.access == WriteAccess::None {
+        let (folder, name, arguments) = line.parts();
+        let words = [folder, &[name.into(), "-lock=false".into()], arguments].concat();
+        return Ok(Decision::RunWithoutLock(CommandLine::of(words)));
     }
+    let may_destroy_all = subcommand == Subcommand::Destroy && policy.access == WriteAccess::ExistingObjects;
+    if effect != Effect::AppliesPlan || may_destroy_all {
+        return Ok(Decision::Run);
+    }
+    // The requests that checking makes are not the step's, so they are neither recorded nor logged.
+    worker.network.pause_recording(true);
+    let decision = check_plan(worker, resources, line).await;
+    worker.network.pause_recording(false);
+    worker.network.take_log();
+    decision
+}
 
     async fn check_plan(
-        &mut self,
-        account: &LiveResources,
+        worker: &mut CellWorker<'_>,
+        resources: &LiveResources,
         line: &CommandLine,
-    ) -> Result<Option<CommandLine>> {
+    ) -> Result<Decision> {
         let (folder, subcommand, arguments) = line.parts();
         let variable = format!("{MORE_ARGUMENTS}_{subcommand}");
-        let env = self.command(Vec::new()).env;
+        let env = worker.command(Vec::new()).env;
         let more = env
             .iter()
             .rfind(|(name, _)| *name == variable)
@@ -61,35 +71,34 @@ impl CellRun<'_> {
                 Some(as_plan(folder, subcommand, &arguments)),
             ),
         };
-        let step = &self.step().id;
-        let writes = self
-            .planned_writes(folder, plan.as_deref(), file)
+        let step = &worker.step().id;
+        let writes = planned_writes(worker, folder, plan.as_deref(), file)
             .await
             .with_context(|| unchecked(step))?;
         let Some(writes) = writes else {
-            return Ok(plan.map(CommandLine::of));
+            return Ok(Decision::OnlyPlan(CommandLine::of(plan.unwrap_or_default())));
         };
         let refused = || format!("step {step} was not run");
-        account
+        resources
             .policy
-            .check_writes(&writes, &account.tracked().ledger)
+            .check_writes(&writes, &resources.tracked().ledger)
             .with_context(refused)?;
-        self.check_nothing_is_overwritten(account, folder, &writes)
+        check_nothing_is_overwritten(worker, resources, folder, &writes)
             .await
             .with_context(refused)?;
-        Ok(None)
+        Ok(Decision::Run)
     }
 
     /// What the plan in `file` writes. `None` if `plan`, which was to save it, failed.
     async fn planned_writes(
-        &mut self,
+        worker: &mut CellWorker<'_>,
         folder: &[String],
         plan: Option<&[String]>,
         file: String,
     ) -> Result<Option<Vec<Write>>> {
         if let Some(plan) = plan {
             let words = [plan, &["-no-color".to_owned(), format!("-out={file}")]].concat();
-            let planned = self.run_unaltered(words, Purpose::Step).await?;
+            let planned = run_unaltered(worker, words, Purpose::Step).await?;
             if planned.success().is_none() {
                 if planned.limit.is_some()
                     || regex!("(?i)flag|command.line").is_match(&planned.stderr)
@@ -99,16 +108,15 @@ impl CellRun<'_> {
                 return Ok(None);
             }
         }
-        let logged = self.log.len();
-        let shown = self
-            .run_unaltered(
+        let logged = worker.log.len();
+        let shown = run_unaltered(worker, 
                 [folder, &["show".into(), "-json".into(), file]].concat(),
                 Purpose::Harness,
             )
             .await?;
         if shown.success().is_some() {
             // The document has the person's state in clear, and a step's log goes into reports.
-            self.log.truncate(logged);
+            worker.log.truncate(logged);
         }
         shown
             .success()
@@ -121,16 +129,16 @@ impl CellRun<'_> {
     /// this asks the provider to import each new object by its names, into a state that is thrown
     /// away. If that works, the object exists.
     async fn check_nothing_is_overwritten(
-        &mut self,
-        account: &LiveResources,
+        worker: &mut CellWorker<'_>,
+        resources: &LiveResources,
         folder: &[String],
         writes: &[Write],
     ) -> Result<()> {
         // With a backend, `import` would write to the real state.
-        if account.policy.remote_state {
+        if resources.policy.remote_state {
             return Ok(());
         }
-        let variables = account.variables(&folder.to_vec(), self.current);
+        let variables = resources.variable_arguments(folder, worker.step_index());
         for write in writes {
             let Write::Create { object, planned } = write else {
                 continue;
@@ -138,7 +146,7 @@ impl CellRun<'_> {
             let ids = likely_import_ids(planned);
             if ids
                 .iter()
-                .any(|id| id.contains(&account.id) || account.tracked().ledger.created_id(id))
+                .any(|id| id.contains(&resources.id) || resources.tracked().ledger.created_id(id))
             {
                 continue;
             }
@@ -159,9 +167,9 @@ impl CellRun<'_> {
                     &[object.address.clone(), id.clone()],
                 ]
                 .concat();
-                let logged = self.log.len();
-                let imported = self.run_unaltered(words, Purpose::Harness).await?;
-                self.log.truncate(logged);
+                let logged = worker.log.len();
+                let imported = run_unaltered(worker, words, Purpose::Harness).await?;
+                worker.log.truncate(logged);
                 if imported.limit.is_some() {
                     bail!(
                         "it is not known whether {object} exists, since looking for it passed a limit"
@@ -178,23 +186,14 @@ impl CellRun<'_> {
         Ok(())
     }
 
-    /// Runs the core with exactly `words`, whatever the step's variables would add to them.
-    async fn run_unaltered(&mut self, words: Vec<String>, purpose: Purpose) -> Result<Executed> {
-        let mut run = self.command(self.core_argv(words));
-        run.env
-            .retain(|(name, _)| !name.starts_with(&format!("{MORE_ARGUMENTS}_")));
-        self.execute(
-            Run {
-                max_output: run.max_output * 8,
-                ..run
-            },
-            purpose,
-        )
-        .await
-    }
+/// Runs the core with exactly `words`, whatever the step's variables would add to them.
+async fn run_unaltered(worker: &mut CellWorker<'_>, words: Vec<String>, purpose: Purpose) -> Result<Executed> {
+    let mut run = worker.document_command(words);
+    run.env.retain(|(name, _)| !name.starts_with(&format!("{MORE_ARGUMENTS}_")));
+    execute(worker, run, purpose).await
 }
 
-pub(in crate::runner) fn unchecked(step: &StepId) -> String {
+pub fn unchecked(step: &StepId) -> String {
     format!("step {step} was not run, since its plan could not be checked")
 }
 
@@ -210,7 +209,7 @@ fn saved_plan(arguments: &[String]) -> Option<&String> {
 
 fn as_plan(folder: &[String], subcommand: &str, arguments: &[String]) -> Vec<String> {
     let only_for_apply = regex!("^--?(?:auto-approve|json|backup=|state-out=)");
-    let own = arguments
+    let kept = arguments
         .iter()
         .filter(|word| !only_for_apply.is_match(word));
     let mode = ["plan"]
@@ -220,6 +219,6 @@ fn as_plan(folder: &[String], subcommand: &str, arguments: &[String]) -> Vec<Str
         .iter()
         .cloned()
         .chain(mode.map(str::to_owned))
-        .chain(own.cloned())
+        .chain(kept.cloned())
         .collect()
 }

@@ -52,7 +52,7 @@ pub fn objects(state: &Value) -> Vec<Object> {
         .flat_map(|resource| {
             items(&resource["instances"])
                 .iter()
-                .filter_map(|own| object(resource, own))
+                .filter_map(|instance| object(resource, instance))
         })
         .collect()
 }
@@ -66,12 +66,12 @@ pub fn only(state: &Value, keep: impl Fn(&Object) -> bool) -> Value {
     resources.retain_mut(|resource| {
         let kept = items(&resource["instances"])
             .iter()
-            .filter(|own| object(resource, own).is_none_or(|own| keep(&own)));
+            .filter(|instance| object(resource, instance).is_none_or(|object| keep(&object)));
         let kept = kept.cloned().collect_vec();
         !kept.is_empty()
             && resource
                 .as_object_mut()
-                .and_then(|own| own.insert("instances".into(), kept.into()))
+                .and_then(|fields| fields.insert("instances".into(), kept.into()))
                 .is_some()
     });
     part

@@ -18,7 +18,7 @@ pub struct StateLocation {
 impl StateLocation {
     pub fn new(folder: &Folder, workspace: &str) -> Self {
         let workspace = Some(workspace.trim())
-            .filter(|own| !own.is_empty())
+            .filter(|name| !name.is_empty())
             .unwrap_or(DEFAULT);
         Self {
             folder: folder.clone(),
@@ -29,7 +29,7 @@ impl StateLocation {
     pub fn state(&self) -> String {
         match &*self.workspace {
             DEFAULT => self.path(STATE),
-            own => self.path(&format!("{STATE}.d/{own}/{STATE}")),
+            name => self.path(&format!("{STATE}.d/{name}/{STATE}")),
         }
     }
 

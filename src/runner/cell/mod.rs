@@ -1,0 +1,209 @@
+//! One run of one cell: its steps in order, each with the `init` before it and the `show` after it.
+
+mod diagnose;
+mod execute;
+mod hooks;
+mod read_back;
+mod step_result;
+mod terminal;
+mod worker;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+pub(super) use execute::{Executed, Purpose, execute};
+pub(super) use hooks::{NoHooks, StepHooks};
+use itertools::Itertools;
+pub use worker::PLAIN_ID;
+pub(super) use worker::{CellWorker, ID_VARIABLES, WorkerSettings};
+
+use super::logs::Logs;
+use super::{Attempt, CellRunner, ExternalAccess, Interrupted, Prepared};
+use crate::axis::StepId;
+use crate::engine::CheckDepth;
+use crate::engine::protocol::Run;
+use crate::message::{Finding, FindingKind};
+use crate::outcome::StepResult;
+use crate::scenario::{Action, Status};
+use crate::secrets::Redactor;
+use crate::terraform::{OutputFormat, Subcommand};
+
+/// How much of a step's raw log, from each end, goes into results.
+const LOG_END: usize = 24_000;
+
+/// A cell that has a worker. Nothing leaves it without its secrets redacted.
+pub struct CellRun<'a> {
+    worker: CellWorker<'a>,
+    hooks: Box<dyn StepHooks>,
+    logs: &'a Logs,
+    redactor: Redactor,
+    deleted_program_in: Option<StepId>,
+}
+
+impl<'a> CellRun<'a> {
+    /// Waits for a worker.
+    pub(super) async fn open(
+        runner: &'a CellRunner,
+        prepared: &'a Prepared,
+        settings: WorkerSettings,
+        hooks: Box<dyn StepHooks>,
+    ) -> Result<Self> {
+        let variables = ExternalAccess::of(&prepared.cell, &runner.context).variables()?;
+        let redactor = Redactor::new(prepared.cell.scenario(), &variables)?;
+        let worker = CellWorker::open(&runner.provisioner, prepared, settings).await?;
+        Ok(Self { worker, hooks, logs: &runner.logs, redactor, deleted_program_in: None })
+    }
+
+    /// Runs the steps in order, until one fails.
+    pub async fn run_steps(&mut self) -> Result<Vec<StepResult>> {
+        let mut results = Vec::new();
+        for (index, planned) in self.worker.prepared.steps.iter().enumerate() {
+            let log_start = self.worker.log.len();
+            let result = match self.enter(index).await? {
+                Some(init) if init.status != Status::Ok => init,
+                init => {
+                    let mut result = self.run_step().await?;
+                    result.usage.harness_millis += init.map_or(0, |init| init.usage.millis);
+                    result
+                }
+            };
+            let stops = result.status != Status::Ok && !planned.step.keep_going;
+            results.push(self.complete(result, log_start).await?);
+            if stops || self.worker.settings.overrides.keep_files_in.as_ref() == Some(&planned.id) {
+                break;
+            }
+        }
+        Ok(results)
+    }
+
+    /// Lays the worker out for the step at `index`. If the step needs `init`, this runs it and
+    /// returns its result.
+    pub async fn enter(&mut self, index: usize) -> Result<Option<StepResult>> {
+        self.hooks.before_entering(&self.worker, index).await;
+        self.worker.enter(index).await?;
+        let step = self.worker.step();
+        let Some(line) = self.worker.planner.init_before(&step.step.action) else { return Ok(None) };
+        let id_is_taken = index > 0 || self.worker.prepared.steps.iter().any(|step| step.id.as_str() == "init");
+        let id = if id_is_taken { format!("init-before-{}", step.id) } else { "init".to_owned() };
+        let blank = StepResult::blank(id.parse().map_err(anyhow::Error::msg)?, Subcommand::Init);
+        let invocation = self.worker.invocation(&line)?;
+        let run = self.worker.core_command(invocation.arguments);
+        let executed = execute(&mut self.worker, run, Purpose::Harness).await?;
+        let mut result = step_result::read(blank, invocation.output_format, &executed, &[]).result;
+        // 0.12 prints errors and exits 0. The step itself will report them.
+        if result.exit == Some(0) {
+            result.status = Status::Ok;
+        }
+        Ok(Some(result))
+    }
+
+    async fn run_step(&mut self) -> Result<StepResult> {
+        let planned = self.worker.step();
+        let action = match self.hooks.before_running(&mut self.worker).await? {
+            Some(substitute) => Action::Core(substitute),
+            None => planned.step.action.clone(),
+        };
+        let (run, invocation) = match &action {
+            Action::Shell(script) => (self.worker.command(vec!["/bin/sh".into(), "-c".into(), script.clone()]), None),
+            Action::Core(line) => {
+                let invocation = self.worker.invocation(line)?;
+                (self.worker.core_command(invocation.arguments.clone()), Some(invocation))
+            }
+        };
+        let run = Run {
+            stdin: planned.step.stdin.clone().unwrap_or_default().into_bytes(),
+            keep_files: self.worker.settings.overrides.keep_files_in.as_ref() == Some(&planned.id),
+            ..run
+        };
+        let executed = execute(&mut self.worker, run, Purpose::Step).await?;
+        let format = invocation.as_ref().map_or(OutputFormat::Data, |invocation| invocation.output_format);
+        let blank = StepResult::blank(planned.id.clone(), Subcommand::of(&planned.step.action));
+        let mut printed = step_result::read(blank, format, &executed, &planned.step.ok_exit.0);
+        self.hooks.after_running(&printed.result)?;
+        if let (Action::Core(line), Some(invocation)) = (&action, &invocation) {
+            read_back::complete(&mut self.worker, &mut printed, line, invocation).await?;
+        }
+        Ok(printed.result)
+    }
+
+    /// Adds the step's traffic and log to `result`, looks into a failure, and redacts secrets.
+    async fn complete(&mut self, mut result: StepResult, log_start: usize) -> Result<StepResult> {
+        result.network = self.worker.network.take_log();
+        self.add_network_findings(result.network.findings());
+        result.log = both_ends(&self.worker.log[log_start..]);
+        if result.status != Status::Ok {
+            let diagnosis = diagnose::after_failure(&self.worker, &result).await?;
+            self.worker.findings.extend(diagnosis.findings);
+            if diagnosis.program_was_deleted {
+                self.deleted_program_in = Some(self.worker.step().id.clone());
+            }
+        }
+        result.visit_text_mut(&mut |value| self.redactor.json(value));
+        Ok(result)
+    }
+
+    fn add_network_findings(&mut self, texts: Vec<String>) {
+        self.worker.findings.extend(texts.into_iter().map(|text| Finding::new(FindingKind::Network, text)));
+    }
+
+    /// The step in which a program failed to start, and was deleted before it could be examined.
+    pub(super) fn deleted_program_in(&self) -> Option<StepId> {
+        self.deleted_program_in.clone()
+    }
+
+    /// Gives the worker back, and sums up the run.
+    pub(super) async fn close(mut self, steps: Vec<StepResult>) -> Result<Attempt> {
+        self.add_network_findings(self.worker.network.missed_connections(&self.worker.log));
+        let unrecorded = self.worker.network.unrecorded().map(|request| {
+            format!("the recording has no reply to {request}; `tfrepro record` at these versions would add it")
+        });
+        self.hooks.before_closing(&mut self.worker).await;
+        // A worker that held credentials, or shared its namespaces with a service, serves no other cell.
+        let reusable = self.hooks.allows_reuse() && self.worker.services.is_empty();
+        let services = std::mem::take(&mut self.worker.services);
+        let failed_service = Box::pin(services.stop(&mut self.worker.log)).await;
+        self.worker.lease.finish();
+        let debug_log = self.worker.debug_log().await;
+
+        let CellWorker { lease, network, log, prepared, findings, .. } = self.worker;
+        drop(network);
+        // A worker that is being killed can report its steps' deaths before its own, so their
+        // results count only if it still answers.
+        let failed = steps.iter().any(|step| step.status != Status::Ok);
+        lease.verify(if failed { CheckDepth::Thorough } else { CheckDepth::Quick }).await?;
+        if reusable && let Some(lease) = Arc::into_inner(lease) {
+            lease.release().await;
+        }
+
+        let redact = |text: &str| self.redactor.text(text).into_owned();
+        let log = self.logs.write(&prepared.cell, &redact(&log), &redact(&debug_log?));
+        let unavailable = unrecorded.or(failed_service).map(|reason| redact(&reason));
+        let mut findings =
+            findings.iter().map(|finding| Finding::new(finding.kind, redact(finding))).unique().collect_vec();
+        if let Some(text) = self.redactor.finding() {
+            findings.push(Finding::new(FindingKind::SecretsRedacted, text));
+        }
+        Ok(Attempt { unavailable, steps, findings, digests: prepared.digests(), log })
+    }
+
+    /// Removes the worker after a fault of the harness. It keeps the log, and returns `reason` redacted.
+    pub(super) fn abandon(self, reason: anyhow::Error) -> anyhow::Error {
+        self.logs.write(&self.worker.prepared.cell, &self.redactor.text(&self.worker.log), "");
+        self.redacted(reason)
+    }
+
+    pub(super) fn redacted(&self, reason: anyhow::Error) -> anyhow::Error {
+        if reason.is::<Interrupted>() { reason } else { anyhow!("{}", self.redactor.text(&format!("{reason:#}"))) }
+    }
+}
+
+/// The start and the end of a long log. Only whole lines are kept, so that no secret is cut in two
+/// and then missed.
+fn both_ends(log: &str) -> String {
+    if log.len() <= 2 * LOG_END {
+        return log.to_owned();
+    }
+    let head = log[..log.floor_char_boundary(LOG_END)].rsplit_once('\n').map_or("", |(head, _)| head);
+    let tail = log[log.ceil_char_boundary(log.len() - LOG_END)..].split_once('\n').map_or("", |(_, tail)| tail);
+    format!("{head}\n[cut here; the file has it all]\n{tail}")
+}
