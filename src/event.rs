@@ -20,8 +20,12 @@ pub enum Event {
     TaskEnded { name: String },
     /// This many more cells are about to run.
     CellsPlanned(usize),
-    /// A cell has run. 
-    CellFinished { scenario: ScenarioName, axes: Axes, status: Status },
+    /// A cell has run.
+    CellFinished {
+        scenario: ScenarioName,
+        axes: Axes,
+        status: Status,
+    },
     /// Something that the person should know now.
     Note(String),
 }

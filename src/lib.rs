@@ -24,6 +24,7 @@ pub mod engine;
 pub mod error;
 pub mod event;
 pub mod explain;
+mod format;
 mod host;
 pub mod image;
 pub mod import;

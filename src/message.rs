@@ -24,7 +24,10 @@ pub type Mismatch = Message<MismatchKind>;
 
 impl<Kind> Message<Kind> {
     pub(crate) fn new(kind: Kind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into() }
+        Self {
+            kind,
+            text: text.into(),
+        }
     }
 }
 
@@ -84,7 +87,10 @@ pub enum FindingKind {
 impl FindingKind {
     /// Whether it says what a program lacked in order to start.
     pub fn is_about_starting(self) -> bool {
-        matches!(self, Self::MissingLoader | Self::MissingInterpreter | Self::MissingLibrary)
+        matches!(
+            self,
+            Self::MissingLoader | Self::MissingInterpreter | Self::MissingLibrary
+        )
     }
 
     /// Whether it says what the harness did to the cell, and not what happened in the cell.
@@ -149,5 +155,16 @@ macro_rules! stored_as_two_lists {
 }
 
 stored_as_two_lists!(stored_findings, FindingKind, "findings", "finding_kinds",);
-stored_as_two_lists!(stored_mismatches, MismatchKind, "mismatches", "mismatch_kinds",);
-stored_as_two_lists!(stored_mismatches_if_any, MismatchKind, "mismatches", "mismatch_kinds", "Vec::is_empty");
+stored_as_two_lists!(
+    stored_mismatches,
+    MismatchKind,
+    "mismatches",
+    "mismatch_kinds",
+);
+stored_as_two_lists!(
+    stored_mismatches_if_any,
+    MismatchKind,
+    "mismatches",
+    "mismatch_kinds",
+    "Vec::is_empty"
+);

@@ -91,8 +91,8 @@ fn run_in(session: &Session, path: &Path, mode: SnapshotMode) -> Result<RunResul
             let result = suite::run(session, &files, None, mode).await;
             session.close().await;
             match result {
-                Err(error) if !session.leftovers().is_empty() => {
-                    Err(error.context(session.leftovers().join("\n")))
+                Err(error) if !session.runner.leftovers().is_empty() => {
+                    Err(error.context(session.runner.leftovers().join("\n")))
                 }
                 result => result,
             }

@@ -79,8 +79,8 @@ impl Work {
         let file = Arc::new(ScenarioFile::load(&folder.path().join("s.yaml"))?);
         let cells = block_on(async {
             let mut cells = Vec::new();
-            for cell in session.matrix(&file).await?.cells()? {
-                let prepared = session.prepare(&cell).await?;
+            for cell in session.resolver.matrix(&file).await?.cells()? {
+                let prepared = session.provisioner.prepare(&cell).await?;
                 cells.push(Cell::new(&prepared, folder.path())?);
             }
             anyhow::Ok(cells)

@@ -193,8 +193,16 @@ pub struct Selections(pub IndexMap<Axis, Selection>);
 impl Selections {
     /// Exactly `axes`, without the builds that a scenario cannot name.
     pub fn released(axes: &Axes) -> Self {
-        let named = axes.iter().filter(|(_, value)| value.revision().is_none_or(|revision| revision.release().is_some()));
-        Self(named.map(|(axis, value)| (axis.clone(), Selection::exactly(value.clone()))).collect())
+        let named = axes.iter().filter(|(_, value)| {
+            value
+                .revision()
+                .is_none_or(|revision| revision.release().is_some())
+        });
+        Self(
+            named
+                .map(|(axis, value)| (axis.clone(), Selection::exactly(value.clone())))
+                .collect(),
+        )
     }
 
     pub fn get(&self, axis: &Axis) -> Option<&Selection> {

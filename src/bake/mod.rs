@@ -19,7 +19,7 @@ pub struct Baked {
 
 impl Baked {
     pub async fn of(session: &Session, cell: &Cell) -> Result<Self> {
-        let prepared = session.prepare(cell).await?;
+        let prepared = session.provisioner.prepare(cell).await?;
         let platform = prepared.image.platform;
         let base = session
             .images

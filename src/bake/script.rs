@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use crate::axis::{Profile, Version};
 use crate::engine::protocol::{STAGE, Staged};
-use crate::image::{OWN_CORE, Recipe};
+use crate::image::Recipe;
 use crate::matrix::PlannedStep;
 use crate::runner::{Prepared, StepPlanner};
 use crate::scenario::{Action, CommandLine};
@@ -164,10 +164,7 @@ impl Script<'_> {
         line: &CommandLine,
     ) -> Result<(String, String)> {
         let name = core.product.executable();
-        let program = match self.prepared.programs[index].0 {
-            Some(_) => format!("{STAGE}/{}/{name}", Layout::BIN),
-            None => OWN_CORE.to_owned(),
-        };
+        let program = self.prepared.core_path(index);
         let arguments = self.planner.invocation(core, line).arguments;
         let (global, _, own) = line.parts();
         let added = global.len()..arguments.len() - own.len();
@@ -185,9 +182,7 @@ impl Script<'_> {
     }
 
     fn stage(&mut self, index: usize, core: &Core, folder: &str) -> Result<()> {
-        let (executable, providers) = &self.prepared.programs[index];
-        let executable = executable.as_ref().map(|core| &core.program.package.main);
-        let layout = Layout::new(core, executable, providers, self.prepared.image.platform);
+        let layout = self.prepared.layout(index, core);
         writeln!(self.text, "rm -rf {STAGE}/*")?;
         for (name, entry) in layout.entries {
             let to = quote(&format!("{STAGE}/{name}"))?;

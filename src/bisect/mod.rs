@@ -23,7 +23,7 @@ use crate::axis::{Axis, Product, Value};
 use crate::explain::{self, Side};
 use crate::matrix::Cell;
 use crate::outcome::{Outcome, Symptom};
-use crate::runner::{Session, Study};
+use crate::runner::{Scheduler, Session};
 use crate::scenario::{Pattern, Scenario, ScenarioFile, Status};
 use crate::source::ProgramRef;
 use crate::suite::Provenance;
@@ -62,7 +62,7 @@ pub async fn bisect(
             .iter()
             .for_each(|journal| journal.add(axes, attempt))
     };
-    let study = Study::new(session, file.scenario.clone()).telling(&write_down);
+    let scheduler = Scheduler::new(session, file.scenario.clone()).with_listener(&write_down);
     let earlier = earlier.unwrap_or_default();
     let resumed = (!earlier.is_empty()).then(|| {
         format!(
@@ -73,9 +73,9 @@ pub async fn bisect(
     resumed.iter().for_each(|note| session.events.note(note));
     earlier
         .into_iter()
-        .for_each(|(axes, attempt)| study.record(&axes, attempt));
+        .for_each(|(axes, attempt)| scheduler.observations.record(&axes, attempt));
 
-    let mut prober = Prober::new(&study, &line, request.sweep);
+    let mut prober = Prober::new(&scheduler, &line, request.sweep);
     prober.run().await?;
     let core = line.cells[0]
         .axes
@@ -101,20 +101,27 @@ pub async fn bisect(
     let probed = prober.probed();
     let (controls, elsewhere) = (
         controls(session, &line, &timeline),
-        elsewhere(&study, &line, &timeline),
+        elsewhere(&scheduler, &line, &timeline),
     );
     let others = controls.iter().chain(&elsewhere).cloned().collect_vec();
     // Results are taken now: what other cells teach about noise must not change the ids.
-    let mut results = probed.iter().map(|cell| study.result(cell)).collect_vec();
+    let mut results = probed
+        .iter()
+        .map(|cell| scheduler.observations.result(cell))
+        .collect_vec();
     let explained = timeline.boundaries.iter().map(|(_, sides)| {
-        let sides = sides.map(|at| Side::new(&study, &line.cells[at], line.revision(at)));
-        explain::boundary(&study, &line.axis, sides)
+        let sides = sides.map(|at| Side::new(&scheduler, &line.cells[at], line.revision(at)));
+        explain::boundary(&scheduler, &line.axis, sides)
     });
     let (explained, ()) = tokio::try_join!(
         try_join_all(explained.collect_vec()),
-        study.observe_all(&others)
+        scheduler.observe_all(&others)
     )?;
-    results.extend(others.iter().map(|cell| study.result(cell)));
+    results.extend(
+        others
+            .iter()
+            .map(|cell| scheduler.observations.result(cell)),
+    );
     let boundaries = timeline.boundaries.into_iter().zip(explained);
     let boundaries = boundaries
         .map(|((boundary, _), found)| Boundary {
@@ -129,7 +136,7 @@ pub async fn bisect(
         .chain(line.notes.clone())
         .chain(timeline.notes)
         .collect_vec();
-    if !study.may_rerun(&line.cells[0]) && study.repeat() == 1 {
+    if !scheduler.may_rerun(&line.cells[0]) && scheduler.repeat() == 1 {
         notes.push(
             "These cells reach real hosts, so each ran once, unconfirmed; --repeat 2 confirms."
                 .to_owned(),
@@ -138,12 +145,12 @@ pub async fn bisect(
     notes.extend(
         controls
             .iter()
-            .map(|control| describe_control(&study, &line, control)),
+            .map(|control| describe_control(&scheduler, &line, control)),
     );
     let reported = line
         .reported
         .filter(|_| line.is_reported_by_scenario())
-        .map(|at| study.result(&line.cells[at]));
+        .map(|at| scheduler.observations.result(&line.cells[at]));
     if reported.as_ref().is_some_and(|(result, outcome)| {
         result.status != Status::Unavailable
             && outcome.symptom.is_some_and(|seen| seen != Symptom::Present)
@@ -156,7 +163,7 @@ pub async fn bisect(
     }
     let left_out = results
         .iter()
-        .flat_map(|(_, outcome)| study.noise().findings(&outcome.facts));
+        .flat_map(|(_, outcome)| scheduler.observations.noise().findings(&outcome.facts));
     notes.extend(left_out.unique().take(10));
 
     let grid = results.iter().filter(|(result, _)| {
@@ -243,15 +250,15 @@ fn controls(session: &Session, line: &VersionRange, timeline: &Timeline) -> Vec<
         .collect()
 }
 
-fn describe_control(study: &Study, line: &VersionRange, control: &Cell) -> String {
+fn describe_control(scheduler: &Scheduler, line: &VersionRange, control: &Cell) -> String {
     let version = control.axes.get(&line.axis);
     let original = line
         .cells
         .iter()
         .find(|cell| cell.axes.get(&line.axis) == version)
-        .map(|cell| study.result(cell).1);
+        .map(|cell| scheduler.observations.result(cell).1);
     let (outcome, version) = (
-        study.result(control).1,
+        scheduler.observations.result(control).1,
         version.map(ToString::to_string).unwrap_or_default(),
     );
     let verdict = match original {
@@ -272,16 +279,16 @@ fn describe_control(study: &Study, line: &VersionRange, control: &Cell) -> Strin
 }
 
 /// The first version of each failing segment, in each other image of the matrix.
-fn elsewhere(study: &Study, line: &VersionRange, timeline: &Timeline) -> Vec<Cell> {
+fn elsewhere(scheduler: &Scheduler, line: &VersionRange, timeline: &Timeline) -> Vec<Cell> {
     let starts = line.cells.iter().enumerate().filter(|(at, _)| {
         timeline
             .segments
             .iter()
             .any(|segment| segment.first == *line.revision(*at))
     });
-    let failing = starts
-        .map(|(_, cell)| cell)
-        .filter(|cell| study.may_rerun(cell) && !study.result(cell).1.is_fine());
+    let failing = starts.map(|(_, cell)| cell).filter(|cell| {
+        scheduler.may_rerun(cell) && !scheduler.observations.result(cell).1.is_fine()
+    });
     let images = line
         .matrix
         .values

@@ -18,7 +18,7 @@ use super::search::{Probe, Search, runs_to_see, sides, stretches};
 use crate::event::Event;
 use crate::matrix::Cell;
 use crate::outcome::{OutcomeId, Symptom};
-use crate::runner::{RunOverrides, Study};
+use crate::runner::{RunOverrides, Scheduler};
 use crate::scenario::Status;
 
 /// If every version can be run in about this long, all are: that finds windows between like ends.
@@ -40,7 +40,7 @@ pub enum Class {
 }
 
 pub struct Prober<'a> {
-    pub study: &'a Study<'a>,
+    pub scheduler: &'a Scheduler<'a>,
     pub line: &'a VersionRange,
     search: Search,
     /// How often each version is run, unless its runs disagree sooner.
@@ -50,23 +50,23 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(study: &'a Study<'a>, line: &'a VersionRange, sweep: bool) -> Self {
+    pub fn new(scheduler: &'a Scheduler<'a>, line: &'a VersionRange, sweep: bool) -> Self {
         let search = Search {
             anchor: line.anchor,
             open_below: line.open_below && !sweep,
             sweep,
         };
         Self {
-            study,
+            scheduler,
             line,
             search,
-            times: study.repeat(),
+            times: scheduler.repeat(),
             quick: false,
         }
     }
 
     pub fn known(&self) -> Vec<Probe<Class>> {
-        let probe = |cell: &Cell| match self.study.outcome(&cell.axes) {
+        let probe = |cell: &Cell| match self.scheduler.observations.outcome(&cell.axes) {
             None => Probe::Unrun,
             Some(outcome) if outcome.status == Status::Unavailable => Probe::Unavailable,
             Some(outcome) if outcome.symptom == Some(Symptom::Unknown) => {
@@ -82,7 +82,7 @@ impl<'a> Prober<'a> {
         self.line
             .cells
             .iter()
-            .filter(|cell| self.study.outcome(&cell.axes).is_some())
+            .filter(|cell| self.scheduler.observations.outcome(&cell.axes).is_some())
             .cloned()
             .collect()
     }
@@ -92,10 +92,10 @@ impl<'a> Prober<'a> {
         let mut measured = false;
         // The reported version is the likeliest to fail slowly, so it is fetched and started first.
         if let Some(at) = self.line.anchor {
-            let session = self.study.session();
+            let session = self.scheduler.session;
             session
                 .interrupt
-                .run_until_cancelled(session.prepare(&self.line.cells[at]))
+                .run_until_cancelled(session.provisioner.prepare(&self.line.cells[at]))
                 .await;
         }
         loop {
@@ -103,11 +103,11 @@ impl<'a> Prober<'a> {
             self.weigh_cost().await;
             let before = (self.known(), self.times);
             if self.search.next(&before.0, 1).is_empty() {
-                if !self.study.may_rerun(&self.line.cells[0]) {
+                if !self.scheduler.may_rerun(&self.line.cells[0]) {
                     return Ok(());
                 }
                 self.confirm().await?;
-                self.study.settle(&self.probed()).await?;
+                self.scheduler.rerun_unconfirmed(&self.probed()).await?;
                 self.allow_for_flakiness(&mut measured).await?;
                 if before == (self.known(), self.times) {
                     return Ok(());
@@ -117,7 +117,7 @@ impl<'a> Prober<'a> {
     }
 
     async fn search(&self) -> Result<()> {
-        let session = self.study.session();
+        let session = self.scheduler.session;
         // Each running probe, with when it began its wait, once it has.
         let mut running: HashMap<usize, Rc<OnceCell<Instant>>> = HashMap::new();
         let (mut probes, mut quickest) = (FuturesUnordered::new(), Duration::MAX);
@@ -169,8 +169,13 @@ impl<'a> Prober<'a> {
                     .filter(|at| !running.contains_key(at))
                 {
                     let cell = &self.line.cells[at];
-                    if self.study.may_rerun(cell) && confirming.insert(at) {
-                        probes.push(self.study.observe(cell, 2).map_ok(|()| None).boxed_local());
+                    if self.scheduler.may_rerun(cell) && confirming.insert(at) {
+                        probes.push(
+                            self.scheduler
+                                .observe(cell, 2)
+                                .map_ok(|()| None)
+                                .boxed_local(),
+                        );
                     }
                 }
             }
@@ -183,8 +188,8 @@ impl<'a> Prober<'a> {
             };
             let Some(at) = at else { continue };
             running.remove(&at);
-            self.study.announce(&self.line.cells[at]);
-            let (result, _) = self.study.result(&self.line.cells[at]);
+            self.scheduler.announce(&self.line.cells[at]);
+            let (result, _) = self.scheduler.observations.result(&self.line.cells[at]);
             if result.status != Status::Unavailable {
                 quickest = quickest.min(Duration::from_millis(result.millis()));
             }
@@ -198,7 +203,7 @@ impl<'a> Prober<'a> {
         let (waiting, finished) = (CancellationToken::new(), CancellationToken::new());
         let first = async {
             let _on_any_end = finished.clone().drop_guard();
-            self.study
+            self.scheduler
                 .run(
                     cell,
                     &RunOverrides {
@@ -214,14 +219,14 @@ impl<'a> Prober<'a> {
             tokio::time::sleep(LONG_WAIT).await;
         };
         let second = async {
-            let eager = !self.search.sweep && self.study.may_rerun(cell);
+            let eager = !self.search.sweep && self.scheduler.may_rerun(cell);
             if eager && finished.run_until_cancelled(long_wait).await.is_some() {
-                self.study.run(cell, &RunOverrides::default()).await?;
+                self.scheduler.run(cell, &RunOverrides::default()).await?;
             }
             Ok(())
         };
         tokio::try_join!(first, second)?;
-        self.study.observe(cell, self.times).await
+        self.scheduler.observe(cell, self.times).await
     }
 
     fn give_up_if_hopeless(&self, line: &[Probe<Class>]) -> Result<()> {
@@ -236,7 +241,7 @@ impl<'a> Prober<'a> {
             .line
             .cells
             .iter()
-            .filter_map(|cell| self.study.outcome(&cell.axes))
+            .filter_map(|cell| self.scheduler.observations.outcome(&cell.axes))
             .map(|outcome| outcome.lines())
             .collect_vec();
         if reasons.len() == line.len() || (reasons.len() >= HOPELESS && reasons.iter().all_equal())
@@ -251,16 +256,16 @@ impl<'a> Prober<'a> {
         let probed = self.probed();
         let mut millis = probed
             .iter()
-            .map(|cell| self.study.result(cell).0.millis())
+            .map(|cell| self.scheduler.observations.result(cell).0.millis())
             .filter(|millis| *millis > 0)
             .sorted();
         let (Some(median), Some(sample)) = (millis.nth(millis.len() / 2), probed.last()) else {
             return;
         };
-        if self.search.sweep && self.quick || !self.study.may_rerun(sample) {
+        if self.search.sweep && self.quick || !self.scheduler.may_rerun(sample) {
             return;
         }
-        let session = self.study.session();
+        let session = self.scheduler.session;
         let size = crate::explain::executable(session, sample, &self.line.axis)
             .await
             .map_or(0, |blob| blob.size);
@@ -291,7 +296,7 @@ impl<'a> Prober<'a> {
         try_join_all(
             wanted
                 .into_iter()
-                .map(|(at, times)| self.study.observe(&self.line.cells[at], times)),
+                .map(|(at, times)| self.scheduler.observe(&self.line.cells[at], times)),
         )
         .await
         .map(drop)
@@ -301,7 +306,8 @@ impl<'a> Prober<'a> {
     /// is, and from then on runs each version often enough to see it.
     async fn allow_for_flakiness(&mut self, measured: &mut bool) -> Result<()> {
         let is_flaky = |cell: &&Cell| {
-            self.study
+            self.scheduler
+                .observations
                 .outcome(&cell.axes)
                 .is_some_and(|outcome| outcome.status == Status::Flaky)
         };
@@ -310,13 +316,14 @@ impl<'a> Prober<'a> {
             return Ok(());
         };
         if !std::mem::replace(measured, true) {
-            self.study
-                .session()
+            self.scheduler
+                .session
                 .events
                 .note("Repeats disagree, so each version is now run many times.");
             let overrides = RunOverrides::default();
             try_join_all(
-                (0..if self.quick { 24 } else { 8 }).map(|_| self.study.run(sample, &overrides)),
+                (0..if self.quick { 24 } else { 8 })
+                    .map(|_| self.scheduler.run(sample, &overrides)),
             )
             .await?;
             // The rate is measured at one version, and may be lower at another.
@@ -329,7 +336,7 @@ impl<'a> Prober<'a> {
     pub fn rate<'c>(&self, cells: impl IntoIterator<Item = &'c Cell>) -> Rate {
         let results = cells
             .into_iter()
-            .map(|cell| self.study.result(cell).0)
+            .map(|cell| self.scheduler.observations.result(cell).0)
             .filter_map(|result| Some((result.failing_runs?, result.runs)));
         results.fold(
             Rate {

@@ -32,8 +32,8 @@ impl VersionRange {
         file: &Arc<ScenarioFile>,
         asked: Option<&str>,
     ) -> Result<Self> {
-        let mut matrix = session.matrix(file).await?;
-        session.check_set([&matrix])?;
+        let mut matrix = session.resolver.matrix(file).await?;
+        session.resolver.check_set([&matrix])?;
         let mut notes = Vec::new();
         let (start, held) = start(&matrix)?;
         let axis = match asked {
@@ -79,13 +79,14 @@ impl VersionRange {
                     .map(Pick::Exact),
             );
             let mut wider = (*file.scenario).clone();
-            let mut set = session.set();
+            let mut set = session.resolver.set();
             set.0
                 .retain(|own, _| *own != axis && !(own.is_core() && axis.is_core()));
             wider.matrix.overlay(&crate::axis::Selections(
                 [(axis.clone(), Selection(everything))].into(),
             ));
             matrix = session
+                .resolver
                 .matrix_with(&Arc::new(file.with(wider)), &set)
                 .await?;
         }

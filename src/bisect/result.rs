@@ -34,7 +34,8 @@ pub struct BisectResult {
     /// What else a reader has to know: controls, choices that were made, and doubts.
     pub notes: Vec<String>,
     /// How the reported cell differs from what the scenario expects of it.
-    pub mismatches: Vec<String>,
+    #[serde(flatten, with = "crate::message::stored_mismatches")]
+    pub mismatches: Vec<crate::message::Mismatch>,
     /// Whether versions that could not run leave a boundary, or an end of the range, uncertain.
     pub incomplete: bool,
     pub outcomes: BTreeMap<OutcomeId, Outcome>,

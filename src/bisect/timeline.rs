@@ -32,7 +32,11 @@ impl Timeline {
     pub fn new(prober: &Prober, releases: &[Release]) -> Self {
         let (line, known) = (prober.line, prober.known());
         let stretch = |range: RangeInclusive<usize>| Stretch {
-            outcome: prober.study.result(&line.cells[*range.start()]).1,
+            outcome: prober
+                .scheduler
+                .observations
+                .result(&line.cells[*range.start()])
+                .1,
             range,
         };
         let all = stretches(&known).into_iter().map(stretch).collect_vec();
@@ -121,7 +125,13 @@ impl Timeline {
                 .find(|(flaky, _)| flaky.outcome.status == Status::Flaky)
                 .map(|(flaky, steady)| {
                     let rarer = prober.rate(&line.cells[flaky.range.clone()]).rarer();
-                    1.0 - (1.0 - rarer).powf(prober.study.runs(&line.cells[steady].axes).into())
+                    1.0 - (1.0 - rarer).powf(
+                        prober
+                            .scheduler
+                            .observations
+                            .runs(&line.cells[steady].axes)
+                            .into(),
+                    )
                 });
             let boundary = Boundary {
                 before: line.revision(low).clone(),
@@ -148,7 +158,12 @@ impl Timeline {
                 format!(
                     "{} could not be run: {}",
                     line.revision(*at),
-                    prober.study.result(&line.cells[*at]).1.lines()
+                    prober
+                        .scheduler
+                        .observations
+                        .result(&line.cells[*at])
+                        .1
+                        .lines()
                 )
             })
             .collect_vec();

@@ -29,7 +29,7 @@ impl Build {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let (files, session) = (context.scenarios(&self.scenarios)?, context.session()?);
         let cells = cells(context, &files).await?;
-        session.pool().await?;
+        session.provisioner.pool().await?;
         let docker = if self.bake {
             Some(Docker::connect(session.engine_context()).await?)
         } else {
@@ -37,7 +37,7 @@ impl Build {
         };
         let prepare = async |cell| {
             let Some(docker) = &docker else {
-                return Ok(session.prepare(cell).await?.image.name);
+                return Ok(session.provisioner.prepare(cell).await?.image.name);
             };
             let tag = docker
                 .image(&Baked::of(session, cell).await?.recipe)

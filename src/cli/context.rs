@@ -76,7 +76,7 @@ impl Context {
                     .events
                     .note("Stopping. Ctrl-C again does not wait for running steps.");
                 session.interrupt.cancel();
-                tokio::select! { () = session.drained() => {} () = asked_to_stop() => {} }
+                tokio::select! { () = session.runner.drained() => {} () = asked_to_stop() => {} }
             }
         };
         let result = tokio::select! {
@@ -91,7 +91,7 @@ impl Context {
         let left_behind = self
             .session
             .get()
-            .is_some_and(|session| !session.leftovers().is_empty());
+            .is_some_and(|session| !session.runner.leftovers().is_empty());
         result.map(|exit| {
             if left_behind && exit == Exit::Matched {
                 Exit::CouldNotRun

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::{Context, Exit};
 use crate::axis::{Component, Product, Profile};
+use crate::format::StoredFormat;
 use crate::report::Format;
 use crate::runner::{RunOverrides, Session};
-use crate::scenario::{FORMAT, Scenario, ScenarioFile, Status};
+use crate::scenario::{Scenario, ScenarioFile, Status};
 use crate::source::{ProgramRef, StandInSource};
 use crate::text::list;
 
@@ -61,7 +62,11 @@ impl Doctor {
             ),
             Check::new(
                 "engine",
-                session.pool().await.map(|pool| pool.engine().describe()),
+                session
+                    .provisioner
+                    .pool()
+                    .await
+                    .map(|pool| pool.engine().describe()),
             ),
             Check::new("source", source(session).await),
         ];
@@ -78,7 +83,7 @@ impl Doctor {
         };
         context.print(&match context.format {
             Format::Json => {
-                serde_json::json!({ "format": FORMAT, "profile": session.profile, "checks": checks })
+                serde_json::json!({ "format": StoredFormat::Doctor.version(), "profile": session.profile, "checks": checks })
                     .to_string()
             }
             _ => checks.iter().map(line).join("\n"),
@@ -119,8 +124,16 @@ async fn trial(session: &Session) -> Result<String> {
         path: "doctor".into(),
         scenario,
     });
-    let cell = session.matrix(&file).await?.cells()?.swap_remove(0);
-    let attempt = session.attempt(&cell, &RunOverrides::default()).await?;
+    let cell = session
+        .resolver
+        .matrix(&file)
+        .await?
+        .cells()?
+        .swap_remove(0);
+    let attempt = session
+        .runner
+        .attempt(&cell, &RunOverrides::default())
+        .await?;
     if attempt.status() != Status::Ok {
         let diagnostics = attempt
             .steps
@@ -134,7 +147,7 @@ async fn trial(session: &Session) -> Result<String> {
                 .unavailable
                 .into_iter()
                 .chain(diagnostics)
-                .chain(attempt.findings)
+                .chain(attempt.findings.into_iter().map(|finding| finding.text))
                 .join("; ")
         );
     }

@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::{Context, Exit};
 use crate::axis::{Axes, Profile};
 use crate::error::bad_input;
+use crate::format::StoredFormat;
 use crate::report::Format;
-use crate::scenario::{FORMAT, ScenarioName};
+use crate::scenario::ScenarioName;
 use crate::suite::{self, Shard};
 use crate::text::escape_control;
 
@@ -92,7 +93,7 @@ impl List {
                 serde_json::to_writer(
                     &mut out,
                     &Listing {
-                        format: FORMAT,
+                        format: StoredFormat::List.version(),
                         profile: session.profile,
                         shards,
                         cells,

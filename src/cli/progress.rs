@@ -89,8 +89,12 @@ impl Progress {
                 });
                 bar.inc_length(number as u64);
             }
-            Event::CellFinished { scenario, axes, status } => {
- let line = format!("{scenario} {axes}: {status}");
+            Event::CellFinished {
+                scenario,
+                axes,
+                status,
+            } => {
+                let line = format!("{scenario} {axes}: {status}");
                 let Some(bar) = bars.get(CELLS) else { return };
                 bar.inc(1);
                 if self.screen.is_hidden() {

@@ -57,8 +57,8 @@ impl Record {
             Arc::new(ScenarioFile::load(&self.scenario)?),
             context.session()?,
         );
-        let matrix = session.matrix(&file).await?;
-        session.check_set([&matrix])?;
+        let matrix = session.resolver.matrix(&file).await?;
+        session.resolver.check_set([&matrix])?;
         let (cell, _) = crate::bisect::reported_cell(&matrix)?;
         context.tell(&format!(
             "Recording {} ({} profile)",

@@ -56,7 +56,13 @@ impl Reduce {
                 "`reduce` reaches no real host; `tfrepro record` the scenario, and reduce the recording"
             ));
         }
-        let mut scenario = (*session.matrix(&Arc::new(file.clone())).await?.file.scenario).clone();
+        let mut scenario = (*session
+            .resolver
+            .matrix(&Arc::new(file.clone()))
+            .await?
+            .file
+            .scenario)
+            .clone();
         if scenario != *file.scenario {
             context.tell(
                 "Remote modules are reduced too, so the result holds what is left of their code.",
@@ -70,10 +76,10 @@ impl Reduce {
             scenario,
             notes: Vec::new(),
         };
-        let (cell, _) = crate::bisect::reported_cell(&session.matrix(&file).await?)?;
+        let (cell, _) = crate::bisect::reported_cell(&session.resolver.matrix(&file).await?)?;
         self.output.scrub(
             &mut draft,
-            session.sensitive_attributes(&cell).await?,
+            crate::runner::sensitive_attributes(session, &cell).await?,
             context,
         )?;
         if draft.scenario != *file.scenario

@@ -41,36 +41,35 @@ impl Shell {
             Arc::new(ScenarioFile::load(&self.scenario)?),
             context.session()?,
         );
-        let matrix = session.matrix(&file).await?;
-        session.check_set([&matrix])?;
+        let matrix = session.resolver.matrix(&file).await?;
+        session.resolver.check_set([&matrix])?;
         let (cell, _) = reported_cell(&matrix)?;
-        let prepared = session.prepare(&cell).await?;
-        let mut bench = CellRun::open(session, &prepared, RunOverrides::default()).await?;
+        let prepared = session.provisioner.prepare(&cell).await?;
         context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
-        let code = self.visit(&mut bench, context).await;
-        // Closing is also what cleans up in a real account, so it happens on every path.
-        let closed = bench.close(Vec::new()).await;
-        closed
-            .iter()
-            .flat_map(|closed| &closed.findings)
-            .for_each(|finding| context.tell(finding));
-        let code = code?;
-        closed.map(|_| {
-            if code == 0 {
-                Exit::Matched
-            } else {
-                Exit::Differs
-            }
-        })
+        let mut code = None;
+        let visit = async |run: &mut CellRun| {
+            code = Some(self.visit(run, context).await?);
+            Ok(Vec::new())
+        };
+        let attempt = session
+            .runner
+            .visit(&prepared, &RunOverrides::default(), visit)
+            .await?;
+        for finding in &attempt.findings {
+            context.tell(finding);
+        }
+        match code {
+            Some(0) => Ok(Exit::Matched),
+            Some(_) => Ok(Exit::Differs),
+            None => anyhow::bail!("{}", attempt.unavailable.unwrap_or_default()),
+        }
     }
 
-    async fn visit(&self, bench: &mut CellRun<'_>, context: &Context) -> Result<i32> {
+    async fn visit(&self, run: &mut CellRun<'_>, context: &Context) -> Result<i32> {
         let steps = if self.after {
-            bench.run_steps().await?
+            run.run_steps().await?
         } else {
-            bench.enter(0).await?;
-            bench
-                .initialise()
+            run.enter(0)
                 .await?
                 .into_iter()
                 .filter(|init| init.status != Status::Ok)
@@ -90,8 +89,7 @@ impl Shell {
                 .and_then(|()| io::stdout().flush()),
             Stream::Stderr => io::stderr().write_all(data),
         };
-        bench
-            .interact(self.command.as_deref(), size, keyboard(), show)
+        run.interact(self.command.as_deref(), size, keyboard(), show)
             .await
     }
 }

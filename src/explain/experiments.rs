@@ -11,7 +11,7 @@ use crate::axis::{Axis, Value};
 use crate::engine::protocol::WORKING_FOLDER;
 use crate::matrix::Cell;
 use crate::outcome::Outcome;
-use crate::runner::{RunOverrides, Study};
+use crate::runner::{RunOverrides, Scheduler};
 use crate::scenario::{Env, EnvName, File, Scenario, Status};
 use crate::text::shorten;
 
@@ -19,28 +19,28 @@ const CA_FILE: &str = ".tfrepro-ca-store.pem";
 
 /// One side of a boundary, to be given the other's outcome.
 struct Trial<'a> {
-    study: &'a Study<'a>,
+    scheduler: &'a Scheduler<'a>,
     own: &'a Side,
     other: &'a Side,
 }
 
-pub async fn run(study: &Study<'_>, before: &Side, after: &Side) -> Result<Vec<Cause>> {
+pub async fn run(scheduler: &Scheduler<'_>, before: &Side, after: &Side) -> Result<Vec<Cause>> {
     // A flaky side would now and then agree with the other by chance.
     if [before, after]
         .iter()
-        .any(|side| side.outcome.status == Status::Flaky || !study.may_rerun(&side.cell))
+        .any(|side| side.outcome.status == Status::Flaky || !scheduler.may_rerun(&side.cell))
     {
         return Ok(Vec::new());
     }
     let older_fails = after.outcome.is_fine() && !before.outcome.is_fine();
     let trials = [
         Trial {
-            study,
+            scheduler,
             own: before,
             other: after,
         },
         Trial {
-            study,
+            scheduler,
             own: after,
             other: before,
         },
@@ -82,10 +82,11 @@ pub async fn run(study: &Study<'_>, before: &Side, after: &Side) -> Result<Vec<C
 
 impl Trial<'_> {
     async fn outcome(&self, cell: &Cell) -> Result<Outcome> {
-        Ok(self.study.outcome_of(
+        Ok(self.scheduler.observations.outcome_of(
             &self
-                .study
-                .session()
+                .scheduler
+                .session
+                .runner
                 .attempt(cell, &RunOverrides::default())
                 .await?,
         ))
@@ -135,14 +136,14 @@ impl Trial<'_> {
             .result
             .findings
             .iter()
-            .find(|finding| finding.contains("needs the loader"))
+            .find(|finding| finding.kind == crate::message::FindingKind::MissingLoader)
         else {
             return Ok(None);
         };
         let wanted = format!("{}-compat", self.own.cell.axes.image().iter().join(""));
         let Some((image, _)) = self
-            .study
-            .session()
+            .scheduler
+            .session
             .images
             .names()
             .into_iter()

@@ -20,7 +20,7 @@ use self::builds::Build;
 use crate::axis::{Axis, Product, Revision};
 use crate::matrix::Cell;
 use crate::outcome::Outcome;
-use crate::runner::{CellResult, Session, Study};
+use crate::runner::{CellResult, Scheduler, Session};
 use crate::source::ProgramRef;
 use crate::store::Blob;
 use crate::text::regex;
@@ -52,8 +52,8 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn new(study: &Study, cell: &Cell, revision: &Revision) -> Self {
-        let (result, outcome) = study.result(cell);
+    pub fn new(scheduler: &Scheduler, cell: &Cell, revision: &Revision) -> Self {
+        let (result, outcome) = scheduler.observations.result(cell);
         Self {
             cell: cell.clone(),
             revision: revision.clone(),
@@ -88,11 +88,8 @@ pub struct Explanation {
 /// The executable that `cell` runs for `axis`.
 pub async fn executable(session: &Session, cell: &Cell, axis: &Axis) -> Option<Blob> {
     let (component, revision) = (axis.component()?, cell.axes.get(axis)?.revision()?);
-    let prepared = session.prepare(cell).await.ok()?;
-    let entries = prepared
-        .programs
-        .iter()
-        .flat_map(|(core, providers)| core.iter().chain(providers));
+    let prepared = session.provisioner.prepare(cell).await.ok()?;
+    let entries = prepared.entries();
     let own = entries
         .map(|entry| &entry.program)
         .find(|program| (&program.component, &program.revision) == (component, revision));
@@ -118,22 +115,23 @@ pub async fn executable(session: &Session, cell: &Cell, axis: &Axis) -> Option<B
 }
 
 /// Compares the two sides of a boundary on `axis`, the older first, and tries what that suggests.
-pub async fn boundary(study: &Study<'_>, axis: &Axis, mut sides: [Side; 2]) -> Result<Explanation> {
+pub async fn boundary(
+    scheduler: &Scheduler<'_>,
+    axis: &Axis,
+    mut sides: [Side; 2],
+) -> Result<Explanation> {
     for side in &mut sides {
-        let blob = executable(study.session(), &side.cell, axis).await;
+        let blob = executable(scheduler.session, &side.cell, axis).await;
         side.build = blob.and_then(|blob| Build::read(&File::open(blob.path).ok()?));
     }
     let [before, after] = &sides;
-    let mut causes = experiments::run(study, before, after).await?;
+    let mut causes = experiments::run(scheduler, before, after).await?;
     for (own, other) in [(after, before), (before, after)]
         .into_iter()
         .filter(|(own, _)| !own.outcome.is_fine())
     {
-        // These say what the harness did to the cell, not what happened in it.
-        let about_harness =
-            regex!("axis wins|differs between runs|(?i:replaced)|^The log of|^When step");
         let findings = own.result.findings.iter().filter(|finding| {
-            !other.result.findings.contains(finding) && !about_harness.is_match(finding)
+            !other.result.findings.contains(finding) && !finding.kind.is_about_harness()
         });
         causes.extend(
             findings.map(|finding| Cause::candidate(format!("in {}: {finding}", own.revision))),

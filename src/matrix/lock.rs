@@ -14,7 +14,7 @@ use super::{ImageMirrors, Project};
 use crate::axis::{Profile, Version};
 use crate::disk;
 use crate::error::bad_input;
-use crate::scenario::{self, FORMAT};
+use crate::format::StoredFormat;
 use crate::yaml::{self, is_default};
 
 /// How the lock file is treated.
@@ -58,12 +58,12 @@ impl LockFile {
     fn read(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self {
-                format: FORMAT,
+                format: StoredFormat::Lock.version(),
                 ..Self::default()
             });
         }
         let (text, name) = (disk::read_text(path)?, path.display().to_string());
-        scenario::format_of(&text, &name)?;
+        StoredFormat::Lock.check_yaml(&text, &name)?;
         Ok(yaml::parse(&text, &name)?.0)
     }
 }

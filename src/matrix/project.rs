@@ -13,7 +13,8 @@ use serde::Deserialize;
 use super::{ProjectGrants, Sources};
 use crate::axis::{Name, Platform, Profile, ProviderId, Selections, Version};
 use crate::disk;
-use crate::scenario::{self, Period, Tag};
+use crate::format::StoredFormat;
+use crate::scenario::{Period, Tag};
 use crate::yaml::{self, KeyPath, Shorthand, deserialize_shorthand};
 
 /// The contents of matrix.yaml. Every key is optional.
@@ -152,7 +153,7 @@ impl Project {
 
     pub fn load(file: &Path) -> Result<Self> {
         let (text, name) = (disk::read_text(file)?, file.display().to_string());
-        scenario::format_of(&text, &name)?;
+        StoredFormat::Project.check_yaml(&text, &name)?;
         let (settings, places): (Option<Settings>, _) = yaml::parse(&text, &name)?;
         let settings = settings.unwrap_or_default();
         for (name, image) in &settings.images {

@@ -22,7 +22,10 @@ pub fn judge(
         return Vec::new();
     }
     let Some(rule) = rules.iter().find(|rule| rule.when.fits(axes, profile)) else {
-        return vec![Mismatch::new(MismatchKind::NoRule, "no `expect` rule fits this cell")];
+        return vec![Mismatch::new(
+            MismatchKind::NoRule,
+            "no `expect` rule fits this cell",
+        )];
     };
     let mut verdict = differences(&rule.overall(), status, steps);
     // One lucky run must not pass for a cell that the rule takes to be steady.
@@ -40,7 +43,10 @@ pub fn judge(
                 .map(|difference| format!("step {id}: {difference}")),
         );
     }
-    verdict.into_iter().map(|text| Mismatch::new(MismatchKind::Rule, text)).collect()
+    verdict
+        .into_iter()
+        .map(|text| Mismatch::new(MismatchKind::Rule, text))
+        .collect()
 }
 
 fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> Vec<String> {
@@ -116,8 +122,7 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
 
     // A step that succeeds reports every output, so one that it lacks is gone.
     let reporting = steps.iter().rfind(|step| {
-        let reports =
-            step.command.reports_outputs() && step.status == Status::Ok;
+        let reports = step.command.reports_outputs() && step.status == Status::Ok;
         reports || !step.outputs.is_empty()
     });
     for (name, want) in &expected.outputs {
@@ -133,9 +138,7 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         }
     }
     // For a whole cell, the changes are those of the last step that makes a plan.
-    let planning = steps
-        .iter()
-        .rfind(|step| step.command.plans());
+    let planning = steps.iter().rfind(|step| step.command.plans());
     let changes = planning.map_or(&[][..], |step| &step.changes);
     if let Some(wanted) = &expected.changes {
         if planning.is_none_or(|step| {

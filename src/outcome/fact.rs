@@ -133,8 +133,10 @@ impl Fact {
     }
 }
 
-impl fmt::Display for Fact {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+impl Fact {
+    /// The form that outcome ids are made from, and that snapshots hold. It is frozen: a change to
+    /// it would change every id. How reports word a fact is free to differ.
+    pub fn canonical(&self) -> String {
         let Self {
             step,
             kind,
@@ -142,21 +144,26 @@ impl fmt::Display for Fact {
             text,
             sometimes,
         } = self;
-        if let Some(step) = step {
-            write!(f, "{step}: ")?;
-        }
-        if *sometimes {
-            f.write_str("sometimes ")?;
-        }
+        let step = step
+            .as_ref()
+            .map_or_else(String::new, |step| format!("{step}: "));
+        let sometimes = if *sometimes { "sometimes " } else { "" };
         let text = text.replace('\n', "\n    ");
-        match kind {
-            Kind::Unavailable | Kind::Symptom | Kind::Limit | Kind::Cost => f.write_str(&text),
-            Kind::Exit => write!(f, "exit {text}"),
-            Kind::Change => write!(f, "{subject}: {text}"),
-            Kind::Output | Kind::Value => write!(f, "{kind} {subject} = {text}"),
-            _ if subject.is_empty() => write!(f, "{kind}: {text}"),
-            _ => write!(f, "{kind} in {subject}: {text}"),
-        }
+        let body = match kind {
+            Kind::Unavailable | Kind::Symptom | Kind::Limit | Kind::Cost => text,
+            Kind::Exit => format!("exit {text}"),
+            Kind::Change => format!("{subject}: {text}"),
+            Kind::Output | Kind::Value => format!("{kind} {subject} = {text}"),
+            _ if subject.is_empty() => format!("{kind}: {text}"),
+            _ => format!("{kind} in {subject}: {text}"),
+        };
+        format!("{step}{sometimes}{body}")
+    }
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.canonical())
     }
 }
 

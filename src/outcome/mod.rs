@@ -53,7 +53,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(status: Status, facts: Vec<Fact>) -> Self {
-        let identity = format!("{status}\n{}", facts.iter().join("\n"));
+        let identity = format!("{status}\n{}", facts.iter().map(Fact::canonical).join("\n"));
         let id = Digest::of(identity)
             .short(12)
             .parse()
@@ -157,6 +157,6 @@ impl Outcome {
 
     /// Every fact, as text.
     pub fn lines(&self) -> String {
-        self.facts.iter().join("\n")
+        self.facts.iter().map(Fact::canonical).join("\n")
     }
 }

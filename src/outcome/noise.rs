@@ -79,7 +79,7 @@ impl Noise {
             })
             .unique();
         let at = |place: Fact| {
-            let label = place.to_string();
+            let label = place.canonical();
             let texts = templates
                 .range(label.clone()..)
                 .map_while(|line| line.strip_prefix(&label));
@@ -87,7 +87,7 @@ impl Noise {
                 text: text.to_owned(),
                 ..place.clone()
             });
-            own.chain(containers(&place).filter(|whole| templates.contains(&whole.to_string())))
+            own.chain(containers(&place).filter(|whole| templates.contains(&whole.canonical())))
                 .collect_vec()
         };
         Self(places.flat_map(at).collect())

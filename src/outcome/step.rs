@@ -92,13 +92,28 @@ impl StepResult {
         let mut texts = vec![&mut self.stdout, &mut self.log];
         texts.extend(&mut self.crash);
         for diagnostic in &mut self.diagnostics {
-            texts.extend([&mut diagnostic.summary, &mut diagnostic.detail, &mut diagnostic.block, &mut diagnostic.place]);
+            texts.extend([
+                &mut diagnostic.summary,
+                &mut diagnostic.detail,
+                &mut diagnostic.block,
+                &mut diagnostic.place,
+            ]);
         }
         for change in &mut self.changes {
             texts.push(&mut change.address);
         }
-        texts.extend(self.network.lookups.iter_mut().map(|lookup| &mut lookup.name));
-        texts.extend(self.network.handshakes.iter_mut().map(|handshake| &mut handshake.host));
+        texts.extend(
+            self.network
+                .lookups
+                .iter_mut()
+                .map(|lookup| &mut lookup.name),
+        );
+        texts.extend(
+            self.network
+                .handshakes
+                .iter_mut()
+                .map(|handshake| &mut handshake.host),
+        );
         texts.extend(&mut self.network.notes);
         for request in &mut self.network.requests {
             texts.extend([&mut request.method, &mut request.url, &mut request.detail]);

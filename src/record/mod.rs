@@ -80,11 +80,11 @@ pub async fn record(
     options: &RecordOptions,
 ) -> Result<Recording> {
     let live = cell.edited(|scenario| scenario.hosts.retain(|_, host| !is_recorded(host)));
-    let grants = session.grants(&live);
-    session
-        .check_grants(&live)
+    let access = crate::runner::ExternalAccess::of(&live, session);
+let grants = &access.grants;
+    access.check()
         .map_err(|error| bad_input!("{error}"))?;
-    if !session.is_live(&live) {
+    if !access.is_live() {
         return Err(bad_input!(
             "name the real hosts to record with --allow-host; a mocked host is not recorded"
         ));
@@ -96,7 +96,7 @@ pub async fn record(
     }
     let recorder = Recorder::default();
     let mut real = session
-        .attempt(
+        .runner.attempt(
             &live,
             &RunOverrides {
                 recorder: Some(recorder.clone()),
@@ -115,11 +115,11 @@ pub async fn record(
     ensure!(
         !real_exchanges.is_empty(),
         "no granted host replied, so there is nothing to record. {}",
-        real.findings.join(" ")
+        real.findings.iter().join(" ")
     );
 
-    let mut scrubber = Scrubber::new(session.sensitive_attributes(cell).await?, &options.keep);
-    let passed = grants.passed_env()?;
+    let mut scrubber = Scrubber::new(crate::runner::sensitive_attributes(session, cell).await?, &options.keep);
+    let passed = access.variables()?;
     let secret = passed
         .iter()
         .filter(|(name, value)| !is_plain(name, value, &real_exchanges))
@@ -135,7 +135,7 @@ pub async fn record(
     let mut scenario = match earlier {
         Some(earlier) => extend::start(earlier, &as_run, &mut ids)?,
         None => {
-            as_run.matrix.overlay(&session.set());
+            as_run.matrix.overlay(&session.resolver.set());
             // Pin each axis that the scenario leaves open, or a replay could choose other versions.
             let (mut axes, given) = (Selections::released(&cell.axes), as_run.matrix.clone());
             as_run.reported = axes.clone();
@@ -179,7 +179,7 @@ pub async fn record(
             "the value of {name} would be in the file, so nothing was written; --replace can name a value for it"
         );
     }
-    let mut notes = std::mem::take(&mut real.findings);
+    let mut notes = real.findings.iter().map(ToString::to_string).collect_vec();
     notes.extend(scrubber.summary());
     if ids.len() > 0 {
         notes.push(format!(
@@ -189,7 +189,7 @@ pub async fn record(
     }
     ids.rewrite_all(&mut real.steps)?;
     let file = session
-        .matrix(&cell.file.with(scenario.clone()).into())
+        .resolver.matrix(&cell.file.with(scenario.clone()).into())
         .await?
         .file;
     let replay = Cell {

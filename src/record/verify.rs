@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::matrix::Cell;
 use crate::outcome::Outcome;
-use crate::runner::{Attempt, Session, Study};
+use crate::runner::{Attempt, Scheduler, Session};
 use crate::secrets::Scrubber;
 use crate::text::regex;
 
@@ -19,18 +19,22 @@ pub(super) async fn replay(
 ) -> Result<(Outcome, Vec<String>)> {
     let _task = session.events.task("Replaying the recording offline");
     let offline = session.without_grants()?;
-    let study = Study::new(&offline, cell.file.scenario.clone());
+    let scheduler = Scheduler::new(&offline, cell.file.scenario.clone());
     let compare = async {
         let mut differences = Vec::new();
         // A second run shows which values vary by themselves.
         for runs in 1..=2 {
-            study.observe(cell, runs).await?;
-            differences = compare(&study.outcome_of(real), &study.result(cell).1, scrubber);
+            scheduler.observe(cell, runs).await?;
+            differences = compare(
+                &scheduler.observations.outcome_of(real),
+                &scheduler.observations.result(cell).1,
+                scrubber,
+            );
             if differences.is_empty() {
                 break;
             }
         }
-        anyhow::Ok((study.outcome_of(real), differences))
+        anyhow::Ok((scheduler.observations.outcome_of(real), differences))
     };
     let compared = compare.await;
     offline.close().await;

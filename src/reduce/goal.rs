@@ -17,7 +17,7 @@ use super::prune_matrix::used_axes;
 use crate::error::bad_input;
 use crate::matrix::Cell;
 use crate::outcome::{self, Fact, Kind, Outcome, Symptom};
-use crate::runner::{Attempt, RunOverrides, Session, Study};
+use crate::runner::{Attempt, RunOverrides, Session, Scheduler};
 use crate::scenario::{Period, Scenario, Status, Watch};
 use crate::text::{regex, shorten};
 
@@ -40,7 +40,7 @@ struct Target {
 
 /// The test that a candidate scenario has to pass, learned from runs of the original.
 pub struct Goal<'a> {
-    study: Study<'a>,
+    scheduler: Scheduler<'a>,
     scenario: Arc<Scenario>,
     /// The reported cell, then the one that it is compared with, if any.
     targets: Vec<Target>,
@@ -97,10 +97,10 @@ impl<'a> Goal<'a> {
                 watch.push(Watch::Errors);
             }
         });
-        let study = Study::new(session, watching.file.scenario.clone());
+        let scheduler = Scheduler::new(session, watching.file.scenario.clone());
         let (relevant_facts, targets, costs) = Default::default();
         let mut goal = Self {
-            study,
+            scheduler,
             scenario: cell.file.scenario.clone(),
             targets,
             relevant_facts,
@@ -111,14 +111,14 @@ impl<'a> Goal<'a> {
         };
         let reported_runs = goal.sample(cell).await?;
         let outcome = goal
-            .study
-            .outcome(&cell.axes)
+            .scheduler
+            .observations.outcome(&cell.axes)
             .filter(|outcome| outcome.status != Status::Unavailable);
         let Some(outcome) = outcome else {
             bail!(
                 "cannot run {}: {}",
                 cell.axes,
-                goal.study.result(cell).1.summary
+                goal.scheduler.observations.result(cell).1.summary
             )
         };
         if outcome
@@ -137,7 +137,7 @@ impl<'a> Goal<'a> {
         }
         for other in others {
             let runs = goal.sample(&other).await?;
-            let [ours, theirs] = [cell, &other].map(|cell| goal.study.outcome(&cell.axes));
+            let [ours, theirs] = [cell, &other].map(|cell| goal.scheduler.observations.outcome(&cell.axes));
             goal.costs = self::costs(ours.clone());
             let differs = if goal.compares_costs() && outcome.is_fine() {
                 !goal.costs.is_empty()
@@ -195,30 +195,30 @@ impl<'a> Goal<'a> {
     async fn sample(&self, cell: &Cell) -> Result<Vec<Attempt>> {
         let mut runs = Vec::new();
         let mut wanted = self
-            .study
+            .scheduler
             .repeat()
             .max(if self.compares_costs() { COST_RUNS } else { 2 });
         while runs.len() < wanted as usize {
-            let more = (0..(wanted as usize - runs.len()).min(self.study.session().jobs()))
+            let more = (0..(wanted as usize - runs.len()).min(self.scheduler.session.jobs()))
                 .map(|_| self.attempt(cell));
             for run in try_join_all(more).await? {
-                self.study.record(&cell.axes, run.clone());
+                self.scheduler.observations.record(&cell.axes, run.clone());
                 runs.push(run);
             }
-            match self.study.outcome(&cell.axes).map(|outcome| outcome.status) {
+            match self.scheduler.observations.outcome(&cell.axes).map(|outcome| outcome.status) {
                 Some(Status::Flaky) => wanted = FLAKY_RUNS.max(runs.len() as u32),
                 Some(Status::Unavailable) => break,
                 _ => {}
             }
         }
-        self.study.settle(std::slice::from_ref(cell)).await?;
+        self.scheduler.rerun_unconfirmed(std::slice::from_ref(cell)).await?;
         Ok(runs)
     }
 
     /// Decides which facts identify the bug when no run fails.
     fn focus(&mut self, outcome: &Outcome, samples: &[(Cell, Vec<Attempt>)]) -> Result<()> {
         let (cell, reported_runs) = &samples[0];
-        let (rules, profile) = (&cell.scenario().expect, self.study.session().profile);
+        let (rules, profile) = (&cell.scenario().expect, self.scheduler.session.profile);
         let broken =
             |steps| !outcome::judge(rules, &cell.axes, profile, outcome.status, steps).is_empty();
         self.keeps_rule =
@@ -226,7 +226,7 @@ impl<'a> Goal<'a> {
         let all = samples
             .iter()
             .flat_map(|(_, runs)| runs)
-            .map(|run| self.study.outcome_of(run))
+            .map(|run| self.scheduler.observations.outcome_of(run))
             .collect_vec();
         if !self.costs.is_empty()
             || outcome.symptom.is_some()
@@ -262,7 +262,7 @@ impl<'a> Goal<'a> {
                     cell.axes
                 ));
             }
-            self.study.session().events.note("The cell succeeds, so every change and output is kept. --match or --against says which is the bug.");
+            self.scheduler.session.events.note("The cell succeeds, so every change and output is kept. --match or --against says which is the bug.");
         }
         Ok(())
     }
@@ -273,14 +273,14 @@ impl<'a> Goal<'a> {
 
     async fn attempt(&self, cell: &Cell) -> Result<Attempt> {
         self.runs.fetch_add(1, Ordering::Relaxed);
-        self.study
-            .session()
-            .attempt(cell, &RunOverrides::default())
+        self.scheduler
+            .session
+            .runner.attempt(cell, &RunOverrides::default())
             .await
     }
 
     fn view(&self, run: &Attempt) -> View {
-        let outcome = self.study.outcome_of(run);
+        let outcome = self.scheduler.observations.outcome_of(run);
         let always = |fact: &Fact| {
             matches!(
                 fact.kind,
@@ -310,7 +310,7 @@ impl<'a> Goal<'a> {
 
     /// Whether `scenario` still shows the bug.
     pub async fn holds(&self, scenario: &Scenario) -> Result<bool> {
-        let study = Study::new(self.study.session(), Arc::new(scenario.clone()));
+        let scheduler = Scheduler::new(self.scheduler.session, Arc::new(scenario.clone()));
         let mut cells = Vec::new();
         for Target { cell, views } in &self.targets {
             let mut cell = cell.edited(|edited| {
@@ -326,7 +326,7 @@ impl<'a> Goal<'a> {
             for _ in 0..runs_needed(views) {
                 let run = self.attempt(&cell).await?;
                 let view = self.view(&run);
-                let profile = self.study.session().profile;
+                let profile = self.scheduler.session.profile;
                 let judged = || {
                     outcome::judge(
                         &scenario.expect,
@@ -341,7 +341,7 @@ impl<'a> Goal<'a> {
                 {
                     return Ok(false);
                 }
-                study.record(&cell.axes, run);
+                scheduler.observations.record(&cell.axes, run);
                 missing.remove(&view);
                 if missing.is_empty() {
                     break;
@@ -360,10 +360,10 @@ impl<'a> Goal<'a> {
             // The runs above serve as the first round.
             if round > 1 {
                 for cell in &cells {
-                    study.record(&cell.axes, self.attempt(cell).await?);
+                    scheduler.observations.record(&cell.axes, self.attempt(cell).await?);
                 }
             }
-            if costs(study.outcome(&cells[0].axes)) != self.costs {
+            if costs(scheduler.observations.outcome(&cells[0].axes)) != self.costs {
                 return Ok(false);
             }
         }

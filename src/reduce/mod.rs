@@ -71,7 +71,7 @@ pub async fn ends_alike(
     file: &Arc<ScenarioFile>,
     edited: &Scenario,
 ) -> Result<bool> {
-    let (cell, _) = reported_cell(&session.matrix(file).await?)?;
+    let (cell, _) = reported_cell(&session.resolver.matrix(file).await?)?;
     let (other, overrides) = (
         cell.edited(|scenario| *scenario = edited.clone()),
         RunOverrides::default(),
@@ -85,8 +85,8 @@ pub async fn ends_alike(
         (run.status(), summaries.sorted().collect_vec())
     };
     let (original, other) = tokio::try_join!(
-        session.attempt(&cell, &overrides),
-        session.attempt(&other, &overrides)
+        session.runner.attempt(&cell, &overrides),
+        session.runner.attempt(&other, &overrides)
     )?;
     Ok(ending(original) == ending(other))
 }
@@ -97,8 +97,8 @@ pub async fn reduce(
     file: &Arc<ScenarioFile>,
     request: &Request,
 ) -> Result<Reduced> {
-    let matrix = session.matrix(file).await?;
-    session.check_set([&matrix])?;
+    let matrix = session.resolver.matrix(file).await?;
+    session.resolver.check_set([&matrix])?;
     let (cell, _) = reported_cell(&matrix)?;
     let others = others(&matrix, &cell, &request.against)?;
     let goal = Goal::learn(session, &cell, others, !request.against.is_empty()).await?;
@@ -125,7 +125,7 @@ pub async fn reduce(
     let mut scenario: Scenario =
         serde_json::from_value(search.run(serde_json::to_value(&start)?).await?)?;
     scenario.made_up_values |= search.used_placeholders.get();
-    prune_matrix::anchor(&mut scenario, &cell.axes, &session.set());
+    prune_matrix::anchor(&mut scenario, &cell.axes, &session.resolver.set());
     scenario.repeat = scenario.repeat.max(
         goal.repeat()
             .and_then(|tries| NonZero::new(tries.try_into().ok()?)),

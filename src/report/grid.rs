@@ -164,13 +164,15 @@ impl<'a> Grid<'a> {
 }
 
 /// Each distinct text of `cells`, with the cells that have it.
-pub fn shared<'a>(
+pub fn shared<'a, Kind: 'a>(
     cells: &[&'a CellResult],
-    texts: impl Fn(&'a CellResult) -> &'a [String],
+    texts: impl Fn(&'a CellResult) -> &'a [crate::message::Message<Kind>],
 ) -> Vec<(&'a str, Vec<&'a CellResult>)> {
-    let pairs = cells
-        .iter()
-        .flat_map(|cell| texts(cell).iter().map(|text| (text.as_str(), *cell)));
+    let pairs = cells.iter().flat_map(|cell| {
+        texts(cell)
+            .iter()
+            .map(|message| (message.text.as_str(), *cell))
+    });
     let mut by_text: HashMap<_, _> = pairs.clone().into_group_map();
     pairs
         .filter_map(|(text, _)| by_text.remove_entry(text))

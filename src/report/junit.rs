@@ -45,7 +45,12 @@ fn text(text: &str) -> String {
 }
 
 /// A case that passes unless there are `faults`.
-fn case(name: &str, kind: NonSuccessKind, faults: &[String], shown: &str) -> TestCase {
+fn case(
+    name: &str,
+    kind: NonSuccessKind,
+    faults: &[impl std::fmt::Display],
+    shown: &str,
+) -> TestCase {
     let mut status = TestCaseStatus::success();
     if let Some(first) = faults.first() {
         status = TestCaseStatus::non_success(kind);
@@ -56,8 +61,8 @@ fn case(name: &str, kind: NonSuccessKind, faults: &[String], shown: &str) -> Tes
         };
         status
             .set_type(label)
-            .set_message(text(&shorten(first, 300)))
-            .set_description(text(&faults.join("\n")));
+            .set_message(text(&shorten(&first.to_string(), 300)))
+            .set_description(text(&faults.iter().join("\n")));
     }
     let mut case = TestCase::new(text(name), status);
     case.set_time(Duration::ZERO).set_system_out(text(shown));
@@ -76,7 +81,7 @@ fn run(result: &RunResult) -> Vec<(String, Vec<TestCase>)> {
         let shown = [format!("{} {}", cell.status, cell.outcome)]
             .into_iter()
             .chain(facts)
-            .chain(cell.findings.iter().cloned())
+            .chain(cell.findings.iter().map(ToString::to_string))
             .join("\n");
         let name = Some(cell.axes.to_string())
             .filter(|name| !name.is_empty())
@@ -85,7 +90,7 @@ fn run(result: &RunResult) -> Vec<(String, Vec<TestCase>)> {
             Status::Unavailable => case(
                 &name,
                 NonSuccessKind::Error,
-                &[cell.findings.join("\n")],
+                &[cell.findings.iter().join("\n")],
                 &shown,
             ),
             _ => case(&name, NonSuccessKind::Failure, &cell.mismatches, &shown),
@@ -145,7 +150,7 @@ fn bisect(result: &BisectResult) -> Vec<TestCase> {
         case(
             &name,
             NonSuccessKind::Failure,
-            &[],
+            &[""; 0],
             &wording::segment_summary(segment),
         )
     });

@@ -53,11 +53,9 @@ impl Report {
             crate::error::bad_input!("{name} is not a result of tfrepro: {error}")
         };
         let Head { format, axis } = serde_json::from_str(json).map_err(fault)?;
-        if format != crate::scenario::FORMAT {
-            return Err(crate::error::bad_input!(
-                "{name} has format {format}, which this tfrepro does not read"
-            ));
-        }
+        crate::format::StoredFormat::Result
+            .check(format)
+            .map_err(|reason| crate::error::bad_input!("{name}: {reason}"))?;
         match axis {
             Some(_) => serde_json::from_str(json).map(Self::Bisect).map_err(fault),
             None => serde_json::from_str(json).map(Self::Run).map_err(fault),

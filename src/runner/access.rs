@@ -17,7 +17,13 @@ pub struct ExternalAccess<'a> {
 
 impl<'a> ExternalAccess<'a> {
     pub fn of(cell: &'a Cell, context: &SessionContext) -> Self {
-        Self { cell, grants: context.options.grants.for_scenario(&cell.file, &context.project) }
+        Self {
+            cell,
+            grants: context
+                .options
+                .grants
+                .for_scenario(&cell.file, &context.project),
+        }
     }
 
     /// Fails, naming the flags, unless the cell has been granted all that it asks for and could do.
@@ -56,7 +62,9 @@ pub(super) fn read_variables(grants: &Grants) -> Result<Vec<(EnvName, String)>> 
     let read = |name: &EnvName| match std::env::var(name.as_str()) {
         Ok(value) => Ok((name.clone(), value)),
         Err(std::env::VarError::NotPresent) => Err(bad_input!("--pass-env {name}: it is not set")),
-        Err(std::env::VarError::NotUnicode(_)) => Err(bad_input!("--pass-env {name}: it is not UTF-8")),
+        Err(std::env::VarError::NotUnicode(_)) => {
+            Err(bad_input!("--pass-env {name}: it is not UTF-8"))
+        }
     };
     grants.pass_env.iter().map(read).collect()
 }

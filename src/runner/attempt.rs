@@ -44,7 +44,10 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn unavailable(reason: &anyhow::Error) -> Self {
-        Self { unavailable: Some(format!("{reason:#}")), ..Self::default() }
+        Self {
+            unavailable: Some(format!("{reason:#}")),
+            ..Self::default()
+        }
     }
 
     /// The status of the step that ended worst.
@@ -52,12 +55,21 @@ impl Attempt {
         if self.unavailable.is_some() {
             return Status::Unavailable;
         }
-        self.steps.iter().map(|step| step.status).max().unwrap_or(Status::Unavailable)
+        self.steps
+            .iter()
+            .map(|step| step.status)
+            .max()
+            .unwrap_or(Status::Unavailable)
     }
 
     /// Whether a provider died, and its core did not print its panic.
     pub(super) fn lacks_provider_panic(&self) -> bool {
-        let failed = self.steps.iter().filter(|step| step.status == Status::Error && step.limit.is_none());
-        failed.flat_map(|step| &step.diagnostics).any(Diagnostic::is_crash_echo)
+        let failed = self
+            .steps
+            .iter()
+            .filter(|step| step.status == Status::Error && step.limit.is_none());
+        failed
+            .flat_map(|step| &step.diagnostics)
+            .any(Diagnostic::is_crash_echo)
     }
 }

@@ -11,7 +11,9 @@ use tokio_util::task::TaskTracker;
 use super::cell::{CellRun, NoHooks, WorkerSettings};
 use super::live::{self, LiveRun};
 use super::logs::Logs;
-use super::{Attempt, ExternalAccess, Interrupted, Prepared, Provisioner, RunOverrides, SessionContext};
+use super::{
+    Attempt, ExternalAccess, Interrupted, Prepared, Provisioner, RunOverrides, SessionContext,
+};
 use crate::axis::StepId;
 use crate::matrix::Cell;
 use crate::message::Finding;
@@ -20,7 +22,11 @@ use crate::scenario::Status;
 use crate::store::ensure_intact;
 
 /// The wait before each try. The last is long enough for a daemon to restart.
-const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(3)];
+const WAITS: [Duration; 3] = [
+    Duration::ZERO,
+    Duration::from_millis(200),
+    Duration::from_secs(3),
+];
 
 /// Runs cells, and knows what they have left in real accounts.
 pub struct CellRunner {
@@ -39,7 +45,13 @@ impl CellRunner {
         // A tracker can be waited for only once it is closed. It still takes new cells.
         live_cells.close();
         let logs = Logs::new(&context.store, context.disk_allowance());
-        Self { context, provisioner, logs, live_cells, leftovers: Mutex::default() }
+        Self {
+            context,
+            provisioner,
+            logs,
+            live_cells,
+            leftovers: Mutex::default(),
+        }
     }
 
     /// Runs the steps of `cell` once. It fails only if there is no engine, or on [`Interrupted`].
@@ -49,7 +61,9 @@ impl CellRunner {
         if let Err(reason) = access.check() {
             return Ok(Attempt::unavailable(&reason));
         }
-        let result = self.attempt_with_retries(cell, overrides, access.is_live()).await;
+        let result = self
+            .attempt_with_retries(cell, overrides, access.is_live())
+            .await;
         if result.is_err() {
             // The error will drop the other cells, which may still be writing their state.
             self.drained().await;
@@ -68,7 +82,8 @@ impl CellRunner {
         access.check()?;
         if access.is_live() {
             let _until_clean = self.live_cells.token();
-            let (attempt, leftover) = Box::pin(LiveRun::new(self, prepared)?.run(overrides, visit)).await;
+            let (attempt, leftover) =
+                Box::pin(LiveRun::new(self, prepared)?.run(overrides, visit)).await;
             self.leftovers.lock().extend(leftover);
             return attempt;
         }
@@ -91,7 +106,12 @@ impl CellRunner {
         self.provisioner.drained().await;
     }
 
-    async fn attempt_with_retries(&self, cell: &Cell, overrides: &RunOverrides, is_live: bool) -> Result<Attempt> {
+    async fn attempt_with_retries(
+        &self,
+        cell: &Cell,
+        overrides: &RunOverrides,
+        is_live: bool,
+    ) -> Result<Attempt> {
         let interrupt = &self.context.interrupt;
         let tries = if is_live { 1 } else { WAITS.len() };
         let mut last = Attempt::default();
@@ -102,7 +122,11 @@ impl CellRunner {
                 }
                 self.provisioner.prepare(cell).await
             };
-            let prepared = match interrupt.run_until_cancelled(prepare).await.ok_or(Interrupted)? {
+            let prepared = match interrupt
+                .run_until_cancelled(prepare)
+                .await
+                .ok_or(Interrupted)?
+            {
                 Ok(prepared) => prepared,
                 // Sources do their own retrying.
                 Err(reason) => return Ok(Attempt::unavailable(&reason)),
@@ -119,7 +143,12 @@ impl CellRunner {
         Ok(last)
     }
 
-    async fn run_prepared(&self, prepared: &Prepared, overrides: &RunOverrides, is_live: bool) -> Result<Attempt> {
+    async fn run_prepared(
+        &self,
+        prepared: &Prepared,
+        overrides: &RunOverrides,
+        is_live: bool,
+    ) -> Result<Attempt> {
         let (mut attempt, deleted_in) = self.run_steps(prepared, overrides).await?;
         if is_live {
             if attempt.status() == Status::Ok {
@@ -135,14 +164,20 @@ impl CellRunner {
             }
         }
         if let Some(step) = deleted_in {
-            attempt.findings.extend(self.examine_deleted_program(prepared, step).await?);
+            attempt
+                .findings
+                .extend(self.examine_deleted_program(prepared, step).await?);
             attempt.findings = attempt.findings.into_iter().unique().collect();
         }
         Ok(attempt)
     }
 
     /// With the attempt comes the step, if any, in which a program failed to start and was deleted.
-    async fn run_steps(&self, prepared: &Prepared, overrides: &RunOverrides) -> Result<(Attempt, Option<StepId>)> {
+    async fn run_steps(
+        &self,
+        prepared: &Prepared,
+        overrides: &RunOverrides,
+    ) -> Result<(Attempt, Option<StepId>)> {
         let mut deleted_in = None;
         let steps = async |run: &mut CellRun| {
             let steps = run.run_steps().await;
@@ -155,10 +190,19 @@ impl CellRunner {
     }
 
     /// Runs the cell again with no file deleted in `step`, to see what the program lacked.
-    async fn examine_deleted_program(&self, prepared: &Prepared, step: StepId) -> Result<Vec<Finding>> {
-        let overrides = RunOverrides { keep_files_in: Some(step), ..RunOverrides::default() };
+    async fn examine_deleted_program(
+        &self,
+        prepared: &Prepared,
+        step: StepId,
+    ) -> Result<Vec<Finding>> {
+        let overrides = RunOverrides {
+            keep_files_in: Some(step),
+            ..RunOverrides::default()
+        };
         let (mut attempt, _) = self.run_steps(prepared, &overrides).await?;
-        attempt.findings.retain(|finding| finding.kind.is_about_starting());
+        attempt
+            .findings
+            .retain(|finding| finding.kind.is_about_starting());
         Ok(attempt.findings)
     }
 }

@@ -47,8 +47,9 @@ impl Cost {
 
     pub fn facts(self, cheapest: Self, scenario: &Scenario) -> Vec<Fact> {
         let ratio = scenario.ratio.unwrap_or(DEFAULT_RATIO);
-        let over =
-            |amount: u64, base: u64, least| amount as f64 >= ratio * base as f64 && amount >= base + least;
+        let over = |amount: u64, base: u64, least| {
+            amount as f64 >= ratio * base as f64 && amount >= base + least
+        };
         let slow = over(self.cpu_millis, cheapest.cpu_millis, LEAST_MILLIS)
             || (self.waited && over(self.millis, cheapest.millis, LEAST_MILLIS));
         let large = over(self.peak_memory, cheapest.peak_memory, LEAST_BYTES);

@@ -34,7 +34,8 @@ impl Logs {
     /// Writes the log of one run, and its `TF_LOG` output if there is any. A log that cannot be
     /// written does not make the run's result any less true, so that is not an error.
     pub fn write(&self, cell: &Cell, log: &str, debug: &str) -> Option<PathBuf> {
-        let take = |remaining_bytes: u64| remaining_bytes.checked_sub((log.len() + debug.len()) as u64);
+        let take =
+            |remaining_bytes: u64| remaining_bytes.checked_sub((log.len() + debug.len()) as u64);
         self.remaining_bytes
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
             .ok()?;

@@ -19,6 +19,7 @@ mod rerun;
 mod resolver;
 mod result;
 mod scheduler;
+mod schemas;
 mod services;
 mod session;
 mod spool;
@@ -36,13 +37,17 @@ pub use provisioner::{Digests, Prepared, Provisioner};
 pub use resolver::Resolver;
 pub use result::CellResult;
 pub use scheduler::Scheduler;
+pub use schemas::{provider_schema, sensitive_attributes, stored_sensitive_attributes};
 pub use session::{Session, SessionContext};
 pub use spool::Steps;
 pub use step_planner::StepPlanner;
 
 /// Runs `future` to its end on a runtime of its own, for callers that have none.
 pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
     let output = runtime.block_on(Box::pin(future));
     // A blocked read of the terminal would keep it from ever shutting down.
     runtime.shutdown_background();

@@ -55,8 +55,17 @@ pub struct Observations {
 }
 
 impl Observations {
-    pub(super) fn new(scenario: Arc<Scenario>, profile: Profile, spool: Arc<Mutex<AttemptSpool>>) -> Self {
-        Self { scenario, profile, spool, recorded: Mutex::default() }
+    pub(super) fn new(
+        scenario: Arc<Scenario>,
+        profile: Profile,
+        spool: Arc<Mutex<AttemptSpool>>,
+    ) -> Self {
+        Self {
+            scenario,
+            profile,
+            spool,
+            recorded: Mutex::default(),
+        }
     }
 
     pub fn scenario(&self) -> &Scenario {
@@ -83,7 +92,8 @@ impl Observations {
             history.cost = Some(history.cost.map_or(cost, |least| least.least(cost)));
             recorded.cheapest = Some(recorded.cheapest.map_or(cost, |least| least.least(cost)));
         }
-        let is_alike = |runs: &&mut AlikeRuns| runs.raw.id == raw.id && runs.has_symptom == has_symptom;
+        let is_alike =
+            |runs: &&mut AlikeRuns| runs.raw.id == raw.id && runs.has_symptom == has_symptom;
         if let Some(alike) = history.runs.iter_mut().find(is_alike) {
             alike.count += 1;
             return;
@@ -93,20 +103,39 @@ impl Observations {
         }
         // Logs are most of a result's size, so only the first run of each outcome keeps them.
         let is_known = recorded.raw_outcomes.contains_key(&raw.id);
-        if is_known || (recorded.raw_outcomes.len() > OUTCOMES_WITH_LOGS && recorded.noise.apply(&raw.facts) != raw.facts) {
+        if is_known
+            || (recorded.raw_outcomes.len() > OUTCOMES_WITH_LOGS
+                && recorded.noise.apply(&raw.facts) != raw.facts)
+        {
             for step in &mut attempt.steps {
                 step.log = String::new();
             }
         }
-        let sizes = raw.facts.iter().map(|fact| size_of_val(fact) + fact.subject.len() + fact.text.len());
-        let new_bytes = if is_known { 0 } else { sizes.sum::<usize>() as u64 };
+        let sizes = raw
+            .facts
+            .iter()
+            .map(|fact| size_of_val(fact) + fact.subject.len() + fact.text.len());
+        let new_bytes = if is_known {
+            0
+        } else {
+            sizes.sum::<usize>() as u64
+        };
         let mut spool = self.spool.lock();
         match spool.charge(new_bytes).and_then(|()| spool.put(attempt)) {
             Ok(first) => {
-                let raw = recorded.raw_outcomes.entry(raw.id.clone()).or_insert_with(|| Arc::new(raw)).clone();
+                let raw = recorded
+                    .raw_outcomes
+                    .entry(raw.id.clone())
+                    .or_insert_with(|| Arc::new(raw))
+                    .clone();
                 // Nearly every cell has just one entry, and there may be very many cells.
                 history.runs.reserve_exact(1);
-                history.runs.push(AlikeRuns { raw, has_symptom, first, count: 1 });
+                history.runs.push(AlikeRuns {
+                    raw,
+                    has_symptom,
+                    first,
+                    count: 1,
+                });
             }
             Err(reason) => history.unavailable = Some(reason.to_string()),
         }
@@ -115,14 +144,25 @@ impl Observations {
     /// What one run showed, and whether the symptom is anywhere in it.
     fn read(&self, attempt: &Attempt) -> (Outcome, bool) {
         let scenario = &*self.scenario;
-        let raw = Outcome::new(attempt.status(), outcome::facts(&attempt.steps, scenario, |kind| scenario.watches(kind)));
+        let raw = Outcome::new(
+            attempt.status(),
+            outcome::facts(&attempt.steps, scenario, |kind| scenario.watches(kind)),
+        );
         let has_symptom = scenario.symptom.as_ref().is_some_and(|pattern| {
-            let facts = outcome::facts(&attempt.steps, scenario, |_| true).into_iter().map(|fact| fact.to_string());
+            let facts = outcome::facts(&attempt.steps, scenario, |_| true)
+                .into_iter()
+                .map(|fact| fact.to_string());
             let printed = attempt.steps.iter().flat_map(|step| {
                 let crash = step.crash.iter().map(|message| format!("panic: {message}"));
-                step.diagnostics.iter().map(ToString::to_string).chain(crash).chain([step.stdout.clone()])
+                step.diagnostics
+                    .iter()
+                    .map(ToString::to_string)
+                    .chain(crash)
+                    .chain([step.stdout.clone()])
             });
-            facts.chain(printed).any(|text| pattern.is_match(&text) || pattern.is_match(&collapse(&text)))
+            facts
+                .chain(printed)
+                .any(|text| pattern.is_match(&text) || pattern.is_match(&collapse(&text)))
         });
         (raw, has_symptom)
     }
@@ -138,12 +178,22 @@ impl Observations {
     }
 
     /// Takes the learned noise out of `raw`, and adds what its cost says beside the cheapest cell's.
-    fn refine(&self, recorded: &Recorded, raw: &Outcome, has_symptom: bool, cost: Option<Cost>) -> Outcome {
+    fn refine(
+        &self,
+        recorded: &Recorded,
+        raw: &Outcome,
+        has_symptom: bool,
+        cost: Option<Cost>,
+    ) -> Outcome {
         let mut facts = recorded.noise.apply(&raw.facts);
         if let (Some(cost), Some(cheapest)) = (cost, recorded.cheapest) {
             facts.extend(cost.facts(cheapest, &self.scenario));
         }
-        let outcome = if facts == raw.facts { raw.clone() } else { Outcome::new(raw.status, facts) };
+        let outcome = if facts == raw.facts {
+            raw.clone()
+        } else {
+            Outcome::new(raw.status, facts)
+        };
         match &self.scenario.symptom {
             Some(pattern) => outcome.following(pattern.as_str(), has_symptom),
             None => outcome,
@@ -158,19 +208,23 @@ impl Observations {
         if let Some(reason) = &history.unavailable {
             return Some(Outcome::unavailable(reason));
         }
-        let refine = |runs: &AlikeRuns| self.refine(&recorded, &runs.raw, runs.has_symptom, history.cost);
+        let refine =
+            |runs: &AlikeRuns| self.refine(&recorded, &runs.raw, runs.has_symptom, history.cost);
         Outcome::of_runs(history.runs.iter().map(refine).collect())
     }
 
     /// How often the cell at `axes` has run.
     pub fn runs(&self, axes: &Axes) -> u32 {
         let recorded = self.recorded.lock();
-        recorded.cells.get(axes).map_or(0, |history| history.runs.iter().map(|runs| runs.count).sum())
+        recorded.cells.get(axes).map_or(0, |history| {
+            history.runs.iter().map(|runs| runs.count).sum()
+        })
     }
 
     /// Whether the cell has run fewer than `times` times, and is neither flaky nor unavailable so far.
     pub fn wants_run(&self, axes: &Axes, times: u32) -> bool {
-        let is_decided = |outcome: Outcome| matches!(outcome.status, Status::Flaky | Status::Unavailable);
+        let is_decided =
+            |outcome: Outcome| matches!(outcome.status, Status::Flaky | Status::Unavailable);
         self.runs(axes) < times && !self.outcome(axes).is_some_and(is_decided)
     }
 
@@ -185,11 +239,19 @@ impl Observations {
 
     /// Everything about `cell` that goes into a report, with its outcome.
     pub fn result(&self, cell: &Cell) -> (CellResult, Outcome) {
-        let mut outcome = self.outcome(&cell.axes).unwrap_or_else(|| Outcome::unavailable("it was not run"));
+        let mut outcome = self
+            .outcome(&cell.axes)
+            .unwrap_or_else(|| Outcome::unavailable("it was not run"));
         let recorded = self.recorded.lock();
         let never_run = History::default();
         let history = recorded.cells.get(&cell.axes).unwrap_or(&never_run);
-        let severity = |runs: &&AlikeRuns| (runs.has_symptom, runs.raw.status, recorded.noise.apply(&runs.raw.facts));
+        let severity = |runs: &&AlikeRuns| {
+            (
+                runs.has_symptom,
+                runs.raw.status,
+                recorded.noise.apply(&runs.raw.facts),
+            )
+        };
         let mut worst = None;
         let mut attempt = Attempt::default();
         if outcome.status != Status::Unavailable
@@ -197,16 +259,31 @@ impl Observations {
         {
             match self.spool.lock().get(&runs.first) {
                 Ok(first) => (attempt, worst) = (first, Some(runs)),
-                Err(error) => outcome = Outcome::unavailable(&format!("its result was lost: {error:#}")),
+                Err(error) => {
+                    outcome = Outcome::unavailable(&format!("its result was lost: {error:#}"))
+                }
             }
         }
-        let Attempt { steps, mut findings, digests, log, .. } = attempt;
+        let Attempt {
+            steps,
+            mut findings,
+            digests,
+            log,
+            ..
+        } = attempt;
         let mut failing_runs = None;
         if let Some(worst) = worst {
             let left_out = recorded.noise.findings(&worst.raw.facts);
-            findings.extend(left_out.into_iter().map(|text| Finding::new(FindingKind::NoiseMasked, text)));
+            findings.extend(
+                left_out
+                    .into_iter()
+                    .map(|text| Finding::new(FindingKind::NoiseMasked, text)),
+            );
             if outcome.status == Status::Flaky {
-                let as_bad = history.runs.iter().filter(|runs| severity(runs) == severity(&worst));
+                let as_bad = history
+                    .runs
+                    .iter()
+                    .filter(|runs| severity(runs) == severity(&worst));
                 failing_runs = Some(as_bad.map(|runs| runs.count).sum());
             }
         }
@@ -218,10 +295,18 @@ impl Observations {
             axes: cell.axes.clone(),
             status: outcome.status,
             outcome: outcome.id.clone(),
-            mismatches: outcome::judge(&cell.scenario().expect, &cell.axes, self.profile, outcome.status, &steps),
+            mismatches: outcome::judge(
+                &cell.scenario().expect,
+                &cell.axes,
+                self.profile,
+                outcome.status,
+                &steps,
+            ),
             failing_runs,
             findings,
-            steps: worst.map(|worst| worst.first.hold(steps)).unwrap_or_default(),
+            steps: worst
+                .map(|worst| worst.first.hold(steps))
+                .unwrap_or_default(),
             runs: history.runs.iter().map(|runs| runs.count).sum(),
             digests,
             log,

@@ -55,13 +55,19 @@ pub struct StepPrograms {
 impl Prepared {
     /// Every program of every step.
     pub fn entries(&self) -> impl Iterator<Item = &MirrorEntry> {
-        self.programs.iter().flat_map(|programs| programs.core.iter().chain(&programs.providers))
+        self.programs
+            .iter()
+            .flat_map(|programs| programs.core.iter().chain(&programs.providers))
     }
 
     /// The path of the core in the worker, during the step at `index`.
     pub fn core_path(&self, index: usize) -> String {
         match self.programs[index].core {
-            Some(_) => format!("{STAGE}/{}/{}", Layout::BIN, self.steps[index].core.0.executable()),
+            Some(_) => format!(
+                "{STAGE}/{}/{}",
+                Layout::BIN,
+                self.steps[index].core.0.executable()
+            ),
             None => OWN_CORE.to_owned(),
         }
     }
@@ -69,7 +75,10 @@ impl Prepared {
     /// The files and variables that give `core` the programs of the step at `index`.
     pub fn layout(&self, index: usize, core: &Core) -> Layout {
         let programs = &self.programs[index];
-        let executable = programs.core.as_ref().map(|core| &core.program.package.main);
+        let executable = programs
+            .core
+            .as_ref()
+            .map(|core| &core.program.package.main);
         Layout::new(core, executable, &programs.providers, self.image.platform)
     }
 
@@ -103,13 +112,19 @@ impl Prepared {
 
 impl Provisioner {
     pub(super) fn new(context: Arc<SessionContext>) -> Self {
-        Self { context, images: Mutex::default(), pool: OnceCell::new() }
+        Self {
+            context,
+            images: Mutex::default(),
+            pool: OnceCell::new(),
+        }
     }
 
     /// The workers, on an engine that is connected to on first use.
     pub async fn pool(&self) -> Result<&Arc<Pool>> {
         let connect = async || {
-            let engine = engine::connect(&self.context.options.engine, self.context.engine_context()).await?;
+            let engine =
+                engine::connect(&self.context.options.engine, self.context.engine_context())
+                    .await?;
             Ok(Pool::new(engine, self.context.jobs()))
         };
         self.pool.get_or_try_init(connect).await
@@ -125,13 +140,16 @@ impl Provisioner {
     pub(super) async fn close(&self) {
         if let Some(pool) = self.pool.get() {
             pool.close().await;
-            self.context.store.trim(self.context.project.settings.limits.store);
+            self.context
+                .store
+                .trim(self.context.project.settings.limits.store);
         }
     }
 
     pub async fn platform(&self, cell: &Cell) -> Result<Platform> {
         let forced = self
-            .context.options
+            .context
+            .options
             .platform
             .or(cell.scenario().platform)
             .or(self.context.project.settings.platform);
@@ -148,7 +166,11 @@ impl Provisioner {
         );
         let slot = self.images.lock().entry(key).or_default().clone();
         let build = async {
-            let recipe = self.context.images.recipe(cell, platform, &self.context.catalog).await?;
+            let recipe = self
+                .context
+                .images
+                .recipe(cell, platform, &self.context.catalog)
+                .await?;
             self.pool().await?.engine().image(&recipe).await
         };
         let built = slot
@@ -160,13 +182,18 @@ impl Provisioner {
     pub async fn prepare(&self, cell: &Cell) -> Result<Prepared> {
         let platform = self.platform(cell).await?;
         let steps = cell.steps(self.context.profile);
-        let core_of_image = if self.context.images.brings_core(cell) { cell.axes.core() } else { None };
+        let core_of_image = if self.context.images.brings_core(cell) {
+            cell.axes.core()
+        } else {
+            None
+        };
         let entry = async |component: Component, core: Product, revision: &Revision| {
             if let Revision::Commit(id) = revision {
                 self.build_commit(&component, id, platform).await?;
             }
             let program = self
-                .context.catalog
+                .context
+                .catalog
                 .program(
                     ProgramRef {
                         component: &component,
@@ -191,8 +218,15 @@ impl Provisioner {
             let programs = step.programs().skip(image_has_core.into());
             let entries = programs.map(|(component, revision)| entry(component, product, revision));
             let mut entries = try_join_all(entries.collect_vec()).await?;
-            let core = if image_has_core { None } else { Some(entries.remove(0)) };
-anyhow::Ok(StepPrograms { core, providers: entries })
+            let core = if image_has_core {
+                None
+            } else {
+                Some(entries.remove(0))
+            };
+            anyhow::Ok(StepPrograms {
+                core,
+                providers: entries,
+            })
         };
         let programs = try_join_all(steps.iter().map(of_step).collect_vec());
         // The programs' error comes first: an unknown version is also why its image is missing.

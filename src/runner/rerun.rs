@@ -18,24 +18,46 @@ const COST_RUNS: u32 = 3;
 
 /// The positions in `cells` of those to run again, each with how long to wait first. In general
 /// that is one cell for each outcome that could hold something random.
-pub fn unconfirmed(observations: &Observations, cells: &[&Axes], repeat: u32) -> Vec<(usize, Duration)> {
-    let ids = cells.iter().enumerate().filter_map(|(index, axes)| Some((observations.outcome(axes)?.id, index)));
+pub fn unconfirmed(
+    observations: &Observations,
+    cells: &[&Axes],
+    repeat: u32,
+) -> Vec<(usize, Duration)> {
+    let ids = cells
+        .iter()
+        .enumerate()
+        .filter_map(|(index, axes)| Some((observations.outcome(axes)?.id, index)));
     let groups = ids.into_group_map().into_values().sorted().collect_vec();
     let mut reruns = Vec::new();
     for members in &groups {
         let first = members[0];
-        let Some(outcome) = observations.outcome(cells[first]) else { continue };
+        let Some(outcome) = observations.outcome(cells[first]) else {
+            continue;
+        };
         if outcome.status >= Status::Timeout {
             continue;
         }
         if outcome.facts.iter().any(|fact| fact.kind == Kind::Cost) {
-            let unsure = members.iter().filter(|index| observations.wants_run(cells[**index], COST_RUNS));
+            let unsure = members
+                .iter()
+                .filter(|index| observations.wants_run(cells[**index], COST_RUNS));
             reruns.extend(unsure.map(|index| (*index, Duration::ZERO)));
             continue;
         }
-        let open_ended = outcome.facts.iter().filter(|fact| fact.kind.is_open_ended()).collect_vec();
-        let computed = open_ended.iter().filter(|fact| !is_literal(fact, observations.scenario())).collect_vec();
-        let most_runs = members.iter().map(|index| observations.runs(cells[*index])).max().unwrap_or(0);
+        let open_ended = outcome
+            .facts
+            .iter()
+            .filter(|fact| fact.kind.is_open_ended())
+            .collect_vec();
+        let computed = open_ended
+            .iter()
+            .filter(|fact| !is_literal(fact, observations.scenario()))
+            .collect_vec();
+        let most_runs = members
+            .iter()
+            .map(|index| observations.runs(cells[*index]))
+            .max()
+            .unwrap_or(0);
         if computed.iter().any(|fact| has_clock(fact)) {
             // Runs within one second agree on the time, so one more is made after that second.
             if most_runs <= repeat {
@@ -60,7 +82,8 @@ pub fn unconfirmed(observations: &Observations, cells: &[&Axes], repeat: u32) ->
 }
 
 fn has_clock(fact: &Fact) -> bool {
-    regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)").is_match(&fact.text)
+    regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)")
+        .is_match(&fact.text)
 }
 
 /// Whether `fact` holds nothing that could be random: it is a value that the scenario spells out, or
@@ -73,9 +96,13 @@ fn is_literal(fact: &Fact, scenario: &Scenario) -> bool {
             || is_written(&format!("= {}", fact.text))
             || is_written(&format!("\"{value}\""));
     }
-    let like_an_id =
-        regex!(r"[A-Za-z0-9]+(?:-[A-Za-z0-9]+)+|[A-Za-z]*[0-9][A-Za-z0-9]{2,}|[A-Za-z]{3,}[0-9][A-Za-z0-9]*");
-    like_an_id.find_iter(&fact.text).take(100).all(|word| is_written(word.as_str()))
+    let like_an_id = regex!(
+        r"[A-Za-z0-9]+(?:-[A-Za-z0-9]+)+|[A-Za-z]*[0-9][A-Za-z0-9]{2,}|[A-Za-z]{3,}[0-9][A-Za-z0-9]*"
+    );
+    like_an_id
+        .find_iter(&fact.text)
+        .take(100)
+        .all(|word| is_written(word.as_str()))
 }
 
 #[cfg(test)]
@@ -102,13 +129,25 @@ mod tests {
     fn only_what_could_be_chance_is_run_again(#[case] cells: &[&str], #[case] want: &[usize]) {
         let scenario = Scenario::parse("files: { main.tf: 'x = \"hello\"' }", "s.yaml").unwrap();
         let spool = AttemptSpool::new(std::env::temp_dir(), bytesize::ByteSize::mib(1));
-        let observations = Observations::new(Arc::new(scenario), Default::default(), Arc::new(spool.into()));
-        let axes: Vec<Axes> = (0..cells.len()).map(|index| format!("variant=v{index}").parse().unwrap()).collect();
+        let observations = Observations::new(
+            Arc::new(scenario),
+            Default::default(),
+            Arc::new(spool.into()),
+        );
+        let axes: Vec<Axes> = (0..cells.len())
+            .map(|index| format!("variant=v{index}").parse().unwrap())
+            .collect();
         for (axes, values) in axes.iter().zip(cells) {
             for value in values.split(' ') {
                 let mut step = StepResult::blank("plan".parse().unwrap(), Subcommand::Plan);
                 step.outputs.insert("o".into(), value.into());
-                observations.record(axes, Attempt { steps: vec![step], ..Attempt::default() });
+                observations.record(
+                    axes,
+                    Attempt {
+                        steps: vec![step],
+                        ..Attempt::default()
+                    },
+                );
             }
         }
         let reruns = unconfirmed(&observations, &axes.iter().collect_vec(), 1);

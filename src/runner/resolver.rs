@@ -66,14 +66,16 @@ impl Resolver {
     /// The folder that a path in `pick` is relative to: matrix.yaml's, if that is where it stands.
     fn base_of(&self, component: &Component, pick: &Pick) -> &Path {
         let has = |selections: &Selections| {
-            selections
-                .0
-                .iter()
-                .any(|(axis, selection)| axis.component() == Some(component) && selection.0.contains(pick))
+            selections.0.iter().any(|(axis, selection)| {
+                axis.component() == Some(component) && selection.0.contains(pick)
+            })
         };
         let in_project =
             pick.reaches_host() && has(&self.context.project.settings.matrix) && !has(&self.set());
-        match self.context.project.root() { Some(root) if in_project => root, _ => Path::new("") }
+        match self.context.project.root() {
+            Some(root) if in_project => root,
+            _ => Path::new(""),
+        }
     }
 
     /// Fails if a `--set` names an axis that none of `matrices` has: it would be ignored.
@@ -87,7 +89,14 @@ impl Resolver {
                 .into_iter()
                 .all(|matrix| matrix.selections.get(axis).is_none())
         };
-        match self.context.options.set.iter().map(|(axis, _)| axis).find(unused) {
+        match self
+            .context
+            .options
+            .set
+            .iter()
+            .map(|(axis, _)| axis)
+            .find(unused)
+        {
             Some(axis) => Err(bad_input!(
                 "--set {axis}: no scenario here has that axis or uses that provider"
             )),
@@ -108,7 +117,8 @@ impl Versions for Resolver {
         core: Product,
         pick: &Pick,
     ) -> Result<Vec<Revision>> {
-        self.context.catalog
+        self.context
+            .catalog
             .select(
                 ProgramRef { component, core },
                 pick,
@@ -123,7 +133,8 @@ impl Versions for Resolver {
         core: Product,
         constraint: &Constraint,
     ) -> Result<Revision> {
-        self.context.catalog
+        self.context
+            .catalog
             .newest(ProgramRef { component, core }, constraint)
             .await
             .map(Revision::Release)

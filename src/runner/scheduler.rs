@@ -27,16 +27,27 @@ pub struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub fn new(session: &'a Session, scenario: Arc<Scenario>) -> Self {
         let observations = Observations::new(scenario, session.profile, session.spool.clone());
-        Self { session, observations, listener: None }
+        Self {
+            session,
+            observations,
+            listener: None,
+        }
     }
 
     pub fn with_listener(self, listener: Listener<'a>) -> Self {
-        Self { listener: Some(listener), ..self }
+        Self {
+            listener: Some(listener),
+            ..self
+        }
     }
 
     /// How often the person or the scenario wants each cell run.
     pub fn repeat(&self) -> u32 {
-        let asked = self.session.options.repeat.or(self.observations.scenario().repeat);
+        let asked = self
+            .session
+            .options
+            .repeat
+            .or(self.observations.scenario().repeat);
         asked.map_or(1, |repeat| repeat.get().into())
     }
 
@@ -67,16 +78,28 @@ impl<'a> Scheduler<'a> {
     pub async fn observe_all(&self, cells: &[Cell]) -> Result<()> {
         self.session.events.emit(Event::CellsPlanned(cells.len()));
         self.observations.reserve(cells.len());
-        let ordered = start_order(cells.len(), self.session.jobs()).map(|index| &cells[index]).collect_vec();
+        let ordered = start_order(cells.len(), self.session.jobs())
+            .map(|index| &cells[index])
+            .collect_vec();
         // Each job's first image is built now. Otherwise the first to be ready would take every job.
-        let first_images = ordered.iter().take(self.session.jobs()).map(|cell| self.session.provisioner.image(cell));
-        self.session.interrupt.run_until_cancelled(join_all(first_images.collect_vec())).await;
+        let first_images = ordered
+            .iter()
+            .take(self.session.jobs())
+            .map(|cell| self.session.provisioner.image(cell));
+        self.session
+            .interrupt
+            .run_until_cancelled(join_all(first_images.collect_vec()))
+            .await;
         let observe = async |cell: &Cell| {
             self.observe(cell, self.repeat()).await?;
             self.announce(cell);
             Ok(())
         };
-        stream::iter(ordered).map(observe).buffer_unordered(self.session.lookahead()).try_collect().await
+        stream::iter(ordered)
+            .map(observe)
+            .buffer_unordered(self.session.lookahead())
+            .try_collect()
+            .await
     }
 
     /// Runs just enough of `cells` again to find the values that vary, and the costs that were chance.
@@ -95,16 +118,25 @@ impl<'a> Scheduler<'a> {
             };
             // The noise that a few runs reveal usually explains the rest. If not, the batches grow.
             let runs = stream::iter(reruns).take(batch).map(run_again);
-            runs.buffer_unordered(self.session.lookahead()).try_collect::<()>().await?;
+            runs.buffer_unordered(self.session.lookahead())
+                .try_collect::<()>()
+                .await?;
             batch = batch.saturating_mul(2);
         }
     }
 
     /// Reports that `cell` has finished.
     pub fn announce(&self, cell: &Cell) {
-        let status = self.observations.outcome(&cell.axes).map_or(Status::Unavailable, |outcome| outcome.status);
+        let status = self
+            .observations
+            .outcome(&cell.axes)
+            .map_or(Status::Unavailable, |outcome| outcome.status);
         let (scenario, axes) = (cell.file.name.clone(), cell.axes.clone());
-        self.session.events.emit(Event::CellFinished { scenario, axes, status });
+        self.session.events.emit(Event::CellFinished {
+            scenario,
+            axes,
+            status,
+        });
     }
 }
 
@@ -126,7 +158,11 @@ mod tests {
     #[case(5, 3, &[0, 2, 4, 1, 3])]
     #[case(2, 8, &[0, 1])]
     #[case(0, 2, &[])]
-    fn each_job_starts_in_its_own_part(#[case] cells: usize, #[case] jobs: usize, #[case] want: &[usize]) {
+    fn each_job_starts_in_its_own_part(
+        #[case] cells: usize,
+        #[case] jobs: usize,
+        #[case] want: &[usize],
+    ) {
         assert_eq!(start_order(cells, jobs).collect_vec(), want);
     }
 }

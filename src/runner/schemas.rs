@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::execute::Purpose;
 use super::{CellRun, Interrupted, Options, RunOverrides, Session};
 use crate::axis::{Axis, Component, ProviderId, Revision};
 use crate::configuration::Requirements;
-use crate::engine::protocol::Run;
 use crate::matrix::Cell;
 use crate::scenario::{File, Files, Scenario};
 use crate::secrets::SensitiveAttributes;
@@ -27,82 +25,75 @@ fn latest_key(provider: &ProviderId) -> String {
     format!("latest provider schema 1 of {provider}")
 }
 
-impl Session {
-    /// The schema of `provider` at the version that `cell` has.
-    pub async fn provider_schema(
-        &self,
-        cell: &Cell,
-        provider: &ProviderId,
-    ) -> Result<ProviderSchema> {
-        let cell = cell_with_only(cell, provider)?;
-        let prepared = self.prepare(&cell).await?;
-        let entry = prepared.programs[0]
-            .1
-            .first()
-            .context("the cell does not have that provider")?;
-        let binary = &entry.program.package.main.digest;
-        let ask = async {
-            // The provider runs in a cell that reaches no real host, whatever this session may reach.
-            let offline = self.without_grants()?;
-            let schema = Box::pin(offline.ask_for_schema(&cell)).await;
-            offline.close().await;
-            schema
-        };
-        let schema = self
-            .store
-            .noted(&schema_key(binary), std::time::Duration::MAX, ask)
-            .await?;
-        self.store.remember(&latest_key(provider), binary)?;
-        Ok(schema)
-    }
+/// The schema of `provider` at the version that `cell` has.
+pub async fn provider_schema(
+    session: &Session,
+    cell: &Cell,
+    provider: &ProviderId,
+) -> Result<ProviderSchema> {
+    let cell = cell_with_only(cell, provider)?;
+    let prepared = session.provisioner.prepare(&cell).await?;
+    let entry = prepared.programs[0]
+        .providers
+        .first()
+        .context("the cell does not have that provider")?;
+    let binary = &entry.program.package.main.digest;
+    let ask = async {
+        // The provider runs in a cell that reaches no real host, whatever this session may reach.
+        let offline = session.without_grants()?;
+        let schema = Box::pin(ask_for_schema(&offline, &cell)).await;
+        offline.close().await;
+        schema
+    };
+    let schema = session
+        .store
+        .noted(&schema_key(binary), std::time::Duration::MAX, ask)
+        .await?;
+    session.store.remember(&latest_key(provider), binary)?;
+    Ok(schema)
+}
 
-    async fn ask_for_schema(&self, cell: &Cell) -> Result<ProviderSchema> {
-        let prepared = self.prepare(cell).await?;
-        let mut run = CellRun::open(self, &prepared, RunOverrides::default()).await?;
+async fn ask_for_schema(session: &Session, cell: &Cell) -> Result<ProviderSchema> {
+    let prepared = session.provisioner.prepare(cell).await?;
+    let mut printed = None;
+    let ask = async |run: &mut CellRun| {
         run.enter(0).await?;
-        run.initialise().await?;
-        let command =
-            run.command(run.core_argv(["providers", "schema", "-json"].map(str::to_owned)));
-        let executed = run
-            .execute(
-                Run {
-                    max_output: MAX_SCHEMA,
-                    ..command
-                },
-                Purpose::Harness,
-            )
+        printed = run
+            .ask_core(&["providers", "schema", "-json"], MAX_SCHEMA)
             .await?;
-        // The schema is too large to be worth a place in the log.
-        run.log.clear();
-        run.close(Vec::new()).await?;
-        let schemas = executed.success().and_then(read_schemas);
-        schemas
-            .and_then(|schemas| schemas.into_values().next())
-            .context("`providers schema` failed")
-    }
+        Ok(Vec::new())
+    };
+    session
+        .runner
+        .visit(&prepared, &RunOverrides::default(), ask)
+        .await?;
+    let schemas = printed.and_then(|printed| read_schemas(printed.as_bytes()));
+    schemas
+        .and_then(|schemas| schemas.into_values().next())
+        .context("`providers schema` failed")
+}
 
-    /// What the providers of `cell` mark as sensitive. One that cannot say is reported and left out,
-    /// since its failure to start may be the bug.
-    pub async fn sensitive_attributes(&self, cell: &Cell) -> Result<SensitiveAttributes> {
-        let mut sensitive = SensitiveAttributes::default();
-        let steps = cell.steps(self.profile);
-        let providers: BTreeMap<&ProviderId, &Revision> =
-            steps.iter().flat_map(|step| &step.providers).collect();
-        for (provider, revision) in providers {
-            let cell = cell.at(
-                &Axis::Version(Component::Provider(provider.clone())),
-                crate::axis::Value::Revision(revision.clone()),
-            );
-            match self.provider_schema(&cell, provider).await {
+/// What the providers of `cell` mark as sensitive. One that cannot say is reported and left out,
+/// since its failure to start may be the bug.
+pub async fn sensitive_attributes(session: &Session, cell: &Cell) -> Result<SensitiveAttributes> {
+    let mut sensitive = SensitiveAttributes::default();
+    let steps = cell.steps(session.profile);
+    let providers: BTreeMap<&ProviderId, &Revision> =
+        steps.iter().flat_map(|step| &step.providers).collect();
+    for (provider, revision) in providers {
+        let cell = cell.at(
+            &Axis::Version(Component::Provider(provider.clone())),
+            crate::axis::Value::Revision(revision.clone()),
+        );
+        match provider_schema(session, &cell, provider).await {
                 Ok(schema) => add_sensitive(&mut sensitive, provider, &schema),
                 Err(error) if error.is::<Interrupted>() => return Err(error),
-                Err(error) => self.events.note(format!(
+                Err(error) => session.events.note(format!(
                     "The schema of {provider} could not be read, so its secrets are found without it: {error:#}."
                 )),
             }
-        }
-        Ok(sensitive)
     }
+    Ok(sensitive)
 }
 
 /// What the providers of `scenario` mark as sensitive, as far as the store knows. It runs nothing,

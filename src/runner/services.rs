@@ -81,8 +81,13 @@ impl Provisioner {
         for (name, service) in &prepared.cell.scenario().services {
             let docker = self.daemon_for(name).await?;
             let recipe = self
-                .context.images
-                .service(&service.image, prepared.image.platform, &self.context.catalog)
+                .context
+                .images
+                .service(
+                    &service.image,
+                    prepared.image.platform,
+                    &self.context.catalog,
+                )
                 .await?;
             images.push(docker.image(&recipe).await?);
         }
@@ -114,7 +119,13 @@ impl Services {
         image: &Image,
     ) -> Result<()> {
         let launched = self
-            .launch(provisioner.daemon_for(name).await?, lease, name, service, image)
+            .launch(
+                provisioner.daemon_for(name).await?,
+                lease,
+                name,
+                service,
+                image,
+            )
             .await;
         let running = launched.with_context(|| format!("cannot start the service {name}"))?;
         let within = service.timeout.map_or(READY_WITHIN, |own| own.0);

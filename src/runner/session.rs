@@ -45,15 +45,23 @@ pub struct SessionContext {
 impl Session {
     /// Reads the project and opens the store. No engine is needed until a cell runs.
     pub fn new(options: Options, events: Events) -> Result<Self> {
-        let session = Self::of(SessionContext::open(options, events, CancellationToken::new())?);
+        let session = Self::of(SessionContext::open(
+            options,
+            events,
+            CancellationToken::new(),
+        )?);
         for notice in super::live::notices() {
             session.events.note(notice);
         }
         Ok(session)
     }
 
-    /// A silent session with other `options`, which stops when this one does.
-    pub fn with_options(&self, options: Options) -> Result<Self> {
+    /// A silent session like this one, whose cells get no real host and no variable. It stops when
+    /// this one does, and the caller closes it.
+    pub fn without_grants(&self) -> Result<Self> {
+        let mut options = self.options.clone();
+        options.grants.allow_host.clear();
+        options.grants.pass_env.clear();
         SessionContext::open(options, Events::default(), self.interrupt.clone()).map(Self::of)
     }
 
@@ -63,7 +71,10 @@ impl Session {
         Self {
             resolver: Resolver::new(context.clone()),
             runner: CellRunner::new(context.clone(), provisioner.clone()),
-            spool: Arc::new(Mutex::new(AttemptSpool::new(context.store.runs(), context.disk_allowance()))),
+            spool: Arc::new(Mutex::new(AttemptSpool::new(
+                context.store.runs(),
+                context.disk_allowance(),
+            ))),
             provisioner,
             context,
         }
@@ -97,7 +108,9 @@ impl SessionContext {
             Some(file) => Project::load(file)?,
             None => Project::find(&std::env::current_dir()?)?,
         });
-        let profile = options.profile.unwrap_or_else(|| first_usable(&project.settings.profile.0));
+        let profile = options
+            .profile
+            .unwrap_or_else(|| first_usable(&project.settings.profile.0));
         let store = Store::open(&options.cache.clone().map_or_else(Store::default_root, Ok)?)?;
         let mode = match (options.locked, options.refresh) {
             (true, _) => LockMode::Strict,
@@ -117,7 +130,13 @@ impl SessionContext {
                 options.offline,
                 events.clone(),
             ),
-            images: Images::new(project.clone(), profile, store.clone(), options.offline, events.clone())?,
+            images: Images::new(
+                project.clone(),
+                profile,
+                store.clone(),
+                options.offline,
+                events.clone(),
+            )?,
             interrupt,
             options,
             project,
@@ -159,7 +178,8 @@ impl SessionContext {
     /// Saves matrix.lock, if `files` belong to the project. A stranger's file, or an experiment with
     /// `--set`, leaves it alone.
     pub fn save_lock(&self, files: &[Arc<ScenarioFile>]) -> Result<()> {
-        if self.options.set.is_empty() && files.iter().all(|file| self.project.contains(&file.path)) {
+        if self.options.set.is_empty() && files.iter().all(|file| self.project.contains(&file.path))
+        {
             self.lock.save()?;
         }
         Ok(())
@@ -168,6 +188,13 @@ impl SessionContext {
 
 /// The first of the project's `profiles` whose programs this machine has, else the last.
 fn first_usable(profiles: &[Profile]) -> Profile {
-    let is_usable = |profile: &&Profile| **profile != Profile::StandIn || StandInSource::missing_programs().is_empty();
-    profiles.iter().find(is_usable).or(profiles.last()).copied().unwrap_or_default()
+    let is_usable = |profile: &&Profile| {
+        **profile != Profile::StandIn || StandInSource::missing_programs().is_empty()
+    };
+    profiles
+        .iter()
+        .find(is_usable)
+        .or(profiles.last())
+        .copied()
+        .unwrap_or_default()
 }

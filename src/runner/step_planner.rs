@@ -85,7 +85,9 @@ impl StepPlanner {
         let subcommand = Subcommand::of(action);
         let is_due = subcommand.needs_init() && self.initialised.insert(folder.clone());
         if is_due && subcommand != Subcommand::Init {
-            Some(CommandLine::of(folder.into_iter().chain(["init".to_owned()])))
+            Some(CommandLine::of(
+                folder.into_iter().chain(["init".to_owned()]),
+            ))
         } else {
             None
         }

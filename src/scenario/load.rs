@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::{File, FilePath, Files, Scenario, validate};
 use crate::disk;
 use crate::error::bad_input;
+use crate::format::StoredFormat;
 use crate::yaml::{self, checked_text};
 
 checked_text!(
@@ -31,7 +32,7 @@ pub struct ScenarioFile {
 impl Scenario {
     /// Parses and checks the text of a scenario file, which errors call `name`.
     pub fn parse(text: &str, name: &str) -> Result<Self> {
-        validate::format_of(text, name)?;
+        StoredFormat::Scenario.check_yaml(text, name)?;
         let (scenario, places) = super::Pattern::of_one_file(|| yaml::parse(text, name))?;
         validate::check(&scenario, &places)?;
         Ok(scenario)

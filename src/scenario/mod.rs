@@ -30,14 +30,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use step::{Action, CommandLine, Step, step_ids};
 pub use template::{Placeholder, Template};
-pub(crate) use validate::format_of;
 pub use validate_network::MAX_LISTENERS;
 
 use crate::axis::{Name, Platform, Selections};
 use crate::yaml::{Shorthand, deserialize_shorthand, is_default};
-
-/// The newest version of the scenario, project, lock, snapshot and result formats.
-pub const FORMAT: u32 = 1;
 
 /// A Terraform or OpenTofu bug, as one file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,30 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde::Deserialize;
 
-use super::{FORMAT, Files, Scenario, Step, step_ids};
+use super::{Files, Scenario, Step, step_ids};
 use crate::axis::{Axis, Pick, Selections, StepId};
 use crate::yaml::{self, KeyPath, Places};
 
 const MAX_STEPS: usize = 200;
 const MAX_VARIANTS: usize = 200;
-
-/// Refuses a file of a newer format before its unknown keys can give a misleading error.
-pub fn format_of(text: &str, name: &str) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    if text.contains("format")
-        && let Ok((Versioned { format }, places)) = yaml::parse(text, name)
-        && format != FORMAT
-    {
-        let message = format!("this is format {format}, and this tfrepro reads format {FORMAT}");
-        return Err(places.error(&"format".into(), message));
-    }
-    Ok(())
-}
 
 pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     if scenario.variants.len() > MAX_VARIANTS {

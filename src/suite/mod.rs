@@ -18,7 +18,7 @@ use crate::axis::{Axes, Selections};
 use crate::error::BadInput;
 use crate::matrix::Cell;
 use crate::outcome::{Noise, Outcome, OutcomeId};
-use crate::runner::{Attempt, CellResult, Session, Study};
+use crate::runner::{Attempt, CellResult, Scheduler, Session};
 use crate::scenario::ScenarioFile;
 
 /// The cells of one scenario, or why they cannot be listed.
@@ -30,9 +30,13 @@ pub struct Planned {
 /// Expands each of `files`. Bad input fails them all. A source that cannot be asked fails only the
 /// scenarios that need it.
 pub async fn plan(session: &Session, files: &[Arc<ScenarioFile>]) -> Result<Vec<Planned>> {
-    let mut matrices =
-        futures::future::join_all(files.iter().map(|file| session.matrix(file)).collect_vec())
-            .await;
+    let mut matrices = futures::future::join_all(
+        files
+            .iter()
+            .map(|file| session.resolver.matrix(file))
+            .collect_vec(),
+    )
+    .await;
     if let Some(at) = matrices
         .iter()
         .position(|matrix| matrix.as_ref().is_err_and(BadInput::caused))
@@ -40,7 +44,7 @@ pub async fn plan(session: &Session, files: &[Arc<ScenarioFile>]) -> Result<Vec<
         matrices.swap_remove(at)?;
     }
     if matrices.iter().all(Result::is_ok) {
-        session.check_set(matrices.iter().flatten())?;
+        session.resolver.check_set(matrices.iter().flatten())?;
     }
     let planned = files.iter().zip(matrices).map(|(file, matrix)| {
         let cells = match matrix {
@@ -94,7 +98,7 @@ pub async fn run(
             false => result.cells.append(&mut cells),
         }
     }
-    result.leftovers = session.leftovers();
+    result.leftovers = session.runner.leftovers();
     let snapshots = Snapshots::new(&session.project, mode);
     if shard.is_none() {
         result.conclude(&snapshots)?;
@@ -116,7 +120,7 @@ struct Ran {
 }
 
 async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
-    let study = Study::new(session, planned.file.scenario.clone());
+    let scheduler = Scheduler::new(session, planned.file.scenario.clone());
     // With no matrix there are no cells, so one without axes stands for them.
     let whole = [Cell {
         file: planned.file.clone(),
@@ -124,21 +128,23 @@ async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
     }];
     let cells = match &planned.cells {
         Ok(cells) => {
-            study.observe_all(cells).await?;
-            study.settle(cells).await?;
+            scheduler.observe_all(cells).await?;
+            scheduler.rerun_unconfirmed(cells).await?;
             &cells[..]
         }
         Err(reason) => {
-            study.record(&whole[0].axes, Attempt::unavailable(reason));
+            scheduler
+                .observations
+                .record(&whole[0].axes, Attempt::unavailable(reason));
             &whole
         }
     };
     let mut ran = Ran {
-        noise: study.noise(),
+        noise: scheduler.observations.noise(),
         cells: Vec::with_capacity(cells.len()),
         ..Ran::default()
     };
-    for (result, outcome) in cells.iter().map(|cell| study.result(cell)) {
+    for (result, outcome) in cells.iter().map(|cell| scheduler.observations.result(cell)) {
         ran.outcomes.entry(outcome.id.clone()).or_insert(outcome);
         ran.cells.push(result);
     }
@@ -161,6 +167,7 @@ async fn unfit_rules(session: &Session, planned: &Planned) -> Result<Vec<String>
         .collect_vec();
     if !unfit.is_empty() && !session.options.set.is_empty() {
         let whole = session
+            .resolver
             .matrix_with(&planned.file, &Selections::default())
             .await;
         let Ok(whole) = whole.and_then(|whole| whole.cells()) else {

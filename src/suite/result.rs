@@ -11,9 +11,10 @@ use super::{ShardRecord, Snapshots};
 use crate::axis::Profile;
 use crate::engine::EngineKind;
 use crate::explain::{self, Condition};
+use crate::format::StoredFormat;
 use crate::outcome::{Noise, Outcome, OutcomeId};
 use crate::runner::{CellResult, Session};
-use crate::scenario::{FORMAT, ScenarioFile, ScenarioName, Status};
+use crate::scenario::{ScenarioFile, ScenarioName, Status};
 use crate::yaml::is_default;
 
 /// What made a result.
@@ -35,9 +36,9 @@ pub struct Provenance {
 impl Provenance {
     pub async fn of(session: &Session) -> Result<Self> {
         Ok(Self {
-            format: FORMAT,
+            format: StoredFormat::Result.version(),
             profile: session.profile,
-            engine: session.pool().await?.engine().kind(),
+            engine: session.provisioner.pool().await?.engine().kind(),
             tfrepro: env!("CARGO_PKG_VERSION").to_owned(),
             fast: session.options.fast,
             command: String::new(),

@@ -143,7 +143,7 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
             bail!(
                 "{name} could not list the cells of {}: {}",
                 cell.scenario,
-                cell.findings.join("; ")
+                cell.findings.iter().join("; ")
             );
         }
         ensure!(

@@ -13,10 +13,12 @@ use super::{Provenance, ScenarioResult, SnapshotState};
 use crate::axis::{Axes, Profile};
 use crate::disk;
 use crate::error::bad_input;
+use crate::format::StoredFormat;
 use crate::matrix::Project;
+use crate::message::{Mismatch, MismatchKind};
 use crate::outcome::{Noise, Outcome, OutcomeId};
 use crate::runner::CellResult;
-use crate::scenario::{FORMAT, ScenarioFile, Status};
+use crate::scenario::{ScenarioFile, Status};
 use crate::text::escape_control;
 
 /// What to do with a snapshot that differs.
@@ -59,11 +61,11 @@ impl Snapshot {
                     cells.push(axes.parse().map_err(|reason: String| fault(&reason))?)
                 }
                 (_, Some((_, lines))) if line.starts_with(FACT) => lines.push(line.to_owned()),
-                _ if line.is_empty()
-                    || line.starts_with("profile: ")
-                    || line == format!("format: {FORMAT}") => {}
-                _ if line.starts_with("format: ") => {
-                    return Err(fault(&format!("this tfrepro reads format {FORMAT} only")));
+                _ if line.is_empty() || line.starts_with("profile: ") => {}
+                _ if let Some(Ok(version)) = line.strip_prefix("format: ").map(str::parse) => {
+                    StoredFormat::Snapshot
+                        .check(version)
+                        .map_err(|reason| fault(&reason))?;
                 }
                 _ => {
                     return Err(fault(
@@ -114,7 +116,8 @@ impl Snapshot {
                 .join("\n")
         });
         format!(
-            "format: {FORMAT}\nprofile: {profile}\n\n{}\n",
+            "format: {}\nprofile: {profile}\n\n{}\n",
+            StoredFormat::Snapshot.version(),
             blocks.format("\n\n")
         )
     }
@@ -277,7 +280,8 @@ impl<'a> Snapshots<'a> {
                 }
             };
             (compared, differs) = (true, differs || mismatch.is_some());
-            cell.mismatches.extend(mismatch.map(str::to_owned));
+            cell.mismatches
+                .extend(mismatch.map(|text| Mismatch::new(MismatchKind::Snapshot, text)));
             new.0.insert(cell.axes.clone(), block);
         }
         let write = |path: &Path| {

@@ -58,7 +58,11 @@ impl Core {
             }
             Subcommand::Test => (OutputFormat::Stream, self.since(1, 6, 0)),
             Subcommand::Init => {
-                let first = if self.product == Product::OpenTofu { 7 } else { 9 };
+                let first = if self.product == Product::OpenTofu {
+                    7
+                } else {
+                    9
+                };
                 (OutputFormat::Stream, self.version.at_least(1, first, 0))
             }
             // Before 0.15 the JSON does not say which block a diagnostic is about, and the text does.
@@ -83,7 +87,11 @@ impl Core {
         if subcommand.has_colour() {
             add("no-color", "");
         }
-        let mut output_format = if subcommand.narrates() { OutputFormat::Text } else { OutputFormat::Data };
+        let mut output_format = if subcommand.narrates() {
+            OutputFormat::Text
+        } else {
+            OutputFormat::Data
+        };
         if let Some(format) = self.json_format(&subcommand)
             && given("json") != Some("false")
         {
@@ -99,7 +107,11 @@ impl Core {
             add("out", &format!("={path}"));
             plan_file = Some(path);
         }
-        Invocation { arguments: [global, &[name.to_owned()], &added, arguments].concat(), output_format, plan_file }
+        Invocation {
+            arguments: [global, &[name.to_owned()], &added, arguments].concat(),
+            output_format,
+            plan_file,
+        }
     }
 
     /// Drops the changes that only this version would list: before 0.14, those of data sources.

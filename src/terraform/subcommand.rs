@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::scenario::{Action, CommandLine};
 
 /// What a step runs: a subcommand of the core, or a script.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 #[serde(from = "String", into = "String")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
@@ -71,7 +73,14 @@ impl Subcommand {
         self.plans()
             || matches!(
                 self,
-                Self::Init | Self::Validate | Self::Refresh | Self::Test | Self::Import | Self::Taint | Self::Untaint | Self::Get
+                Self::Init
+                    | Self::Validate
+                    | Self::Refresh
+                    | Self::Test
+                    | Self::Import
+                    | Self::Taint
+                    | Self::Untaint
+                    | Self::Get
             )
     }
 

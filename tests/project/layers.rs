@@ -6,7 +6,7 @@ use crate::files;
 use crate::support::repository;
 
 /// As in docs/architecture.md.
-const ORDER: &str = "text error disk yaml host message axis scenario event configuration store secrets matrix binary source \
+const ORDER: &str = "text error disk yaml format host message axis scenario event configuration store secrets matrix binary source \
                      image engine network terraform outcome runner explain suite bisect capture import reduce record \
                      bake report testing cli lib main";
 

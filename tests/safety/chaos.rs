@@ -314,7 +314,7 @@ fn no_image_is_kept_that_was_built_from_a_damaged_file(
     options.engine.engine = Some(clap::ValueEnum::from_str(engine, false).unwrap());
     let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
     let build = async {
-        let engine = session.pool().await.unwrap().engine();
+        let engine = session.provisioner.pool().await.unwrap().engine();
         let mut recipe = Recipe::new(
             "damaged",
             "FROM scratch\nCOPY f /f\n",

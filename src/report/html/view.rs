@@ -104,8 +104,8 @@ struct Cell<'a> {
     label: String,
     outcome: usize,
     runs: u32,
-    mismatches: &'a [String],
-    findings: &'a [String],
+    mismatches: Vec<&'a str>,
+    findings: Vec<&'a str>,
     digests: Vec<usize>,
     steps: Vec<Step<'a>>,
 }
@@ -302,8 +302,16 @@ impl<'a> Page<'a> {
             label: in_words(&cell.axes),
             outcome,
             runs: cell.runs,
-            mismatches: &cell.mismatches,
-            findings: &cell.findings,
+            mismatches: cell
+                .mismatches
+                .iter()
+                .map(|message| message.text.as_str())
+                .collect(),
+            findings: cell
+                .findings
+                .iter()
+                .map(|message| message.text.as_str())
+                .collect(),
             digests: digests.collect(),
             steps: steps.collect(),
         }

@@ -37,28 +37,46 @@ impl Diagnosis {
 pub async fn after_failure(worker: &CellWorker<'_>, result: &StepResult) -> Result<Diagnosis> {
     let (mut diagnosis, step) = (Diagnosis::default(), &result.id);
     if result.limit == Some(Limit::Time) && result.log.contains("goroutine ") {
-        let text = format!("The log of step {step} ends with Go's stack dumps, taken before the kill.");
+        let text =
+            format!("The log of step {step} ends with Go's stack dumps, taken before the kill.");
         diagnosis.add(FindingKind::Hang, text);
     }
     let errors = collapse(&result.diagnostics.iter().join(" "));
     if result.limit.is_none() && errors.to_lowercase().contains("no space left on device") {
         let limit = worker.context.project.settings.limits.disk;
-        diagnosis.add(FindingKind::DiskFull, format!("Step {step} found no space left; the disk limit is {limit}."));
+        diagnosis.add(
+            FindingKind::DiskFull,
+            format!("Step {step} found no space left; the disk limit is {limit}."),
+        );
     }
     let not_found = regex!(
         r"fork/exec (\S+): no such file or directory|sh: (?:line )?(?:[0-9]+: )?(\S+): (?:not found|No such file)"
     );
-    let paths = not_found.captures_iter(&errors).filter_map(|found| found.get(1).or(found.get(2)));
-    let mut paths = paths.map(|path| path.as_str().to_owned()).unique().take(4).collect_vec();
+    let paths = not_found
+        .captures_iter(&errors)
+        .filter_map(|found| found.get(1).or(found.get(2)));
+    let mut paths = paths
+        .map(|path| path.as_str().to_owned())
+        .unique()
+        .take(4)
+        .collect_vec();
     if result.exit.is_none() && result.limit.is_none() && result.command != Subcommand::Shell {
         paths.push(worker.prepared.core_path(worker.step_index()));
     }
     for path in paths {
         examine_program(worker, &path, &mut diagnosis).await?;
     }
-    let library = regex!(r"error while loading shared libraries: ([^\s:]+)|Error loading shared library ([^\s:]+)");
-    for name in library.captures_iter(&result.log).filter_map(|found| found.get(1).or(found.get(2))) {
-        let text = format!("A program needs the library {}, which this image lacks.", name.as_str());
+    let library = regex!(
+        r"error while loading shared libraries: ([^\s:]+)|Error loading shared library ([^\s:]+)"
+    );
+    for name in library
+        .captures_iter(&result.log)
+        .filter_map(|found| found.get(1).or(found.get(2)))
+    {
+        let text = format!(
+            "A program needs the library {}, which this image lacks.",
+            name.as_str()
+        );
         diagnosis.add(FindingKind::MissingLibrary, text);
     }
     if let Some(found) = regex!(r"(\S+): [Tt]ext file busy").captures(&errors) {
@@ -68,7 +86,11 @@ pub async fn after_failure(worker: &CellWorker<'_>, result: &StepResult) -> Resu
 }
 
 /// The kernel says "no such file" of a program that exists, if its loader or interpreter does not.
-async fn examine_program(worker: &CellWorker<'_>, path: &str, diagnosis: &mut Diagnosis) -> Result<()> {
+async fn examine_program(
+    worker: &CellWorker<'_>,
+    path: &str,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
     let is_core = matches!(path, "terraform" | "tofu") || path.starts_with(STAGE);
     let file = match &worker.step().step.action {
         _ if is_core => worker.prepared.core_path(worker.step_index()),
@@ -82,8 +104,14 @@ async fn examine_program(worker: &CellWorker<'_>, path: &str, diagnosis: &mut Di
     let loader = Linkage::read(Cursor::new(&header)).and_then(|linkage| linkage.loader);
     let (kind, role, needed) = if let Some(loader) = loader {
         (FindingKind::MissingLoader, "loader", loader)
-    } else if let Some(found) = regex!(r"^#!\s*([^ \t\n]+)").captures(&String::from_utf8_lossy(&header)) {
-        (FindingKind::MissingInterpreter, "interpreter", found[1].to_owned())
+    } else if let Some(found) =
+        regex!(r"^#!\s*([^ \t\n]+)").captures(&String::from_utf8_lossy(&header))
+    {
+        (
+            FindingKind::MissingInterpreter,
+            "interpreter",
+            found[1].to_owned(),
+        )
     } else {
         return Ok(());
     };
@@ -99,7 +127,10 @@ async fn examine_program(worker: &CellWorker<'_>, path: &str, diagnosis: &mut Di
         }
         None => format!("The program {path}"),
     };
-    let mut text = format!("{program} needs the {role} {}, which this image lacks.", needed.escape_debug());
+    let mut text = format!(
+        "{program} needs the {role} {}, which this image lacks.",
+        needed.escape_debug()
+    );
     if worker.context.profile == Profile::StandIn && (is_core || provider.is_some()) {
         text += " This failure belongs to conda-forge's rebuild: the vendor's own build is static.";
     }
@@ -107,15 +138,29 @@ async fn examine_program(worker: &CellWorker<'_>, path: &str, diagnosis: &mut Di
     Ok(())
 }
 
-async fn name_processes_running(worker: &CellWorker<'_>, path: &str, diagnosis: &mut Diagnosis) -> Result<()> {
+async fn name_processes_running(
+    worker: &CellWorker<'_>,
+    path: &str,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
     let tail = path.trim_start_matches(['.', '/']);
     let processes = processes(worker).await?;
-    for holder in processes.iter().filter(|process| process.executable.ends_with(tail)).take(3) {
-        let origin = match processes.iter().find(|process| process.pid == holder.parent) {
+    for holder in processes
+        .iter()
+        .filter(|process| process.executable.ends_with(tail))
+        .take(3)
+    {
+        let origin = match processes
+            .iter()
+            .find(|process| process.pid == holder.parent)
+        {
             Some(parent) => format!("started by `{}`", brief(parent)),
             None => "that outlived its parent".to_owned(),
         };
-        let text = format!("The busy file is being run by `{}`, a process {origin}.", brief(holder));
+        let text = format!(
+            "The busy file is being run by `{}`, a process {origin}.",
+            brief(holder)
+        );
         diagnosis.add(FindingKind::BusyFile, text);
     }
     Ok(())
@@ -125,7 +170,12 @@ async fn name_processes_running(worker: &CellWorker<'_>, path: &str, diagnosis: 
 pub async fn running_processes(worker: &CellWorker<'_>) -> Result<Option<Finding>> {
     let processes = processes(worker).await?;
     let is_root = |process: &&Process| processes.iter().all(|other| other.pid != process.parent);
-    let mut pending = processes.iter().filter(is_root).rev().map(|process| (1, process)).collect_vec();
+    let mut pending = processes
+        .iter()
+        .filter(is_root)
+        .rev()
+        .map(|process| (1, process))
+        .collect_vec();
     let mut lines = Vec::new();
     while lines.len() < MAX_PROCESSES
         && let Some((depth, process)) = pending.pop()
@@ -137,14 +187,20 @@ pub async fn running_processes(worker: &CellWorker<'_>) -> Result<Option<Finding
     if lines.is_empty() {
         return Ok(None);
     }
-    let text = format!("When step {} timed out, these were running:\n{}", worker.step().id, lines.join("\n"));
+    let text = format!(
+        "When step {} timed out, these were running:\n{}",
+        worker.step().id,
+        lines.join("\n")
+    );
     Ok(Some(Finding::new(FindingKind::Hang, text)))
 }
 
 /// A worker at its limit of processes cannot start the one that lists them, and then has none to show.
 async fn processes(worker: &CellWorker<'_>) -> Result<Vec<Process>> {
     let is_at_limit = |error: &anyhow::Error| {
-        error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::WouldBlock)
+        error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == ErrorKind::WouldBlock)
     };
     let listed = match worker.lease.tool(Tool::Processes).await {
         Err(error) if is_at_limit(&error) => return Ok(Vec::new()),
@@ -155,6 +211,15 @@ async fn processes(worker: &CellWorker<'_>) -> Result<Vec<Process>> {
 
 /// A command line without its program's folder.
 fn brief(process: &Process) -> String {
-    let (program, arguments) = process.command.split_once(' ').unwrap_or((&process.command, ""));
-    shorten(&collapse(&format!("{} {arguments}", program.rsplit('/').next().unwrap_or(program))), 120)
+    let (program, arguments) = process
+        .command
+        .split_once(' ')
+        .unwrap_or((&process.command, ""));
+    shorten(
+        &collapse(&format!(
+            "{} {arguments}",
+            program.rsplit('/').next().unwrap_or(program)
+        )),
+        120,
+    )
 }

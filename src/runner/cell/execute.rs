@@ -65,14 +65,29 @@ struct Printed {
 /// Runs `run` within the current step's time limit, and adds it to the worker's log.
 pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) -> Result<Executed> {
     let remaining_time = take_processor(worker).await?;
-    let asked = worker.step().step.timeout.or(worker.prepared.cell.scenario().timeout);
-    let allowed = asked.map_or(DEFAULT_TIMEOUT, |asked| asked.0).min(remaining_time);
+    let asked = worker
+        .step()
+        .step
+        .timeout
+        .or(worker.prepared.cell.scenario().timeout);
+    let allowed = asked
+        .map_or(DEFAULT_TIMEOUT, |asked| asked.0)
+        .min(remaining_time);
     let allowed_while_busy = match purpose {
         Purpose::Step => allowed,
         Purpose::Harness => DEFAULT_TIMEOUT.min(remaining_time),
     };
-    let output_of_cell = worker.context.project.settings.limits.output.as_u64().saturating_mul(STEPS_OF_OUTPUT);
-    let max_output = run.max_output.min(output_of_cell.saturating_sub(worker.log.len() as u64));
+    let output_of_cell = worker
+        .context
+        .project
+        .settings
+        .limits
+        .output
+        .as_u64()
+        .saturating_mul(STEPS_OF_OUTPUT);
+    let max_output = run
+        .max_output
+        .min(output_of_cell.saturating_sub(worker.log.len() as u64));
     let command = run.argv.join(" ");
     let had_services = !worker.services.is_concluded();
     let (started, mut printed) = (Instant::now(), Printed::default());
@@ -106,13 +121,19 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
     };
     if let Err(reason) = &ended {
         match reason.raw_os_error() {
-            Some(E2BIG) => bail!("step {}: Linux allows 128 KiB for a script, argument or variable", worker.step().id),
-            Some(number) if !UNSTARTABLE.contains(&number) => bail!("cannot start a process: {reason}"),
+            Some(E2BIG) => bail!(
+                "step {}: Linux allows 128 KiB for a script, argument or variable",
+                worker.step().id
+            ),
+            Some(number) if !UNSTARTABLE.contains(&number) => {
+                bail!("cannot start a process: {reason}")
+            }
             _ => {}
         }
     }
 
-    let [stdout, stderr] = [printed.stdout, printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] =
+        [printed.stdout, printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let exit = ended.as_ref().ok();
     let exceeded = exit.and_then(|exit| exit.exceeded).map(limit_of);
     let usage = Usage {
@@ -122,8 +143,14 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
         waited: printed.waited,
         harness_millis: 0,
     };
-    let ending = ended.as_ref().map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
-    writeln!(worker.log, "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n", usage.millis)?;
+    let ending = ended
+        .as_ref()
+        .map_or_else(ToString::to_string, |exit| format!("exit {}", exit.code));
+    writeln!(
+        worker.log,
+        "$ {command}\n{stdout}{stderr}[{ending}, {} ms]\n",
+        usage.millis
+    )?;
     if had_services && exceeded == Some(Limit::Output) {
         worker.services.excuse();
     }
@@ -133,7 +160,13 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
         worker.lease.signal_all(SIGKILL).await?;
     }
     let limit = exceeded.or(timed_out.then_some(Limit::Time));
-    Ok(Executed { stdout, stderr, exit: ended.map(|exit| exit.code), limit, usage })
+    Ok(Executed {
+        stdout,
+        stderr,
+        exit: ended.map(|exit| exit.code),
+        limit,
+        usage,
+    })
 }
 
 /// Waits for a processor, and returns how much of the cell's time limit remains. The wait for other
@@ -141,9 +174,18 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
 async fn take_processor(worker: &mut CellWorker<'_>) -> Result<Duration> {
     let queued = Instant::now();
     worker.lease.take_processor().await?;
-    let began = worker.began.map_or_else(Instant::now, |began| began + queued.elapsed());
+    let began = worker
+        .began
+        .map_or_else(Instant::now, |began| began + queued.elapsed());
     worker.began = Some(began);
-    Ok(worker.context.project.settings.limits.time.0.saturating_sub(began.elapsed()))
+    Ok(worker
+        .context
+        .project
+        .settings
+        .limits
+        .time
+        .0
+        .saturating_sub(began.elapsed()))
 }
 
 fn limit_of(resource: Resource) -> Limit {
@@ -156,7 +198,11 @@ fn limit_of(resource: Resource) -> Limit {
 }
 
 /// Collects what `process` prints until it ends. If this is cancelled, what came so far stays in `printed`.
-async fn follow(worker: &CellWorker<'_>, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
+async fn follow(
+    worker: &CellWorker<'_>,
+    process: &mut Process,
+    printed: &mut Printed,
+) -> Result<std::io::Result<Exit>> {
     loop {
         match process.next().await? {
             ProcessEvent::Output(Stream::Stdout, data) => {
@@ -178,7 +224,11 @@ async fn follow(worker: &CellWorker<'_>, process: &mut Process, printed: &mut Pr
 
 /// Interrupts as Ctrl-C does, then asks for stack dumps, then kills. Providers ignore the interrupt
 /// and outlive their core, so the kill goes to every process.
-async fn stop(worker: &CellWorker<'_>, process: &mut Process, printed: &mut Printed) -> Result<std::io::Result<Exit>> {
+async fn stop(
+    worker: &CellWorker<'_>,
+    process: &mut Process,
+    printed: &mut Printed,
+) -> Result<std::io::Result<Exit>> {
     process.signal(SIGINT).await;
     let mut ended = timeout(GRACE, follow(worker, process, printed)).await;
     if ended.is_err() {

@@ -14,7 +14,10 @@ pub trait StepHooks {
     async fn before_entering(&mut self, _worker: &CellWorker<'_>, _index: usize) {}
 
     /// The current step is about to run. An error stops the cell, and a command runs in the step's place.
-    async fn before_running(&mut self, _worker: &mut CellWorker<'_>) -> Result<Option<CommandLine>> {
+    async fn before_running(
+        &mut self,
+        _worker: &mut CellWorker<'_>,
+    ) -> Result<Option<CommandLine>> {
         Ok(None)
     }
 

@@ -51,7 +51,13 @@ impl<'a> CellRun<'a> {
         let variables = ExternalAccess::of(&prepared.cell, &runner.context).variables()?;
         let redactor = Redactor::new(prepared.cell.scenario(), &variables)?;
         let worker = CellWorker::open(&runner.provisioner, prepared, settings).await?;
-        Ok(Self { worker, hooks, logs: &runner.logs, redactor, deleted_program_in: None })
+        Ok(Self {
+            worker,
+            hooks,
+            logs: &runner.logs,
+            redactor,
+            deleted_program_in: None,
+        })
     }
 
     /// Runs the steps in order, until one fails.
@@ -82,9 +88,21 @@ impl<'a> CellRun<'a> {
         self.hooks.before_entering(&self.worker, index).await;
         self.worker.enter(index).await?;
         let step = self.worker.step();
-        let Some(line) = self.worker.planner.init_before(&step.step.action) else { return Ok(None) };
-        let id_is_taken = index > 0 || self.worker.prepared.steps.iter().any(|step| step.id.as_str() == "init");
-        let id = if id_is_taken { format!("init-before-{}", step.id) } else { "init".to_owned() };
+        let Some(line) = self.worker.planner.init_before(&step.step.action) else {
+            return Ok(None);
+        };
+        let id_is_taken = index > 0
+            || self
+                .worker
+                .prepared
+                .steps
+                .iter()
+                .any(|step| step.id.as_str() == "init");
+        let id = if id_is_taken {
+            format!("init-before-{}", step.id)
+        } else {
+            "init".to_owned()
+        };
         let blank = StepResult::blank(id.parse().map_err(anyhow::Error::msg)?, Subcommand::Init);
         let invocation = self.worker.invocation(&line)?;
         let run = self.worker.core_command(invocation.arguments);
@@ -97,6 +115,28 @@ impl<'a> CellRun<'a> {
         Ok(Some(result))
     }
 
+    /// Runs the current step's core with `arguments`, and returns what it printed if it succeeded.
+    /// That may be `max_output` bytes, and is kept out of the log.
+    pub(super) async fn ask_core(
+        &mut self,
+        arguments: &[&str],
+        max_output: u64,
+    ) -> Result<Option<String>> {
+        let run = Run {
+            max_output,
+            ..self
+                .worker
+                .core_command(arguments.iter().map(ToString::to_string))
+        };
+        let logged = self.worker.log.len();
+        let executed = execute(&mut self.worker, run, Purpose::Harness).await?;
+        if executed.success().is_none() {
+            return Ok(None);
+        }
+        self.worker.log.truncate(logged);
+        Ok(Some(executed.stdout))
+    }
+
     async fn run_step(&mut self) -> Result<StepResult> {
         let planned = self.worker.step();
         let action = match self.hooks.before_running(&mut self.worker).await? {
@@ -104,10 +144,17 @@ impl<'a> CellRun<'a> {
             None => planned.step.action.clone(),
         };
         let (run, invocation) = match &action {
-            Action::Shell(script) => (self.worker.command(vec!["/bin/sh".into(), "-c".into(), script.clone()]), None),
+            Action::Shell(script) => (
+                self.worker
+                    .command(vec!["/bin/sh".into(), "-c".into(), script.clone()]),
+                None,
+            ),
             Action::Core(line) => {
                 let invocation = self.worker.invocation(line)?;
-                (self.worker.core_command(invocation.arguments.clone()), Some(invocation))
+                (
+                    self.worker.core_command(invocation.arguments.clone()),
+                    Some(invocation),
+                )
             }
         };
         let run = Run {
@@ -116,7 +163,9 @@ impl<'a> CellRun<'a> {
             ..run
         };
         let executed = execute(&mut self.worker, run, Purpose::Step).await?;
-        let format = invocation.as_ref().map_or(OutputFormat::Data, |invocation| invocation.output_format);
+        let format = invocation
+            .as_ref()
+            .map_or(OutputFormat::Data, |invocation| invocation.output_format);
         let blank = StepResult::blank(planned.id.clone(), Subcommand::of(&planned.step.action));
         let mut printed = step_result::read(blank, format, &executed, &planned.step.ok_exit.0);
         self.hooks.after_running(&printed.result)?;
@@ -143,7 +192,11 @@ impl<'a> CellRun<'a> {
     }
 
     fn add_network_findings(&mut self, texts: Vec<String>) {
-        self.worker.findings.extend(texts.into_iter().map(|text| Finding::new(FindingKind::Network, text)));
+        self.worker.findings.extend(
+            texts
+                .into_iter()
+                .map(|text| Finding::new(FindingKind::Network, text)),
+        );
     }
 
     /// The step in which a program failed to start, and was deleted before it could be examined.
@@ -165,35 +218,67 @@ impl<'a> CellRun<'a> {
         self.worker.lease.finish();
         let debug_log = self.worker.debug_log().await;
 
-        let CellWorker { lease, network, log, prepared, findings, .. } = self.worker;
+        let CellWorker {
+            lease,
+            network,
+            log,
+            prepared,
+            findings,
+            ..
+        } = self.worker;
         drop(network);
         // A worker that is being killed can report its steps' deaths before its own, so their
         // results count only if it still answers.
         let failed = steps.iter().any(|step| step.status != Status::Ok);
-        lease.verify(if failed { CheckDepth::Thorough } else { CheckDepth::Quick }).await?;
+        lease
+            .verify(if failed {
+                CheckDepth::Thorough
+            } else {
+                CheckDepth::Quick
+            })
+            .await?;
         if reusable && let Some(lease) = Arc::into_inner(lease) {
             lease.release().await;
         }
 
         let redact = |text: &str| self.redactor.text(text).into_owned();
-        let log = self.logs.write(&prepared.cell, &redact(&log), &redact(&debug_log?));
+        let log = self
+            .logs
+            .write(&prepared.cell, &redact(&log), &redact(&debug_log?));
         let unavailable = unrecorded.or(failed_service).map(|reason| redact(&reason));
-        let mut findings =
-            findings.iter().map(|finding| Finding::new(finding.kind, redact(finding))).unique().collect_vec();
+        let mut findings = findings
+            .iter()
+            .map(|finding| Finding::new(finding.kind, redact(finding)))
+            .unique()
+            .collect_vec();
         if let Some(text) = self.redactor.finding() {
             findings.push(Finding::new(FindingKind::SecretsRedacted, text));
         }
-        Ok(Attempt { unavailable, steps, findings, digests: prepared.digests(), log })
+        Ok(Attempt {
+            unavailable,
+            steps,
+            findings,
+            digests: prepared.digests(),
+            log,
+        })
     }
 
     /// Removes the worker after a fault of the harness. It keeps the log, and returns `reason` redacted.
     pub(super) fn abandon(self, reason: anyhow::Error) -> anyhow::Error {
-        self.logs.write(&self.worker.prepared.cell, &self.redactor.text(&self.worker.log), "");
+        self.logs.write(
+            &self.worker.prepared.cell,
+            &self.redactor.text(&self.worker.log),
+            "",
+        );
         self.redacted(reason)
     }
 
     pub(super) fn redacted(&self, reason: anyhow::Error) -> anyhow::Error {
-        if reason.is::<Interrupted>() { reason } else { anyhow!("{}", self.redactor.text(&format!("{reason:#}"))) }
+        if reason.is::<Interrupted>() {
+            reason
+        } else {
+            anyhow!("{}", self.redactor.text(&format!("{reason:#}")))
+        }
     }
 }
 
@@ -203,7 +288,11 @@ fn both_ends(log: &str) -> String {
     if log.len() <= 2 * LOG_END {
         return log.to_owned();
     }
-    let head = log[..log.floor_char_boundary(LOG_END)].rsplit_once('\n').map_or("", |(head, _)| head);
-    let tail = log[log.ceil_char_boundary(log.len() - LOG_END)..].split_once('\n').map_or("", |(_, tail)| tail);
+    let head = log[..log.floor_char_boundary(LOG_END)]
+        .rsplit_once('\n')
+        .map_or("", |(head, _)| head);
+    let tail = log[log.ceil_char_boundary(log.len() - LOG_END)..]
+        .split_once('\n')
+        .map_or("", |(_, tail)| tail);
     format!("{head}\n[cut here; the file has it all]\n{tail}")
 }

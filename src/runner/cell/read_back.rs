@@ -20,15 +20,16 @@ struct Missing {
 impl Missing {
     fn of(printed: &PrintedResult, scenario: &Scenario, core: &Core) -> Self {
         let matters = |kind| scenario.watches(kind) || scenario.symptom.is_some();
-        let expects_outputs = scenario
-            .expect
-            .iter()
-            .any(|rule| !rule.outputs.is_empty() || rule.steps.values().any(|step| !step.outputs.is_empty()));
-        let changes_attributes = |change: &Change| matches!(change.action, ChangeAction::Update | ChangeAction::Replace);
+        let expects_outputs = scenario.expect.iter().any(|rule| {
+            !rule.outputs.is_empty() || rule.steps.values().any(|step| !step.outputs.is_empty())
+        });
+        let changes_attributes =
+            |change: &Change| matches!(change.action, ChangeAction::Update | ChangeAction::Replace);
         Self {
             outputs: !printed.has_all_outputs && (matters(Watch::Outputs) || expects_outputs),
             values: scenario.watches(Watch::Values) && core.shows_json(),
-            attributes: matters(Watch::Changes) && printed.result.changes.iter().any(changes_attributes),
+            attributes: matters(Watch::Changes)
+                && printed.result.changes.iter().any(changes_attributes),
         }
     }
 }
@@ -44,9 +45,16 @@ pub async fn complete(
     let missing = Missing::of(printed, worker.prepared.cell.scenario(), &core);
     let result = &mut printed.result;
     if result.worked() {
-        let mut reader = Reader { worker, result, line, missing };
+        let mut reader = Reader {
+            worker,
+            result,
+            line,
+            missing,
+        };
         match &invocation.plan_file {
-            Some(file) if core.shows_json() => reader.read_plan(file, invocation.output_format).await?,
+            Some(file) if core.shows_json() => {
+                reader.read_plan(file, invocation.output_format).await?
+            }
             _ => reader.read_state().await?,
         }
     }
@@ -70,7 +78,11 @@ struct Reader<'a, 'cell> {
 
 impl Reader<'_, '_> {
     async fn read_plan(&mut self, file: &str, format: OutputFormat) -> Result<()> {
-        let Missing { outputs, values, attributes } = self.missing;
+        let Missing {
+            outputs,
+            values,
+            attributes,
+        } = self.missing;
         if !outputs && !values && !attributes {
             return Ok(());
         }
@@ -85,15 +97,30 @@ impl Reader<'_, '_> {
             self.result.outputs = outputs;
             return Ok(());
         }
-        let Some(mut plan) = self.query(&["show", "-json", file], terraform::read_plan).await? else {
+        let Some(mut plan) = self
+            .query(&["show", "-json", file], terraform::read_plan)
+            .await?
+        else {
             return Ok(());
         };
         // Before 0.15.4, only the printed plan says what forces a replacement.
-        let printed = self.result.changes.iter().into_group_map_by(|change| change.address.as_str());
-        for change in plan.changes.iter_mut().filter(|change| change.forced_by.is_empty()) {
-            let Some(same) = printed.get(change.address.as_str()) else { continue };
+        let printed = self
+            .result
+            .changes
+            .iter()
+            .into_group_map_by(|change| change.address.as_str());
+        for change in plan
+            .changes
+            .iter_mut()
+            .filter(|change| change.forced_by.is_empty())
+        {
+            let Some(same) = printed.get(change.address.as_str()) else {
+                continue;
+            };
             change.forced_by = same[0].forced_by.iter().sorted().dedup().cloned().collect();
-            change.attributes.retain(|name| !change.forced_by.contains(name));
+            change
+                .attributes
+                .retain(|name| !change.forced_by.contains(name));
         }
         self.result.changes = plan.changes;
         self.result.outputs = plan.outputs;
@@ -106,32 +133,56 @@ impl Reader<'_, '_> {
     async fn read_state(&mut self) -> Result<()> {
         let writes_outputs = matches!(self.result.command, Subcommand::Apply | Subcommand::Refresh);
         if self.missing.outputs && writes_outputs {
-            self.result.outputs = self.query(&["output", "-json"], terraform::read_outputs).await?.unwrap_or_default();
+            self.result.outputs = self
+                .query(&["output", "-json"], terraform::read_outputs)
+                .await?
+                .unwrap_or_default();
         }
         if self.missing.values && (writes_outputs || self.result.command == Subcommand::Import) {
-            self.result.values = self.query(&["show", "-json"], terraform::read_state).await?.unwrap_or_default();
+            self.result.values = self
+                .query(&["show", "-json"], terraform::read_state)
+                .await?
+                .unwrap_or_default();
         }
         Ok(())
     }
 
     /// Runs the core with `arguments` in the step's folder, and parses what it prints.
-    async fn query<T>(&mut self, arguments: &[&str], parse: fn(&[u8]) -> Option<T>) -> Result<Option<T>> {
-        let words = self.line.parts().0.iter().cloned().chain(arguments.iter().map(ToString::to_string));
+    async fn query<T>(
+        &mut self,
+        arguments: &[&str],
+        parse: fn(&[u8]) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let words = self
+            .line
+            .parts()
+            .0
+            .iter()
+            .cloned()
+            .chain(arguments.iter().map(ToString::to_string));
         let run = self.worker.document_command(words);
         let executed = execute(self.worker, run, Purpose::Harness).await?;
         self.result.usage.harness_millis += executed.usage.millis;
         let command = arguments[..2].join(" ");
         // The limit counts as the step's. Otherwise the step would pass for one that has no values.
         if let Some(limit) = executed.limit {
-            (self.result.limit, self.result.status, self.result.exit) = (Some(limit), limit.status(), None);
+            (self.result.limit, self.result.status, self.result.exit) =
+                (Some(limit), limit.status(), None);
         } else {
-            ensure!(!matches!(executed.exit, Ok(129..)), "`{command}` was killed");
+            ensure!(
+                !matches!(executed.exit, Ok(129..)),
+                "`{command}` was killed"
+            );
         }
         let parsed = executed.success().and_then(parse);
         if parsed.is_none() {
             let step = &self.result.id;
-            let text = format!("`{command}` failed after step {step}, so its values are missing; see the raw log.");
-            self.worker.findings.push(Finding::new(FindingKind::MissingValues, text));
+            let text = format!(
+                "`{command}` failed after step {step}, so its values are missing; see the raw log."
+            );
+            self.worker
+                .findings
+                .push(Finding::new(FindingKind::MissingValues, text));
         }
         Ok(parsed)
     }

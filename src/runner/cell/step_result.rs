@@ -16,27 +16,50 @@ pub struct PrintedResult {
 }
 
 /// Fills `blank` in. `ok_exit` lists the exit codes besides 0 that are no failure.
-pub fn read(blank: StepResult, format: OutputFormat, executed: &Executed, ok_exit: &[i32]) -> PrintedResult {
-    let mut result = StepResult { limit: executed.limit, usage: executed.usage, ..blank };
+pub fn read(
+    blank: StepResult,
+    format: OutputFormat,
+    executed: &Executed,
+    ok_exit: &[i32],
+) -> PrintedResult {
+    let mut result = StepResult {
+        limit: executed.limit,
+        usage: executed.usage,
+        ..blank
+    };
     let is_script = result.command == Subcommand::Shell;
     let code = match &executed.exit {
         Ok(code) => *code,
         Err(reason) => {
             let program = if is_script { "shell" } else { "core" };
             let summary = format!("The {program} cannot start in this image");
-            result.diagnostics.push(Diagnostic::new(Severity::Error, &summary, &reason.to_string()));
+            result.diagnostics.push(Diagnostic::new(
+                Severity::Error,
+                &summary,
+                &reason.to_string(),
+            ));
             result.status = Status::Error;
-            return PrintedResult { result, has_all_outputs: true };
+            return PrintedResult {
+                result,
+                has_all_outputs: true,
+            };
         }
     };
     let parsed = terraform::read(format, code, &executed.stdout, &executed.stderr);
     result.diagnostics = parsed.diagnostics;
-    let has_error = result.diagnostics.iter().any(|found| found.severity == Severity::Error);
+    let has_error = result
+        .diagnostics
+        .iter()
+        .any(|found| found.severity == Severity::Error);
     let bad_exit = code != 0 && !ok_exit.contains(&code);
     if bad_exit && !has_error && parsed.crash.is_none() && !executed.stderr.trim().is_empty() {
         // This failure is in no form that we know. It may be a script's, or the loader's.
         let last_lines = executed.stderr.trim().lines().tail(5).join("\n");
-        result.diagnostics.push(Diagnostic::new(Severity::Error, &shorten(&last_lines, 2000), ""));
+        result.diagnostics.push(Diagnostic::new(
+            Severity::Error,
+            &shorten(&last_lines, 2000),
+            "",
+        ));
     }
     // A script that exits 0 has dealt with the errors of the cores that it ran.
     let failed = bad_exit || (has_error && !is_script && !ok_exit.contains(&code));
@@ -51,7 +74,8 @@ pub fn read(blank: StepResult, format: OutputFormat, executed: &Executed, ok_exi
         result.crash = parsed.crash;
     }
     if parsed.verdicts.is_empty() {
-        result.stdout_is_result = format == OutputFormat::Data && !result.command.describes_itself();
+        result.stdout_is_result =
+            format == OutputFormat::Data && !result.command.describes_itself();
         result.stdout = parsed.stdout;
     } else {
         result.stdout_is_result = true;
@@ -60,7 +84,10 @@ pub fn read(blank: StepResult, format: OutputFormat, executed: &Executed, ok_exi
     result.changes = parsed.changes;
     let has_all_outputs = parsed.outputs.is_some();
     result.outputs = parsed.outputs.unwrap_or_default();
-    PrintedResult { result, has_all_outputs }
+    PrintedResult {
+        result,
+        has_all_outputs,
+    }
 }
 
 #[cfg(test)]
@@ -90,6 +117,11 @@ mod tests {
             usage: Default::default(),
         };
         let blank = StepResult::blank("step".parse().unwrap(), subcommand);
-        assert_eq!(read(blank, OutputFormat::Text, &executed, ok_exit).result.status, want);
+        assert_eq!(
+            read(blank, OutputFormat::Text, &executed, ok_exit)
+                .result
+                .status,
+            want
+        );
     }
 }

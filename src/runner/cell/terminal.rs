@@ -19,7 +19,9 @@ impl CellRun<'_> {
     ) -> Result<i32> {
         self.hooks.before_shell(&self.worker).await?;
         let script = script.unwrap_or("command -v bash >/dev/null && exec bash --norc; exec sh");
-        let mut run = self.worker.command(["/bin/sh", "-c", script].map(str::to_owned).into());
+        let mut run = self
+            .worker
+            .command(["/bin/sh", "-c", script].map(str::to_owned).into());
         run.env.extend(
             [("TERM", "xterm"), ("PS1", "tfrepro$ ")]
                 .map(|(name, value)| (name.to_owned(), value.to_owned())),
@@ -34,7 +36,8 @@ impl CellRun<'_> {
             }
         }
         let mut process = self
-            .worker.lease
+            .worker
+            .lease
             .spawn(Run {
                 terminal: size,
                 max_output: u64::MAX,

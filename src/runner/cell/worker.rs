@@ -14,7 +14,9 @@ use crate::matrix::PlannedStep;
 use crate::message::{Finding, FindingKind};
 use crate::network::Network;
 use crate::runner::services::Services;
-use crate::runner::{ExternalAccess, Interrupted, Prepared, Provisioner, RunOverrides, SessionContext, StepPlanner};
+use crate::runner::{
+    ExternalAccess, Interrupted, Prepared, Provisioner, RunOverrides, SessionContext, StepPlanner,
+};
 use crate::scenario::{CommandLine, EnvName, Watch};
 use crate::terraform::{Core, Invocation, Layout};
 use crate::text::regex;
@@ -25,7 +27,11 @@ pub const PLAIN_ID: &str = "tfrepro00000000";
 pub const ID_VARIABLES: [&str; 2] = ["TFREPRO_ID", "TF_VAR_tfrepro_id"];
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// What `--fast` sets. Measured on a provider sweep, plugin TLS is most of the gain.
-const FAST: [(&str, &str); 3] = [("TF_DISABLE_PLUGIN_TLS", "1"), ("GOGC", "400"), ("GOMAXPROCS", "1")];
+const FAST: [(&str, &str); 3] = [
+    ("TF_DISABLE_PLUGIN_TLS", "1"),
+    ("GOGC", "400"),
+    ("GOMAXPROCS", "1"),
+];
 const MAX_DEBUG_LOG: u64 = 128 << 20;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 /// A JSON document is many times the size of what a step prints, so it gets this many times the limit.
@@ -78,23 +84,42 @@ pub struct CellWorker<'a> {
 
 impl<'a> CellWorker<'a> {
     /// Waits for a worker, and starts the cell's network and services.
-    pub async fn open(provisioner: &'a Provisioner, prepared: &'a Prepared, settings: WorkerSettings) -> Result<Self> {
+    pub async fn open(
+        provisioner: &'a Provisioner,
+        prepared: &'a Prepared,
+        settings: WorkerSettings,
+    ) -> Result<Self> {
         let (context, scenario) = (&*provisioner.context, prepared.cell.scenario());
         let access = ExternalAccess::of(&prepared.cell, context);
         let granted_variables = access.variables()?;
         let mut services = Services::default();
         let start = async {
-            let (images, blobs) = (provisioner.service_images(prepared).await?, prepared.blobs());
-            let alone = settings.overrides.alone || scenario.watches(Watch::Time) || access.is_live();
-            let lease = Arc::new(provisioner.pool().await?.lease(&prepared.image, &blobs, alone).await?);
+            let (images, blobs) = (
+                provisioner.service_images(prepared).await?,
+                prepared.blobs(),
+            );
+            let alone =
+                settings.overrides.alone || scenario.watches(Watch::Time) || access.is_live();
+            let lease = Arc::new(
+                provisioner
+                    .pool()
+                    .await?
+                    .lease(&prepared.image, &blobs, alone)
+                    .await?,
+            );
             let recorder = settings.overrides.recorder.clone();
-            let network = Network::start(lease.link().await?, access.host_table(), recorder).await?;
+            let network =
+                Network::start(lease.link().await?, access.host_table(), recorder).await?;
             for (service, image) in scenario.services.iter().zip(&images) {
                 Box::pin(services.start(provisioner, &lease, service, image)).await?;
             }
             anyhow::Ok((lease, network))
         };
-        let (lease, network) = settings.interrupt.run_until_cancelled(start).await.ok_or(Interrupted)??;
+        let (lease, network) = settings
+            .interrupt
+            .run_until_cancelled(start)
+            .await
+            .ok_or(Interrupted)??;
         Ok(Self {
             context,
             prepared,
@@ -133,7 +158,8 @@ impl<'a> CellWorker<'a> {
         self.network.enter(&step.id);
         if self.planner.enter(step) {
             let release = step.core.1.release();
-            self.stage(release.cloned().unwrap_or(Version::UNRELEASED)).await?;
+            self.stage(release.cloned().unwrap_or(Version::UNRELEASED))
+                .await?;
             // A build from source has to be asked for its version, which decides the flags that it takes.
             if release.is_none()
                 && let Some(version) = self.ask_version().await?
@@ -142,41 +168,69 @@ impl<'a> CellWorker<'a> {
             }
         }
         let core = self.core()?.clone();
-        let (changes, notes) = self.planner.files(step, &core, self.prepared.cell.scenario().pins);
-        self.findings.extend(notes.into_iter().map(|note| Finding::new(FindingKind::PinOverridden, note)));
+        let (changes, notes) = self
+            .planner
+            .files(step, &core, self.prepared.cell.scenario().pins);
+        self.findings.extend(
+            notes
+                .into_iter()
+                .map(|note| Finding::new(FindingKind::PinOverridden, note)),
+        );
         self.lease.write(&changes).await
     }
 
     /// Puts the current step's programs in place, and works out the variables that lead to them.
     async fn stage(&mut self, version: Version) -> Result<()> {
-        let core = Core { product: self.step().core.0, version };
+        let core = Core {
+            product: self.step().core.0,
+            version,
+        };
         let mut layout = self.prepared.layout(self.step_index, &core);
         self.network.trust(&mut layout.entries, &mut layout.env)?;
         if self.network.serves() {
-            layout.env.extend(ID_VARIABLES.map(|name| (name.to_owned(), self.settings.id.clone())));
+            layout
+                .env
+                .extend(ID_VARIABLES.map(|name| (name.to_owned(), self.settings.id.clone())));
         }
         self.lease.stage(layout.entries).await?;
-        self.env = self.prepared.image.env.iter().cloned().chain(layout.env).collect();
-        let path = self.env.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
+        self.env = self
+            .prepared
+            .image
+            .env
+            .iter()
+            .cloned()
+            .chain(layout.env)
+            .collect();
+        let path = self
+            .env
+            .entry("PATH".to_owned())
+            .or_insert_with(|| DEFAULT_PATH.to_owned());
         path.insert_str(0, &format!("{STAGE}/{}:", Layout::BIN));
         if self.context.options.fast {
-            self.env.extend(FAST.map(|(name, value)| (name.to_owned(), value.to_owned())));
+            self.env
+                .extend(FAST.map(|(name, value)| (name.to_owned(), value.to_owned())));
         }
         if self.context.options.debug {
             self.env.insert("TF_LOG".into(), "trace".into());
-            self.env.insert("TF_LOG_PATH".into(), format!("{SCRATCH}/debug.log"));
+            self.env
+                .insert("TF_LOG_PATH".into(), format!("{SCRATCH}/debug.log"));
         }
         self.core = Some(core);
         Ok(())
     }
 
     async fn ask_version(&self) -> Result<Option<Version>> {
-        let process = self.lease.spawn(self.core_command(["version".to_owned()])).await?;
+        let process = self
+            .lease
+            .spawn(self.core_command(["version".to_owned()]))
+            .await?;
         let Ok(Ok(finished)) = tokio::time::timeout(VERSION_TIMEOUT, process.finish()).await else {
             return Ok(None);
         };
         let printed = String::from_utf8_lossy(&finished.stdout);
-        Ok(regex!(r" v([0-9]\S+)").captures(&printed).and_then(|found| found[1].parse().ok()))
+        Ok(regex!(r" v([0-9]\S+)")
+            .captures(&printed)
+            .and_then(|found| found[1].parse().ok()))
     }
 
     /// `line` with the flags that the harness adds for the current step's core.
@@ -186,21 +240,47 @@ impl<'a> CellWorker<'a> {
 
     /// `argv`, with the current step's variables.
     pub fn command(&self, argv: Vec<String>) -> Run {
-        let of_step = self.step().env.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-        let granted = self.granted_variables.iter().map(|(name, value)| (name.to_string(), value.clone()));
-        let env = self.env.clone().into_iter().chain(of_step).chain(granted).collect();
-        Run { argv, env, max_output: self.context.project.settings.limits.output.as_u64(), ..Run::default() }
+        let of_step = self
+            .step()
+            .env
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()));
+        let granted = self
+            .granted_variables
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone()));
+        let env = self
+            .env
+            .clone()
+            .into_iter()
+            .chain(of_step)
+            .chain(granted)
+            .collect();
+        Run {
+            argv,
+            env,
+            max_output: self.context.project.settings.limits.output.as_u64(),
+            ..Run::default()
+        }
     }
 
     /// The current step's core with `arguments`.
     pub fn core_command(&self, arguments: impl IntoIterator<Item = String>) -> Run {
-        self.command([self.prepared.core_path(self.step_index)].into_iter().chain(arguments).collect())
+        self.command(
+            [self.prepared.core_path(self.step_index)]
+                .into_iter()
+                .chain(arguments)
+                .collect(),
+        )
     }
 
     /// As [`Self::core_command`], for a command of the harness that may print a whole plan or state.
     pub fn document_command(&self, arguments: impl IntoIterator<Item = String>) -> Run {
         let run = self.core_command(arguments);
-        Run { max_output: run.max_output * DOCUMENT_ALLOWANCE, ..run }
+        Run {
+            max_output: run.max_output * DOCUMENT_ALLOWANCE,
+            ..run
+        }
     }
 
     pub fn observe_stdout(&self, stdout: &[u8]) {
@@ -211,7 +291,13 @@ impl<'a> CellWorker<'a> {
 
     /// The start of a file in the worker, if there is such a file.
     pub async fn read_file(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        let read = self.lease.tool(Tool::Read { path: path.to_owned(), limit }).await;
+        let read = self
+            .lease
+            .tool(Tool::Read {
+                path: path.to_owned(),
+                limit,
+            })
+            .await;
         let read = read.with_context(|| format!("cannot read {path} in the worker"))?;
         Ok((read.exit.code == 0).then_some(read.stdout))
     }
@@ -221,7 +307,9 @@ impl<'a> CellWorker<'a> {
         if !self.context.options.debug {
             return Ok(String::new());
         }
-        let log = self.read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG).await?;
+        let log = self
+            .read_file(&format!("{SCRATCH}/debug.log"), MAX_DEBUG_LOG)
+            .await?;
         Ok(String::from_utf8_lossy(&log.unwrap_or_default()).into_owned())
     }
 }

@@ -23,7 +23,10 @@ pub async fn in_place(worker: &mut CellWorker<'_>, resources: &LiveResources) {
     worker.network.pause_recording(true);
     for (location, objects) in resources.owned() {
         let number = count(objects.len(), "resource");
-        let _task = worker.context.events.task(format!("Destroying the {number} that the cell created"));
+        let _task = worker
+            .context
+            .events
+            .task(format!("Destroying the {number} that the cell created"));
         if let Err(error) = destroy(worker, resources, &location, &objects).await {
             worker.log += &format!("[clean-up: {error:#}]\n\n");
         }
@@ -38,25 +41,49 @@ async fn destroy(
     objects: &[Object],
 ) -> Result<()> {
     let file = format!("{SCRATCH}/clean-up");
-    let mut words = ["plan", "-destroy", "-no-color", &format!("-out={file}")].map(str::to_owned).to_vec();
+    let mut words = ["plan", "-destroy", "-no-color", &format!("-out={file}")]
+        .map(str::to_owned)
+        .to_vec();
     words.extend(resources.variable_arguments(&location.folder, worker.step_index()));
-    words.extend(objects.iter().map(|object| format!("-target={}", object.address)).unique());
+    words.extend(
+        objects
+            .iter()
+            .map(|object| format!("-target={}", object.address))
+            .unique(),
+    );
     run_core(worker, location, &words).await?;
     // A target takes along whatever depends on it, so the plan is checked before it is applied.
-    let shown = run_core(worker, location, &["show", "-json", &file].map(str::to_owned)).await?;
+    let shown = run_core(
+        worker,
+        location,
+        &["show", "-json", &file].map(str::to_owned),
+    )
+    .await?;
     let writes = plan::writes(&shown).context("cannot read the plan")?;
     ensure!(
-        writes.iter().all(|write| matches!(write, Write::Destroy(object) if objects.contains(object))),
+        writes
+            .iter()
+            .all(|write| matches!(write, Write::Destroy(object) if objects.contains(object))),
         "the plan would destroy more than the cell created"
     );
-    run_core(worker, location, &["apply", "-no-color", &file].map(str::to_owned)).await?;
+    run_core(
+        worker,
+        location,
+        &["apply", "-no-color", &file].map(str::to_owned),
+    )
+    .await?;
     Ok(())
 }
 
 /// Runs the core on the state at `location`, and returns what it printed.
-async fn run_core(worker: &mut CellWorker<'_>, location: &StateLocation, words: &[String]) -> Result<Vec<u8>> {
+async fn run_core(
+    worker: &mut CellWorker<'_>,
+    location: &StateLocation,
+    words: &[String],
+) -> Result<Vec<u8>> {
     let mut run = worker.document_command([&location.folder, words].concat());
-    run.env.push((WORKSPACE.to_owned(), location.workspace.clone()));
+    run.env
+        .push((WORKSPACE.to_owned(), location.workspace.clone()));
     writeln!(worker.log, "$ {}", run.argv.join(" "))?;
     let process = worker.lease.spawn(run).await?;
     let Ok(finished) = tokio::time::timeout(CLEAN_UP_TIMEOUT, process.finish()).await else {

@@ -21,19 +21,33 @@ pub fn cell(resources: &LiveResources) -> Cell {
     files.0.retain(|path, _| !path.as_str().contains(STATE));
     let mut steps = Vec::new();
     for (location, objects) in resources.owned() {
-        let Ok(path) = location.state().parse::<FilePath>() else { continue };
-        let state = state::only(&resources.tracked().states[&location], |object| objects.contains(object));
+        let Ok(path) = location.state().parse::<FilePath>() else {
+            continue;
+        };
+        let state = state::only(&resources.tracked().states[&location], |object| {
+            objects.contains(object)
+        });
         files.0.insert(path, File::plain(format!("{state:#}\n")));
         // With a refresh, some versions first carry out `import` blocks.
         let destroy = vec!["destroy".into(), "-refresh=false".into()];
-        let words = [location.folder.clone(), destroy, resources.variable_arguments(&location.folder, working_step)];
+        let words = [
+            location.folder.clone(),
+            destroy,
+            resources.variable_arguments(&location.folder, working_step),
+        ];
         let mut step = Step::core(CommandLine::of(words.concat()));
-        step.env.extend(WORKSPACE.parse().ok().zip(location.workspace.parse().ok()));
+        step.env
+            .extend(WORKSPACE.parse().ok().zip(location.workspace.parse().ok()));
         steps.push(step);
     }
     let original = &resources.cell;
-    let id = ID_VARIABLES.iter().filter_map(|name| name.parse().ok().zip(resources.id.parse().ok()));
-    let image = original.axes.get(&Axis::Image).map(|image| (Axis::Image, image.clone()));
+    let id = ID_VARIABLES
+        .iter()
+        .filter_map(|name| name.parse().ok().zip(resources.id.parse().ok()));
+    let image = original
+        .axes
+        .get(&Axis::Image)
+        .map(|image| (Axis::Image, image.clone()));
     let axes: Axes = versions_of(step).into_iter().chain(image).collect();
     let scenario = Scenario {
         title: Some(format!("Destroy what {} left", original.file.name)),
@@ -48,25 +62,44 @@ pub fn cell(resources: &LiveResources) -> Cell {
         steps,
         ..Scenario::default()
     };
-    Cell { file: Arc::new(original.file.with(scenario)), axes }
+    Cell {
+        file: Arc::new(original.file.with(scenario)),
+        axes,
+    }
 }
 
 /// The axes to run [`cell`] at, in order: its own, then with the versions of each step, then with
 /// those at the two ends of the matrix.
 pub fn versions_to_try(resources: &LiveResources, matrix_cells: &[Cell]) -> Vec<Axes> {
     let mut alternatives = resources.steps.iter().rev().map(versions_of).collect_vec();
-    for end in [matrix_cells.last(), matrix_cells.first()].into_iter().flatten() {
-        let versions = end.axes.iter().filter(|(axis, _)| matches!(axis, Axis::Version(_)));
-        alternatives.push(versions.map(|(axis, value)| (axis.clone(), value.clone())).collect());
+    for end in [matrix_cells.last(), matrix_cells.first()]
+        .into_iter()
+        .flatten()
+    {
+        let versions = end
+            .axes
+            .iter()
+            .filter(|(axis, _)| matches!(axis, Axis::Version(_)));
+        alternatives.push(
+            versions
+                .map(|(axis, value)| (axis.clone(), value.clone()))
+                .collect(),
+        );
     }
     let first = cell(resources).axes;
     let mut all = vec![first.clone()];
     for versions in alternatives {
-        all.push(versions.into_iter().fold(first.clone(), |axes, (axis, value)| axes.with(&axis, value)));
+        all.push(
+            versions
+                .into_iter()
+                .fold(first.clone(), |axes, (axis, value)| axes.with(&axis, value)),
+        );
     }
     all.into_iter().unique().collect()
 }
 
 fn versions_of(step: &PlannedStep) -> Vec<(Axis, Value)> {
-    step.programs().map(|(component, revision)| (Axis::Version(component), Value::Revision(revision.clone()))).collect()
+    step.programs()
+        .map(|(component, revision)| (Axis::Version(component), Value::Revision(revision.clone())))
+        .collect()
 }

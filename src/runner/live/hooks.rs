@@ -47,7 +47,14 @@ pub struct GuardHooks {
 
 impl GuardHooks {
     pub fn new(resources: Arc<LiveResources>) -> Self {
-        Self { follower: StateFollower { resources: resources.clone(), task: None }, resources, only_planning: false }
+        Self {
+            follower: StateFollower {
+                resources: resources.clone(),
+                task: None,
+            },
+            resources,
+            only_planning: false,
+        }
     }
 }
 
@@ -99,7 +106,10 @@ pub struct CleanUpHooks(StateFollower);
 
 impl CleanUpHooks {
     pub fn new(resources: Arc<LiveResources>) -> Self {
-        Self(StateFollower { resources, task: None })
+        Self(StateFollower {
+            resources,
+            task: None,
+        })
     }
 }
 

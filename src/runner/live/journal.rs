@@ -97,7 +97,10 @@ pub fn notices() -> Vec<String> {
 /// The scenario at `path` has run to its end. If it is a journal's, and destroys all that the
 /// journal lists, this removes the journal.
 pub fn remove_if_complete(path: &Path) {
-    let (Ok(root), Ok(path)) = (root().and_then(|root| Ok(root.canonicalize()?)), path.canonicalize()) else {
+    let (Ok(root), Ok(path)) = (
+        root().and_then(|root| Ok(root.canonicalize()?)),
+        path.canonicalize(),
+    ) else {
         return;
     };
     if let Some(folder) = path.parent()

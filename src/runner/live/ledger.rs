@@ -145,7 +145,9 @@ impl Ledger {
             (None, true) => !brought,
             // It was moved.
             (Some(_), false) => {
-                !brought && created.id == object.id && created.resource_type() == object.resource_type()
+                !brought
+                    && created.id == object.id
+                    && created.resource_type() == object.resource_type()
             }
             (None, false) => false,
         };
@@ -183,8 +185,12 @@ impl Ledger {
 
     /// A line for each thing of the cell's that exists or may exist, given the objects `in_state`.
     pub fn left(&self, in_state: &[Object]) -> Vec<String> {
-        let (created, others): (Vec<_>, Vec<_>) = in_state.iter().partition(|object| self.owns(object));
-        let known: BTreeSet<_> = created.iter().filter_map(|object| self.find(object)).collect();
+        let (created, others): (Vec<_>, Vec<_>) =
+            in_state.iter().partition(|object| self.owns(object));
+        let known: BTreeSet<_> = created
+            .iter()
+            .filter_map(|object| self.find(object))
+            .collect();
         let missing = self
             .made
             .iter()

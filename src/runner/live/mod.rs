@@ -42,7 +42,11 @@ pub struct LiveRun<'a> {
 impl<'a> LiveRun<'a> {
     pub fn new(runner: &'a CellRunner, prepared: &'a Prepared) -> Result<Self> {
         let resources = Arc::new(LiveResources::open(&runner.context, prepared)?);
-        Ok(Self { runner, prepared, resources })
+        Ok(Self {
+            runner,
+            prepared,
+            resources,
+        })
     }
 
     /// Gives `visit` the guarded cell, and cleans up however that ends. With the attempt comes a
@@ -57,7 +61,9 @@ impl<'a> LiveRun<'a> {
         let leftover = self.resources.notice();
         if let Ok(attempt) = &mut attempt {
             let texts = other_versions.into_iter().chain(leftover.clone());
-            attempt.findings.extend(texts.map(|text| Finding::new(FindingKind::CleanUp, text)));
+            attempt
+                .findings
+                .extend(texts.map(|text| Finding::new(FindingKind::CleanUp, text)));
             // With the same id in every result, names made from it do not set outcomes apart.
             for step in &mut attempt.steps {
                 step.visit_text_mut(&mut |value| replace_id(value, &self.resources.id));
@@ -94,7 +100,10 @@ impl<'a> LiveRun<'a> {
                 let reason = run.redacted(reason);
                 // Closing is what cleans up, so it happens after a failure too.
                 let closed = run.close(Vec::new()).await.unwrap_or_default();
-                Ok(Attempt { unavailable: Some(format!("{reason:#}")), ..closed })
+                Ok(Attempt {
+                    unavailable: Some(format!("{reason:#}")),
+                    ..closed
+                })
             }
         }
     }
@@ -105,14 +114,25 @@ impl<'a> LiveRun<'a> {
         if self.resources.owned().is_empty() {
             return None;
         }
-        let matrix = Resolver::new(self.runner.context.clone()).matrix(&self.prepared.cell.file).await;
+        let matrix = Resolver::new(self.runner.context.clone())
+            .matrix(&self.prepared.cell.file)
+            .await;
         let matrix_cells = matrix.and_then(|matrix| matrix.cells()).unwrap_or_default();
-        for (index, axes) in destroyer::versions_to_try(&self.resources, &matrix_cells).into_iter().enumerate() {
-            let cell = Cell { axes, ..destroyer::cell(&self.resources) };
+        for (index, axes) in destroyer::versions_to_try(&self.resources, &matrix_cells)
+            .into_iter()
+            .enumerate()
+        {
+            let cell = Cell {
+                axes,
+                ..destroyer::cell(&self.resources)
+            };
             // Whether it worked shows in what is left.
             self.run_destroyer(&cell).await.ok();
             if self.resources.owned().is_empty() {
-                let text = format!("Its own versions could not destroy what the cell created; {} did.", cell.axes);
+                let text = format!(
+                    "Its own versions could not destroy what the cell created; {} did.",
+                    cell.axes
+                );
                 return (index > 0).then_some(text);
             }
         }

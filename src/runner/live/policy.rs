@@ -46,13 +46,21 @@ impl Effect {
     fn of_command(line: &CommandLine) -> Self {
         use Subcommand::*;
         let (_, _, arguments) = line.parts();
-        let has = |flag: &str| arguments.iter().any(|word| word.trim_start_matches('-') == flag);
+        let has = |flag: &str| {
+            arguments
+                .iter()
+                .any(|word| word.trim_start_matches('-') == flag)
+        };
         match Subcommand::of_line(line) {
             Init if has("migrate-state") || has("force-copy") => Self::WritesState,
-            Init | Validate | Plan | Show | Output | Console | Fmt | Version | Providers | Graph | Get | Metadata
-            | Modules | Query => Self::Reads,
-            State | Workspace if arguments.first().is_some_and(|word| only_lists(word)) => Self::Reads,
-            State | Workspace | Import | Refresh | Taint | Untaint | ForceUnlock => Self::WritesState,
+            Init | Validate | Plan | Show | Output | Console | Fmt | Version | Providers
+            | Graph | Get | Metadata | Modules | Query => Self::Reads,
+            State | Workspace if arguments.first().is_some_and(|word| only_lists(word)) => {
+                Self::Reads
+            }
+            State | Workspace | Import | Refresh | Taint | Untaint | ForceUnlock => {
+                Self::WritesState
+            }
             Apply | Destroy => Self::AppliesPlan,
             Test | Shell | Other(_) => Self::Unchecked,
         }

@@ -79,7 +79,10 @@ impl LiveResources {
 
         let access = ExternalAccess::of(cell, context);
         let granted = access.variables()?;
-        let of_steps = steps.iter().flat_map(|step| &step.env).map(|(name, value)| (name, value.as_str()));
+        let of_steps = steps
+            .iter()
+            .flat_map(|step| &step.env)
+            .map(|(name, value)| (name, value.as_str()));
         let variables = of_steps.chain(granted.iter().map(|(name, value)| (name, value.as_str())));
         let workspaces = variables.filter(|(name, _)| name.as_str() == WORKSPACE);
         let mut flags = access.grants.flags();
@@ -94,7 +97,10 @@ impl LiveResources {
             steps: steps.clone(),
             policy: Policy::new(cell, access.grants.write_access()),
             flags,
-            named_workspaces: workspaces.map(|(_, value)| value.to_owned()).unique().collect(),
+            named_workspaces: workspaces
+                .map(|(_, value)| value.to_owned())
+                .unique()
+                .collect(),
             redactor: Redactor::new(cell.scenario(), &granted)?,
             events: context.events.clone(),
             changed: Notify::new(),
@@ -109,7 +115,11 @@ impl LiveResources {
     /// Fails if `subject` may not have `effect`, given what the states hold by now.
     pub fn check_effect(&self, subject: &str, effect: Effect) -> Result<()> {
         let tracked = self.tracked();
-        let imported = tracked.states.values().flat_map(state::objects).any(|object| !tracked.ledger.owns(&object));
+        let imported = tracked
+            .states
+            .values()
+            .flat_map(state::objects)
+            .any(|object| !tracked.ledger.owns(&object));
         self.policy.check_effect(subject, effect, imported)
     }
 
@@ -136,7 +146,10 @@ impl LiveResources {
     /// Keeps the journal up to date with the worker, until the future is dropped.
     pub async fn follow(self: Arc<Self>, lease: Arc<WorkerLease>) {
         loop {
-            if tokio::time::timeout(READ_INTERVAL, self.changed.notified()).await.is_ok() {
+            if tokio::time::timeout(READ_INTERVAL, self.changed.notified())
+                .await
+                .is_ok()
+            {
                 tokio::time::sleep(READ_DELAY).await;
             }
             self.catch_up(&lease).await;
@@ -147,18 +160,29 @@ impl LiveResources {
     /// read, the last one that could stays in place.
     pub async fn catch_up(&self, lease: &WorkerLease) {
         let read = async |path| {
-            let read = lease.tool(Tool::Read { path, limit: crate::disk::MAX_INPUT.as_u64() }).await.ok()?;
+            let read = lease
+                .tool(Tool::Read {
+                    path,
+                    limit: crate::disk::MAX_INPUT.as_u64(),
+                })
+                .await
+                .ok()?;
             String::from_utf8(read.stdout).ok()
         };
         let mut locations = Vec::new();
         for folder in self.folders() {
-            let selected = read(StateLocation::new(&folder, "").selection()).await.unwrap_or_default();
+            let selected = read(StateLocation::new(&folder, "").selection())
+                .await
+                .unwrap_or_default();
             let workspaces = self.named_workspaces.iter().chain([&selected]);
             locations.extend(workspaces.map(|workspace| StateLocation::new(&folder, workspace)));
         }
         locations.extend(self.tracked().states.keys().cloned());
         for location in locations.into_iter().unique().collect_vec() {
-            if let Some(state) = read(location.state()).await.and_then(|text| serde_json::from_str(&text).ok()) {
+            if let Some(state) = read(location.state())
+                .await
+                .and_then(|text| serde_json::from_str(&text).ok())
+            {
                 self.tracked().states.insert(location, state);
             }
         }
@@ -166,19 +190,31 @@ impl LiveResources {
     }
 
     fn write_journal(&self) {
-        let Some(notice) = self.notice() else { return self.journal.clear() };
+        let Some(notice) = self.notice() else {
+            return self.journal.clear();
+        };
         let destroyable: usize = self.owned().iter().map(|(_, objects)| objects.len()).sum();
         let complete = self.left().len() == destroyable;
         let scenario = destroyer::cell(self).scenario().to_yaml();
-        if let Err(error) = scenario.and_then(|scenario| self.journal.write(&notice, &scenario, complete)) {
-            self.events.note(format!("What the cell creates cannot be kept track of: {error:#}"));
+        if let Err(error) =
+            scenario.and_then(|scenario| self.journal.write(&notice, &scenario, complete))
+        {
+            self.events.note(format!(
+                "What the cell creates cannot be kept track of: {error:#}"
+            ));
         }
     }
 
     /// A line for each object that the cell has left, or may have.
     fn left(&self) -> Vec<String> {
         let tracked = self.tracked();
-        tracked.ledger.left(&tracked.states.values().flat_map(state::objects).collect_vec())
+        tracked.ledger.left(
+            &tracked
+                .states
+                .values()
+                .flat_map(state::objects)
+                .collect_vec(),
+        )
     }
 
     /// What is left, and how to remove it.
@@ -191,11 +227,20 @@ impl LiveResources {
         let lines = self.redactor.text(&lines);
         let mut notice = format!("{name} ({axes}) left these in a real account:\n  {lines}\n");
         if !self.owned().is_empty() {
-            let start = ["tfrepro", "run", &self.journal.scenario().to_string_lossy(), "--allow-destroy"].map(str::to_owned);
+            let start = [
+                "tfrepro",
+                "run",
+                &self.journal.scenario().to_string_lossy(),
+                "--allow-destroy",
+            ]
+            .map(str::to_owned);
             let command = CommandLine::of(start.into_iter().chain(self.flags.clone()));
             notice += &format!("To destroy those that are in its state, run\n  {command}\n");
         }
-        Some(format!("{notice}This is repeated until {} is gone.", self.journal.folder().display()))
+        Some(format!(
+            "{notice}This is repeated until {} is gone.",
+            self.journal.folder().display()
+        ))
     }
 
     /// The folders in which the steps run a core, the last used first.
@@ -218,14 +263,18 @@ impl LiveResources {
                 owned.push((location.clone(), objects));
             }
         }
-        owned.sort_by_key(|(location, _)| folders.iter().position(|folder| *folder == location.folder));
+        owned.sort_by_key(|(location, _)| {
+            folders.iter().position(|folder| *folder == location.folder)
+        });
         owned
     }
 
     /// The `-var` and `-var-file` arguments that `folder` was last given, up to the step at `index`.
     pub fn variable_arguments(&self, folder: &[String], index: usize) -> Vec<String> {
         for step in self.steps[..=index].iter().rev() {
-            let Action::Core(line) = &step.step.action else { continue };
+            let Action::Core(line) = &step.step.action else {
+                continue;
+            };
             let (step_folder, _, arguments) = line.parts();
             let (mut given, mut words) = (Vec::new(), arguments.iter().cloned());
             while let Some(word) = words.next() {

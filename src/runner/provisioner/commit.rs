@@ -27,19 +27,27 @@ impl Provisioner {
         let (commit, failure_key) = (&commit, &format!("failure of {key}"));
         let build = |folder: PathBuf| async move {
             let known = self.context.store.recall::<String>(failure_key);
-            if let Some((failure, _)) = known.filter(|_| self.context.lock.mode() != LockMode::Refresh) {
+            if let Some((failure, _)) =
+                known.filter(|_| self.context.lock.mode() != LockMode::Refresh)
+            {
                 bail!(failure);
             }
             let image = commit.image.as_deref().unwrap_or(DEFAULT_IMAGE).parse();
             let image = image.map_err(|error| bad_input!("the range's image: {error}"))?;
             // A compiler takes every processor, and the next commit gains from this one's cache.
             let _one_build = self
-                .context.store
+                .context
+                .store
                 .exclusive(&format!("builds of {}", commit.repository()))
                 .await?;
-            let _task = self.context.events.task(format!("Building {component} git:{id}"));
+            let _task = self
+                .context
+                .events
+                .task(format!("Building {component} git:{id}"));
             let (source, target) = (
-                commit.archive(&self.context.store, offline, &folder).await?,
+                commit
+                    .archive(&self.context.store, offline, &folder)
+                    .await?,
                 folder.join("build"),
             );
             let docker = Docker::connect(self.context.engine_context()).await?;
