@@ -176,7 +176,7 @@ impl Work {
 /// Puts the core, the provider and the configuration of a cell into a folder, once. The programs are
 /// links to the store's: how a file lies in the page cache changes its start by up to a sixth.
 fn lay_out(prepared: &Prepared, parent: &Path) -> Result<String> {
-    let (core, providers) = &prepared.programs[0];
+    let (core, providers) = (&prepared.programs[0].core, &prepared.programs[0].providers);
     let core = &core
         .as_ref()
         .context("the image brings its own core")?

@@ -81,9 +81,8 @@ pub async fn record(
 ) -> Result<Recording> {
     let live = cell.edited(|scenario| scenario.hosts.retain(|_, host| !is_recorded(host)));
     let access = crate::runner::ExternalAccess::of(&live, session);
-let grants = &access.grants;
-    access.check()
-        .map_err(|error| bad_input!("{error}"))?;
+    let grants = &access.grants;
+    access.check().map_err(|error| bad_input!("{error}"))?;
     if !access.is_live() {
         return Err(bad_input!(
             "name the real hosts to record with --allow-host; a mocked host is not recorded"
@@ -96,7 +95,8 @@ let grants = &access.grants;
     }
     let recorder = Recorder::default();
     let mut real = session
-        .runner.attempt(
+        .runner
+        .attempt(
             &live,
             &RunOverrides {
                 recorder: Some(recorder.clone()),
@@ -118,7 +118,10 @@ let grants = &access.grants;
         real.findings.iter().join(" ")
     );
 
-    let mut scrubber = Scrubber::new(crate::runner::sensitive_attributes(session, cell).await?, &options.keep);
+    let mut scrubber = Scrubber::new(
+        crate::runner::sensitive_attributes(session, cell).await?,
+        &options.keep,
+    );
     let passed = access.variables()?;
     let secret = passed
         .iter()
@@ -189,7 +192,8 @@ let grants = &access.grants;
     }
     ids.rewrite_all(&mut real.steps)?;
     let file = session
-        .resolver.matrix(&cell.file.with(scenario.clone()).into())
+        .resolver
+        .matrix(&cell.file.with(scenario.clone()).into())
         .await?
         .file;
     let replay = Cell {

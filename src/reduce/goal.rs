@@ -17,7 +17,7 @@ use super::prune_matrix::used_axes;
 use crate::error::bad_input;
 use crate::matrix::Cell;
 use crate::outcome::{self, Fact, Kind, Outcome, Symptom};
-use crate::runner::{Attempt, RunOverrides, Session, Scheduler};
+use crate::runner::{Attempt, RunOverrides, Scheduler, Session};
 use crate::scenario::{Period, Scenario, Status, Watch};
 use crate::text::{regex, shorten};
 
@@ -112,7 +112,8 @@ impl<'a> Goal<'a> {
         let reported_runs = goal.sample(cell).await?;
         let outcome = goal
             .scheduler
-            .observations.outcome(&cell.axes)
+            .observations
+            .outcome(&cell.axes)
             .filter(|outcome| outcome.status != Status::Unavailable);
         let Some(outcome) = outcome else {
             bail!(
@@ -137,7 +138,8 @@ impl<'a> Goal<'a> {
         }
         for other in others {
             let runs = goal.sample(&other).await?;
-            let [ours, theirs] = [cell, &other].map(|cell| goal.scheduler.observations.outcome(&cell.axes));
+            let [ours, theirs] =
+                [cell, &other].map(|cell| goal.scheduler.observations.outcome(&cell.axes));
             goal.costs = self::costs(ours.clone());
             let differs = if goal.compares_costs() && outcome.is_fine() {
                 !goal.costs.is_empty()
@@ -194,10 +196,10 @@ impl<'a> Goal<'a> {
     /// Runs `cell` twice, which shows the values that vary, and many times if it is flaky.
     async fn sample(&self, cell: &Cell) -> Result<Vec<Attempt>> {
         let mut runs = Vec::new();
-        let mut wanted = self
-            .scheduler
-            .repeat()
-            .max(if self.compares_costs() { COST_RUNS } else { 2 });
+        let mut wanted =
+            self.scheduler
+                .repeat()
+                .max(if self.compares_costs() { COST_RUNS } else { 2 });
         while runs.len() < wanted as usize {
             let more = (0..(wanted as usize - runs.len()).min(self.scheduler.session.jobs()))
                 .map(|_| self.attempt(cell));
@@ -205,13 +207,20 @@ impl<'a> Goal<'a> {
                 self.scheduler.observations.record(&cell.axes, run.clone());
                 runs.push(run);
             }
-            match self.scheduler.observations.outcome(&cell.axes).map(|outcome| outcome.status) {
+            match self
+                .scheduler
+                .observations
+                .outcome(&cell.axes)
+                .map(|outcome| outcome.status)
+            {
                 Some(Status::Flaky) => wanted = FLAKY_RUNS.max(runs.len() as u32),
                 Some(Status::Unavailable) => break,
                 _ => {}
             }
         }
-        self.scheduler.rerun_unconfirmed(std::slice::from_ref(cell)).await?;
+        self.scheduler
+            .rerun_unconfirmed(std::slice::from_ref(cell))
+            .await?;
         Ok(runs)
     }
 
@@ -275,7 +284,8 @@ impl<'a> Goal<'a> {
         self.runs.fetch_add(1, Ordering::Relaxed);
         self.scheduler
             .session
-            .runner.attempt(cell, &RunOverrides::default())
+            .runner
+            .attempt(cell, &RunOverrides::default())
             .await
     }
 
@@ -360,7 +370,9 @@ impl<'a> Goal<'a> {
             // The runs above serve as the first round.
             if round > 1 {
                 for cell in &cells {
-                    scheduler.observations.record(&cell.axes, self.attempt(cell).await?);
+                    scheduler
+                        .observations
+                        .record(&cell.axes, self.attempt(cell).await?);
                 }
             }
             if costs(scheduler.observations.outcome(&cells[0].axes)) != self.costs {
