@@ -44,7 +44,7 @@ pub fn what_a_core_prints() -> Target {
                 ..
             } = terraform::read(reading, (bytes.len() % 3) as i32, stdout, stderr);
             understood |= !diagnostics.is_empty();
-            let blank = StepResult::blank("plan".parse().unwrap(), "plan");
+            let blank = StepResult::blank("plan".parse().unwrap(), terraform::Subcommand::Plan);
             let outputs = outputs.unwrap_or_default();
             let step = StepResult {
                 diagnostics,
