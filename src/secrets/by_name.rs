@@ -160,7 +160,8 @@ fn value_after(
         // `reading secret: "name"` is a sentence.
         return is_file.then_some((inside, Evidence::Weak));
     }
-    if !is_file && !starts_line && !(equals && tight) {
+    let is_assignment = equals && tight;
+    if !(is_file || starts_line || is_assignment) {
         return None;
     }
     let in_list = !starts_line || margin.ends_with(';');
@@ -187,7 +188,7 @@ fn value_after(
     let in_connection_string = equals && margin.ends_with(';');
     if is_code {
         None
-    } else if (equals && tight) || in_connection_string {
+    } else if is_assignment || in_connection_string {
         Some((span, Evidence::Strong))
     } else if is_whole_line {
         (is_file || !values::is_wordy(value)).then_some((span, Evidence::Strong))

@@ -162,14 +162,12 @@ fn natural_percent(token: &str) -> usize {
 /// Whether a whole value looks like a generated password with punctuation in it.
 pub(super) fn is_generated_password(value: &str) -> bool {
     let has = |test: fn(char) -> bool| value.contains(test);
-    if !(12..=64).contains(&value.len())
-        || !value.contains(['!', '@', '#', '$', '%', '^', '&', '*'])
-        || value.contains([' ', '\\', '/', '\n'])
-        || !(has(char::is_uppercase) && has(char::is_lowercase) && has(char::is_numeric))
-        || ["a-z", "A-Z", "0-9", "${", "%Y", "%2"]
-            .iter()
-            .any(|code| value.contains(code))
-    {
+    let is_mixed = has(char::is_uppercase) && has(char::is_lowercase) && has(char::is_numeric);
+    let has_symbol = value.contains(['!', '@', '#', '$', '%', '^', '&', '*']);
+    // Regular expressions, templates, time formats and URLs mix characters too.
+    let signs_of_code = [" ", "\\", "/", "a-z", "A-Z", "0-9", "${", "%Y", "%2"];
+    let is_code = signs_of_code.iter().any(|sign| value.contains(sign));
+    if !(12..=64).contains(&value.len()) || !is_mixed || !has_symbol || is_code {
         return false;
     }
     regex!("[A-Z]?[a-z]+|[A-Z]+|[0-9]+|.")

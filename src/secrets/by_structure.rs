@@ -24,11 +24,18 @@ pub(super) fn targets<'a>(value: &'a Value, text: &str) -> Vec<Target<'a>> {
             label_holders.extend(entry.value.children().into_iter().map(std::ptr::from_ref));
         }
     }
+    // A sensitive output is often a whole object with one secret in it, so it has its own rule.
+    let outputs: HashSet<*const Value> = value
+        .blocks("output")
+        .map(|output| std::ptr::from_ref(&output.value))
+        .collect();
     for node in value.descendants() {
         match node {
             Value::Object(entries) if !label_holders.contains(&std::ptr::from_ref(node)) => {
                 targets.extend(entries.iter().filter_map(named));
-                targets.extend(labelled(node, text));
+                if !outputs.contains(&std::ptr::from_ref(node)) {
+                    targets.extend(labelled(node, text));
+                }
                 targets.extend(stored(node, text));
             }
             Value::Call(function, arguments) if function == "sensitive" => {

@@ -13,7 +13,7 @@ pub(super) fn is_secret(value: &str, evidence: Evidence) -> bool {
         Evidence::Declared => true,
         _ if is_locator(value) => false,
         Evidence::Strong => true,
-        Evidence::Weak => !is_readable(value),
+        Evidence::Weak => value.len() >= 6 && !is_readable(value),
         Evidence::Faint => !is_readable(value) && !is_uuid(value) && is_password_like(value),
     }
 }
@@ -40,7 +40,7 @@ pub(super) fn is_placeholder(value: &str) -> bool {
             "true false null none string number bool required optional enabled disabled default auto \
              password secret token sensitive example test dummy mock fake basic bearer \
              unused ignored anything invalid wrong expired missing unknown empty placeholder \
-             list object tuple dynamic latest undefined",
+             pass list object tuple dynamic latest undefined",
             &lower,
         )
 }

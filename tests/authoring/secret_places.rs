@@ -212,6 +212,10 @@ fn identifiers_and_settings_stay() {
     assert_unchanged(
         r#"
 module "a" { source = "git::https://git.example/a.git?ref=9fceb02d0ae598e95dc970b74767f19372d61af8" }
+output "all" {
+  value     = { folder = "charts/", region = "anywhere" }
+  sensitive = true
+}
 resource "any" "a" {
   ami                = "ami-0c55b159cbfafe1f0"
   subscription_id    = "3f2b8c1e-9d4a-4b7e-8c55-0a1b2c3d4e5f"
