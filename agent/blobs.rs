@@ -1,4 +1,4 @@
-//! Binaries by digest, and the stage that shows a step just its own.
+//! The worker's binaries, named by digest, and the stage: the folder that links to a step's own.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -6,10 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::protocol::{MOUNTED, RECEIVED, Staged};
-use crate::reset;
+use crate::reset::{self, WRITABLE_STAGE};
 
-/// The stage is the agent's current folder. In a sandbox, its path leads to a read-only view.
-pub const OWN_STAGE: &str = ".";
 /// Past this many bytes, received blobs that the next cell does not need are dropped.
 const KEPT_BYTES: u64 = 2 << 30;
 
@@ -20,26 +18,26 @@ fn find(digest: &str) -> Option<PathBuf> {
         .find(|path| path.exists())
 }
 
+/// Removes the received blobs other than `needed`, if they take too much space.
+fn evict_unneeded(needed: &[String]) {
+    let agent = std::env::current_exe().unwrap_or_default();
+    let (mut unneeded, mut bytes) = (Vec::new(), 0);
+    for file in fs::read_dir(RECEIVED).into_iter().flatten().flatten() {
+        if file.path() != agent && !needed.iter().any(|digest| file.file_name() == **digest) {
+            bytes += file.metadata().map_or(0, |metadata| metadata.len());
+            unneeded.push(file.path());
+        }
+    }
+    if bytes > KEPT_BYTES {
+        for path in unneeded {
+            fs::remove_file(path).ok();
+        }
+    }
+}
+
 /// Those of `digests` that the host has to send.
 pub fn missing(digests: Vec<String>) -> Vec<String> {
-    let own = std::env::current_exe().unwrap_or_default();
-    let received = fs::read_dir(RECEIVED).into_iter().flatten().flatten();
-    let spare: Vec<_> = received
-        .filter(|file| {
-            file.path() != own && !digests.iter().any(|digest| file.file_name() == **digest)
-        })
-        .collect();
-    if spare
-        .iter()
-        .filter_map(|file| file.metadata().ok())
-        .map(|file| file.len())
-        .sum::<u64>()
-        > KEPT_BYTES
-    {
-        spare
-            .iter()
-            .for_each(|file| drop(fs::remove_file(file.path())));
-    }
+    evict_unneeded(&digests);
     digests
         .into_iter()
         .filter(|digest| find(digest).is_none())
@@ -61,9 +59,9 @@ pub fn receive(digest: &str, data: &[u8], last: bool) -> io::Result<()> {
 }
 
 pub fn stage(entries: &[(String, Staged)]) -> io::Result<()> {
-    reset::empty(OWN_STAGE)?;
+    reset::empty(WRITABLE_STAGE)?;
     for (name, entry) in entries {
-        let path = Path::new(OWN_STAGE).join(name);
+        let path = Path::new(WRITABLE_STAGE).join(name);
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         match entry {
             Staged::File { data } => fs::write(path, data)?,

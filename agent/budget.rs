@@ -1,4 +1,4 @@
-//! The limits that the agent enforces itself, where no cgroup of the cell's own does.
+//! Enforces the memory and process limits in workers that have no cgroup for that.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,9 +9,10 @@ use crate::memory::{self, Process, Totals};
 use crate::protocol::Resource;
 
 const INTERVAL: Duration = Duration::from_millis(50);
-/// Between `vfork` and `exec`, a process's memory shows twice. A second look tells.
-const SECOND_LOOK: Duration = Duration::from_millis(10);
+/// Between `vfork` and `exec`, a process's memory is counted twice, so an excess is checked again.
+const RECHECK_DELAY: Duration = Duration::from_millis(10);
 
+/// A cell's limits on bytes of memory and on threads.
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub memory: u64,
@@ -27,7 +28,7 @@ impl Budget {
         })
     }
 
-    /// From now on, kills a cell's processes when they pass this.
+    /// From now on, kills a cell's processes when they exceed this budget.
     pub fn watch(self) {
         *watch() = Some(Watch {
             budget: self,
@@ -43,10 +44,11 @@ impl Budget {
     }
 }
 
+/// The budget that is being enforced.
 struct Watch {
     budget: Budget,
     start: Totals,
-    /// What the cell's processes have been killed over.
+    /// The resource that was exceeded, for each time that the cell's processes were killed.
     stops: Vec<Resource>,
 }
 
@@ -57,7 +59,7 @@ fn watch() -> MutexGuard<'static, Option<Watch>> {
 }
 
 impl Watch {
-    fn passed(&self) -> Option<Resource> {
+    fn exceeded(&self) -> Option<Resource> {
         let processes = Process::all();
         if processes.iter().map(Process::threads).sum::<u64>() > self.budget.processes {
             return Some(Resource::Processes);
@@ -66,30 +68,31 @@ impl Watch {
     }
 }
 
-/// A pod serves one cell after another, and each answers only for its own time.
+/// Takes a new baseline. A pod runs one cell after another, and each is charged only for its exceeded.
 pub fn start_cell() {
-    watch()
-        .iter_mut()
-        .for_each(|watch| watch.start = Totals::now());
+    if let Some(watch) = &mut *watch() {
+        watch.start = Totals::now();
+    }
 }
 
-/// The lock is held until all are dead, so that no run starts in time to die with them.
+/// Kills the cell's processes if they exceed the budget. The lock is held until all are dead, so
+/// that a program that starts meanwhile is not killed with them.
 pub fn enforce() {
     let Some(watch) = &mut *watch() else { return };
-    if children::any() && watch.passed().is_some() {
-        thread::sleep(SECOND_LOOK);
-        if let Some(resource) = watch.passed() {
+    if children::any() && watch.exceeded().is_some() {
+        thread::sleep(RECHECK_DELAY);
+        if let Some(resource) = watch.exceeded() {
             watch.stops.push(resource);
             children::kill_all();
         }
     }
 }
 
-/// How often processes have been killed over `resource`.
+/// How often processes have been killed for exceeding `resource`.
 pub fn stops(resource: Resource) -> u64 {
     watch()
         .iter()
         .flat_map(|watch| &watch.stops)
-        .filter(|own| **own == resource)
+        .filter(|exceeded| **exceeded == resource)
         .count() as u64
 }

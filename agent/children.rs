@@ -7,8 +7,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use crate::abi::SIGKILL;
 use crate::sys::{self, Reaped};
 
+/// What to call when each child ends, by its process id.
 type Waiters = BTreeMap<u32, Box<dyn FnOnce(Reaped) + Send>>;
 
 /// Held while spawning, because the standard library collects a child whose exec fails.
@@ -51,7 +53,7 @@ pub fn any() -> bool {
 /// Returns when no other process is left.
 pub fn kill_all() {
     while any() {
-        sys::signal(sys::EVERYONE, sys::SIGKILL);
+        sys::signal(sys::EVERYONE, SIGKILL);
         thread::sleep(Duration::from_millis(1));
     }
 }
@@ -60,7 +62,11 @@ pub fn kill_all() {
 fn collect(waiters: &mut Waiters) -> bool {
     loop {
         match sys::reap() {
-            Ok(Some(child)) => waiters.remove(&child.pid).map_or((), |ended| ended(child)),
+            Ok(Some(child)) => {
+                if let Some(ended) = waiters.remove(&child.pid) {
+                    ended(child);
+                }
+            }
             Ok(None) => return true,
             Err(_) => return false,
         }

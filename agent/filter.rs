@@ -1,153 +1,170 @@
-//! Seccomp filters: the system calls that no step gets to make.
+//! Seccomp filters, which refuse the system calls that no step may make.
+//!
+//! This module only builds the BPF programs. `tests/agent` runs them in an interpreter.
 
-use std::io;
+use std::mem::offset_of;
 
-use crate::sys::{self, Instruction};
+use crate::abi::{self, SeccompData, SockFilter};
 
-const LOAD: u16 = 0x20;
-const IF_EQUAL: u16 = 0x15;
-const IF_AT_LEAST: u16 = 0x35;
-const IF_ANY_BIT: u16 = 0x45;
-const RETURN: u16 = 0x06;
-const ALLOW: Instruction = Instruction(RETURN, 0, 0, 0x7fff_0000);
-const LOAD_CALL: Instruction = Instruction(LOAD, 0, 0, 0);
-const LOAD_ARCHITECTURE: Instruction = Instruction(LOAD, 0, 0, 4);
-
-const EPERM: u32 = 1;
-const ENOSYS: u32 = 38;
-const EAFNOSUPPORT: u32 = 97;
-
-const ARCHITECTURE: u32 = native(0xc000_003e, 0xc000_00b7);
-/// The 32-bit calls of the same processor, which any program can make.
-const COMPATIBLE: u32 = native(0x4000_0003, 0x4000_0028);
-const X32_CALLS: u32 = 0x4000_0000;
-const CLONE: u32 = native(56, 220);
-const UNSHARE: u32 = native(272, 97);
-const SOCKET: u32 = native(41, 198);
-const KILL: u32 = native(62, 129);
-const PRLIMIT: u32 = native(302, 261);
-/// `add_key`, `request_key` and `keyctl`, whose keyrings outlive a cell and lead to the person's
-/// own; then `bpf`, `perf_event_open`, `userfaultfd`, `syslog` and `setns`.
+/// These fail with EPERM. The first three use keyrings, which outlive a cell and are shared with
+/// the user's own processes.
 const FORBIDDEN: [u32; 8] = [
-    native(248, 217),
-    native(249, 218),
-    native(250, 219),
-    native(321, 280),
-    native(298, 241),
-    native(323, 282),
-    native(103, 116),
-    native(308, 268),
+    abi::SYS_ADD_KEY,
+    abi::SYS_REQUEST_KEY,
+    abi::SYS_KEYCTL,
+    abi::SYS_BPF,
+    abi::SYS_PERF_EVENT_OPEN,
+    abi::SYS_USERFAULTFD,
+    abi::SYS_SYSLOG,
+    abi::SYS_SETNS,
 ];
-/// `clone3` and `io_uring_setup` hide their arguments from a filter. Programs fall back.
-const OPAQUE: [u32; 2] = [435, 425];
-/// `memfd_create`, `memfd_secret` and `vmsplice` hold memory that only a cgroup can count.
-const UNCOUNTED: [u32; 3] = [native(319, 279), 447, native(278, 75)];
+/// A filter cannot see the arguments of these. After ENOSYS, programs use an older call.
+const OPAQUE: [u32; 2] = [abi::SYS_CLONE3, abi::SYS_IO_URING_SETUP];
+/// These hold memory that only a cgroup can count.
+const UNCOUNTED: [u32; 3] = [
+    abi::SYS_MEMFD_CREATE,
+    abi::SYS_MEMFD_SECRET,
+    abi::SYS_VMSPLICE,
+];
+/// Other families, such as a virtual machine's sockets, may ignore network namespaces.
+const SOCKET_FAMILIES: [u32; 4] = [abi::AF_UNIX, abi::AF_INET, abi::AF_INET6, abi::AF_NETLINK];
+const AGENT_PID: u32 = 1;
 
-const fn native(x86_64: u32, aarch64: u32) -> u32 {
-    if cfg!(target_arch = "aarch64") {
-        aarch64
-    } else {
-        x86_64
-    }
-}
+const ALLOW: SockFilter = statement(abi::BPF_RETURN, abi::SECCOMP_RET_ALLOW);
+const LOAD_CALL: SockFilter = load(offset_of!(SeccompData, nr));
+const LOAD_ARCHITECTURE: SockFilter = load(offset_of!(SeccompData, arch));
 
-const fn fail(errno: u32) -> Instruction {
-    Instruction(RETURN, 0, 0, 0x0005_0000 | errno)
-}
-
-/// Loads the low (0) or high (1) half of an argument.
-const fn argument(index: u32, half: u32) -> Instruction {
-    Instruction(LOAD, 0, 0, 16 + 8 * index + 4 * half)
-}
-
-/// What else stands between a step and the machine.
+/// What else isolates a step from the machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Backing {
-    /// A container runtime, with its own filter and cgroups, and perhaps an emulator.
-    Runtime,
-    Nothing,
+pub enum Isolation {
+    /// A container runtime, which has its own filter and cgroups, and may use an emulator.
+    Container,
+    /// Only the embedded engine's namespaces.
+    Sandbox,
 }
 
-/// Binds this process and all that it starts.
-pub fn restrict(backing: Backing) -> io::Result<()> {
-    let alone = backing == Backing::Nothing;
-    let foreign = if alone { fail(ENOSYS) } else { ALLOW };
-    let mut program = vec![
-        LOAD_ARCHITECTURE,
-        Instruction(IF_EQUAL, 0, 1, COMPATIBLE),
-        fail(ENOSYS),
-    ];
-    program.extend([Instruction(IF_EQUAL, 1, 0, ARCHITECTURE), foreign]);
-    program.extend([
-        LOAD_CALL,
-        Instruction(IF_AT_LEAST, 0, 1, X32_CALLS),
-        fail(ENOSYS),
-    ]);
-    let mut on = |call: u32, body: &[Instruction]| {
-        program.push(Instruction(IF_EQUAL, 0, body.len() as u8, call));
-        program.extend(body);
-    };
+const fn statement(code: u16, k: u32) -> SockFilter {
+    jump(code, k, 0, 0)
+}
+
+const fn jump(code: u16, k: u32, jt: u8, jf: u8) -> SockFilter {
+    SockFilter { code, jt, jf, k }
+}
+
+const fn load(offset: usize) -> SockFilter {
+    statement(abi::BPF_LOAD_WORD, offset as u32)
+}
+
+/// Loads the low 32 bits of an argument. Both processors are little-endian.
+const fn load_argument(index: usize) -> SockFilter {
+    load(offset_of!(SeccompData, args) + 8 * index)
+}
+
+const fn load_argument_high(index: usize) -> SockFilter {
+    load(offset_of!(SeccompData, args) + 8 * index + 4)
+}
+
+const fn fail(errno: u32) -> SockFilter {
+    statement(abi::BPF_RETURN, abi::SECCOMP_RET_ERRNO | errno)
+}
+
+/// Runs `body` if the loaded word passes `test` against `value`, and otherwise skips it.
+fn when(test: u16, value: u32, body: &[SockFilter]) -> Vec<SockFilter> {
+    [&[jump(test, value, 0, body.len() as u8)], body].concat()
+}
+
+fn when_equal(value: u32, body: &[SockFilter]) -> Vec<SockFilter> {
+    when(abi::BPF_JUMP_IF_EQUAL, value, body)
+}
+
+/// The filter for the agent and for everything that it starts.
+pub fn for_steps(isolation: Isolation) -> Vec<SockFilter> {
+    let mut program = vec![LOAD_ARCHITECTURE];
+    program.extend(when_equal(abi::AUDIT_ARCH_32_BIT, &[fail(abi::ENOSYS)]));
+    // Under an emulator the kernel sees another processor's calls, whose numbers differ.
+    program.push(jump(abi::BPF_JUMP_IF_EQUAL, abi::AUDIT_ARCH, 1, 0));
+    program.push(match isolation {
+        Isolation::Container => ALLOW,
+        Isolation::Sandbox => fail(abi::ENOSYS),
+    });
+
+    program.push(LOAD_CALL);
+    program.extend(when(
+        abi::BPF_JUMP_IF_AT_LEAST,
+        abi::X32_SYSCALL_BIT,
+        &[fail(abi::ENOSYS)],
+    ));
+    // Each body ends by returning, so the call's number is still loaded for the next test.
+    let mut on_call = |call: u32, body: &[SockFilter]| program.extend(when_equal(call, body));
     for call in FORBIDDEN {
-        on(call, &[fail(EPERM)]);
+        on_call(call, &[fail(abi::EPERM)]);
     }
-    for call in OPAQUE
-        .into_iter()
-        .chain(UNCOUNTED.into_iter().filter(|_| alone))
-    {
-        on(call, &[fail(ENOSYS)]);
+    for call in OPAQUE {
+        on_call(call, &[fail(abi::ENOSYS)]);
     }
-    for call in [CLONE, UNSHARE] {
-        on(
-            call,
-            &[
-                argument(0, 0),
-                Instruction(IF_ANY_BIT, 0, 1, sys::NEW_USER as u32),
-                fail(EPERM),
-                ALLOW,
-            ],
-        );
+    if isolation == Isolation::Sandbox {
+        for call in UNCOUNTED {
+            on_call(call, &[fail(abi::ENOSYS)]);
+        }
     }
-    // Unix, IPv4, IPv6 and netlink. A virtual machine's sockets, for one, ignore network namespaces.
-    let family = |to_allow, number| Instruction(IF_EQUAL, to_allow, 0, number);
-    let [unix, v4, v6, netlink] = [family(4, 1), family(3, 2), family(2, 10), family(1, 16)];
-    on(
-        SOCKET,
-        &[
-            argument(0, 0),
-            unix,
-            v4,
-            v6,
-            netlink,
-            fail(EAFNOSUPPORT),
-            ALLOW,
-        ],
-    );
-    // In a sandbox the agent shares its user with the steps. The kernel drops their signals to it
-    // without saying so, and would let them set its limits.
-    on(
-        KILL,
-        &[
-            argument(0, 0),
-            Instruction(IF_EQUAL, 0, 1, 1),
-            fail(EPERM),
-            ALLOW,
-        ],
-    );
-    let if_zero = |then, otherwise| Instruction(IF_EQUAL, then, otherwise, 0);
-    let own = [argument(0, 0), if_zero(5, 0)];
-    let only_reads = [argument(2, 0), if_zero(0, 2), argument(2, 1), if_zero(1, 0)];
-    on(
-        PRLIMIT,
-        &[&own[..], &only_reads, &[fail(EPERM), ALLOW]].concat(),
-    );
+    on_call(abi::SYS_CLONE, &refuse_user_namespace());
+    on_call(abi::SYS_UNSHARE, &refuse_user_namespace());
+    on_call(abi::SYS_SOCKET, &refuse_other_socket_families());
+    on_call(abi::SYS_KILL, &refuse_signal_to_agent());
+    on_call(abi::SYS_PRLIMIT64, &refuse_limit_on_other_process());
     program.push(ALLOW);
-    // Emulators refuse every filter.
-    sys::install_filter(&program).or_else(|error| if alone { Err(error) } else { Ok(()) })
+    program
 }
 
-/// Makes `unlink` and `unlinkat` return success without running. It allocates nothing.
-pub fn ignore_deletions() -> io::Result<()> {
-    let [unlink, unlinkat] = [(2, native(87, 35)), (1, native(263, 35))]
-        .map(|(to_ignore, call)| Instruction(IF_EQUAL, to_ignore, 0, call));
-    sys::install_filter(&[LOAD_CALL, unlink, unlinkat, ALLOW, fail(0)])
+fn refuse_user_namespace() -> Vec<SockFilter> {
+    let mut body = vec![load_argument(0)];
+    body.extend(when(
+        abi::BPF_JUMP_IF_ANY_BIT,
+        abi::CLONE_NEWUSER as u32,
+        &[fail(abi::EPERM)],
+    ));
+    body.push(ALLOW);
+    body
 }
+
+fn refuse_other_socket_families() -> Vec<SockFilter> {
+    let mut body = vec![load_argument(0)];
+    for family in SOCKET_FAMILIES {
+        body.extend(when_equal(family, &[ALLOW]));
+    }
+    body.push(fail(abi::EAFNOSUPPORT));
+    body
+}
+
+/// In a sandbox the agent has the same user as the steps. The kernel would drop their signals to
+/// it but report success, whereas in a container they get EPERM.
+fn refuse_signal_to_agent() -> Vec<SockFilter> {
+    let mut body = vec![load_argument(0)];
+    body.extend(when_equal(AGENT_PID, &[fail(abi::EPERM)]));
+    body.push(ALLOW);
+    body
+}
+
+/// A step could otherwise lower the agent's limits. It may set its own (pid 0), and may read any
+/// process's (a null pointer for the new limit).
+fn refuse_limit_on_other_process() -> Vec<SockFilter> {
+    let mut body = vec![load_argument(0)];
+    body.extend(when_equal(0, &[ALLOW]));
+    let mut high_half_is_null = vec![load_argument_high(2)];
+    high_half_is_null.extend(when_equal(0, &[ALLOW]));
+    body.push(load_argument(2));
+    body.extend(when_equal(0, &high_half_is_null));
+    body.push(fail(abi::EPERM));
+    body
+}
+
+/// Makes `unlink` and `unlinkat` return success without deleting anything. It is a constant,
+/// because it is installed between fork and exec, where nothing may allocate.
+pub const IGNORE_DELETIONS: [SockFilter; 6] = [
+    LOAD_CALL,
+    jump(abi::BPF_JUMP_IF_EQUAL, abi::SYS_UNLINK, 0, 1),
+    fail(0),
+    jump(abi::BPF_JUMP_IF_EQUAL, abi::SYS_UNLINKAT, 0, 1),
+    fail(0),
+    ALLOW,
+];

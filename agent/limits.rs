@@ -18,7 +18,8 @@ const FORKS: Counter = &[
 ];
 const REFUSALS: [(Resource, Counter); 2] =
     [(Resource::Memory, KILLS), (Resource::Processes, FORKS)];
-/// Grows when a cgroup is at its own memory limit. A kill without that is for the machine's lack.
+/// Grows when a cgroup is at its own memory limit. A kill without that means that the machine
+/// ran out of memory.
 const AT_LIMIT: Counter = &[
     ("/sys/fs/cgroup/memory.events", "max "),
     ("/sys/fs/cgroup/memory/memory.failcnt", ""),
@@ -31,9 +32,10 @@ const LIMIT_V1: &str = "/sys/fs/cgroup/memory/memory.limit_in_bytes";
 /// The kernel charges memory in pieces as large as a huge page, so a peak can stop this short of the limit.
 const LARGEST_CHARGE: u64 = 4 << 20;
 
-/// Files, each with the key of its number.
+/// The files that may hold a counter, each with the key in front of the number.
 type Counter = &'static [(&'static str, &'static str)];
 
+/// The counters at the start of a run, to compare with those at its end.
 pub struct Meter {
     refusals: [u64; 2],
     kills: u64,
@@ -64,10 +66,11 @@ impl Meter {
     }
 
     /// Whether a process was killed although its container was within its limit.
-    pub fn was_starved(&self) -> bool {
+    pub fn machine_ran_out_of_memory(&self) -> bool {
         count(KILLS) > self.kills && count(AT_LIMIT) == self.at_limit && !has_peaked_at_limit()
     }
 
+    /// The limit that the run exceeded, if any.
     pub fn exceeded(&self) -> Option<Resource> {
         budget::enforce();
         let grown = refusals()

@@ -1,9 +1,10 @@
-//! The agent: PID 1 of a worker. It takes frames on standard input and answers on standard output,
-//! and it ends, taking the worker with it, when its input does.
+//! The agent, which is PID 1 of a worker. It reads requests from standard input and replies on
+//! standard output. When its input closes it exits, and that ends the worker.
 //!
-//! It uses the standard library only, so that one `rustc` call makes it static. Nothing in it
-//! understands Terraform, DNS or HTTP: that all lives in the host process.
+//! It uses only the standard library, so that one `rustc` call builds it as a static executable.
+//! It knows nothing of Terraform, DNS or HTTP; the host process handles those.
 
+mod abi;
 mod blobs;
 mod budget;
 mod children;
@@ -11,6 +12,7 @@ mod filter;
 mod interfaces;
 mod limits;
 mod memory;
+mod pipe;
 mod pod;
 mod proc;
 mod protocol;
@@ -23,13 +25,13 @@ mod sys;
 mod tool;
 mod wire;
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::process::ExitCode;
 
 use budget::Budget;
-use filter::Backing;
+use filter::Isolation;
+use pipe::{receive, send};
 use protocol::{Reply, Request, STAGE};
-use wire::{MAX_FRAME, Wire};
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -37,27 +39,34 @@ fn main() -> ExitCode {
         ["tool"] => tool::main(),
         ["remove", socket, container] => remove::main(socket, container),
         ["unplug"] => interfaces::unplug(),
-        // A reset kills every process that it can see, and a sandbox covers system folders.
-        _ if std::process::id() != 1 => Err(std::io::Error::other(
+        // The other modes kill every visible process and mount over system folders.
+        _ if std::process::id() != 1 => Err(io::Error::other(
             "the agent has to be a container's first process",
         )),
         ["build", folder, program, ..] => sandbox::build(folder, program, &arguments[3..]),
-        mode => settle(mode)
+        mode => init_worker(mode)
             .inspect_err(|error| send(&failure(error)))
-            .and_then(|()| serve()),
+            .and_then(serve),
     };
-    result
-        .inspect_err(|error| eprintln!("{error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
-/// Makes the worker safe for steps. Where no cgroup names a limit that was passed, the agent does.
-fn settle(mode: &[&str]) -> io::Result<()> {
+/// Makes the worker safe for steps. If a container's seccomp filter could not be installed, this
+/// returns the reason, which the host reports.
+fn init_worker(mode: &[&str]) -> io::Result<Option<String>> {
+    // Under Docker a cgroup enforces the limits. In the other modes the agent does.
     let budget = match mode {
         [] => None,
         [_, memory, processes] => Some(Budget::parse(memory, processes)?),
         _ => return Err(io::ErrorKind::InvalidInput.into()),
     };
+    let mut filter_error = None;
     if let (["sandbox", ..], Some(budget)) = (mode, budget) {
         sandbox::enter(budget)?;
     } else {
@@ -66,17 +75,24 @@ fn settle(mode: &[&str]) -> io::Result<()> {
         }
         std::env::set_current_dir(STAGE)?;
         reset::close_other_mounts()?;
-        filter::restrict(Backing::Runtime)?;
+        // Emulators refuse every filter, and the container runtime's own still applies.
+        if let Err(error) = sys::install_filter(&filter::for_steps(Isolation::Container)) {
+            filter_error = Some(error.to_string());
+        }
     }
     sys::harden()?;
     sys::stay_small();
     interfaces::ensure_cut_off()?;
     children::start_reaper();
-    budget.into_iter().for_each(Budget::watch);
-    reset::prepare()
+    if let Some(budget) = budget {
+        budget.watch();
+    }
+    reset::prepare()?;
+    Ok(filter_error)
 }
 
-fn serve() -> io::Result<()> {
+/// Greets the host, and then handles its requests until the pipe closes.
+fn serve(filter_error: Option<String>) -> io::Result<()> {
     let resolver = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
     let nameservers = resolver
         .lines()
@@ -85,6 +101,7 @@ fn serve() -> io::Result<()> {
         nameservers: nameservers
             .map(|address| address.trim().to_owned())
             .collect(),
+        filter_error,
     });
 
     let (mut relay, mut runs) = (relay::Relay::default(), run::Runs::default());
@@ -127,32 +144,6 @@ fn serve() -> io::Result<()> {
     Ok(())
 }
 
-/// The next frame on standard input, or `None` at its end.
-fn receive<T: Wire>() -> io::Result<Option<T>> {
-    let mut input = io::stdin().lock();
-    let mut length = [0; 4];
-    if input.read_exact(&mut length).is_err() {
-        return Ok(None);
-    }
-    let mut body = vec![0; (u32::from_be_bytes(length) as usize).min(MAX_FRAME)];
-    input.read_exact(&mut body)?;
-    T::decode(&body)
-        .map(Some)
-        .ok_or_else(|| io::Error::other("a malformed frame"))
-}
-
-/// Sends one frame. With nobody listening there is nothing left to do.
-fn send(frame: &impl Wire) {
-    let mut output = io::stdout().lock();
-    if output
-        .write_all(&frame.frame())
-        .and_then(|()| output.flush())
-        .is_err()
-    {
-        std::process::exit(1);
-    }
-}
-
 fn failure(error: &io::Error) -> Reply {
     Reply::Failed {
         reason: error.to_string(),
@@ -160,5 +151,8 @@ fn failure(error: &io::Error) -> Reply {
 }
 
 fn answer(result: io::Result<()>) {
-    send(&result.map_or_else(|error| failure(&error), |()| Reply::Done));
+    match result {
+        Ok(()) => send(&Reply::Done),
+        Err(error) => send(&failure(&error)),
+    }
 }

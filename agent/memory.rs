@@ -1,9 +1,10 @@
 //! How much memory a cell holds, where no cgroup counts it.
 //!
-//! Most of it shows in the cell's own processes and files. Two kinds show only in the machine's
-//! totals: shared mappings of no file, which keep their pages when a process lets go of them, and
-//! what the kernel holds for descriptors. A cell answers for the growth of such a total only as far
-//! as it has the means to cause it, so other programs cannot push an ordinary cell over its limit.
+//! Most of it is visible in the cell's own processes and files. Two kinds are visible only in the
+//! machine's totals: anonymous shared mappings, which keep their pages after a process unmaps them,
+//! and the kernel's buffers for descriptors. A cell is charged for the growth of those totals only
+//! up to what its own mappings and descriptors could hold. So other programs on the machine cannot
+//! push an ordinary cell over its limit.
 
 use std::path::PathBuf;
 
@@ -16,12 +17,12 @@ const KIB: u64 = 1024;
 const FILE: u64 = KIB;
 /// The same for one System V message or semaphore.
 const IPC_ITEM: u64 = 64;
-/// How many of a thing any program may have, and the most that the kernel holds for each further one.
+/// How many of each are not charged, and the most bytes that the kernel holds for each further one.
 const DESCRIPTORS: (u64, u64) = (256, 64 * KIB);
 const SOCKETS: (u64, u64) = (64, 8 * KIB * KIB);
 const MAPPINGS: (u64, u64) = (1024, KIB);
 
-/// The machine's memory that is no process's own, in bytes.
+/// The machine's memory that is not private to a process, in bytes.
 #[derive(Clone, Copy)]
 pub struct Totals {
     shared: u64,
@@ -34,7 +35,7 @@ impl Totals {
         let [total, available, private, shared] =
             ["MemTotal:", "MemAvailable:", "AnonPages:", "Shmem:"]
                 .map(|key| field(&table, key).unwrap_or(0) * KIB);
-        // Each processor keeps free pages of its own, up to hundreds of megabytes, which that leaves out.
+        // `MemAvailable` leaves out the per-CPU lists of free pages, which can be hundreds of megabytes.
         let pages: u64 = proc::read("/proc/zoneinfo")
             .lines()
             .filter_map(|line| field(line.trim(), "count:"))
@@ -46,7 +47,7 @@ impl Totals {
     }
 }
 
-/// A process, as one of its living threads shows it. The first may have ended.
+/// A process, read through one of its living threads, since its main thread may have ended.
 pub struct Process {
     folder: PathBuf,
     thread: PathBuf,
@@ -79,26 +80,27 @@ impl Process {
         keys.iter().filter_map(|key| field(&self.status, key)).sum()
     }
 
-    /// Its page tables and its private pages, with all of those that it shares since a fork.
+    /// Its page tables and private pages. Pages that it shares since a fork count in full.
     fn at_most(&self) -> u64 {
         (self.kibibytes(["RssAnon:", "VmSwap:"]) + field(&self.status, "VmPTE:").unwrap_or(0)) * KIB
     }
 
-    /// The same, with only its part of what it shares.
+    /// The same, but shared pages are divided among the processes that share them.
     fn share(&self) -> u64 {
         let parts = proc::read(self.thread.join("smaps_rollup"));
-        let own = field(&parts, "Pss_Anon:").zip(field(&parts, "SwapPss:"));
+        let (Some(resident), Some(swapped)) =
+            (field(&parts, "Pss_Anon:"), field(&parts, "SwapPss:"))
+        else {
+            return self.at_most();
+        };
         let whole = self.kibibytes(["RssAnon:", "VmSwap:"]);
-        self.at_most()
-            - own.map_or(0, |(resident, swapped)| {
-                whole.saturating_sub(resident + swapped) * KIB
-            })
+        self.at_most() - whole.saturating_sub(resident + swapped) * KIB
     }
 
     /// The most that the kernel may hold for its descriptors. A thread can have a table of its own.
     fn for_descriptors(&self) -> u64 {
         let sizes = proc::threads(&self.folder)
-            .filter_map(|own| field(&proc::read(own.join("status")), "FDSize:"));
+            .filter_map(|thread| field(&proc::read(thread.join("status")), "FDSize:"));
         sizes.map(|size| beyond(size, DESCRIPTORS)).sum()
     }
 }
@@ -125,25 +127,28 @@ fn without_a_process() -> u64 {
 
 /// Whether the cell with `processes` holds more than `limit`. It began when the totals were `start`.
 pub fn is_over(processes: &[Process], start: Totals, limit: u64) -> bool {
-    let (now, plain) = (Totals::now(), without_a_process());
+    let (now, files_and_ipc) = (Totals::now(), without_a_process());
     let (shared, kernel) = (
         now.shared.saturating_sub(start.shared),
         now.kernel.saturating_sub(start.kernel),
     );
     // The careful count walks every page table, so it is made only when the rough one is over.
-    if processes.iter().map(Process::at_most).sum::<u64>() + plain.max(shared) + kernel <= limit {
+    if processes.iter().map(Process::at_most).sum::<u64>() + files_and_ipc.max(shared) + kernel
+        <= limit
+    {
         return false;
     }
     let sockets = field(&proc::read("/proc/net/sockstat"), "sockets: used").unwrap_or(0);
-    let (mut own, mut means, mut maps_shared) = (0, beyond(sockets, SOCKETS), false);
+    let (mut private, mut kernel_cap, mut maps_shared) = (0, beyond(sockets, SOCKETS), false);
     for process in processes {
         let mappings = proc::read(process.thread.join("maps"));
         maps_shared |=
             mappings.contains("/dev/zero (deleted)") || mappings.contains("[anon_shmem:");
-        // In a pod, the agent may not read them.
+        // In a pod, the agent may not read the mappings, so any shared memory counts.
         maps_shared |= mappings.is_empty() && field(&process.status, "RssShmem:") > Some(0);
-        means += process.for_descriptors() + beyond(mappings.lines().count() as u64, MAPPINGS);
-        own += process.share();
+        kernel_cap += process.for_descriptors() + beyond(mappings.lines().count() as u64, MAPPINGS);
+        private += process.share();
     }
-    own + plain.max(if maps_shared { shared } else { 0 }) + kernel.min(means) > limit
+    private + files_and_ipc.max(if maps_shared { shared } else { 0 }) + kernel.min(kernel_cap)
+        > limit
 }

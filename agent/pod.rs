@@ -9,13 +9,14 @@ use std::os::fd::AsRawFd;
 use crate::protocol::POD_PORT;
 use crate::sys;
 
-/// A pod that nobody calls for this long has lost its owner, and ends.
-const PATIENCE_MILLIS: i32 = 60_000;
+/// If tfrepro does not connect within this time, the pod ends.
+const CONNECT_TIMEOUT_MILLIS: i32 = 60_000;
 
-/// Makes the first caller standard input and output. No step exists yet, and nobody else gets in.
+/// Makes the first connection standard input and output. No step is running yet, and the listener
+/// closes afterwards, so only the host can connect.
 pub fn await_host() -> io::Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, POD_PORT))?;
-    if !sys::readable([listener.as_raw_fd()], PATIENCE_MILLIS)[0] {
+    if !sys::readable([listener.as_raw_fd()], CONNECT_TIMEOUT_MILLIS)[0] {
         return Err(io::Error::other("tfrepro never connected"));
     }
     let (host, _) = listener.accept()?;

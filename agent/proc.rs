@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// A file of the kernel's, or nothing if it is gone or closed to the agent.
+/// The text of a kernel file. It is empty if the file is gone or the agent may not read it.
 pub fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
@@ -19,26 +19,19 @@ pub fn field(table: &str, key: &str) -> Option<u64> {
     })
 }
 
-/// The numbered folders in `folder`, but for the agent's own.
+/// The numbered folders in `folder`, except the agent's.
 fn numbered(folder: impl AsRef<Path>) -> impl Iterator<Item = (u32, PathBuf)> {
     fs::read_dir(folder)
         .into_iter()
         .flatten()
         .flatten()
         .filter_map(|entry| {
-            Some((
-                entry
-                    .file_name()
-                    .to_str()?
-                    .parse()
-                    .ok()
-                    .filter(|id| *id != 1)?,
-                entry.path(),
-            ))
+            let id = entry.file_name().to_str()?.parse().ok()?;
+            (id != 1).then(|| (id, entry.path()))
         })
 }
 
-/// The folder of each process but the agent.
+/// The folder of each process except the agent.
 pub fn folders() -> impl Iterator<Item = PathBuf> {
     numbered("/proc").map(|(_, folder)| folder)
 }
@@ -48,7 +41,7 @@ pub fn threads(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     numbered(folder.join("task")).map(|(_, folder)| folder)
 }
 
-/// Each process but the agent, with the fields of its `stat` from the third on.
+/// Each process except the agent, with the fields of its `stat` from the third on.
 pub fn processes() -> impl Iterator<Item = (u32, Vec<String>)> {
     let fields = |stat: &str| {
         Some(

@@ -10,7 +10,7 @@ pub const STEP_USER: u32 = 65534;
 pub const MOUNTED: &str = "/tfrepro/store";
 /// The blobs that the host had to send.
 pub const RECEIVED: &str = "/tfrepro/received";
-/// What the harness lays out for a step. Steps can only read it.
+/// The stage: links to a step's own core and providers, and their settings. Steps can only read it.
 pub const STAGE: &str = "/tfrepro/cell";
 /// A tmpfs that holds the three folders below, which are made anew for each cell.
 pub const WORK: &str = "/work";
@@ -19,6 +19,9 @@ pub const HOME: &str = "/work/home";
 pub const SCRATCH: &str = "/work/tfrepro";
 /// Where the agent of a pod waits for the host, on loopback.
 pub const POD_PORT: u16 = 61_777;
+/// Why a cell has no result when the kernel killed a step that was within its limit.
+pub const MACHINE_OUT_OF_MEMORY: &str =
+    "the machine ran out of memory during the cell; use fewer --jobs, or lower `limits.memory`";
 
 wire! {
     /// From the host. The first three and `Reset` are answered; the others are not.
@@ -55,7 +58,8 @@ wire! {
 wire! {
     /// From the agent.
     enum Reply {
-        0 => Ready { nameservers: Vec<String> },
+        /// `filter_error` says why the seccomp filter could not be installed, as under an emulator.
+        0 => Ready { nameservers: Vec<String>, filter_error: Option<String> },
         1 => Done,
         2 => Failed { reason: String },
         3 => Missing { digests: Vec<String> },
@@ -68,12 +72,13 @@ wire! {
         9 => Connected { connection: u32, to: SocketAddrV4 },
         /// Empty data is the end of the client's stream.
         10 => Received { connection: u32, data: Vec<u8> },
-        /// The agent no longer holds one `Send`.
+        /// The data of one `Send` has been written to the step.
         11 => Sent { connection: u32 },
     }
 }
 
 wire! {
+    /// One entry of the stage.
     enum Staged {
         0 => File { data: Vec<u8> },
         /// A link to a blob.
@@ -98,6 +103,7 @@ wire! {
 }
 
 wire! {
+    /// One of a program's two outputs.
     #[derive(Copy)]
     enum Stream {
         0 => Stdout,
@@ -106,6 +112,7 @@ wire! {
 }
 
 wire! {
+    /// How a program ended, and what it used.
     #[derive(Copy, Default)]
     struct Exit {
         /// As a shell reports it: 128 plus the number of a fatal signal.
@@ -118,6 +125,7 @@ wire! {
 }
 
 wire! {
+    /// Something of which a cell has a limited amount.
     #[derive(Copy)]
     enum Resource {
         0 => Memory,
@@ -142,6 +150,7 @@ wire! {
 }
 
 wire! {
+    /// A file to write in the working folder.
     struct NewFile {
         data: Vec<u8>,
         executable: bool,
@@ -149,6 +158,7 @@ wire! {
 }
 
 wire! {
+    /// A process that is running in the worker.
     struct Process {
         pid: u32,
         parent: u32,

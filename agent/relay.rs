@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
+use crate::pipe::send;
 use crate::protocol::Reply;
-use crate::{send, sys};
+use crate::sys;
 
 /// Each takes two threads, which count against the cell's limit of processes.
 const MAX_CONNECTIONS: usize = 256;
@@ -22,6 +24,7 @@ enum Outgoing {
     Close { reset: bool },
 }
 
+/// The channels to the two threads of a connection.
 struct Connection {
     outgoing: Sender<Outgoing>,
     more: Sender<()>,
@@ -36,6 +39,7 @@ impl Connections {
     }
 }
 
+/// The sockets and threads of the current cell's network.
 #[derive(Default)]
 pub struct Relay {
     resolver: Option<Arc<UdpSocket>>,
@@ -48,15 +52,13 @@ impl Relay {
     pub fn resolve(&mut self) -> io::Result<()> {
         let socket = Arc::new(UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?);
         let stopped = Arc::downgrade(&socket);
-        let own = socket.try_clone()?;
+        let reader = socket.try_clone()?;
         self.resolver = Some(socket);
         self.threads.push(thread::spawn(move || {
             let mut packet = [0; 1500];
             // Once interrupted, the socket reads as empty, with no sender.
-            while sys::readable([std::os::fd::AsRawFd::as_raw_fd(&own)], -1)[0]
-                && stopped.strong_count() > 0
-            {
-                if let Ok((length, SocketAddr::V4(client))) = own.recv_from(&mut packet) {
+            while sys::readable([reader.as_raw_fd()], -1)[0] && stopped.strong_count() > 0 {
+                if let Ok((length, SocketAddr::V4(client))) = reader.recv_from(&mut packet) {
                     send(&Reply::Query {
                         client,
                         packet: packet[..length].to_vec(),
@@ -68,12 +70,12 @@ impl Relay {
     }
 
     pub fn answer(&self, client: SocketAddrV4, packet: &[u8]) {
-        self.resolver
-            .as_ref()
-            .map(|socket| socket.send_to(packet, client));
+        if let Some(socket) = &self.resolver {
+            socket.send_to(packet, client).ok();
+        }
     }
 
-    /// An address that a step has taken for a server of its own stays that server's.
+    /// Does nothing if a step or a service already listens on the address.
     pub fn listen(&mut self, to: SocketAddrV4) {
         let Ok(listener) = TcpListener::bind(to).map(Arc::new) else {
             return;
@@ -88,24 +90,21 @@ impl Relay {
     }
 
     pub fn send(&self, connection: u32, data: Vec<u8>) {
-        self.connections
-            .lock()
-            .get(&connection)
-            .map(|open| open.outgoing.send(Outgoing::Data(data)));
+        if let Some(open) = self.connections.lock().get(&connection) {
+            open.outgoing.send(Outgoing::Data(data)).ok();
+        }
     }
 
     pub fn more(&self, connection: u32) {
-        self.connections
-            .lock()
-            .get(&connection)
-            .map(|open| open.more.send(()));
+        if let Some(open) = self.connections.lock().get(&connection) {
+            open.more.send(()).ok();
+        }
     }
 
     pub fn close(&self, connection: u32, reset: bool) {
-        self.connections
-            .lock()
-            .remove(&connection)
-            .map(|open| open.outgoing.send(Outgoing::Close { reset }));
+        if let Some(open) = self.connections.lock().remove(&connection) {
+            open.outgoing.send(Outgoing::Close { reset }).ok();
+        }
     }
 
     /// Returns when nothing of this cell can reach the host any more.
@@ -113,12 +112,12 @@ impl Relay {
         if let Some(Ok(socket)) = self.resolver.take().map(Arc::try_unwrap) {
             sys::interrupt(&socket);
         }
-        self.listeners
-            .drain(..)
-            .for_each(|listener| sys::interrupt(&*listener));
-        self.threads
-            .drain(..)
-            .for_each(|thread| drop(thread.join()));
+        for listener in self.listeners.drain(..) {
+            sys::interrupt(&*listener);
+        }
+        for thread in self.threads.drain(..) {
+            thread.join().ok();
+        }
         self.connections.lock().clear();
     }
 }

@@ -1,4 +1,4 @@
-//! Makes a used worker look new.
+//! Wipes a used worker, so that the next cell finds nothing of the last.
 
 use std::fs;
 use std::io::{self, Write};
@@ -6,16 +6,17 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use crate::blobs::OWN_STAGE;
 use crate::protocol::{HOME, RECEIVED, SCRATCH, STEP_USER, Tool, WORK, WORKING_FOLDER};
 use crate::wire::Wire;
 use crate::{children, run, sys, tool};
 
+/// The agent writes the stage as its current folder, since in a sandbox its path is read-only.
+pub const WRITABLE_STAGE: &str = ".";
 /// Writable in every container, where the runtime mounts them.
 const SHARED: [&str; 2] = ["/dev/shm", "/dev/mqueue"];
 
-/// Takes from steps the writable mounts that a runtime adds and a reset knows nothing of: Podman's
-/// `/run` and `/var/tmp`, an image's volumes, and the kubelet's `/dev/termination-log`.
+/// Removes steps' write access to mounts that the runtime adds and a reset does not wipe, such as
+/// Podman's `/run` and `/var/tmp`, an image's volumes, and the kubelet's `/dev/termination-log`.
 pub fn close_other_mounts() -> io::Result<()> {
     for row in fs::read_to_string("/proc/mounts")?.lines() {
         let [_, point, _, options, ..] = row.split(' ').collect::<Vec<_>>()[..] else {
@@ -41,7 +42,9 @@ fn close(path: &Path) -> io::Result<()> {
         return Ok(());
     };
     if metadata.is_dir() {
-        fs::read_dir(path)?.try_for_each(|entry| close(&entry?.path()))?;
+        for entry in fs::read_dir(path)? {
+            close(&entry?.path())?;
+        }
     }
     if (metadata.is_dir() || metadata.is_file())
         && (metadata.mode() & 0o022 != 0 || metadata.uid() == STEP_USER)
@@ -49,22 +52,20 @@ fn close(path: &Path) -> io::Result<()> {
         let closed = chown(path, Some(0), None).and_then(|()| {
             fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() & !0o022))
         });
-        return closed.or_else(|error| {
-            if error.kind() == io::ErrorKind::ReadOnlyFilesystem {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        });
+        if let Err(error) = closed
+            && error.kind() != io::ErrorKind::ReadOnlyFilesystem
+        {
+            return Err(error);
+        }
     }
     Ok(())
 }
 
-/// Sets the modes that a mount takes from the image's folder under it.
+/// Sets the mode of each mount, which would otherwise be that of the image's folder, and wipes it.
 pub fn prepare() -> io::Result<()> {
     for (folder, mode) in [
         (WORK, 0o755),
-        (OWN_STAGE, 0o755),
+        (WRITABLE_STAGE, 0o755),
         ("/tmp", 0o1777),
         (RECEIVED, 0o711),
     ] {
@@ -75,13 +76,12 @@ pub fn prepare() -> io::Result<()> {
     wipe()
 }
 
-/// Call it with no step running.
+/// Empties everything that a step can write. No step may be running.
 pub fn wipe() -> io::Result<()> {
     let shared = SHARED.into_iter().filter(|folder| sys::is_mounted(folder));
-    [WORK, OWN_STAGE, "/tmp"]
-        .into_iter()
-        .chain(shared)
-        .try_for_each(empty)?;
+    for folder in [WORK, WRITABLE_STAGE, "/tmp"].into_iter().chain(shared) {
+        empty(folder)?;
+    }
     for folder in [WORKING_FOLDER, HOME, SCRATCH] {
         fs::create_dir(folder)?;
         chown(folder, Some(STEP_USER), Some(STEP_USER))?;
@@ -93,17 +93,19 @@ pub fn wipe() -> io::Result<()> {
 }
 
 pub fn empty(folder: &str) -> io::Result<()> {
-    fs::read_dir(folder)?.try_for_each(|entry| {
+    for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
-            fs::remove_dir_all(entry.path())
+            fs::remove_dir_all(entry.path())?;
         } else {
-            fs::remove_file(entry.path())
+            fs::remove_file(entry.path())?;
         }
-    })
+    }
+    Ok(())
 }
 
-/// Only their creator may remove them, and the agent lacks the capability that overrides this.
+/// Removes System V objects in a process with a step's user. Only their creator may remove them,
+/// and the agent lacks the capability that overrides this.
 fn clear_ipc() -> io::Result<()> {
     let mut command = run::tool_command()?;
     let (reader, mut writer) = io::pipe()?;

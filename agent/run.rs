@@ -9,11 +9,15 @@ use std::process::Command;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
+use crate::abi::SIGKILL;
 use crate::limits::Meter;
-use crate::protocol::{Exit, Reply, Resource, Run, Stream, Tool, WORKING_FOLDER};
+use crate::pipe::send;
+use crate::protocol::{
+    Exit, MACHINE_OUT_OF_MEMORY, Reply, Resource, Run, Stream, Tool, WORKING_FOLDER,
+};
 use crate::sys::{self, Reaped};
 use crate::wire::Wire;
-use crate::{children, filter, send, tool};
+use crate::{children, filter, tool};
 
 const TICK_MILLIS: i32 = 100;
 const CHUNK: usize = 64 << 10;
@@ -43,31 +47,22 @@ impl Runs {
 
     pub fn tool(&mut self, id: u32, tool: &Tool) {
         let perform = || tool::perform(tool, &mut Printer(id, Stream::Stdout));
-        match tool::is_safe_in_agent(tool)
-            .then(|| sys::with_step_files(perform))
-            .flatten()
+        if tool::is_safe_in_agent(tool)
+            && let Some(result) = sys::with_step_files(perform)
         {
-            Some(result) => {
-                result
-                    .as_ref()
-                    .err()
-                    .map(|error| write!(Printer(id, Stream::Stderr), "{error}"));
-                send(&Reply::Exited {
-                    id,
-                    exit: Exit {
-                        code: result.is_err().into(),
-                        ..Exit::default()
-                    },
-                });
+            let mut exit = Exit::default();
+            if let Err(error) = result {
+                write!(Printer(id, Stream::Stderr), "{error}").ok();
+                exit.code = 1;
             }
-            None => {
-                let run = Run {
-                    stdin: tool.frame(),
-                    max_output: u64::MAX,
-                    ..Run::default()
-                };
-                self.launch(id, tool_command(), run);
-            }
+            send(&Reply::Exited { id, exit });
+        } else {
+            let run = Run {
+                stdin: tool.frame(),
+                max_output: u64::MAX,
+                ..Run::default()
+            };
+            self.launch(id, tool_command(), run);
         }
     }
 
@@ -81,7 +76,9 @@ impl Runs {
     }
 
     pub fn input(&self, id: u32, data: Vec<u8>) {
-        self.terminals.get(&id).map(|terminal| terminal.send(data));
+        if let Some(terminal) = self.terminals.get(&id) {
+            terminal.send(data).ok();
+        }
     }
 
     pub fn signal(&self, id: u32, signal: i32) {
@@ -126,7 +123,7 @@ impl Runs {
             id,
             outputs,
             buffer: vec![0; CHUNK],
-            room: Some(run.max_output),
+            remaining_bytes: Some(run.max_output),
             overflowed: false,
         };
         thread::Builder::new().spawn(move || pump.follow(&ended, &reaped, meter))?;
@@ -134,7 +131,7 @@ impl Runs {
     }
 }
 
-/// The agent as a step, which does the [`Tool`] on its standard input.
+/// A command that runs the agent with a step's rights, to perform the [`Tool`] on its input.
 pub fn tool_command() -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("tool").current_dir("/");
@@ -147,7 +144,7 @@ fn as_step(mut command: Command, run: &Run) -> Command {
     let prepare = move || {
         sys::become_step(terminal)?;
         if keep_files {
-            filter::ignore_deletions()
+            sys::install_filter(&filter::IGNORE_DELETIONS)
         } else {
             Ok(())
         }
@@ -188,8 +185,8 @@ struct Pump {
     id: u32,
     outputs: [Option<File>; 2],
     buffer: Vec<u8>,
-    /// How much more may be sent; `None` once nothing is.
-    room: Option<u64>,
+    /// How much more output may be sent. It is `None` once further output is discarded.
+    remaining_bytes: Option<u64>,
     overflowed: bool,
 }
 
@@ -201,7 +198,11 @@ impl Pump {
             }
         }
         // A process left in the background may hold the pipes, so their end is not waited for.
-        (0..FINAL_READS).all(|_| self.pump(-1, 0).0);
+        for _ in 0..FINAL_READS {
+            if !self.pump(-1, 0).0 {
+                break;
+            }
+        }
         let Ok(Reaped {
             code,
             cpu_millis,
@@ -211,17 +212,16 @@ impl Pump {
         else {
             return;
         };
-        if meter.was_starved() {
-            // As a lost worker, it gives no result.
-            eprintln!(
-                "the machine ran out of memory during the cell; use fewer --jobs, or lower `limits.memory`"
-            );
+        if meter.machine_ran_out_of_memory() {
+            // The host treats this as a lost worker, so the cell gets no result.
+            eprintln!("{MACHINE_OUT_OF_MEMORY}");
             std::process::exit(1);
         }
-        let exceeded = self
-            .overflowed
-            .then_some(Resource::Output)
-            .or_else(|| meter.exceeded());
+        let exceeded = if self.overflowed {
+            Some(Resource::Output)
+        } else {
+            meter.exceeded()
+        };
         send(&Reply::Exited {
             id: self.id,
             exit: Exit {
@@ -231,8 +231,8 @@ impl Pump {
                 exceeded,
             },
         });
-        // Closing the pipes would kill that process when it next prints.
-        self.room = None;
+        // Keep reading, since closing the pipes would kill a background process when it next prints.
+        self.remaining_bytes = None;
         while self.outputs.iter().any(Option::is_some) {
             self.pump(-1, -1);
         }
@@ -246,22 +246,25 @@ impl Pump {
             .map(|file| file.as_ref().map_or(-1, File::as_raw_fd));
         let ready = sys::readable([stdout, stderr, other], millis);
         for (index, stream) in [Stream::Stdout, Stream::Stderr].into_iter().enumerate() {
-            let Some(file) = self.outputs[index].as_mut().filter(|_| ready[index]) else {
+            let (Some(file), true) = (&mut self.outputs[index], ready[index]) else {
                 continue;
             };
-            match (file.read(&mut self.buffer).unwrap_or(0), self.room) {
+            match (
+                file.read(&mut self.buffer).unwrap_or(0),
+                self.remaining_bytes,
+            ) {
                 (0, _) => self.outputs[index] = None,
                 (_, None) => {}
-                (length, Some(room)) => {
+                (length, Some(remaining_bytes)) => {
                     send(&Reply::Output {
                         id: self.id,
                         stream,
                         data: self.buffer[..length].to_vec(),
                     });
-                    self.room = room.checked_sub(length as u64);
-                    if self.room.is_none() {
+                    self.remaining_bytes = remaining_bytes.checked_sub(length as u64);
+                    if self.remaining_bytes.is_none() {
                         self.overflowed = true;
-                        sys::signal(sys::EVERYONE, sys::SIGKILL);
+                        sys::signal(sys::EVERYONE, SIGKILL);
                     }
                 }
             }

@@ -1,33 +1,19 @@
 //! The system calls that the standard library lacks.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_ulong, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_ulong, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr;
 
+use crate::abi::{
+    self, Linger, PollFd, Rlimit, Rusage, Siginfo, SockFilter, SockFprog, Statvfs, Timeval, Winsize,
+};
 use crate::protocol::STEP_USER;
 
-/// As a process id: every process but the caller.
+/// As a process id, this means every process except the caller.
 pub const EVERYONE: i32 = -1;
-pub const SIGKILL: i32 = 9;
-pub const NEW_USER: c_int = 0x1000_0000;
-pub const RLIMIT_NPROC: c_int = 6;
-pub const RLIMIT_NOFILE: c_int = 7;
-const PR_SET_DUMPABLE: c_int = 4;
-const PR_SET_NO_NEW_PRIVS: c_int = 38;
-
-#[repr(C)]
-struct PollFd(c_int, i16, i16);
-
-/// One instruction of a seccomp filter.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Instruction(pub u16, pub u8, pub u8, pub u32);
-
-#[repr(C)]
-struct Filter(u16, *const Instruction);
 
 unsafe extern "C" {
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
@@ -45,16 +31,16 @@ unsafe extern "C" {
     #[link_name = "signal"]
     fn set_handler(signal: c_int, handler: usize) -> usize;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
-    fn setrlimit(resource: c_int, limit: *const [u64; 2]) -> c_int;
+    fn setrlimit(resource: c_int, limit: *const Rlimit) -> c_int;
     #[link_name = "prctl"]
     fn raw_prctl(option: c_int, ...) -> c_int;
     pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn write(fd: c_int, data: *const c_void, length: usize) -> isize;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout: c_int) -> c_int;
-    fn waitid(kind: c_int, id: u32, info: *mut [u64; 16], options: c_int) -> c_int;
-    fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut [c_long; 18]) -> c_int;
-    fn statvfs(path: *const c_char, stats: *mut [u64; 16]) -> c_int;
+    fn waitid(kind: c_int, id: u32, info: *mut Siginfo, options: c_int) -> c_int;
+    fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut Rusage) -> c_int;
+    fn statvfs(path: *const c_char, stats: *mut Statvfs) -> c_int;
     fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: u32)
     -> c_int;
     fn openpty(
@@ -62,13 +48,14 @@ unsafe extern "C" {
         follower: *mut c_int,
         name: *mut c_char,
         settings: *const c_void,
-        size: *const [u16; 4],
+        size: *const Winsize,
     ) -> c_int;
     fn shmctl(id: c_int, command: c_int, data: *mut c_void) -> c_int;
     fn msgctl(id: c_int, command: c_int, data: *mut c_void) -> c_int;
     fn semctl(id: c_int, number: c_int, command: c_int, ...) -> c_int;
 }
 
+/// Turns a C function's negative result into the current `errno`.
 pub fn checked(result: c_int) -> io::Result<()> {
     if result < 0 {
         Err(io::Error::last_os_error())
@@ -84,8 +71,12 @@ pub fn prctl(option: c_int, value: c_ulong) -> io::Result<()> {
 }
 
 pub fn limit(resource: c_int, most: u64) -> io::Result<()> {
-    // SAFETY: a limit is a pair of 64-bit numbers.
-    checked(unsafe { setrlimit(resource, &[most, most]) })
+    let limit = Rlimit {
+        rlim_cur: most,
+        rlim_max: most,
+    };
+    // SAFETY: the pointer is to a struct rlimit.
+    checked(unsafe { setrlimit(resource, &limit) })
 }
 
 pub fn page_size() -> u64 {
@@ -101,24 +92,21 @@ pub fn new_session() -> io::Result<()> {
 }
 
 pub fn make_standard_streams(socket: &impl AsRawFd) -> io::Result<()> {
-    [0, 1]
-        .into_iter()
-        .try_for_each(|stream| checked(dup2(socket.as_raw_fd(), stream)))
+    checked(dup2(socket.as_raw_fd(), 0))?;
+    checked(dup2(socket.as_raw_fd(), 1))
 }
 
 /// Closes `/proc/1` to steps, and keeps their core dumps out of the host's crash handler.
 pub fn harden() -> io::Result<()> {
-    const RLIMIT_CORE: c_int = 4;
-    const SIGPIPE: c_int = 13;
-    // The first process gets only the signals that it handles. And what tfrepro's caller ignored,
-    // as a shell ignores SIGINT for a background job, steps must not.
-    for signal in (1..32).filter(|signal| *signal != SIGPIPE) {
-        // SAFETY: 0 is the default action.
-        unsafe { set_handler(signal, 0) };
+    // Reset every signal to its default action. PID 1 then receives none of them, and steps do not
+    // inherit signals that tfrepro's caller ignored, as a shell does for a background job.
+    for signal in (1..32).filter(|signal| *signal != abi::SIGPIPE) {
+        // SAFETY: the default action is not a function that could be called.
+        unsafe { set_handler(signal, abi::SIG_DFL) };
     }
     reset_umask();
-    prctl(PR_SET_DUMPABLE, 0)?;
-    limit(RLIMIT_CORE, 0)
+    prctl(abi::PR_SET_DUMPABLE, 0)?;
+    limit(abi::RLIMIT_CORE, 0)
 }
 
 /// Keeps the agent's threads in one heap and on small stacks, so that each step's fork has few page
@@ -128,11 +116,10 @@ pub fn stay_small() {
     unsafe { std::env::set_var("RUST_MIN_STACK", "131072") };
     #[cfg(target_env = "gnu")]
     {
-        const M_ARENA_MAX: c_int = -8;
         unsafe extern "C" {
             safe fn mallopt(setting: c_int, value: c_int) -> c_int;
         }
-        mallopt(M_ARENA_MAX, 1);
+        mallopt(abi::M_ARENA_MAX, 1);
     }
 }
 
@@ -143,53 +130,53 @@ pub fn become_nobody() -> io::Result<()> {
     checked(setuid(STEP_USER))
 }
 
-/// Does `work` with a step's rights to files. `None` if the kernel will not lend them to a thread.
+/// Does `work` with a step's rights to files. Returns `None` if this thread cannot switch to them.
 pub fn with_step_files<T>(work: impl FnOnce() -> T) -> Option<T> {
     let (group, user) = (setfsgid(STEP_USER), setfsuid(STEP_USER));
-    // These calls never fail. Each returns the id from before it.
+    // These calls never fail. Each returns the previous id, so a second call checks the first.
     let result = (setfsgid(STEP_USER) == STEP_USER && setfsuid(STEP_USER) == STEP_USER).then(work);
     setfsuid(user);
     setfsgid(group);
-    // A change of ids can open `/proc/1` again.
-    prctl(PR_SET_DUMPABLE, 0).ok();
+    // A change of ids can reset this flag, which would open `/proc/1` to steps.
+    prctl(abi::PR_SET_DUMPABLE, 0).ok();
     result
 }
 
 /// Turns a forked child into a step. It allocates nothing, as is required between fork and exec.
 pub fn become_step(terminal: bool) -> io::Result<()> {
-    const TIOCSCTTY: c_ulong = 0x540e;
     new_session()?;
     if terminal {
         // SAFETY: the request takes a number.
-        checked(unsafe { ioctl(0, TIOCSCTTY, 0) })?;
+        checked(unsafe { ioctl(0, abi::TIOCSCTTY, 0) })?;
     }
     // In a sandbox the agent is that user already, and exec takes its capability away.
     if getuid() != STEP_USER {
-        // When memory runs out, the kernel is to kill a step and never the agent.
-        prctl(PR_SET_DUMPABLE, 1)?;
+        // When memory runs out, the kernel must kill a step and never the agent.
+        prctl(abi::PR_SET_DUMPABLE, 1)?;
         write_file(c"/proc/self/oom_score_adj", b"1000");
         become_nobody()?;
     }
-    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    prctl(abi::PR_SET_NO_NEW_PRIVS, 1)
 }
 
 fn write_file(path: &CStr, data: &[u8]) {
-    const O_WRONLY: c_int = 1;
     // SAFETY: the path ends in NUL, and the length is that of the data.
     unsafe {
-        let fd = open(path.as_ptr(), O_WRONLY);
+        let fd = open(path.as_ptr(), abi::O_WRONLY);
         write(fd, data.as_ptr().cast(), data.len());
         close(fd);
     }
 }
 
-pub fn install_filter(program: &[Instruction]) -> io::Result<()> {
-    const PR_SET_SECCOMP: c_int = 22;
-    const MODE_FILTER: c_ulong = 2;
-    prctl(PR_SET_NO_NEW_PRIVS, 1)?;
-    let filter = Filter(program.len() as u16, program.as_ptr());
+/// Applies a seccomp filter to this process and its future children. It allocates nothing.
+pub fn install_filter(program: &[SockFilter]) -> io::Result<()> {
+    prctl(abi::PR_SET_NO_NEW_PRIVS, 1)?;
+    let filter = SockFprog {
+        len: program.len() as u16,
+        filter: program.as_ptr(),
+    };
     // SAFETY: the filter points at as many instructions as it says.
-    checked(unsafe { raw_prctl(PR_SET_SECCOMP, MODE_FILTER, &filter) })
+    checked(unsafe { raw_prctl(abi::PR_SET_SECCOMP, abi::SECCOMP_MODE_FILTER, &filter) })
 }
 
 pub fn signal(pid: i32, signal: i32) {
@@ -206,19 +193,24 @@ pub struct Reaped {
 
 /// Blocks until a child has ended, without collecting it. False if there is no child.
 pub fn await_child() -> bool {
-    const WEXITED_WNOWAIT_WALL: c_int = 0x4 | 0x0100_0000 | 0x4000_0000;
     // SAFETY: the buffer has the size of a siginfo_t.
-    unsafe { waitid(0, 0, &mut [0; 16], WEXITED_WNOWAIT_WALL) == 0 }
+    unsafe {
+        waitid(
+            abi::P_ALL,
+            0,
+            &mut Siginfo::default(),
+            abi::WEXITED | abi::WNOWAIT | abi::WALL,
+        ) == 0
+    }
 }
 
 /// Collects one ended child. An error means that there is no child at all.
 pub fn reap() -> io::Result<Option<Reaped>> {
-    const WNOHANG_WALL: c_int = 0x1 | 0x4000_0000;
-    let (mut status, mut usage) = (0, [0; 18]);
+    let (mut status, mut usage) = (0, Rusage::default());
     // SAFETY: the buffer has the size of a struct rusage.
-    let pid = unsafe { wait4(EVERYONE, &mut status, WNOHANG_WALL, &mut usage) };
+    let pid = unsafe { wait4(EVERYONE, &mut status, abi::WNOHANG | abi::WALL, &mut usage) };
     checked(pid)?;
-    let [user, user_micros, system, system_micros, resident_kib, ..] = usage;
+    let micros = |time: Timeval| (time.tv_sec * 1_000_000 + time.tv_usec) as u64;
     Ok((pid > 0).then_some(Reaped {
         pid: pid as u32,
         code: if status & 0x7f == 0 {
@@ -226,18 +218,21 @@ pub fn reap() -> io::Result<Option<Reaped>> {
         } else {
             128 + (status & 0x7f)
         },
-        cpu_millis: ((user + system) * 1000 + (user_micros + system_micros) / 1000) as u64,
-        peak_memory: resident_kib as u64 * 1024,
+        cpu_millis: (micros(usage.ru_utime) + micros(usage.ru_stime)) / 1000,
+        peak_memory: usage.ru_maxrss as u64 * 1024,
     }))
 }
 
-/// Which of `fds` can be read within `millis`. A negative one is passed over.
+/// Which of `fds` can be read within `millis`. A negative one is ignored.
 pub fn readable<const N: usize>(fds: [RawFd; N], millis: i32) -> [bool; N] {
-    const POLLIN: i16 = 1;
-    let mut polled = fds.map(|fd| PollFd(fd, POLLIN, 0));
+    let mut polled = fds.map(|fd| PollFd {
+        fd,
+        events: abi::POLLIN,
+        revents: 0,
+    });
     // SAFETY: the array has N entries.
     unsafe { poll(polled.as_mut_ptr(), N as c_ulong, millis) };
-    polled.map(|PollFd(_, _, events)| events != 0)
+    polled.map(|entry| entry.revents != 0)
 }
 
 /// How much of a filesystem is taken.
@@ -250,25 +245,15 @@ pub struct Space {
 }
 
 pub fn space(path: &str) -> Space {
-    let (path, mut stats) = (CString::new(path).unwrap_or_default(), [0; 16]);
-    // SAFETY: the buffer is larger than a struct statvfs.
+    let (path, mut stats) = (CString::new(path).unwrap_or_default(), Statvfs::default());
+    // SAFETY: the path ends in NUL, and the buffer is a struct statvfs.
     if unsafe { statvfs(path.as_ptr(), &mut stats) } != 0 {
         return Space::default();
     }
-    let [
-        _,
-        block_size,
-        blocks,
-        free_blocks,
-        _,
-        inodes,
-        free_inodes,
-        ..,
-    ] = stats;
     Space {
-        bytes: (blocks - free_blocks) * block_size,
-        files: inodes - free_inodes,
-        full: free_blocks == 0 || (inodes > 0 && free_inodes == 0),
+        bytes: (stats.f_blocks - stats.f_bfree) * stats.f_frsize,
+        files: stats.f_files - stats.f_ffree,
+        full: stats.f_bfree == 0 || (stats.f_files > 0 && stats.f_ffree == 0),
     }
 }
 
@@ -279,23 +264,23 @@ pub fn is_mounted(folder: &str) -> bool {
 
 /// Wakes a thread that is blocked reading from, or accepting on, `socket`.
 pub fn interrupt(socket: &impl AsRawFd) {
-    const SHUT_RD: c_int = 0;
-    shutdown(socket.as_raw_fd(), SHUT_RD);
+    shutdown(socket.as_raw_fd(), abi::SHUT_RD);
 }
 
 /// Makes closing `socket` send a reset.
 pub fn reset_on_close(socket: &impl AsRawFd) {
-    const SOL_SOCKET: c_int = 1;
-    const SO_LINGER: c_int = 13;
-    let linger: [c_int; 2] = [1, 0];
+    let linger = Linger {
+        l_onoff: 1,
+        l_linger: 0,
+    };
     // SAFETY: the value is a struct linger, of the length given.
     unsafe {
         setsockopt(
             socket.as_raw_fd(),
-            SOL_SOCKET,
-            SO_LINGER,
-            linger.as_ptr().cast(),
-            8,
+            abi::SOL_SOCKET,
+            abi::SO_LINGER,
+            ptr::from_ref(&linger).cast(),
+            size_of::<Linger>() as u32,
         )
     };
 }
@@ -310,7 +295,11 @@ pub fn terminal(rows: u16, columns: u16) -> io::Result<(File, File)> {
             &mut follower,
             ptr::null_mut(),
             ptr::null(),
-            &[rows, columns, 0, 0],
+            &Winsize {
+                ws_row: rows,
+                ws_col: columns,
+                ..Winsize::default()
+            },
         ))?;
         (File::from_raw_fd(leader), File::from_raw_fd(follower))
     };
@@ -320,13 +309,12 @@ pub fn terminal(rows: u16, columns: u16) -> io::Result<(File, File)> {
 
 /// Removes the System V object `id` of the kind that `/proc/sysvipc` calls `kind`.
 pub fn remove_ipc(kind: &str, id: i32) -> io::Result<()> {
-    const IPC_RMID: c_int = 0;
     // SAFETY: IPC_RMID reads no buffer.
     checked(unsafe {
         match kind {
-            "shm" => shmctl(id, IPC_RMID, ptr::null_mut()),
-            "msg" => msgctl(id, IPC_RMID, ptr::null_mut()),
-            _ => semctl(id, 0, IPC_RMID),
+            "shm" => shmctl(id, abi::IPC_RMID, ptr::null_mut()),
+            "msg" => msgctl(id, abi::IPC_RMID, ptr::null_mut()),
+            _ => semctl(id, 0, abi::IPC_RMID),
         }
     })
 }

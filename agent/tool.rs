@@ -5,11 +5,12 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use crate::pipe::receive;
 use crate::protocol::{NewFile, Process, Tool, WORK, WORKING_FOLDER};
 use crate::wire::Wire;
-use crate::{children, proc, receive, sys};
+use crate::{children, proc, sys};
 
-/// The agent as a step, doing the job on its standard input.
+/// Performs the job on standard input, in a process that has a step's rights.
 pub fn main() -> io::Result<()> {
     perform(
         &receive()?.ok_or(io::ErrorKind::UnexpectedEof)?,
@@ -19,16 +20,18 @@ pub fn main() -> io::Result<()> {
 
 pub fn perform(tool: &Tool, out: &mut impl Write) -> io::Result<()> {
     match tool {
-        Tool::Write { files } => files.iter().try_for_each(|(path, file)| {
-            write(&full(path), file.as_ref())
-                .map_err(|error| io::Error::other(format!("{path}: {error}")))
-        })?,
+        Tool::Write { files } => {
+            for (path, file) in files {
+                write(&full(path), file.as_ref())
+                    .map_err(|error| io::Error::other(format!("{path}: {error}")))?;
+            }
+        }
         // Opening a pipe or a device could block for ever.
         Tool::Read { path, .. } if !full(path).is_file() => {
             return Err(io::ErrorKind::NotFound.into());
         }
         Tool::Read { path, limit } => {
-            drop(io::copy(&mut File::open(full(path))?.take(*limit), out)?)
+            io::copy(&mut File::open(full(path))?.take(*limit), out)?;
         }
         Tool::Processes => {
             let all: Vec<_> = proc::processes()
@@ -36,14 +39,18 @@ pub fn perform(tool: &Tool, out: &mut impl Write) -> io::Result<()> {
                 .collect();
             out.write_all(&all.frame())?;
         }
-        Tool::ClearIpc => ipc_objects().try_for_each(|(kind, id)| sys::remove_ipc(kind, id))?,
+        Tool::ClearIpc => {
+            for (kind, id) in ipc_objects() {
+                sys::remove_ipc(kind, id)?;
+            }
+        }
     }
     out.flush()
 }
 
-/// Whether `tool` can do without a process of its own, which costs as much as all else that the
-/// agent does for a cell. In the agent, a link could lead through `/proc/self` to its own pipe or
-/// memory. So there must be no link on the way, and no process left that could make one.
+/// Whether the agent can perform `tool` itself. That saves starting a process, which costs as much
+/// as the rest of its work for a cell. But a link could lead the agent through `/proc/self` to its
+/// own pipe or memory. So the path must have no link, and no process may be left to make one.
 pub fn is_safe_in_agent(tool: &Tool) -> bool {
     let is_plain = |path: &String| {
         let path = full(path);
@@ -81,9 +88,10 @@ fn write(path: &Path, file: Option<&NewFile>) -> io::Result<()> {
 }
 
 fn process(pid: u32, stat: &[String]) -> Option<Process> {
-    let command = fs::read(format!("/proc/{pid}/cmdline"))
-        .ok()
-        .filter(|_| pid != std::process::id())?;
+    if pid == std::process::id() {
+        return None;
+    }
+    let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     Some(Process {
         pid,
         parent: stat.get(1)?.parse().ok()?,

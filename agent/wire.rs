@@ -1,12 +1,13 @@
 //! The encoding of frames: a length, a tag, then the fields in order.
 //!
-//! The agent can use the standard library only, so this stands in for serde on both sides.
+//! The agent can use the standard library only, so both sides use this in place of serde.
 
 use std::net::SocketAddrV4;
 
 /// No frame is longer. Files and output travel in smaller pieces.
 pub const MAX_FRAME: usize = 40 << 20;
 
+/// A value that can be sent in a frame.
 pub trait Wire: Sized {
     fn put(&self, out: &mut Vec<u8>);
 
@@ -24,7 +25,8 @@ pub trait Wire: Sized {
 
     /// Decodes a frame's body, which has to be exactly one value.
     fn decode(mut body: &[u8]) -> Option<Self> {
-        Self::take(&mut body).filter(|_| body.is_empty())
+        let value = Self::take(&mut body)?;
+        body.is_empty().then_some(value)
     }
 }
 
@@ -77,7 +79,9 @@ impl Wire for String {
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u32).put(out);
-        self.iter().for_each(|item| item.put(out));
+        for item in self {
+            item.put(out);
+        }
     }
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         (0..u32::take(bytes)?).map(|_| T::take(bytes)).collect()
@@ -87,7 +91,9 @@ impl<T: Wire> Wire for Vec<T> {
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);
-        self.iter().for_each(|value| value.put(out));
+        if let Some(value) = self {
+            value.put(out);
+        }
     }
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         if bool::take(bytes)? {

@@ -12,11 +12,15 @@
 //!      -> report -> cli
 //! ```
 
+// Much of the crate is used only by the commands.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 pub mod axis;
 pub mod bake;
 pub mod binary;
 pub mod bisect;
 pub mod capture;
+#[cfg(feature = "cli")]
 pub mod cli;
 pub mod configuration;
 pub mod disk;

@@ -59,9 +59,10 @@ impl Name {
     Serialize,
     Deserialize,
     JsonSchema,
-    clap::ValueEnum,
     strum::Display,
+    strum::EnumString,
 )]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Profile {
@@ -85,16 +86,16 @@ pub enum Profile {
     Serialize,
     Deserialize,
     JsonSchema,
-    clap::ValueEnum,
     strum::Display,
 )]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Platform {
     #[serde(rename = "linux/amd64", alias = "amd64")]
-    #[value(name = "linux/amd64", alias = "amd64")]
+    #[cfg_attr(feature = "cli", value(name = "linux/amd64", alias = "amd64"))]
     #[strum(to_string = "linux/amd64")]
     Amd64,
     #[serde(rename = "linux/arm64", alias = "arm64")]
-    #[value(name = "linux/arm64", alias = "arm64")]
+    #[cfg_attr(feature = "cli", value(name = "linux/arm64", alias = "arm64"))]
     #[strum(to_string = "linux/arm64")]
     Arm64,
 }

@@ -40,7 +40,7 @@ pub enum Pick {
 impl Pick {
     fn parse(axis: &Axis, text: &str) -> Result<Self, String> {
         let text = text.trim();
-        if *axis == Axis::Profile && <Profile as clap::ValueEnum>::from_str(text, false).is_err() {
+        if *axis == Axis::Profile && text.parse::<Profile>().is_err() {
             return Err(format!(
                 "`{text}` is not a profile: use upstream or stand-in"
             ));

@@ -30,16 +30,17 @@ use crate::suite::Provenance;
 use crate::text::{count, shorten};
 
 /// What to bisect.
-#[derive(Debug, Clone, Default, clap::Args)]
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct Request {
     /// terraform, opentofu, a provider, or one step's version: hashicorp/tls@apply [default: the axis with a range]
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub axis: Option<String>,
     /// Run every version
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub sweep: bool,
     /// Follow just this symptom; other failures count as neither present nor absent
-    #[arg(long = "match", value_name = "REGEX")]
+    #[cfg_attr(feature = "cli", arg(long = "match", value_name = "REGEX"))]
     pub symptom: Option<Pattern>,
 }
 

@@ -22,28 +22,29 @@ use crate::error::bad_input;
 use crate::scenario::{EnvName, File, Scenario, Step};
 
 /// What to capture.
-#[derive(Debug, Clone, Default, clap::Args)]
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct Request {
     /// The folder in which the command fails
-    #[arg(value_name = "DIR", default_value = ".")]
+    #[cfg_attr(feature = "cli", arg(value_name = "DIR", default_value = "."))]
     pub folder: PathBuf,
     /// Take this resource or module from the state, with what it depends on
-    #[arg(long, value_name = "ADDRESS")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ADDRESS"))]
     pub state: Vec<String>,
     /// The folder's state, such as the output of `terraform state pull` [default: the local one]
-    #[arg(long, value_name = "FILE")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE"))]
     pub state_file: Option<PathBuf>,
     /// Take this file or folder too, even if it is ignored (relative to DIR)
-    #[arg(long, value_name = "PATH")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH"))]
     pub include: Vec<PathBuf>,
     /// Take this variable's value from the environment
-    #[arg(long, value_name = "NAME")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME"))]
     pub env: Vec<EnvName>,
     /// Take the copies of remote modules that `init` downloaded, as local modules
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub remote_modules: bool,
     /// The command that fails [default: plan]
-    #[arg(last = true, value_name = "COMMAND")]
+    #[cfg_attr(feature = "cli", arg(last = true, value_name = "COMMAND"))]
     pub command: Vec<String>,
 }
 

@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod schema;
 mod shell;
+mod verbose;
 
 use std::process::ExitCode;
 
@@ -59,6 +60,9 @@ struct Cli {
     /// Print no progress
     #[arg(long, short, global = true, help_heading = "Output")]
     quiet: bool,
+    /// Log what tfrepro is doing, and the errors that it works around, to stderr
+    #[arg(long, short, global = true, help_heading = "Output")]
+    verbose: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -99,7 +103,7 @@ impl Command {
             Self::Report(command) => command.run(context),
             Self::Init(command) => command.run(context),
             Self::Doctor(command) => command.run(context).await,
-            Self::Prune(command) => command.run(context),
+            Self::Prune(command) => command.run(context).await,
             Self::Schema(command) => command.run(context),
             Self::Completions(command) => command.run(context),
         }
@@ -112,10 +116,14 @@ pub fn main() -> ExitCode {
         command,
         format,
         quiet,
+        verbose,
         options,
     } = Cli::parse();
     let for_git = matches!(&command, Command::Run(run) if run.git_bisect);
     let context = Context::new(options, format, quiet);
+    if verbose {
+        verbose::start(context.progress.clone());
+    }
     let result = crate::runner::block_on(context.supervise(command.run(&context)));
     let exit = result
         .and_then(|result| result)

@@ -4,6 +4,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::{Context, Exit};
+use crate::engine::Docker;
 use crate::scenario::Period;
 use crate::store::PrunePolicy;
 use crate::text::count;
@@ -20,11 +21,19 @@ pub struct Prune {
     /// Remove everything that is not in use
     #[arg(long, conflicts_with = "max_size")]
     all: bool,
+    /// Also remove the Docker images that tfrepro built or pulled, except baked ones
+    #[arg(long)]
+    images: bool,
 }
 
 impl Prune {
-    pub fn run(self, context: &Context) -> Result<Exit> {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
         let session = context.session()?;
+        if self.images {
+            let docker = Docker::connect(session.engine_context()).await?;
+            let images = count(docker.prune_images().await?, "Docker image");
+            context.print(&format!("Removed {images}."))?;
+        }
         let max_size = if self.all {
             ByteSize(0)
         } else {

@@ -1,14 +1,19 @@
-//! The agent's executable.
+//! The agent's executables and source code, which `build.rs` embeds in the library.
 
 use crate::axis::Platform;
 
-/// Empty on a host that is not Linux.
-const BUILT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent"));
+/// Each is empty unless it was compiled for the host or supplied through `TFREPRO_AGENTS`.
+const AMD64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent-x86_64"));
+const ARM64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent-aarch64"));
 
-/// Its source files by name, and among them `flags`, the arguments that `rustc` needs.
+/// The agent's source files by name. The file `flags` holds the arguments for `rustc`.
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/agent-sources.rs"));
 
-/// The agent that was compiled with this library, if it runs on `platform`.
+/// The embedded agent for `platform`, if this build has one.
 pub fn embedded(platform: Platform) -> Option<&'static [u8]> {
-    Some(BUILT).filter(|agent| !agent.is_empty() && platform == Platform::HOST)
+    let agent = match platform {
+        Platform::Amd64 => AMD64,
+        Platform::Arm64 => ARM64,
+    };
+    (!agent.is_empty()).then_some(agent)
 }

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::protocol::{Reply, Request};
+use crate::host::OrLog;
 
 const BUFFER: usize = 64 << 10;
 /// How many pieces of a reply the agent may hold for a step that does not read.
@@ -23,6 +24,7 @@ pub struct Link {
     pub handle: LinkHandle,
 }
 
+/// Network activity of a step.
 pub enum LinkEvent {
     /// A DNS packet from `client`, to be answered with [`LinkHandle::answer`].
     Query {
@@ -41,8 +43,8 @@ pub struct Connection {
     pub reset: Arc<AtomicBool>,
 }
 
-/// Requests reach the agent in order, so an address that is listened on before the answer that
-/// names it is ready in time.
+/// Sends network requests to the agent. They arrive in order, so call `listen` for an address
+/// before sending the DNS answer that names it.
 #[derive(Clone)]
 pub struct LinkHandle(mpsc::Sender<Request>);
 
@@ -57,21 +59,22 @@ impl LinkHandle {
     }
 }
 
-/// Sorts the agent's network frames into connections. Dropping it ends them all.
-pub(super) struct Switchboard {
+/// Routes the agent's network frames to their connections. Dropping it closes them all.
+pub(super) struct LinkRouter {
     requests: mpsc::Sender<Request>,
     events: mpsc::Sender<LinkEvent>,
-    connections: HashMap<u32, Open>,
+    connections: HashMap<u32, OpenConnection>,
     relays: JoinSet<()>,
 }
 
-struct Open {
+/// The router's side of one TCP connection.
+struct OpenConnection {
     incoming: mpsc::Sender<Vec<u8>>,
-    /// One item for each piece that the agent holds.
-    held: mpsc::Receiver<()>,
+    /// One item for each piece that the agent has not yet written to the step.
+    unacknowledged: mpsc::Receiver<()>,
 }
 
-impl Switchboard {
+impl LinkRouter {
     pub fn new(requests: mpsc::Sender<Request>) -> (Self, Link) {
         let (events, receiver) = mpsc::channel(BACKLOG);
         let link = Link {
@@ -91,9 +94,7 @@ impl Switchboard {
 
     pub fn deliver(&mut self, reply: Reply) {
         match reply {
-            Reply::Query { client, packet } => {
-                drop(self.events.try_send(LinkEvent::Query { client, packet }))
-            }
+            Reply::Query { client, packet } => self.emit(LinkEvent::Query { client, packet }),
             Reply::Connected { connection, to } => {
                 while self.relays.try_join_next().is_some() {}
                 self.connections
@@ -102,12 +103,12 @@ impl Switchboard {
                 // The agent sends one piece, then waits to be asked for more.
                 let (sender, incoming) = mpsc::channel(2);
                 let reset = Arc::new(AtomicBool::new(false));
-                let (window, held) = mpsc::channel(WINDOW);
+                let (window, unacknowledged) = mpsc::channel(WINDOW);
                 self.connections.insert(
                     connection,
-                    Open {
+                    OpenConnection {
                         incoming: sender,
-                        held,
+                        unacknowledged,
                     },
                 );
                 self.relays.spawn(relay(
@@ -118,26 +119,31 @@ impl Switchboard {
                     self.requests.clone(),
                     reset.clone(),
                 ));
-                drop(
-                    self.events
-                        .try_send(LinkEvent::Connection(Connection { to, stream, reset })),
-                );
+                self.emit(LinkEvent::Connection(Connection { to, stream, reset }));
             }
             Reply::Received { connection, data } => {
-                self.connections
-                    .get(&connection)
-                    .map(|open| open.incoming.try_send(data));
+                if let Some(open) = self.connections.get(&connection) {
+                    open.incoming.try_send(data).ok();
+                }
             }
             Reply::Sent { connection } => {
-                self.connections
-                    .get_mut(&connection)
-                    .map(|open| open.held.try_recv());
+                if let Some(open) = self.connections.get_mut(&connection) {
+                    open.unacknowledged.try_recv().ok();
+                }
             }
             _ => {}
         }
     }
+
+    fn emit(&self, event: LinkEvent) {
+        self.events
+            .try_send(event)
+            .or_log("dropped a DNS query or a connection of a cell");
+    }
 }
 
+/// Copies one connection's bytes in both directions. A send fails only when the other side has
+/// closed, which is normal, so those errors are ignored.
 async fn relay(
     connection: u32,
     stream: DuplexStream,

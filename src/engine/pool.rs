@@ -1,38 +1,46 @@
-//! Warm workers, and the turns that cells take at the processors.
+//! The pool: it keeps idle workers for reuse, and limits how many cells use the CPU at once.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Once, Weak};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{CheckDepth, Engine, Image, Worker};
+use super::protocol::MACHINE_OUT_OF_MEMORY;
+use super::{CheckDepth, Engine, Image, RunningService, ServiceSpec, Worker};
+use crate::host::OrLog;
 use crate::store::Blob;
 
-/// A cell that only waits gives up its processor. This many cells for each job may be under way.
+/// A cell that only waits releases its CPU permit, so this many cells for each job may be running.
 const CELLS_PER_JOB: usize = 3;
-/// How often a cell lets others go first, because their image has an idle worker and its own has none.
+/// How often a cell lets other cells go first because their image has an idle worker.
 const MAX_YIELDS: usize = 8;
 
+/// The workers of one engine.
 pub struct Pool {
     engine: Arc<dyn Engine>,
     jobs: usize,
     idle: Mutex<VecDeque<(Image, Worker)>>,
-    /// The image of each cell that is waiting for its turn.
+    /// The image of each cell that is waiting for a CPU permit.
     awaited: Mutex<Vec<Weak<Image>>>,
+    /// One permit for each cell that may hold a worker.
     cells: Arc<Semaphore>,
+    /// One permit for each cell that may use the CPU.
     processors: Arc<Semaphore>,
-    /// Starts and removals. They run to their end even if whoever asked is gone.
-    chores: TaskTracker,
+    /// Starts and removals of workers. They finish even if their caller is cancelled.
+    background: TaskTracker,
+    filter_notice: Once,
 }
 
-/// A worker, lent to one cell.
+/// A worker that one cell has borrowed from the pool.
 pub struct WorkerLease {
     pool: Arc<Pool>,
     worker: Option<(Image, Worker)>,
     processor: Mutex<Option<OwnedSemaphorePermit>>,
+    /// The value of [`Engine::memory_shortages`] when the lease began.
     shortages: Option<u64>,
     _cell: OwnedSemaphorePermit,
 }
@@ -46,7 +54,8 @@ impl Pool {
             awaited: Mutex::default(),
             cells: Arc::new(Semaphore::new(jobs * CELLS_PER_JOB)),
             processors: Arc::new(Semaphore::new(jobs)),
-            chores: TaskTracker::new(),
+            background: TaskTracker::new(),
+            filter_notice: Once::new(),
         })
     }
 
@@ -54,19 +63,19 @@ impl Pool {
         &self.engine
     }
 
-    /// Waits for a turn, and gives a clean worker in `image` that has `blobs`. With `alone`, no
-    /// other cell runs until the lease is given up.
+    /// Waits for a clean worker in `image` that has `blobs`. With `alone`, no other cell runs
+    /// until the lease ends.
     pub async fn lease(
         self: &Arc<Self>,
         image: &Image,
         blobs: &[Blob],
         alone: bool,
     ) -> Result<WorkerLease> {
-        let places = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
+        let permits = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
         let cell = self
             .cells
             .clone()
-            .acquire_many_owned(places.try_into()?)
+            .acquire_many_owned(permits.try_into()?)
             .await?;
         let mut lease = WorkerLease {
             pool: self.clone(),
@@ -75,26 +84,39 @@ impl Pool {
             shortages: self.engine.memory_shortages(),
             _cell: cell,
         };
-        // A worker that serves one cell is started and laid out while that cell waits for its turn.
+        // A single-use worker is started and staged before its cell takes a CPU permit.
         if self.engine.reuses_workers() {
             lease.worker = self.take_turn(&lease, image).await?;
         }
         if lease.worker.is_none() {
             let (engine, image, blobs) = (self.engine.clone(), image.clone(), blobs.to_vec());
-            let unwanted = CancellationToken::new();
-            let _if_dropped = unwanted.clone().drop_guard();
+            let cancel = CancellationToken::new();
+            let _cancel_on_drop = cancel.clone().drop_guard();
             let start = async move {
-                let worker = Worker::greet(engine.start(&image, &blobs, &unwanted).await?).await?;
+                let worker = Worker::greet(engine.start(&image, &blobs, &cancel).await?).await?;
+                tracing::debug!(
+                    image = image.name,
+                    container = worker.container(),
+                    "started a worker"
+                );
                 lease.worker = Some((image, worker));
                 anyhow::Ok(lease)
             };
-            lease = self.chores.spawn(start).await??;
+            lease = self.background.spawn(start).await??;
+        }
+        if let Some(error) = lease.filter_error() {
+            self.filter_notice.call_once(|| {
+                self.engine.context().events.note(format!(
+                    "A worker cannot install tfrepro's seccomp filter, as is usual under emulation: \
+                     {error}. Only the container runtime's own filter restricts its system calls."
+                ));
+            });
         }
         lease.provide(blobs).await?;
         Ok(lease)
     }
 
-    /// Ends when no lease is taken.
+    /// Waits until every lease has ended.
     pub async fn drained(&self) {
         while self.cells.available_permits() < self.jobs * CELLS_PER_JOB {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
@@ -103,37 +125,28 @@ impl Pool {
 
     /// Removes every worker, and returns when they are gone.
     pub async fn close(&self) {
-        let idle = std::mem::take(&mut *self.idle());
-        idle.into_iter()
-            .for_each(|(_, worker)| self.discard(worker));
-        self.chores.close();
-        self.chores.wait().await;
+        let idle = std::mem::take(&mut *self.idle.lock());
+        for (_, worker) in idle {
+            self.discard(worker);
+        }
+        self.background.close();
+        self.background.wait().await;
         self.engine.close().await;
     }
 
-    /// Waits for a processor, and takes an idle worker in `image` if there is one. Starting a worker
-    /// costs as much as several cells, so a job stays with its image while any cell wants that.
+    /// Waits for a CPU permit, and takes an idle worker in `image` if there is one. Starting a
+    /// worker costs as much as running several cells, so cells that can reuse one go first.
     async fn take_turn(
         &self,
         lease: &WorkerLease,
         image: &Image,
     ) -> Result<Option<(Image, Worker)>> {
-        let wish = Arc::new(image.clone());
-        self.awaited().push(Arc::downgrade(&wish));
+        let wanted = Arc::new(image.clone());
+        self.awaited().push(Arc::downgrade(&wanted));
         for _ in 0..MAX_YIELDS {
             lease.take_processor().await?;
             let worker = self.take_idle(image);
-            let others = self
-                .awaited()
-                .iter()
-                .filter_map(Weak::upgrade)
-                .collect::<Vec<_>>();
-            if worker.is_some()
-                || !self
-                    .idle()
-                    .iter()
-                    .any(|(own, _)| others.iter().any(|wish| **wish == *own))
-            {
+            if worker.is_some() || !self.has_idle_worker_for_waiting_cell() {
                 return Ok(worker);
             }
             lease.yield_processor();
@@ -142,18 +155,28 @@ impl Pool {
         Ok(self.take_idle(image))
     }
 
+    fn has_idle_worker_for_waiting_cell(&self) -> bool {
+        let awaited: Vec<_> = self.awaited().iter().filter_map(Weak::upgrade).collect();
+        self.idle
+            .lock()
+            .iter()
+            .any(|(image, _)| awaited.iter().any(|wanted| **wanted == *image))
+    }
+
     fn awaited(&self) -> MutexGuard<'_, Vec<Weak<Image>>> {
-        let mut awaited = self.awaited.lock().unwrap_or_else(PoisonError::into_inner);
-        awaited.retain(|wish| wish.strong_count() > 0);
+        let mut awaited = self.awaited.lock();
+        awaited.retain(|wanted| wanted.strong_count() > 0);
         awaited
     }
 
-    /// Workers that were lost while idle are passed over: after a daemon's restart all are, and
-    /// each would cost a cell one of its tries.
+    /// Discards workers that died while idle. After a daemon restarts all of them have, and each
+    /// would cost a cell one of its tries.
     fn take_idle(&self, image: &Image) -> Option<(Image, Worker)> {
-        let mut idle = self.idle();
+        let mut idle = self.idle.lock();
         loop {
-            let at = idle.iter().position(|(own, _)| own == image)?;
+            let at = idle
+                .iter()
+                .position(|(idle_image, _)| idle_image == image)?;
             match idle.remove(at)? {
                 (_, worker) if worker.is_lost() => self.discard(worker),
                 found => return Some(found),
@@ -162,16 +185,12 @@ impl Pool {
     }
 
     fn discard(&self, worker: Worker) {
-        self.chores.spawn(worker.remove());
-    }
-
-    fn idle(&self) -> MutexGuard<'_, VecDeque<(Image, Worker)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.background.spawn(worker.remove());
     }
 }
 
 impl WorkerLease {
-    /// Fails if anything but the cell may have caused what it saw.
+    /// Fails if a damaged image, a lack of memory or a lost worker may have affected the result.
     pub async fn verify(&self, depth: CheckDepth) -> Result<()> {
         let (image, worker) = self.worker.as_ref().context("the lease has no worker")?;
         let intact = self.pool.engine.is_intact(image, depth).await;
@@ -181,47 +200,49 @@ impl WorkerLease {
         );
         ensure!(
             self.pool.engine.memory_shortages() == self.shortages,
-            "the machine ran out of memory during the cell; use fewer --jobs, or lower `limits.memory`"
+            MACHINE_OUT_OF_MEMORY
         );
         worker.provide(&[]).await
     }
 
-    /// Lets another cell have the processor.
-    pub fn yield_processor(&self) {
-        self.processor().take();
+    /// Starts a service beside this worker. The worker must not be reused afterwards.
+    pub async fn start_service(&self, spec: &ServiceSpec) -> Result<Arc<dyn RunningService>> {
+        self.pool.engine.start_service(self, spec).await
     }
 
-    /// The cell has run its last program. Its processor waits for its worker, if that is used again.
+    /// Releases the CPU permit, so that another cell can run.
+    pub fn yield_processor(&self) {
+        self.processor.lock().take();
+    }
+
+    /// Call this after the cell's last program. It releases the CPU permit now, unless the worker
+    /// is reused; then the permit is held until the reset ends.
     pub fn finish(&self) {
         if !self.pool.engine.reuses_workers() {
             self.yield_processor();
         }
     }
 
-    /// Waits for a processor, unless the cell has one.
+    /// Waits for a CPU permit, unless the cell has one.
     pub async fn take_processor(&self) -> Result<()> {
-        if self.processor().is_none() {
+        if self.processor.lock().is_none() {
             let permit = self.pool.processors.clone().acquire_owned().await?;
-            *self.processor() = Some(permit);
+            *self.processor.lock() = Some(permit);
         }
         Ok(())
     }
 
     /// Cleans the worker for the next cell. Dropping a lease removes its worker instead.
     pub async fn release(mut self) {
-        if self.pool.engine.reuses_workers() && self.reset().await.is_ok() {
-            let mut idle = self.pool.idle();
+        if self.pool.engine.reuses_workers()
+            && self.reset().await.or_log("cannot reuse a worker").is_some()
+        {
+            let mut idle = self.pool.idle.lock();
             idle.extend(self.worker.take());
             if idle.len() > self.pool.jobs * CELLS_PER_JOB {
                 self.worker = idle.pop_front();
             }
         }
-    }
-
-    fn processor(&self) -> MutexGuard<'_, Option<OwnedSemaphorePermit>> {
-        self.processor
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

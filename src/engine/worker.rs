@@ -1,47 +1,51 @@
 //! The host's end of the agent's pipe. Whatever comes through it is untrusted input.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use itertools::Itertools;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::codec::LengthDelimitedCodec;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Pipe;
-use super::link::{Link, Switchboard};
+use super::link::{Link, LinkRouter};
 use super::protocol::{Exit, NewFile, Reply, Request, Run, Staged, Stream, Tool};
 use super::wire::{MAX_FRAME, Wire};
+use crate::host::OrLog;
 use crate::scenario::FileChanges;
 use crate::store::Blob;
 
-/// How long the agent may take over anything but a step.
+/// How long the agent may take to answer any request other than running a step.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
-/// A frame holds this much, and then the largest file that a scenario or a module can have.
-const BATCH: usize = MAX_FRAME - (33 << 20);
+/// Files are added to a frame until it holds this much, which leaves space for the largest file
+/// that a scenario or a module can have.
+const WRITE_BATCH_BYTES: usize = MAX_FRAME - (33 << 20);
 const BLOB_PIECE: u64 = 1 << 20;
 
-/// Where the agent's frames go.
+/// The receivers of the agent's frames.
 #[derive(Default)]
 struct Routes {
     processes: HashMap<u32, mpsc::Sender<Reply>>,
-    network: Option<Switchboard>,
+    network: Option<LinkRouter>,
     /// Why the pipe ended, once it has.
     lost: Option<String>,
 }
 
+/// [`Routes`], shared between a worker and the task that reads its pipe.
 #[derive(Clone, Default)]
 struct SharedRoutes(Arc<Mutex<Routes>>);
 
 impl SharedRoutes {
     fn lock(&self) -> MutexGuard<'_, Routes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn lost(&self) -> anyhow::Error {
@@ -52,22 +56,27 @@ impl SharedRoutes {
     }
 }
 
-/// A running agent.
+/// The host's handle on a running agent.
 pub struct Worker {
     requests: mpsc::Sender<Request>,
     answers: tokio::sync::Mutex<mpsc::Receiver<Reply>>,
     routes: SharedRoutes,
     next_id: AtomicU32,
-    pumps: [AbortOnDropHandle<()>; 2],
+    pipe_tasks: [AbortOnDropHandle<()>; 2],
     remove: Mutex<BoxFuture<'static, ()>>,
+    container: Option<String>,
+    /// Why the agent could not install its seccomp filter, if it could not.
+    filter_error: Option<String>,
 }
 
 impl Worker {
+    /// Waits for the agent on `pipe` to say that it is ready. If it does not, the worker is removed.
     pub async fn greet(pipe: Pipe) -> Result<Self> {
         let Pipe {
             from_agent,
             mut to_agent,
             remove,
+            container,
         } = pipe;
         let (requests, mut outgoing) = mpsc::channel::<Request>(4);
         let (answered, answers) = mpsc::channel(1);
@@ -82,32 +91,45 @@ impl Worker {
             }
         });
         let read = tokio::spawn(dispatch(from_agent, routes.clone(), answered));
-        let pumps = [write, read].map(AbortOnDropHandle::new);
-        let worker = Self {
+        let pipe_tasks = [write, read].map(AbortOnDropHandle::new);
+        let mut worker = Self {
             requests,
             answers: answers.into(),
             routes,
             next_id: 0.into(),
-            pumps,
+            pipe_tasks,
             remove: remove.into(),
+            container,
+            filter_error: None,
         };
         let problem = match worker.answer().await {
-            Ok(Reply::Ready { nameservers })
-                if nameservers.iter().all(|server| server == "127.0.0.1") =>
-            {
-                return Ok(worker);
-            }
-            Ok(Reply::Ready { nameservers }) => {
+            Ok(Reply::Ready {
+                nameservers,
+                filter_error,
+            }) => {
+                if nameservers.iter().all(|server| server == "127.0.0.1") {
+                    worker.filter_error = filter_error;
+                    return Ok(worker);
+                }
                 anyhow!(
                     "its resolv.conf names {}, so mocks would not be found",
                     nameservers.join(", ")
                 )
             }
-            Ok(_) => anyhow!("the agent did not greet"),
+            Ok(_) => anyhow!("the agent's first message was not a greeting"),
             Err(error) => error,
         };
         worker.remove().await;
         Err(problem.context("the worker did not start"))
+    }
+
+    /// The name of the worker's container, on an engine whose services join that container.
+    pub fn container(&self) -> Option<&str> {
+        self.container.as_deref()
+    }
+
+    pub(super) fn filter_error(&self) -> Option<&str> {
+        self.filter_error.as_deref()
     }
 
     /// Makes `blobs` present, sending those that the worker cannot see.
@@ -118,12 +140,13 @@ impl Worker {
             .unique()
             .collect();
         let Reply::Missing { digests } = self.ask(Request::Need { digests }).await? else {
-            bail!("the agent is confused")
+            bail!("the agent did not say which binaries it lacks")
         };
         for blob in digests
             .iter()
             .filter_map(|digest| blobs.iter().find(|blob| blob.digest.as_str() == digest))
         {
+            tracing::debug!(digest = %blob.digest, bytes = blob.size, "sending a binary to a worker");
             let mut file = tokio::fs::File::open(&blob.path).await?;
             loop {
                 let mut data = Vec::with_capacity(BLOB_PIECE as usize);
@@ -172,12 +195,12 @@ impl Worker {
                 routes.processes.insert(id, sender);
             }
         }
-        let room = max_output.saturating_add(BLOB_PIECE);
+        let remaining_bytes = max_output.saturating_add(BLOB_PIECE);
         self.send(request(id)).await?;
         Ok(Process {
             id,
             replies,
-            room,
+            remaining_bytes,
             requests: self.requests.clone(),
             routes: self.routes.clone(),
         })
@@ -202,7 +225,7 @@ impl Worker {
         let mut changes = changes.iter().peekable();
         while changes.peek().is_some() {
             let (mut files, mut size) = (Vec::new(), 0);
-            while let Some((path, file)) = changes.next_if(|_| size < BATCH) {
+            while let Some((path, file)) = changes.next_if(|_| size < WRITE_BATCH_BYTES) {
                 let file = file.as_ref().map(|file| NewFile {
                     data: file.content.to_vec(),
                     executable: file.executable,
@@ -226,8 +249,8 @@ impl Worker {
 
     /// Opens the cell's network. Until then, and after a reset, nothing answers there.
     pub async fn link(&self) -> Result<Link> {
-        let (switchboard, link) = Switchboard::new(self.requests.clone());
-        self.routes.lock().network = Some(switchboard);
+        let (router, link) = LinkRouter::new(self.requests.clone());
+        self.routes.lock().network = Some(router);
         self.send(Request::Resolve).await?;
         Ok(link)
     }
@@ -243,11 +266,8 @@ impl Worker {
     }
 
     pub async fn remove(self) {
-        drop(self.pumps);
-        self.remove
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner)
-            .await;
+        drop(self.pipe_tasks);
+        self.remove.into_inner().await;
     }
 
     async fn send(&self, request: Request) -> Result<()> {
@@ -317,6 +337,7 @@ async fn dispatch(
             receiver.send(reply).await.ok();
         }
     };
+    tracing::debug!(reason, "a worker was lost");
     *routes.lock() = Routes {
         lost: Some(reason),
         ..Routes::default()
@@ -327,12 +348,13 @@ async fn dispatch(
 pub struct Process {
     id: u32,
     replies: mpsc::Receiver<Reply>,
-    /// The agent enforces the output limit; this holds it to that.
-    room: u64,
+    /// The agent enforces the output limit. The host checks it too, because the agent is untrusted.
+    remaining_bytes: u64,
     requests: mpsc::Sender<Request>,
     routes: SharedRoutes,
 }
 
+/// Something that a running program did.
 pub enum ProcessEvent {
     Output(Stream, Vec<u8>),
     /// The cell is waiting for something, and needs no processor.
@@ -352,28 +374,22 @@ pub struct Finished {
 impl Process {
     /// Cancel-safe.
     pub async fn next(&mut self) -> Result<ProcessEvent> {
-        Ok(
-            match self
-                .replies
-                .recv()
-                .await
-                .ok_or_else(|| self.routes.lost())?
-            {
-                Reply::Output { stream, data, .. } => {
-                    ensure!(
-                        self.room >= data.len() as u64,
-                        "the agent sent more output than allowed"
-                    );
-                    self.room -= data.len() as u64;
-                    ProcessEvent::Output(stream, data)
-                }
-                Reply::Exited { exit, .. } => ProcessEvent::Ended(Ok(exit)),
-                Reply::NotStarted { errno, .. } => {
-                    ProcessEvent::Ended(Err(std::io::Error::from_raw_os_error(errno)))
-                }
-                _ => ProcessEvent::Idle,
-            },
-        )
+        let reply = self.replies.recv().await;
+        Ok(match reply.ok_or_else(|| self.routes.lost())? {
+            Reply::Output { stream, data, .. } => {
+                ensure!(
+                    self.remaining_bytes >= data.len() as u64,
+                    "the agent sent more output than allowed"
+                );
+                self.remaining_bytes -= data.len() as u64;
+                ProcessEvent::Output(stream, data)
+            }
+            Reply::Exited { exit, .. } => ProcessEvent::Ended(Ok(exit)),
+            Reply::NotStarted { errno, .. } => {
+                ProcessEvent::Ended(Err(std::io::Error::from_raw_os_error(errno)))
+            }
+            _ => ProcessEvent::Idle,
+        })
     }
 
     /// Signals its process group, as a terminal would.
@@ -387,15 +403,15 @@ impl Process {
                 REPLY_TIMEOUT,
             )
             .await
-            .ok();
+            .or_log("cannot signal a step");
     }
 
-    /// Types at its terminal.
+    /// Writes to the program's terminal.
     pub async fn input(&self, data: Vec<u8>) {
         self.requests
             .send_timeout(Request::Input { id: self.id, data }, REPLY_TIMEOUT)
             .await
-            .ok();
+            .or_log("cannot write to a step's terminal");
     }
 
     pub async fn finish(mut self) -> Result<Finished> {

@@ -44,6 +44,17 @@ const CORE_REPOSITORY: &str = "hashicorp/terraform";
 /// Where those images keep it.
 pub const OWN_CORE: &str = "/bin/terraform";
 
+/// The `PATH` of an image that sets none.
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Splits the `NAME=VALUE` entries of an image's configuration.
+pub fn parse_env(entries: &[String]) -> Vec<(String, String)> {
+    let pairs = entries.iter().filter_map(|entry| entry.split_once('='));
+    pairs
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
 /// An image before a cell decides its tag.
 #[derive(Debug, Clone)]
 struct Definition {

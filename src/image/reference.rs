@@ -39,6 +39,14 @@ impl Reference {
         }
     }
 
+    /// The same repository at `digest`.
+    pub fn at(&self, digest: &str) -> Self {
+        Self {
+            digest: Some(digest.to_owned()),
+            ..self.clone()
+        }
+    }
+
     /// The registry's host, and the repository's whole path there.
     pub fn registry_and_path(&self) -> (&str, String) {
         let named = self.repository.split_once('/');

@@ -13,27 +13,31 @@ use super::Project;
 use crate::scenario::{CommandLine, Endpoint, EnvName, ImageName, Scenario, ScenarioFile};
 use crate::yaml::as_text;
 
-#[derive(Debug, Clone, Default, clap::Args)]
-#[command(next_help_heading = "Grants")]
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Grants"))]
 pub struct Grants {
     /// Let cells reach this real host: NAME or *.SUFFIX, on ports 80 and 443 unless :PORT follows.
     /// NAME=URL says where it really is
-    #[arg(long, value_name = "NAME[:PORT][=URL]", global = true)]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "NAME[:PORT][=URL]", global = true)
+    )]
     pub allow_host: Vec<HostGrant>,
     /// Let steps create objects at a real host, and change those that their cell created
-    #[arg(long, global = true)]
+    #[cfg_attr(feature = "cli", arg(long, global = true))]
     pub allow_write: bool,
     /// As --allow-write, and let steps update, replace or destroy objects that already existed
-    #[arg(long, global = true)]
+    #[cfg_attr(feature = "cli", arg(long, global = true))]
     pub allow_destroy: bool,
     /// Let a scenario run this image as a service; with no tag, at any tag
-    #[arg(long, value_name = "IMAGE", global = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "IMAGE", global = true))]
     pub allow_service: Vec<ImageName>,
     /// Give cells this variable of yours; its value is replaced in all output
-    #[arg(long, value_name = "NAME", global = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME", global = true))]
     pub pass_env: Vec<EnvName>,
     /// Let the host fetch providers and modules that a scenario names from this host too
-    #[arg(long, value_name = "HOST", global = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "HOST", global = true))]
     pub allow_source: Vec<String>,
 }
 

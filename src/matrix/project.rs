@@ -49,7 +49,8 @@ impl Shorthand for ProfileChoice {
     const EXPECTED: &'static str = "a profile, or a list of profiles";
 
     fn from_short(text: &str) -> Result<Self, String> {
-        let profile = clap::ValueEnum::from_str(text, false)
+        let profile = text
+            .parse::<Profile>()
             .map_err(|_| format!("`{text}` is not a profile: use upstream or stand-in"))?;
         Ok(Self(vec![profile]))
     }

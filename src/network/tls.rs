@@ -33,12 +33,8 @@ pub fn authority_pem() -> Result<String> {
 }
 
 /// The cryptography for mocks and granted hosts. It does not depend on the process's default.
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
-)]
 pub fn ciphers() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(crate::host::tls_provider())
 }
 
 /// A server with a certificate for `names`.

@@ -25,16 +25,17 @@ use crate::text::count;
 const DISTINCT: usize = 12;
 
 /// What to change in a recording, besides what always is.
-#[derive(Debug, Clone, Default, clap::Args)]
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct RecordOptions {
     /// Replace this text too, such as a project's name, wherever it is
-    #[arg(long, value_name = "REAL=MADE_UP")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "REAL=MADE_UP"))]
     pub replace: Vec<Replacement>,
     /// Leave this id as it is
-    #[arg(long, value_name = "ID")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ID"))]
     pub keep_id: Vec<String>,
     /// Leave the value of this variable or attribute as it is, even if it looks secret
-    #[arg(long, value_name = "NAME")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME"))]
     pub keep: Vec<String>,
 }
 

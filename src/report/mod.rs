@@ -18,13 +18,14 @@ use crate::outcome::{Outcome, OutcomeId};
 use crate::runner::CellResult;
 use crate::suite::{Provenance, RunResult};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Format {
     #[default]
     Text,
     Json,
     /// To paste into an issue
-    #[value(alias = "md")]
+    #[cfg_attr(feature = "cli", value(alias = "md"))]
     Markdown,
     /// One page that needs no other file
     Html,

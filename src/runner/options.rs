@@ -2,67 +2,103 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use anyhow::Result;
 
 use crate::axis::{Axis, Platform, Profile, Selection};
-use crate::engine::EngineOptions;
+use crate::engine::{EngineOptions, KubernetesOptions};
+use crate::error::bad_input;
 use crate::matrix::Grants;
 
 /// The settings that every command shares. The default is what no flags give.
-#[derive(Debug, Clone, Default, clap::Args)]
-#[command(next_help_heading = "Matrix")]
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Matrix"))]
 pub struct Options {
     /// Where bases and binaries come from [default: as matrix.yaml says, else upstream]
-    #[arg(long, global = true, env = "TFREPRO_PROFILE")]
+    #[cfg_attr(feature = "cli", arg(long, global = true, env = "TFREPRO_PROFILE"))]
     pub profile: Option<Profile>,
     /// Replace an axis: terraform=1.9.8, 'image=[alpine, ubuntu]', 'hashicorp/tls=>= 4.0'
-    #[arg(long, global = true, value_name = "AXIS=VALUE", value_parser = parse_set)]
+    #[cfg_attr(feature = "cli", arg(long, global = true, value_name = "AXIS=VALUE", value_parser = parse_set))]
     pub set: Vec<(Axis, Selection)>,
     /// The project file [default: the nearest matrix.yaml above the current folder]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[cfg_attr(feature = "cli", arg(long, global = true, value_name = "FILE"))]
     pub matrix: Option<PathBuf>,
     /// Force a processor [default: the engine's own]
-    #[arg(long, global = true)]
+    #[cfg_attr(feature = "cli", arg(long, global = true))]
     pub platform: Option<Platform>,
     /// Fail if matrix.lock lacks anything
-    #[arg(long, global = true)]
+    #[cfg_attr(feature = "cli", arg(long, global = true))]
     pub locked: bool,
     /// Resolve ranges and tags anew, and update matrix.lock
-    #[arg(long, global = true, conflicts_with_all = ["locked", "offline"])]
+    #[cfg_attr(feature = "cli", arg(long, global = true, conflicts_with_all = ["locked", "offline"]))]
     pub refresh: bool,
     /// Use only what the store and the engine already have
-    #[arg(long, global = true)]
+    #[cfg_attr(feature = "cli", arg(long, global = true))]
     pub offline: bool,
     /// Where the store is [default: tfrepro in your cache folder]
-    #[arg(long, global = true, value_name = "DIR", env = "TFREPRO_CACHE")]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, global = true, value_name = "DIR", env = "TFREPRO_CACHE")
+    )]
     pub cache: Option<PathBuf>,
 
     /// How many cells work at once [default: the number of processors]
-    #[arg(long, short, global = true, value_name = "N", help_heading = "Running")]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, short, global = true, value_name = "N", help_heading = "Running")
+    )]
     pub jobs: Option<NonZero<u16>>,
     /// Run each cell up to N times, until two runs disagree
-    #[arg(long, global = true, value_name = "N", help_heading = "Running")]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, global = true, value_name = "N", help_heading = "Running")
+    )]
     pub repeat: Option<NonZero<u16>>,
     /// Turn off plugin TLS and tune Go's runtime; this changes what is under test
-    #[arg(long, global = true, help_heading = "Running")]
+    #[cfg_attr(feature = "cli", arg(long, global = true, help_heading = "Running"))]
     pub fast: bool,
     /// Keep each cell's TF_LOG output beside its raw log
-    #[arg(long, global = true, help_heading = "Running")]
+    #[cfg_attr(feature = "cli", arg(long, global = true, help_heading = "Running"))]
     pub debug: bool,
 
-    #[command(flatten)]
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub engine: EngineOptions,
-    #[command(flatten)]
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub grants: Grants,
 }
 
 impl Options {
     /// The defaults, with what the `TFREPRO_` variables set.
     pub fn from_env() -> Result<Self> {
-        let matches = <Self as clap::Args>::augment_args(clap::Command::new("tfrepro"))
-            .try_get_matches_from(["tfrepro"])?;
-        Ok(clap::FromArgMatches::from_arg_matches(&matches)?)
+        Ok(Self {
+            profile: variable("TFREPRO_PROFILE")?,
+            cache: variable("TFREPRO_CACHE")?,
+            engine: EngineOptions {
+                engine: variable("TFREPRO_ENGINE")?,
+                kubernetes: KubernetesOptions {
+                    kube_repository: variable("TFREPRO_KUBE_REPOSITORY")?,
+                    kube_context: variable("TFREPRO_KUBE_CONTEXT")?,
+                    kube_namespace: variable("TFREPRO_KUBE_NAMESPACE")?,
+                },
+            },
+            ..Self::default()
+        })
+    }
+}
+
+/// The value of the environment variable `name`, unless it is unset or empty.
+fn variable<T: FromStr>(name: &str) -> Result<Option<T>> {
+    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    match value.to_str().map(str::parse) {
+        Some(Ok(parsed)) => Ok(Some(parsed)),
+        _ => Err(bad_input!(
+            "`{}` is not a valid value for {name}",
+            value.display()
+        )),
     }
 }
 

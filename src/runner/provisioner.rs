@@ -125,7 +125,14 @@ impl Provisioner {
             let engine =
                 engine::connect(&self.context.options.engine, self.context.engine_context())
                     .await?;
-            Ok(Pool::new(engine, self.context.jobs()))
+            let mut jobs = self.context.jobs();
+            // Docker Desktop's virtual machine may have fewer processors than its host.
+            if self.context.options.jobs.is_none()
+                && let Some(processors) = engine.processors().await
+            {
+                jobs = jobs.min(processors.get());
+            }
+            Ok(Pool::new(engine, jobs))
         };
         self.pool.get_or_try_init(connect).await
     }

@@ -47,7 +47,7 @@ pub async fn provider_schema(
     };
     let schema = session
         .store
-        .noted(&schema_key(binary), std::time::Duration::MAX, ask)
+        .cached(&schema_key(binary), std::time::Duration::MAX, ask)
         .await?;
     session.store.remember(&latest_key(provider), binary)?;
     Ok(schema)

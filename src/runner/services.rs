@@ -1,85 +1,78 @@
-//! A cell's services: real servers in containers of their own.
+//! A cell's services: real servers that the engine runs beside its worker.
 //!
-//! Each joins the worker's network and process namespaces. So it has no route to anything but the
-//! cell, publishes no port, and dies with the worker, which ends when tfrepro does, however that is.
+//! The engine starts and measures them. This module waits until each is ready, and remembers the
+//! first failure, after which the cell's result cannot be trusted.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use testcontainers::core::logs::LogFrame;
-use testcontainers::runners::AsyncRunner;
-use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Prepared, Provisioner};
 use crate::engine::protocol::Tool;
-use crate::engine::{Docker, Engine, Image, ServiceMonitor, WorkerLease};
+use crate::engine::{Image, RunningService, ServiceSpec, WorkerLease};
 use crate::scenario::{HostPattern, Service};
-use crate::text::regex;
+use crate::text::{regex, shorten};
 
-const LABEL: &str = "tfrepro.service";
-const READY_WITHIN: Duration = Duration::from_mins(1);
-const MAX_LOG: usize = 1 << 20;
+const DEFAULT_READY_TIMEOUT: Duration = Duration::from_mins(1);
+const READY_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The services of one cell. Once one has failed, what the cell sees is no evidence.
-#[derive(Default)]
-pub(super) struct Services {
-    running: Vec<Running>,
-    first_failure: Arc<SetOnce<Failure>>,
-    /// Set when the harness is about to end them itself: whether one had failed before.
-    verdict: Option<Option<Failure>>,
+/// A service whose image is built, with the signs that it is ready. It need not come from a scenario.
+#[derive(Debug, Clone)]
+pub(super) struct PreparedService {
+    pub spec: ServiceSpec,
+    /// It is ready once it listens on all of these ports, and has printed `ready_text`.
+    pub ports: Vec<u16>,
+    pub ready_text: Option<String>,
+    pub ready_timeout: Duration,
 }
 
+/// The services of one cell.
+#[derive(Default)]
+pub(super) struct Services {
+    running: Vec<Started>,
+    first_failure: Arc<SetOnce<Failure>>,
+    state: State,
+}
+
+/// Whether a service that ends now counts as a failure.
+#[derive(Default)]
+enum State {
+    #[default]
+    Watching,
+    /// The harness is ending the services itself. This holds any failure from before that.
+    Concluded(Option<Failure>),
+}
+
+/// A service that stopped or exceeded a limit.
 #[derive(Clone)]
 struct Failure {
-    service: HostPattern,
+    service: String,
     reason: String,
 }
 
-struct Running {
-    name: HostPattern,
-    container: ContainerAsync<GenericImage>,
-    printed: Printed,
-    monitor: ServiceMonitor,
-    watch: AbortOnDropHandle<()>,
-}
-
-/// The start of what a service printed.
-#[derive(Clone, Default)]
-struct Printed(Arc<Mutex<Vec<u8>>>);
-
-impl Printed {
-    fn add(&self, frame: &LogFrame) {
-        let mut log = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let room = MAX_LOG - log.len();
-        log.extend(frame.bytes().iter().take(room));
-    }
-
-    fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_owned()
-    }
+/// A running service, and the task that watches it for failure.
+struct Started {
+    name: String,
+    service: Arc<dyn RunningService>,
+    watcher: AbortOnDropHandle<()>,
 }
 
 impl Provisioner {
-    async fn daemon_for(&self, service: &HostPattern) -> Result<&Docker> {
-        let engine = self.pool().await?.engine();
-        engine.docker().with_context(|| {
-            format!(
-                "the service {service} needs a container, which the {} engine cannot start; use --engine docker, \
-                 or replace the service with a mock under `hosts`",
-                engine.kind()
-            )
-        })
-    }
-
     /// The image of each of the cell's services, in order.
     pub(super) async fn service_images(&self, prepared: &Prepared) -> Result<Vec<Image>> {
         let mut images = Vec::new();
         for (name, service) in &prepared.cell.scenario().services {
-            let docker = self.daemon_for(name).await?;
+            let engine = self.pool().await?.engine();
+            ensure!(
+                engine.runs_services(),
+                "the service {name} needs a container, which the {} engine cannot start; use --engine docker, \
+                 or replace the service with a mock under `hosts`",
+                engine.kind()
+            );
             let recipe = self
                 .context
                 .images
@@ -89,20 +82,10 @@ impl Provisioner {
                     &self.context.catalog,
                 )
                 .await?;
-            images.push(docker.image(&recipe).await?);
+            images.push(engine.image(&recipe).await?);
         }
         Ok(images)
     }
-}
-
-async fn read(lease: &WorkerLease, path: &str) -> Result<String> {
-    let read = lease
-        .tool(Tool::Read {
-            path: path.to_owned(),
-            limit: 1 << 20,
-        })
-        .await?;
-    Ok(String::from_utf8_lossy(&read.stdout).into_owned())
 }
 
 impl Services {
@@ -110,7 +93,7 @@ impl Services {
         self.running.is_empty()
     }
 
-    /// Starts `service` beside the worker of `lease`, in which nothing has run yet, and waits for it.
+    /// Starts one of the scenario's services, and waits until it is ready.
     pub async fn start(
         &mut self,
         provisioner: &Provisioner,
@@ -118,184 +101,176 @@ impl Services {
         (name, service): (&HostPattern, &Service),
         image: &Image,
     ) -> Result<()> {
-        let launched = self
-            .launch(
-                provisioner.daemon_for(name).await?,
-                lease,
-                name,
-                service,
-                image,
-            )
-            .await;
-        let running = launched.with_context(|| format!("cannot start the service {name}"))?;
-        let within = service.timeout.map_or(READY_WITHIN, |own| own.0);
-        let within = within.min(provisioner.context.project.settings.limits.time.0);
-        let ready = tokio::select! {
-            ready = running.ready(lease, service) => ready,
-            () = self.failure() => Ok(()),
-            () = tokio::time::sleep(within) => {
-                Err(anyhow!("it was not ready within {}", humantime::format_duration(within)))
-            }
+        let timeout = service
+            .timeout
+            .map_or(DEFAULT_READY_TIMEOUT, |period| period.0);
+        let env = service.env.iter();
+        let prepared = PreparedService {
+            spec: ServiceSpec {
+                name: name.to_string(),
+                image: image.clone(),
+                command: service.command.iter().map(ToString::to_string).collect(),
+                env: env
+                    .map(|(name, value)| (name.to_string(), value.to_string()))
+                    .collect(),
+            },
+            ports: service.ports.to_vec(),
+            ready_text: service.ready.as_ref().map(ToString::to_string),
+            ready_timeout: timeout.min(provisioner.context.project.settings.limits.time.0),
         };
-        self.running.push(running);
-        match (self.first_failure.get().cloned(), ready) {
-            (None, Ok(())) => Ok(()),
-            (Some(Failure { service, reason }), _) => {
-                bail!(
-                    "the service {service} did not start: it {reason}\n{}",
-                    self.last_words(&service)
-                )
-            }
-            (None, Err(error)) => {
-                bail!(
-                    "the service {name} did not start: {error:#}\n{}",
-                    self.last_words(name)
-                )
-            }
-        }
+        self.add(lease, &prepared).await
     }
 
-    async fn launch(
-        &self,
-        docker: &Docker,
-        lease: &WorkerLease,
-        name: &HostPattern,
-        service: &Service,
-        image: &Image,
-    ) -> Result<Running> {
-        let mounts = read(lease, "/proc/self/mountinfo").await?;
-        let worker = regex!(r"containers/([0-9a-f]{64})/")
-            .captures(&mounts)
-            .context("cannot tell the worker's container")?;
-        let settings = docker.service_settings(image, &worker[1]).await?;
-        let (repository, tag) = image
-            .name
-            .rsplit_once(':')
-            .context("the service's image has no tag")?;
-        let (printed, until_started) = (Printed::default(), docker.guard()?);
-        let log = printed.clone();
-        let request = GenericImage::new(repository, tag)
-            .with_container_name(&until_started.name)
-            .with_network(format!("container:{}", &worker[1]))
-            .with_labels(docker.labels())
-            .with_label(LABEL, name.as_str())
-            .with_cmd(service.command.iter().map(ToString::to_string))
-            .with_log_consumer(move |frame: &LogFrame| log.add(frame))
-            .with_host_config_modifier(move |host| *host = settings.clone());
-        let request = service.env.iter().fold(request, |request, (name, value)| {
-            request.with_env_var(name.as_str(), value.as_str())
-        });
-        let container = request.start().await?;
-        until_started.dismiss();
-        let monitor = docker.monitor(container.id());
-        let watch = AbortOnDropHandle::new(tokio::spawn(monitor.clone().watch(self.blame(name))));
-        Ok(Running {
+    /// Starts `prepared` beside the worker of `lease`, and waits until it is ready. This works
+    /// between the steps of a running cell as well as before the first.
+    pub async fn add(&mut self, lease: &WorkerLease, prepared: &PreparedService) -> Result<()> {
+        let name = &prepared.spec.name;
+        ensure!(
+            !self.is_concluded(),
+            "cannot start the service {name}, because the cell's services have been stopped"
+        );
+        let service = lease.start_service(&prepared.spec).await;
+        let service = service.with_context(|| format!("cannot start the service {name}"))?;
+        self.running.push(Started {
             name: name.clone(),
-            container,
-            printed,
-            monitor,
-            watch,
-        })
-    }
-
-    fn blame(&self, service: &HostPattern) -> impl FnOnce(anyhow::Error) + use<> {
-        let (first, service) = (self.first_failure.clone(), service.clone());
-        move |reason| {
-            drop(first.set(Failure {
-                service,
-                reason: reason.to_string(),
-            }))
+            watcher: self.watch(name, service.clone()),
+            service: service.clone(),
+        });
+        let ready = tokio::select! {
+            ready = wait_until_ready(lease, prepared, &*service) => ready,
+            () = self.failure() => Ok(()),
+        };
+        if let Some(Failure { service, reason }) = self.first_failure.get() {
+            let output = self.last_output(service);
+            bail!("the service {service} did not start: it {reason}\n{output}");
         }
+        if let Err(error) = ready {
+            let output = self.last_output(name);
+            bail!("the service {name} did not start: {error:#}\n{output}");
+        }
+        Ok(())
     }
 
-    fn last_words(&self, name: &HostPattern) -> String {
-        let printed = self
-            .running
-            .iter()
-            .filter(|own| own.name == *name)
-            .map(|own| own.printed.text())
-            .join("");
-        crate::text::shorten(&printed.lines().tail(5).join("\n"), 1000)
+    /// Records the service's failure, and then removes it so that it stops using memory and disk.
+    fn watch(&self, name: &str, service: Arc<dyn RunningService>) -> AbortOnDropHandle<()> {
+        let (first_failure, name) = (self.first_failure.clone(), name.to_owned());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            record(&first_failure, &name, &service.failure().await);
+            service.remove().await;
+        }))
     }
 
-    /// Ends when a service fails. After [`Self::conclude`] it never does.
+    fn last_output(&self, name: &str) -> String {
+        let started = self.running.iter().find(|started| started.name == name);
+        let log = started
+            .map(|started| started.service.log())
+            .unwrap_or_default();
+        shorten(&log.lines().tail(5).join("\n"), 1000)
+    }
+
+    /// Completes when a service fails. After [`Self::conclude`] it never completes.
     pub async fn failure(&self) {
-        match self.verdict {
-            None => drop(self.first_failure.wait().await),
-            Some(_) => std::future::pending().await,
+        if self.is_concluded() {
+            std::future::pending::<()>().await;
         }
+        self.first_failure.wait().await;
     }
 
-    /// Takes a last look. Whatever happens to them from now on is the harness's doing.
+    /// Checks each service one last time. A service that ends after this has not failed.
     pub async fn conclude(&mut self) {
-        if self.verdict.is_none() {
-            for service in &self.running {
-                service
-                    .monitor
-                    .check()
-                    .await
-                    .unwrap_or_else(self.blame(&service.name));
-            }
-            self.verdict = Some(self.first_failure.get().cloned());
+        if self.is_concluded() {
+            return;
         }
+        for started in &self.running {
+            if let Err(reason) = started.service.check().await {
+                record(&self.first_failure, &started.name, &reason);
+            }
+        }
+        self.state = State::Concluded(self.first_failure.get().cloned());
     }
 
     pub fn is_concluded(&self) -> bool {
-        self.verdict.is_some()
+        matches!(self.state, State::Concluded(_))
     }
 
-    /// The agent has ended them by itself, as it does when a step prints too much.
+    /// Forgets any failure, because the agent has killed the services along with a step. It does
+    /// that when a step prints too much.
     pub fn excuse(&mut self) {
-        self.verdict = Some(None);
+        self.state = State::Concluded(None);
     }
 
-    /// Removes them and adds what they printed to `log`. If one had failed, this says how.
+    /// Removes the services and adds what they printed to `log`. If one had failed, this says how.
     pub async fn stop(mut self, log: &mut String) -> Option<String> {
         self.conclude().await;
-        let failure = self
-            .verdict
-            .take()
-            .flatten()
-            .map(|Failure { service, reason }| {
-                format!(
-                    "before the cell ended, the service {service} {reason}\n{}",
-                    self.last_words(&service)
-                )
-            });
-        for Running {
+        let failure = match &self.state {
+            State::Concluded(Some(Failure { service, reason })) => Some(format!(
+                "before the cell ended, the service {service} {reason}\n{}",
+                self.last_output(service)
+            )),
+            _ => None,
+        };
+        for Started {
             name,
-            container,
-            printed,
-            watch,
-            ..
+            service,
+            watcher,
         } in self.running
         {
-            drop(watch);
-            container.rm().await.ok();
-            *log += &format!("[the service {name}]\n{}\n", printed.text());
+            drop(watcher);
+            service.remove().await;
+            *log += &format!("[the service {name}]\n{}\n", service.log());
         }
         failure
     }
 }
 
-impl Running {
-    async fn ready(&self, lease: &WorkerLease, service: &Service) -> Result<()> {
+fn record(first_failure: &SetOnce<Failure>, service: &str, reason: &anyhow::Error) {
+    tracing::debug!(service, "a service {reason}");
+    // Setting it fails if another service failed first, and that one is the likelier cause.
+    drop(first_failure.set(Failure {
+        service: service.to_owned(),
+        reason: reason.to_string(),
+    }));
+}
+
+async fn wait_until_ready(
+    lease: &WorkerLease,
+    prepared: &PreparedService,
+    service: &dyn RunningService,
+) -> Result<()> {
+    let poll = async {
         loop {
-            let sockets =
-                read(lease, "/proc/net/tcp").await? + &read(lease, "/proc/net/tcp6").await?;
-            let listening = regex!(r":([0-9A-F]{4}) \S+ 0A ").captures_iter(&sockets);
-            let listening = listening
-                .filter_map(|found| u16::from_str_radix(&found[1], 16).ok())
-                .collect_vec();
-            if service.ports.iter().all(|port| listening.contains(port))
-                && service
-                    .ready
-                    .iter()
-                    .all(|sign| self.printed.text().contains(sign.as_str()))
+            let listening = listening_ports(lease).await?;
+            let text = prepared.ready_text.as_ref();
+            if prepared.ports.iter().all(|port| listening.contains(port))
+                && text.is_none_or(|text| service.log().contains(text))
             {
                 return Ok(());
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::sleep(READY_INTERVAL).await;
+        }
+    };
+    let Ok(ready) = tokio::time::timeout(prepared.ready_timeout, poll).await else {
+        let timeout = humantime::format_duration(prepared.ready_timeout);
+        bail!("it was not ready within {timeout}");
+    };
+    ready
+}
+
+/// The TCP ports that are listening in the worker's network namespace.
+async fn listening_ports(lease: &WorkerLease) -> Result<Vec<u16>> {
+    let mut ports = Vec::new();
+    for table in ["/proc/net/tcp", "/proc/net/tcp6"] {
+        let read = Tool::Read {
+            path: table.to_owned(),
+            limit: 1 << 20,
+        };
+        let sockets = lease.tool(read).await?.stdout;
+        // A row has the local port in hex, the remote address, and the state. 0A is LISTEN.
+        for row in
+            regex!(r":([0-9A-F]{4}) \S+ 0A ").captures_iter(&String::from_utf8_lossy(&sockets))
+        {
+            ports.push(u16::from_str_radix(&row[1], 16)?);
         }
     }
+    Ok(ports)
 }

@@ -8,6 +8,7 @@ use reqwest::{Certificate, ClientBuilder};
 /// A client that follows the host's proxy variables and trusts its CAs, `SSL_CERT_FILE` included.
 /// Building one reads the CA store, so build it on first use and keep it.
 pub fn http_client() -> Result<ClientBuilder> {
+    crate::host::ensure_default_tls_provider();
     let builder = reqwest::Client::builder()
         .user_agent(concat!("tfrepro/", env!("CARGO_PKG_VERSION")))
         // A referrer would hand a signed URL to the next host.

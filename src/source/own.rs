@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 
 use super::commits::{Commit, short};
 use crate::axis::{CommitId, Component, GitRange, Platform, Revision};
@@ -41,7 +41,8 @@ impl OwnBuilds {
         if !whole.is_file() {
             return Err(bad_input!("{component}: {} is not a file", whole.display()));
         }
-        self.known()
+        self.known
+            .lock()
             .paths
             .insert((component.clone(), path.to_owned()), whole);
         Ok(Revision::Local(path.to_owned()))
@@ -64,7 +65,7 @@ impl OwnBuilds {
             .iter()
             .map(|commit| Revision::Commit(commit.id()))
             .collect();
-        self.known().commits.extend(
+        self.known.lock().commits.extend(
             commits
                 .into_iter()
                 .map(|own| ((component.clone(), own.id()), own)),
@@ -85,7 +86,8 @@ impl OwnBuilds {
     pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
         let named = |commit: &Commit| commit.hash.as_str().starts_with(id.as_str());
         let earlier = || self.recent(component).into_iter().flatten().find(named);
-        self.known()
+        self.known
+            .lock()
             .commits
             .get(&(component.clone(), short(id)))
             .cloned()
@@ -115,7 +117,8 @@ impl OwnBuilds {
     /// A copy of an executable on the host, taken again whenever the file has changed.
     pub async fn local(&self, component: &Component, path: &Path) -> Result<Package> {
         let whole = self
-            .known()
+            .known
+            .lock()
             .paths
             .get(&(component.clone(), path.to_owned()))
             .cloned();
@@ -126,10 +129,6 @@ impl OwnBuilds {
             Ok(Fetched::built(folder.join("build")))
         };
         self.store.package(&key, copy).await
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

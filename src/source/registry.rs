@@ -72,7 +72,7 @@ impl Registries {
             follow(&document.url, &format!("{}/", base.trim_end_matches('/')))
         };
         self.store
-            .noted(&format!("{service} at {}", shown(&url)), LISTING_LIFE, ask)
+            .cached(&format!("{service} at {}", shown(&url)), LISTING_LIFE, ask)
             .await
     }
 }

@@ -17,13 +17,14 @@ mod blob;
 mod package;
 mod prune;
 
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use blob::{Blob, Digest, ensure_intact, stamp};
 pub use package::{Fetched, Package};
 pub use prune::{PrunePolicy, Pruned};
@@ -32,6 +33,15 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::disk;
+
+/// Fails under `--offline`. Call it just before fetching `what`, which the store lacks.
+pub fn ensure_online(offline: bool, what: impl Display) -> Result<()> {
+    ensure!(
+        !offline,
+        "{what} is not in the store, and --offline forbids fetching it"
+    );
+    Ok(())
+}
 
 /// A handle on the store. Clones are cheap.
 #[derive(Debug, Clone)]
@@ -53,16 +63,15 @@ impl Scratch {
 }
 
 impl Store {
-    /// `TFREPRO_CACHE`, else `tfrepro` in the person's cache folder.
+    /// The folder `tfrepro` in the user's cache folder.
     pub fn default_root() -> Result<PathBuf> {
-        let chosen = std::env::var_os("TFREPRO_CACHE").filter(|root| !root.is_empty());
-        chosen
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("tfrepro")))
-            .context("there is no home folder for the store; set TFREPRO_CACHE")
+        let cache = dirs::cache_dir()
+            .context("there is no home folder for the store; set TFREPRO_CACHE")?;
+        Ok(cache.join("tfrepro"))
     }
 
     pub fn open(root: &Path) -> Result<Self> {
+        crate::host::raise_open_file_limit();
         let prepare = || -> std::io::Result<PathBuf> {
             for folder in [
                 "blobs",
@@ -147,7 +156,7 @@ impl Store {
 
     /// What was remembered under `key` less than `life` ago, else the answer of `ask`, which
     /// other processes wait for.
-    pub async fn noted<T>(
+    pub async fn cached<T>(
         &self,
         key: &str,
         life: Duration,

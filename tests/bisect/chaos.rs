@@ -1,5 +1,6 @@
 //! Bisects that are killed at seeded random points.
 
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -23,11 +24,30 @@ fn a_killed_bisect_resumes_to_the_same_timeline() {
     folder.run("build s.yaml").exits(0);
     let started = Instant::now();
     let undisturbed = folder.json("bisect s.yaml", 0);
-    let (length, mut resumed) = (started.elapsed(), 0);
+    let length = started.elapsed();
     assert_eq!(
         crate::timeline(&undisturbed),
         "1.9.1..1.9.8 ok, 1.10.0..1.10.2 ok"
     );
+
+    // With one job, the first run is in the journal before the second is reported.
+    let mut bisect = folder.command("bisect s.yaml --jobs 1");
+    let mut bisect = bisect
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut progress = BufReader::new(bisect.stderr.take().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap().starts_with("[2/")));
+    bisect.kill().unwrap();
+    bisect.wait().unwrap();
+    let resumed = folder.json("bisect s.yaml", 0);
+    assert!(
+        resumed["notes"].to_string().contains("Resumed"),
+        "{resumed}"
+    );
+    assert_eq!(resumed["segments"], undisturbed["segments"]);
+
     for _ in 0..rounds {
         let mut bisect = folder
             .command("bisect s.yaml --quiet")
@@ -39,7 +59,5 @@ fn a_killed_bisect_resumes_to_the_same_timeline() {
         bisect.wait().unwrap();
         let again = folder.json("bisect s.yaml", 0);
         assert_eq!(again["segments"], undisturbed["segments"]);
-        resumed += u64::from(again["notes"].to_string().contains("Resumed"));
     }
-    println!("{rounds} rounds: {resumed} had runs to resume from");
 }

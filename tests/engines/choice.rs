@@ -102,7 +102,7 @@ fn the_library_makes_sandboxes_without_the_binary() {
             ..EngineOptions::default()
         },
         matrix: Some(rig.folder.path("matrix.yaml")),
-        profile: Some(clap::ValueEnum::from_str(&profile(), false).unwrap()),
+        profile: Some(profile().parse().unwrap()),
         cache: Some(rig.store()),
         ..tfrepro::Options::default()
     };

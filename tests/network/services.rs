@@ -160,8 +160,7 @@ fn a_service_that_passes_a_limit_is_ended_and_the_limit_is_named(
 
 #[test]
 fn the_volumes_of_a_services_image_work_and_are_bounded() {
-    use bollard::models::{ContainerCreateBody, HostConfig};
-    use tfrepro::engine::{Docker, Engine};
+    use tfrepro::engine::{Docker, Engine, ServiceSpec, Worker};
     use tfrepro::image::{Base, Recipe};
     let dockerfile = "ARG BASE\nFROM ${BASE}\n\
         RUN mkdir -m 700 /data /seeded && echo seed >/seeded/a && chown -R 1000:1000 /data /seeded\n\
@@ -189,31 +188,23 @@ fn the_volumes_of_a_services_image_work_and_are_bounded() {
         let recipe = Recipe::new(
             "volume",
             dockerfile,
-            Base::Built(base.into()),
+            Base::Built(base.clone().into()),
             docker.platform(),
         );
         let image = docker.image(&recipe).await?;
-        let settings = docker.service_settings(&image, "worker").await?;
-        let body = ContainerCreateBody {
-            host_config: Some(HostConfig {
-                network_mode: Some("none".into()),
-                pid_mode: None,
-                ..settings
-            }),
-            cmd: Some(["sh", "-c", script].map(Into::into).into()),
-            image: Some(image.name),
-            ..Default::default()
+        let worker = docker.image(&base).await?;
+        let worker = Worker::greet(docker.start(&worker, &[], &Default::default()).await?).await?;
+        let spec = ServiceSpec {
+            name: own_name(),
+            image,
+            command: ["sh", "-c", script].map(Into::into).into(),
+            env: Vec::new(),
         };
-        let client = bollard::Docker::connect_with_defaults()?
-            .negotiate_version()
-            .await?;
-        let (id, mut failure) = (client.create_container(None, body).await?.id, String::new());
-        client.start_container(&id, None).await?;
-        docker
-            .monitor(&id)
-            .watch(|reason| failure = reason.to_string())
-            .await;
-        anyhow::Ok(failure)
+        let service = docker.start_service(&worker, &spec).await?;
+        let failure = service.failure().await;
+        service.remove().await;
+        worker.remove().await;
+        anyhow::Ok(failure.to_string())
     });
     assert_eq!(
         failure.unwrap().unwrap(),

@@ -311,7 +311,7 @@ fn no_image_is_kept_that_was_built_from_a_damaged_file(
         cache: Some(folder.path("store")),
         ..Default::default()
     };
-    options.engine.engine = Some(clap::ValueEnum::from_str(engine, false).unwrap());
+    options.engine.engine = Some(engine.parse().unwrap());
     let session = tfrepro::runner::Session::new(options, Default::default()).unwrap();
     let build = async {
         let engine = session.provisioner.pool().await.unwrap().engine();

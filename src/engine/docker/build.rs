@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result, anyhow};
-use bollard::models::ImageInspect;
-use bollard::query_parameters::{BuildImageOptionsBuilder, RemoveImageOptions};
+use bollard::models::{BuildInfo, BuildInfoAux, ImageInspect};
+use bollard::query_parameters::{
+    BuildImageOptionsBuilder, BuilderVersion, InspectImageOptions, RemoveImageOptions,
+};
 use futures::StreamExt;
 use itertools::Itertools;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
-use super::Docker;
+use super::{Docker, IMAGE_PREFIX};
 use crate::engine::Image;
-use crate::image::{Base, Recipe};
+use crate::host::OrLog;
+use crate::image::{Base, Recipe, parse_env};
 use crate::store::ensure_intact;
 
 /// How much of a failed build's output is shown.
@@ -19,7 +22,7 @@ const LAST_LINES: usize = 12;
 
 impl Docker {
     pub(super) async fn build(&self, recipe: &Recipe) -> Result<Image> {
-        // The base by a name that a Dockerfile can use, and by its contents.
+        // `base` is the name for the Dockerfile, and `identity` changes with the base's contents.
         let (base, identity, base_digest) = match &recipe.base {
             Base::Unmanaged => (None, String::new(), None),
             Base::Built(base) => {
@@ -31,9 +34,8 @@ impl Docker {
                 (Some(pulled.name), pulled.id, pulled.digest)
             }
         };
-        // The host part keeps a builder from ever asking a registry for it.
         let name = format!(
-            "localhost/tfrepro/{}:{}",
+            "{IMAGE_PREFIX}{}:{}",
             recipe.name,
             recipe.digest(&identity).short(16)
         );
@@ -54,13 +56,7 @@ impl Docker {
             .with_context(|| format!("the engine did not keep {name}"))?
             .config
             .and_then(|config| config.env);
-        let env = env
-            .iter()
-            .flatten()
-            .filter_map(|entry| entry.split_once('='));
-        let env = env
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect();
+        let env = parse_env(&env.unwrap_or_default());
         Ok(Image {
             name,
             platform: recipe.platform,
@@ -72,7 +68,7 @@ impl Docker {
     pub(super) async fn inspect(&self, name: &str) -> Result<Option<ImageInspect>> {
         match self
             .client
-            .inspect_image(name, None::<bollard::query_parameters::InspectImageOptions>)
+            .inspect_image(name, None::<InspectImageOptions>)
             .await
         {
             Err(bollard::errors::Error::DockerResponseServerError {
@@ -82,11 +78,18 @@ impl Docker {
         }
     }
 
-    pub(super) async fn remove_image(&self, name: &str) {
-        self.client
-            .remove_image(name, None::<RemoveImageOptions>, None)
-            .await
-            .ok();
+    /// Removes an image unless a container uses it, and says whether it did.
+    pub(super) async fn remove_image(&self, name: &str) -> bool {
+        let removed = self
+            .client
+            .remove_image(name, None::<RemoveImageOptions>, None);
+        removed.await.or_log("cannot remove an image").is_some()
+    }
+
+    /// The legacy builder starts faster, but for another processor it fails on the containerd image
+    /// store, and on the older stores it repoints the tag that a `FROM` names.
+    fn needs_buildkit(&self, recipe: &Recipe) -> bool {
+        !self.is_podman && (recipe.platform != self.platform || !self.has_legacy_builder)
     }
 
     async fn run_build(&self, recipe: &Recipe, name: &str, base: Option<String>) -> Result<()> {
@@ -106,6 +109,14 @@ impl Docker {
         if recipe.platform != self.platform {
             options = options.platform(&recipe.platform.to_string());
         }
+        let buildkit = self.needs_buildkit(recipe);
+        if buildkit {
+            let session = format!("tfrepro-{:016x}", rand::random::<u64>());
+            options = options
+                .version(BuilderVersion::BuilderBuildKit)
+                .session(&session);
+        }
+        tracing::debug!(name, buildkit, "building an image");
         if self.engine_context.offline {
             options = options.networkmode("none");
         }
@@ -118,13 +129,12 @@ impl Docker {
         while let Some(message) = progress.next().await {
             let reason = match message {
                 Ok(message) => {
+                    let output = console::strip_ansi_codes(&output_of(message)).into_owned();
                     lines.extend(
-                        message
-                            .stream
-                            .iter()
-                            .flat_map(|text| text.lines())
+                        output
+                            .lines()
                             .filter(|line| !line.is_empty())
-                            .map(|line| console::strip_ansi_codes(line).into_owned()),
+                            .map(str::to_owned),
                     );
                     lines.drain(..lines.len().saturating_sub(LAST_LINES));
                     continue;
@@ -135,5 +145,16 @@ impl Docker {
             return Err(anyhow!("{reason}\n{}", lines.iter().join("\n")));
         }
         Ok(())
+    }
+}
+
+/// What the build's commands printed, from a message of either builder.
+fn output_of(message: BuildInfo) -> String {
+    match message.aux {
+        Some(BuildInfoAux::BuildKit(status)) => {
+            let logs = status.logs.iter();
+            logs.map(|log| String::from_utf8_lossy(&log.msg)).join("")
+        }
+        _ => message.stream.unwrap_or_default(),
     }
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
-use bollard::container::LogOutput;
+use anyhow::Result;
+use bollard::container::{AttachContainerResults, LogOutput};
+use bollard::errors::Error::DockerResponseServerError;
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType,
 };
@@ -21,91 +22,75 @@ use tokio_util::io::StreamReader;
 use super::{Docker, LABEL};
 use crate::engine::protocol::{MOUNTED, RECEIVED, STAGE, WORK};
 use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image, NAME_FILES, Pipe};
+use crate::host::OrLog;
 use crate::image::tar_header;
 use crate::store::Blob;
 
-/// The label that names [`Docker::presence`].
+/// The label whose value is the path of [`Docker::presence`].
 const OWNER: &str = "tfrepro.owner";
-/// A container of this age that is not running has lost its owner. A commit's build may take an hour.
+/// A stopped container of this age has lost its owner. A commit's build may take an hour.
 const ABANDONED: Duration = Duration::from_hours(2);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How a worker gets the agent and the other binaries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Delivery {
+    /// The store's folder is mounted read-only.
+    Mount,
+    /// Each binary is copied into a volume of the worker.
+    Upload,
+}
 
 impl Docker {
     pub(super) async fn start_worker(&self, image: &Image) -> Result<Pipe> {
         let agent = self.agent(image.platform).await?;
-        if self.sees_store.load(Ordering::Relaxed)
-            && let Ok(pipe) = self.launch(image, &agent, true).await
-        {
-            return Ok(pipe);
+        if self.mounts_store.load(Ordering::Relaxed) {
+            match self.launch(image, &agent, Delivery::Mount).await {
+                Err(error) if is_mount_error(&error) => {
+                    tracing::debug!("the daemon refused to mount the store: {error:#}");
+                    if self.mounts_store.swap(false, Ordering::Relaxed) {
+                        self.engine_context.events.note(
+                            "The Docker engine cannot mount the store, so binaries are copied to \
+                             each worker, which is slower.",
+                        );
+                    }
+                }
+                result => return result,
+            }
         }
-        let pipe = self
-            .launch(image, &agent, false)
-            .await
-            .context("cannot start a worker container")?;
-        self.sees_store.store(false, Ordering::Relaxed);
-        Ok(pipe)
+        self.launch(image, &agent, Delivery::Upload).await
     }
 
-    async fn launch(&self, image: &Image, agent: &Blob, mount_store: bool) -> Result<Pipe> {
-        // Even for no network, Docker's own set-up is half of a start. All that it gives is these.
-        let own_files = NAME_FILES.iter().filter(|_| mount_store && !self.is_podman);
-        let own_files = own_files
-            .map(|(path, text)| Ok((*path, self.engine_context.store.put(text.as_bytes())?)));
-        let own_files: Vec<_> = own_files.collect::<Result<_>>()?;
-        let until_started = self
-            .create(self.settings(image, agent, mount_store, &own_files))
-            .await?;
-        let id = until_started.name.clone();
-        let attach = async {
-            if !mount_store {
-                let mut archive = tar::Builder::new(Vec::new());
-                archive.append_data(
-                    &mut tar_header(agent.size, 0o555),
-                    agent.digest.as_str(),
-                    File::open(&agent.path)?,
-                )?;
-                let options = UploadToContainerOptionsBuilder::new()
-                    .path(RECEIVED)
-                    .build();
-                self.client
-                    .upload_to_container(
-                        &id,
-                        Some(options),
-                        bollard::body_full(archive.into_inner()?.into()),
-                    )
-                    .await?;
+    async fn launch(&self, image: &Image, agent: &Blob, delivery: Delivery) -> Result<Pipe> {
+        // Docker's network set-up takes half of a container's start time even with no network.
+        // All that a worker needs from it is these two files, so they are mounted instead.
+        let mut name_files = Vec::new();
+        if delivery == Delivery::Mount && !self.is_podman {
+            for (path, text) in NAME_FILES {
+                name_files.push((path, self.engine_context.store.put(text.as_bytes())?));
             }
-            let options = AttachContainerOptionsBuilder::new()
-                .stream(true)
-                .stdin(true)
-                .stdout(true)
-                .stderr(true);
-            let attached = self
-                .client
-                .attach_container(&id, Some(options.build()))
-                .await?;
-            self.client.start_container(&id, None).await?;
-            anyhow::Ok(attached)
-        };
-        let attached = attach.await;
-        let (client, agent) = (self.client.clone(), agent.clone());
-        let remove = async move {
-            let _in_use = (agent, own_files);
-            remove(&client, &id).await;
-        };
-        let attached = match attached {
+        }
+        let settings = self.settings(image, agent, delivery, &name_files);
+        let guard = self.create(settings, image.platform).await?;
+        let name = guard.name.clone();
+        let attached = match self.attach_and_start(&name, agent, delivery).await {
             Ok(attached) => attached,
             Err(error) => {
-                remove.await;
-                until_started.dismiss();
+                self.discard(guard).await;
                 return Err(error);
             }
         };
-        until_started.dismiss();
+        guard.dismiss();
+        let (client, agent, container) = (self.client.clone(), agent.clone(), name.clone());
+        let remove = async move {
+            let _in_use = (agent, name_files);
+            remove(&client, &container).await;
+        };
         let frames = attached
             .output
             .map_err(std::io::Error::other)
             .and_then(async |output| match output {
-                // The agent writes there only as it dies.
+                // The agent writes to standard error only just before it exits.
                 LogOutput::StdErr { message } => Err(std::io::Error::other(
                     String::from_utf8_lossy(&message).trim().to_owned(),
                 )),
@@ -115,15 +100,56 @@ impl Docker {
             from_agent: Box::pin(StreamReader::new(frames)),
             to_agent: attached.input,
             remove: remove.boxed(),
+            container: Some(name),
         })
+    }
+
+    async fn attach_and_start(
+        &self,
+        container: &str,
+        agent: &Blob,
+        delivery: Delivery,
+    ) -> Result<AttachContainerResults> {
+        if delivery == Delivery::Upload {
+            let mut archive = tar::Builder::new(Vec::new());
+            archive.append_data(
+                &mut tar_header(agent.size, 0o555),
+                agent.digest.as_str(),
+                File::open(&agent.path)?,
+            )?;
+            let options = UploadToContainerOptionsBuilder::new()
+                .path(RECEIVED)
+                .build();
+            let body = bollard::body_full(archive.into_inner()?.into());
+            self.client
+                .upload_to_container(container, Some(options), body)
+                .await?;
+        }
+        self.start_attached(container).await
+    }
+
+    /// Starts `container` with its standard streams attached.
+    pub(super) async fn start_attached(&self, container: &str) -> Result<AttachContainerResults> {
+        let options = AttachContainerOptionsBuilder::new()
+            .stream(true)
+            .stdin(true)
+            .stdout(true)
+            .stderr(true)
+            .build();
+        let attached = self
+            .client
+            .attach_container(container, Some(options))
+            .await?;
+        self.client.start_container(container, None).await?;
+        Ok(attached)
     }
 
     fn settings(
         &self,
         image: &Image,
         agent: &Blob,
-        mount_store: bool,
-        own_files: &[(&str, Blob)],
+        delivery: Delivery,
+        name_files: &[(&str, Blob)],
     ) -> ContainerCreateBody {
         let limits = self.engine_context.limits;
         let strings =
@@ -140,28 +166,24 @@ impl Docker {
             typ: Some(MountType::VOLUME),
             ..Mount::default()
         };
-        let (folder, blobs) = if mount_store {
-            (MOUNTED, bind(MOUNTED, &self.engine_context.store.blobs()))
-        } else {
-            (RECEIVED, volume)
+        let (folder, blobs) = match delivery {
+            Delivery::Mount => (MOUNTED, bind(MOUNTED, &self.engine_context.store.blobs())),
+            Delivery::Upload => (RECEIVED, volume),
         };
-        let mounts = own_files
+        let mounts = name_files
             .iter()
             .map(|(path, file)| bind(path, &file.path))
             .chain([blobs]);
         // Without `exec`, a helper that a provider unpacks would fail with another error.
         let tmpfs = format!("rw,exec,nosuid,nodev,size={}", limits.disk.as_u64());
         let memory = i64::try_from(limits.memory.as_u64()).ok();
-        let host = HostConfig {
+        // `no-new-privileges` is not set here, because Docker from snap starts no program with it.
+        // The agent sets the same flag on itself before it runs anything.
+        let mut host = HostConfig {
             network_mode: Some("none".to_owned()),
-            // Podman refuses these with no network, and writes no resolv.conf, which means the same.
-            dns: strings(&["127.0.0.1"]).filter(|_| !self.is_podman),
-            dns_search: strings(&["."]).filter(|_| !self.is_podman),
-            dns_options: strings(&["ndots:1"]).filter(|_| !self.is_podman),
             readonly_rootfs: Some(true),
             cap_drop: strings(&["ALL"]),
             cap_add: strings(&AGENT_CAPABILITIES),
-            security_opt: strings(&["no-new-privileges"]),
             init: Some(false),
             mounts: Some(mounts.collect()),
             tmpfs: Some(
@@ -181,12 +203,19 @@ impl Docker {
             }),
             ..HostConfig::default()
         };
+        // Podman refuses DNS settings without a network. It writes no resolv.conf, which also
+        // means that queries go to 127.0.0.1.
+        if !self.is_podman {
+            host.dns = strings(&["127.0.0.1"]);
+            host.dns_search = strings(&["."]);
+            host.dns_options = strings(&["ndots:1"]);
+        }
         ContainerCreateBody {
             image: Some(image.name.clone()),
             entrypoint: Some(vec![format!("{folder}/{}", agent.digest)]),
             user: Some("0:0".to_owned()),
             hostname: Some(HOSTNAME.to_owned()),
-            network_disabled: (!own_files.is_empty()).then_some(true),
+            network_disabled: (!name_files.is_empty()).then_some(true),
             working_dir: Some("/".to_owned()),
             healthcheck: Some(HealthConfig {
                 test: strings(&["NONE"]),
@@ -203,8 +232,8 @@ impl Docker {
         }
     }
 
-    /// By these, [`Self::sweep`] knows a container.
-    pub fn labels(&self) -> HashMap<String, String> {
+    /// The labels by which [`Self::sweep`] finds a container and its owner.
+    pub(super) fn labels(&self) -> HashMap<String, String> {
         let labels = [
             (LABEL, self.engine_context.store.root()),
             (OWNER, self.presence.path()),
@@ -214,7 +243,7 @@ impl Docker {
             .into()
     }
 
-    /// Removes the containers that a tfrepro did not live to start, nor its guard to remove.
+    /// Removes stopped containers that an earlier tfrepro left, if their guards did not.
     pub(super) async fn sweep(&self) {
         let filters = HashMap::from([
             ("label", vec![LABEL]),
@@ -224,13 +253,8 @@ impl Docker {
             .all(true)
             .filters(&filters)
             .build();
-        for container in self
-            .client
-            .list_containers(Some(options))
-            .await
-            .into_iter()
-            .flatten()
-        {
+        let listed = self.client.list_containers(Some(options)).await;
+        for container in listed.or_log("cannot list containers").unwrap_or_default() {
             let created = SystemTime::UNIX_EPOCH
                 + Duration::from_secs(container.created.unwrap_or_default().unsigned_abs());
             let owner = container
@@ -238,22 +262,36 @@ impl Docker {
                 .as_ref()
                 .and_then(|labels| labels.get(OWNER))
                 .map(Path::new);
-            let orphaned =
-                owner.filter(|owner| owner.starts_with(self.engine_context.store.root()));
-            let orphaned = orphaned.is_some_and(|owner| {
-                File::open(owner).map_or(true, |owner| owner.try_lock().is_ok())
-            });
-            if let Some(id) = container
-                .id
-                .filter(|_| orphaned || created.elapsed().is_ok_and(|age| age > ABANDONED))
+            let is_orphan = owner.is_some_and(|owner| self.has_exited(owner));
+            let is_abandoned = created.elapsed().is_ok_and(|age| age > ABANDONED);
+            if let Some(id) = container.id
+                && (is_orphan || is_abandoned)
             {
+                tracing::debug!(id, "removing a container that an earlier run left");
                 remove(&self.client, &id).await;
             }
         }
     }
+
+    /// Whether the process that locked the folder `presence` used this store, and has ended.
+    fn has_exited(&self, presence: &Path) -> bool {
+        presence.starts_with(self.engine_context.store.root())
+            && File::open(presence).map_or(true, |folder| folder.try_lock().is_ok())
+    }
 }
 
-/// Returns when the container and its volumes are gone.
+/// Whether the daemon refused a bind mount. Podman reports a missing source as a `statfs` error.
+fn is_mount_error(error: &anyhow::Error) -> bool {
+    let Some(DockerResponseServerError { message, .. }) = error.downcast_ref() else {
+        return false;
+    };
+    // On a folder that is mounted `noexec`, the error names only the agent's path.
+    ["mount", "statfs", MOUNTED]
+        .iter()
+        .any(|sign| message.contains(sign))
+}
+
+/// Removes a container and its volumes, and returns when they are gone.
 pub(super) async fn remove(client: &bollard::Docker, id: &str) {
     let options = RemoveContainerOptionsBuilder::new()
         .force(true)
@@ -265,8 +303,8 @@ pub(super) async fn remove(client: &bollard::Docker, id: &str) {
             .condition("removed")
             .build();
         let mut gone = client.wait_container(id, Some(options));
-        tokio::time::timeout(Duration::from_secs(10), gone.next())
+        tokio::time::timeout(REMOVAL_TIMEOUT, gone.next())
             .await
-            .ok();
+            .or_log("a container is not gone yet");
     }
 }

@@ -1,5 +1,5 @@
-//! Covers the moment between making a container and starting it. A started one ends with its pipe;
-//! one that tfrepro did not live to start would stay.
+//! Removes a container if tfrepro is killed between creating it and starting it. A started
+//! container ends when its pipe closes, but one that never started would stay.
 
 use std::ffi::OsString;
 use std::process::Stdio;
@@ -12,10 +12,11 @@ use tokio::process::{Child, Command};
 use super::{Docker, container};
 use crate::axis::Platform;
 use crate::engine::{Image, agent};
+use crate::host::OrLog;
 use crate::store::Blob;
 
-/// Runs its arguments once its input ends. The daemon may still be making the container, so it is
-/// asked again.
+/// Runs its arguments when its standard input closes. It runs them three times, because the daemon
+/// may still be creating the container.
 const SCRIPT: &str = r#"read -r _; for wait in 0 1 4; do sleep $wait; "$@"; done"#;
 
 /// The name for a new container, which is removed if this is dropped or tfrepro is killed.
@@ -26,31 +27,33 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// The container has started, or is gone.
+    /// Call this once the container has started or has been removed.
     pub fn dismiss(mut self) {
-        self.process
-            .iter_mut()
-            .for_each(|process| drop(process.start_kill()));
+        if let Some(process) = &mut self.process {
+            process
+                .start_kill()
+                .or_log("cannot stop a container's guard");
+        }
     }
 }
 
 impl Docker {
-    /// The agent removes through a socket. Any other daemon takes the `docker` program, which knows
-    /// its contexts, TLS and ssh. A machine with neither leaves the container to [`Self::sweep`].
-    pub fn guard(&self) -> Result<Guard> {
+    /// Chooses a container's name and starts its guard process. On Linux with a Unix socket, the
+    /// agent removes the container. Otherwise the `docker` program does, since it handles contexts,
+    /// TLS and SSH. If that is not installed, [`Self::sweep`] removes the container in a later run.
+    pub(super) fn guard(&self) -> Result<Guard> {
         let name = format!("tfrepro-{:016x}", rand::random::<u64>());
-        let agent = agent::embedded(Platform::HOST).filter(|_| self.socket.is_some());
-        let agent = agent
-            .map(|agent| self.engine_context.store.put(agent))
-            .transpose()?;
-        let remove: Vec<OsString> = match agent.as_ref().zip(self.socket.as_ref()) {
-            Some((agent, socket)) => {
-                vec![agent.path.clone().into(), "remove".into(), socket.into()]
-            }
-            None => ["docker", "rm", "--force", "--volumes"]
-                .map(OsString::from)
-                .into(),
-        };
+        let mut agent = None;
+        let mut remove: Vec<OsString> = ["docker", "rm", "--force", "--volumes"]
+            .map(OsString::from)
+            .into();
+        if cfg!(target_os = "linux")
+            && let Some(socket) = &self.socket
+            && let Some(executable) = agent::embedded(Platform::HOST)
+        {
+            let stored = agent.insert(self.engine_context.store.put(executable)?);
+            remove = vec![stored.path.clone().into(), "remove".into(), socket.into()];
+        }
         let mut process = Command::new("/bin/sh");
         process
             .args(["-c", SCRIPT, "tfrepro-guard"])
@@ -61,16 +64,26 @@ impl Docker {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         Ok(Guard {
-            process: process.process_group(0).spawn().ok(),
+            process: process
+                .process_group(0)
+                .spawn()
+                .or_log("cannot start a container's guard"),
             _agent: agent,
             name,
         })
     }
 
-    /// Makes a labelled container under a guard.
-    pub(super) async fn create(&self, body: ContainerCreateBody) -> Result<Guard> {
+    /// Creates a labelled container under a guard.
+    pub(super) async fn create(
+        &self,
+        body: ContainerCreateBody,
+        platform: Platform,
+    ) -> Result<Guard> {
         let guard = self.guard()?;
-        let options = CreateContainerOptionsBuilder::new().name(&guard.name);
+        let mut options = CreateContainerOptionsBuilder::new().name(&guard.name);
+        if platform != self.platform {
+            options = options.platform(&platform.to_string());
+        }
         let body = ContainerCreateBody {
             labels: Some(self.labels()),
             ..body
@@ -81,21 +94,17 @@ impl Docker {
         Ok(guard)
     }
 
-    /// Makes a container only to read the files of `image`.
-    pub(super) async fn create_sample(&self, image: &Image) -> Result<Guard> {
-        let (image, entrypoint) = (
-            Some(image.name.clone()),
-            Some(vec!["/never-started".to_owned()]),
-        );
-        self.create(ContainerCreateBody {
-            image,
-            entrypoint,
+    /// Creates a container that is never started, in order to read the files of `image`.
+    pub(super) async fn create_for_reading(&self, image: &Image) -> Result<Guard> {
+        let body = ContainerCreateBody {
+            image: Some(image.name.clone()),
+            entrypoint: Some(vec!["/never-started".to_owned()]),
             ..ContainerCreateBody::default()
-        })
-        .await
+        };
+        self.create(body, image.platform).await
     }
 
-    /// Returns when the container of `guard` is gone.
+    /// Removes the container of `guard`, and returns when it is gone.
     pub(super) async fn discard(&self, guard: Guard) {
         container::remove(&self.client, &guard.name).await;
         guard.dismiss();

@@ -1,12 +1,12 @@
-//! Hands an image to a registry, for machines that cannot see this daemon.
+//! Pushes an image to a registry, from which a cluster's nodes can pull it.
 
 use anyhow::{Context, Result, ensure};
 use bollard::query_parameters::{PushImageOptionsBuilder, TagImageOptionsBuilder};
 use futures::TryStreamExt;
 
-use super::Docker;
-use super::pull::credentials;
+use super::{Docker, IMAGE_PREFIX};
 use crate::engine::Image;
+use crate::engine::registry::credentials;
 use crate::image::{Base, Recipe, Reference};
 
 impl Docker {
@@ -37,15 +37,11 @@ impl Docker {
 
     /// Pushes `image` to `repository`, and returns its name there, by digest.
     async fn push(&self, image: &Image, repository: &Reference) -> Result<String> {
-        let (path, tag) = (
-            repository.repository(),
-            image
-                .name
-                .rsplit('/')
-                .next()
-                .unwrap_or_default()
-                .replace(':', "-"),
-        );
+        let path = repository.repository();
+        let tag = image
+            .name
+            .trim_start_matches(IMAGE_PREFIX)
+            .replace(':', "-");
         let name = format!("{path}:{tag}");
         ensure!(
             !self.engine_context.offline,
@@ -67,16 +63,9 @@ impl Docker {
             .try_filter_map(async |message| Ok(message.status))
             .try_collect::<Vec<_>>()
             .await;
-        self.client
-            .remove_image(
-                &name,
-                None::<bollard::query_parameters::RemoveImageOptions>,
-                None,
-            )
-            .await
-            .ok();
-        let said = pushed.with_context(|| format!("cannot push {name}"))?;
-        let digest = said
+        self.remove_image(&name).await;
+        let messages = pushed.with_context(|| format!("cannot push {name}"))?;
+        let digest = messages
             .iter()
             .rev()
             .find_map(|line| line.split_once("digest: ")?.1.split(' ').next());

@@ -1,5 +1,5 @@
-//! The folders that a service's image declares as volumes. They are on the host's disk, and no part
-//! of the size that the daemon gives for a container.
+//! The folders that a service's image declares as volumes. They are on the host's disk, but the
+//! daemon leaves them out of a container's size, so the disk limit needs extra work for them.
 
 use std::collections::HashMap;
 
@@ -11,11 +11,11 @@ use super::Docker;
 use crate::engine::Image;
 
 /// Enough of an archive to hold its first two headers.
-const HEAD: usize = 16 << 10;
+const HEAD_BYTES: usize = 16 << 10;
 
 impl Docker {
-    /// A tmpfs for each that is empty. Only a real volume gets the image's files, so the others stay
-    /// real, and are measured.
+    /// The tmpfs options for each volume that the image leaves empty. A tmpfs would not get the
+    /// image's files, so the other volumes stay on disk, where [`size`] measures them.
     pub(super) async fn volumes_in_memory(&self, image: &Image) -> Result<HashMap<String, String>> {
         let config = self
             .inspect(&image.name)
@@ -29,36 +29,34 @@ impl Docker {
         else {
             return Ok(mounts);
         };
-        let sample = self.create_sample(image).await?;
+        let container = self.create_for_reading(image).await?;
         for folder in folders {
-            mounts.extend(
-                self.tmpfs_like(&sample.name, &folder)
-                    .await?
-                    .map(|options| (folder, options)),
-            );
+            if let Some(options) = self.tmpfs_like(&container.name, &folder).await? {
+                mounts.insert(folder, options);
+            }
         }
-        self.discard(sample).await;
+        self.discard(container).await;
         Ok(mounts)
     }
 
     /// The options of a tmpfs that has the owner and mode of `folder`, if that is empty.
     async fn tmpfs_like(&self, container: &str, folder: &str) -> Result<Option<String>> {
         let (mut archive, mut head) = (archive(&self.client, container, folder), Vec::new());
-        while head.len() < HEAD
+        while head.len() < HEAD_BYTES
             && let Some(piece) = archive.try_next().await?
         {
             head.extend(piece);
         }
         let mut archive = tar::Archive::new(&head[..]);
         let mut entries = archive.entries()?;
-        let own = entries
+        let header = entries
             .next()
             .context("the daemon sent an empty archive")??
             .header()
             .clone();
-        // It is never full before the memory is.
+        // With this size, the memory limit is always reached first.
         let size = self.engine_context.limits.memory.as_u64();
-        let (user, group, mode) = (own.uid()?, own.gid()?, own.mode()? & 0o7777);
+        let (user, group, mode) = (header.uid()?, header.gid()?, header.mode()? & 0o7777);
         let options =
             format!("rw,exec,nosuid,nodev,uid={user},gid={group},mode={mode:o},size={size}");
         Ok(entries.next().is_none().then_some(options))

@@ -1,4 +1,4 @@
-//! Builds recipes into root filesystems. A root is named by what went into it, so none is built twice.
+//! Builds recipes into root filesystems. Each is named by its inputs, so it is built only once.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -10,18 +10,21 @@ use anyhow::{Context, Result, ensure};
 use globset::GlobBuilder;
 use tokio::task::spawn_blocking;
 
-use super::dockerfile::{Action, Copy, Dockerfile, Settings, unsupported};
+use super::dockerfile::{Action, Copy, Dockerfile, Settings};
 use super::root::{Root, make_mount_points};
 use super::tree::{self, Archive, Tree};
+use super::unsupported::unsupported;
+use super::words::Variables;
 use super::{Embedded, sandbox};
 use crate::image::{Base, Recipe};
 use crate::store::{Blob, ensure_intact};
 
-/// The value of `BASE` that stands for the recipe's own base.
-const OWN_BASE: &str = "localhost/tfrepro/base";
+/// The value of `BASE` that stands for the recipe's file_name base.
+const RECIPE_BASE: &str = "localhost/tfrepro/base";
 /// How archives that Docker would unpack begin: xz, bzip2 and zstd.
 const OTHER_COMPRESSION: [&[u8]; 3] = [b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd"];
 
+/// An image as an unpacked root filesystem.
 pub struct Built {
     pub root: Arc<Root>,
     pub settings: Settings,
@@ -31,39 +34,40 @@ pub struct Built {
 impl Embedded {
     pub(super) async fn build(&self, recipe: &Recipe) -> Result<Built> {
         let failed = || format!("cannot build the image {}", recipe.name);
-        let given =
-            (!matches!(recipe.base, Base::Unmanaged)).then(|| ("BASE".into(), OWN_BASE.into()));
-        let dockerfile = Dockerfile::parse(&recipe.dockerfile, given.into_iter().collect())
-            .with_context(failed)?;
+        let mut arguments = Variables::new();
+        if !matches!(recipe.base, Base::Unmanaged) {
+            arguments.insert("BASE".into(), RECIPE_BASE.into());
+        }
+        let dockerfile = Dockerfile::parse(&recipe.dockerfile, arguments).with_context(failed)?;
         let base = match (
             dockerfile.base().with_context(failed)?.as_str(),
             &recipe.base,
         ) {
             ("scratch", _) => None,
-            (OWN_BASE, Base::Built(base)) => Some(Box::pin(self.build(base)).await?),
-            (OWN_BASE, Base::Pulled(reference)) => Some(self.pull(reference).await?),
-            (named, _) => Some(
-                self.pull(
-                    &named
-                        .parse()
-                        .map_err(anyhow::Error::msg)
-                        .with_context(failed)?,
-                )
-                .await?,
-            ),
+            (RECIPE_BASE, Base::Built(base)) => Some(Box::pin(self.build(base)).await?),
+            (RECIPE_BASE, Base::Pulled(reference)) => Some(self.pull(reference).await?),
+            (named, _) => {
+                let reference = named.parse().map_err(anyhow::Error::msg);
+                Some(self.pull(&reference.with_context(failed)?).await?)
+            }
         };
-        let (below, mut settings, base_digest) = base
+        let (base_root, mut settings, base_digest) = base
             .map(|base| (Some(base.root), base.settings, base.base_digest))
             .unwrap_or_default();
         let actions = dockerfile.plan(&mut settings).with_context(failed)?;
-        if let Some(root) = below.clone().filter(|_| actions.is_empty()) {
+        if actions.is_empty()
+            && let Some(root) = base_root.clone()
+        {
             return Ok(Built {
                 root,
                 settings,
                 base_digest,
             });
         }
-        let made_of = format!("{:?} {actions:?}", below.as_ref().map(|root| &root.name));
+        let inputs = format!(
+            "{:?} {actions:?}",
+            base_root.as_ref().map(|root| &root.name)
+        );
         let fill = async |tree: Tree| {
             let _task = self
                 .engine_context
@@ -75,18 +79,19 @@ impl Embedded {
                 self.engine_context.offline,
             );
             let build = move || {
-                below
-                    .iter()
-                    .try_for_each(|below| tree.copy_from(&below.files()))?;
-                actions
-                    .iter()
-                    .try_for_each(|action| apply(action, &tree, &context, &agent, offline))
+                if let Some(base_root) = &base_root {
+                    tree.copy_from(&base_root.files())?;
+                }
+                for action in &actions {
+                    apply(action, &tree, &context, &agent, offline)?;
+                }
+                anyhow::Ok(())
             };
             spawn_blocking(build).await??;
             ensure_intact(recipe.context.values())?;
             Ok(settings.clone())
         };
-        let key = format!("root {}", recipe.digest(&made_of));
+        let key = format!("root {}", recipe.digest(&inputs));
         let root = Root::obtain(&self.engine_context.store, &key, fill)
             .await
             .with_context(failed)?;
@@ -107,14 +112,16 @@ fn apply(
 ) -> Result<()> {
     match action {
         Action::Folder(folder) => tree.folder(folder).map(drop),
-        Action::Copy(own) => own
-            .sources
-            .iter()
-            .try_for_each(|source| copy(own, source, tree, context)),
+        Action::Copy(instruction) => {
+            for source in &instruction.sources {
+                copy(instruction, source, tree, context)?;
+            }
+            Ok(())
+        }
         Action::Run(run) => {
             make_mount_points(tree)?;
             tree.folder(Path::new(&run.folder))?;
-            // It shares the machine's network, so it needs the machine's way to find hosts.
+            // A RUN uses the machine's network, so it needs the machine's DNS settings.
             for file in ["/etc/resolv.conf", "/etc/hosts"] {
                 tree.write(file, fs::read(file).unwrap_or_default())?;
             }
@@ -166,7 +173,7 @@ fn copy(copy: &Copy, source: &str, tree: &Tree, context: &BTreeMap<String, Blob>
             );
         }
         let target = match name.file_name() {
-            Some(own) if named_itself && into => copy.target.join(own),
+            Some(file_name) if named_itself && into => copy.target.join(file_name),
             _ if named_itself => copy.target.clone(),
             _ => copy.target.join(in_folder),
         };

@@ -1,16 +1,16 @@
-//! What a Dockerfile asks for, worked out without touching a file.
+//! Turns a Dockerfile into a list of actions. It reads and writes no files.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use parse_dockerfile::{Command, Flag, Instruction, Source, UnescapedString};
 use serde::{Deserialize, Serialize};
 
+use super::unsupported::unsupported;
 use super::words::{Variables, word, words};
+use crate::image::DEFAULT_PATH;
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-/// What an image passes on to those that are built from it.
+/// The settings that an image passes on to images built from it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Settings {
     pub env: Variables,
@@ -26,6 +26,7 @@ pub enum Action {
     Folder(PathBuf),
 }
 
+/// A `RUN` instruction, with its variables and working folder.
 #[derive(Debug, Clone)]
 pub struct Run {
     pub argv: Vec<String>,
@@ -33,6 +34,7 @@ pub struct Run {
     pub folder: String,
 }
 
+/// A `COPY` or `ADD` instruction.
 #[derive(Debug, Clone)]
 pub struct Copy {
     /// Patterns for files and folders of the context.
@@ -44,17 +46,12 @@ pub struct Copy {
     pub unpacks: bool,
 }
 
-pub fn unsupported(what: &str) -> anyhow::Error {
-    anyhow!(
-        "the embedded engine does not support {what}; change the Dockerfile, or use --engine docker"
-    )
-}
-
+/// A parsed Dockerfile with one stage.
 pub struct Dockerfile<'a> {
     parsed: parse_dockerfile::Dockerfile<'a>,
     /// The arguments that the build is given.
     given: Variables,
-    /// Those that are declared before `FROM`.
+    /// The arguments that are declared before `FROM`.
     global: Variables,
 }
 
@@ -135,12 +132,12 @@ impl<'a> Dockerfile<'a> {
                     actions.push(Action::Folder(settings.folder.clone()));
                 }
                 Instruction::User(user) => settings.user = word(&user.arguments.value, &variables)?,
-                Instruction::Shell(own) => shell = texts(&own.arguments),
+                Instruction::Shell(new_shell) => shell = texts(&new_shell.arguments),
                 Instruction::Add(add) => {
                     actions.push(copy("ADD", &add.options, &add.src, &add.dest)?)
                 }
-                Instruction::Copy(own) => {
-                    actions.push(copy("COPY", &own.options, &own.src, &own.dest)?)
+                Instruction::Copy(files) => {
+                    actions.push(copy("COPY", &files.options, &files.src, &files.dest)?)
                 }
                 Instruction::Run(run) => {
                     no_flags("RUN", &run.options)?;
@@ -202,9 +199,10 @@ fn joined(script: &str) -> String {
 }
 
 fn no_flags(instruction: &str, flags: &[Flag]) -> Result<()> {
-    flags.first().map_or(Ok(()), |flag| {
-        Err(unsupported(&format!("{instruction} --{}", flag.name.value)))
-    })
+    match flags.first() {
+        Some(flag) => Err(unsupported(&format!("{instruction} --{}", flag.name.value))),
+        None => Ok(()),
+    }
 }
 
 /// The values of an `ARG`.
@@ -215,13 +213,13 @@ fn declared(
     global: &Variables,
 ) -> Result<Variables> {
     let value = |word: String| {
-        let (name, own) = word
+        let (name, default) = word
             .split_once('=')
-            .map_or((&*word, None), |(name, own)| (name, Some(own)));
+            .map_or((&*word, None), |(name, default)| (name, Some(default)));
         let value = given
             .get(name)
             .map(String::as_str)
-            .or(own)
+            .or(default)
             .or(global.get(name).map(String::as_str));
         Some((name.to_owned(), value?.to_owned()))
     };
@@ -259,8 +257,8 @@ fn copy(
     let mut mode = None;
     for flag in flags {
         match (&*flag.name.value, &flag.value) {
-            ("chmod", Some(own)) => {
-                mode = Some(u32::from_str_radix(&own.value, 8).context("--chmod is not octal")?)
+            ("chmod", Some(octal)) => {
+                mode = Some(u32::from_str_radix(&octal.value, 8).context("--chmod is not octal")?)
             }
             // Every file of the context can be read by all, and a cell can write to none.
             ("chown" | "link", _) => {}

@@ -3,10 +3,12 @@
 mod build;
 mod dockerfile;
 mod pull;
+mod remedy;
 mod root;
 mod sandbox;
 mod shortage;
 mod tree;
+mod unsupported;
 mod words;
 
 use std::collections::HashMap;
@@ -27,12 +29,13 @@ use crate::store::Blob;
 /// Since this version the kernel counts a user's processes for each namespace.
 const OLDEST_KERNEL: (u32, u32) = (5, 14);
 
+/// The engine that makes sandboxes itself, from Linux namespaces.
 pub struct Embedded {
     engine_context: EngineContext,
     agent: Blob,
     kernel: String,
     shortages: Shortages,
-    /// By image name. While a root is here, `prune` leaves it alone.
+    /// The root filesystem of each built image, by name. `prune` leaves these alone.
     roots: Mutex<HashMap<String, Arc<Root>>>,
 }
 
@@ -59,16 +62,19 @@ impl Embedded {
         Ok(engine)
     }
 
-    /// Fails once, and not for each cell, where sandboxes are forbidden. A success is remembered
-    /// for as long as the machine runs and the user and their namespace stay the same.
+    /// Starts an empty sandbox, so that a machine that forbids them gives one error and not one
+    /// for each cell. A success is remembered until the machine reboots or the namespace differs.
     async fn try_sandbox(&self) -> Result<()> {
         let store = &self.engine_context.store;
-        let place = (
+        let boot_and_namespace = (
             setting("random/boot_id")?,
             std::fs::read_link("/proc/self/ns/user").ok(),
         );
         let key = format!("sandboxes work for {:?}", rustix::process::geteuid());
-        if store.recall(&key).is_some_and(|(tried, _)| place == tried) {
+        if store
+            .recall(&key)
+            .is_some_and(|(tried, _)| boot_and_namespace == tried)
+        {
             return Ok(());
         }
         let empty = self
@@ -82,8 +88,12 @@ impl Embedded {
         let worker = async {
             Worker::greet(self.start(&empty, &[], &CancellationToken::new()).await?).await
         };
-        worker.await.context(sandbox::REMEDY)?.remove().await;
-        store.remember(&key, &place)
+        worker
+            .await
+            .with_context(remedy::for_this_machine)?
+            .remove()
+            .await;
+        store.remember(&key, &boot_and_namespace)
     }
 }
 
@@ -99,6 +109,10 @@ fn setting(name: &str) -> Result<String> {
 impl Engine for Embedded {
     fn kind(&self) -> EngineKind {
         EngineKind::Embedded
+    }
+
+    fn context(&self) -> &EngineContext {
+        &self.engine_context
     }
 
     fn describe(&self) -> String {

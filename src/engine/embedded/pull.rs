@@ -2,14 +2,11 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use oci_client::Client;
-use oci_client::client::{ClientConfig, ClientProtocol};
+use backon::Retryable;
 use oci_client::config::ConfigFile;
-use oci_client::manifest::ImageIndexEntry;
-use oci_client::secrets::RegistryAuth;
+use oci_client::errors::OciDistributionError;
 use tokio::task::spawn_blocking;
 
 use super::Embedded;
@@ -18,49 +15,38 @@ use super::dockerfile::Settings;
 use super::root::Root;
 use super::tree::{Archive, Tree};
 use crate::axis::Platform;
-use crate::engine::docker::pull::credentials;
-use crate::image::Reference;
+use crate::engine::registry::{PULL_RETRIES, Repository};
+use crate::image::{Reference, parse_env};
 use crate::matrix::LockMode;
-
-/// The waits before each try at a layer.
-const TRIES: [Duration; 3] = [
-    Duration::ZERO,
-    Duration::from_millis(500),
-    Duration::from_secs(2),
-];
+use crate::store::ensure_online;
 
 impl Embedded {
     pub(super) async fn pull(&self, reference: &Reference) -> Result<Built> {
         let (store, lock) = (&self.engine_context.store, &self.engine_context.lock);
         let source = reference.to_pull(Platform::HOST, lock)?;
-        let online = || {
-            ensure!(
-                !self.engine_context.offline,
-                "the store lacks it, and --offline forbids fetching it"
-            );
-            Ok(Registry::of(&source))
+        let repository = || {
+            ensure_online(self.engine_context.offline, "it")?;
+            Repository::of(&source, Platform::HOST)
         };
-        // As with Docker, a tag that was pulled before is not looked up again unasked.
+        // Like Docker, do not look up a tag that was pulled before, except for --refresh.
         let tag = format!("image tag {source}");
         let known = || {
-            store
-                .recall(&tag)
-                .map(|(digest, _)| digest)
-                .filter(|_| lock.mode() != LockMode::Refresh)
+            if lock.mode() == LockMode::Refresh {
+                return None;
+            }
+            store.recall(&tag).map(|(digest, _)| digest)
         };
         let pull = async {
             let digest = match source.digest().map(str::to_owned).or_else(known) {
                 Some(digest) => digest,
-                None => online()??.digest().await?,
+                None => repository()?.tag_digest().await?,
             };
             let fill = async |tree: Tree| {
                 let _task = self
                     .engine_context
                     .events
                     .task(format!("Pulling {reference}"));
-                online()??
-                    .unpack(&digest, tree, store.scratch()?.path())
-                    .await
+                unpack(&repository()?, &digest, tree, store.scratch()?.path()).await
             };
             let root =
                 Root::obtain(store, &format!("image {digest} {}", Platform::HOST), fill).await?;
@@ -83,110 +69,69 @@ impl Embedded {
     }
 }
 
-/// One repository of a registry.
-struct Registry {
-    client: Client,
-    image: oci_client::Reference,
-    auth: RegistryAuth,
+/// Unpacks the image `digest` into `tree`. The client checks the manifest and each layer against
+/// its digest.
+async fn unpack(
+    repository: &Repository,
+    digest: &str,
+    tree: Tree,
+    downloads: &Path,
+) -> Result<Settings> {
+    let Repository {
+        client,
+        image,
+        auth,
+    } = repository;
+    let image = image.clone_with_digest(digest.to_owned());
+    let (manifest, _, config) = client.pull_manifest_and_config(&image, auth).await?;
+    let ConfigFile {
+        architecture,
+        config,
+        ..
+    } = serde_json::from_str(&config)?;
+    ensure!(
+        architecture.to_string() == Platform::HOST.arch(),
+        "it has no build for {}",
+        Platform::HOST
+    );
+    let path = downloads.join("layer");
+    for layer in &manifest.layers {
+        ensure!(
+            !layer.media_type.contains("zstd"),
+            "its layers are packed with zstd; use --engine docker"
+        );
+        // Pass only the digest, because the layer's descriptor may name other hosts to fetch from.
+        let download = || async {
+            let file = tokio::fs::File::create(&path).await?;
+            client.pull_blob(&image, layer.digest.as_str(), file).await
+        };
+        download
+            .retry(PULL_RETRIES)
+            .when(is_temporary)
+            .notify(|error, _| tracing::debug!(layer.digest, "trying a layer again: {error}"))
+            .await?;
+        let (tree, file) = (tree.clone(), File::open(&path)?);
+        spawn_blocking(move || tree.unpack(file, Path::new("/"), Archive::Layer)).await??;
+    }
+    let config = config.unwrap_or_default();
+    Ok(Settings {
+        env: parse_env(&config.env.unwrap_or_default())
+            .into_iter()
+            .collect(),
+        folder: config.working_dir.unwrap_or_default().into(),
+        user: config.user.unwrap_or_default(),
+    })
 }
 
-impl Registry {
-    fn of(source: &Reference) -> Result<Self> {
-        let (host, path) = source.registry_and_path();
-        // As Docker does, take a registry on this machine to speak plain HTTP.
-        let local = matches!(host.split(':').next(), Some("localhost" | "127.0.0.1"));
-        let for_host = |entries: &[ImageIndexEntry]| {
-            let fits = |entry: &&ImageIndexEntry| {
-                let platform = entry.platform.as_ref();
-                platform.is_some_and(|own| {
-                    format!("{}/{}", own.os, own.architecture) == Platform::HOST.to_string()
-                })
-            };
-            entries.iter().find(fits).map(|entry| entry.digest.clone())
-        };
-        let client = Client::try_from(ClientConfig {
-            protocol: ClientProtocol::HttpsExcept(
-                local.then(|| host.to_owned()).into_iter().collect(),
-            ),
-            platform_resolver: Some(Box::new(for_host)),
-            connect_timeout: Some(Duration::from_secs(20)),
-            read_timeout: Some(Duration::from_mins(1)),
-            user_agent: concat!("tfrepro/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
-        })?;
-        let login = credentials(source).unwrap_or_default();
-        // Azure's registries, which are what issues tokens, take one as the null user's password.
-        let token = login
-            .identitytoken
-            .map(|token| ("00000000-0000-0000-0000-000000000000".to_owned(), token));
-        let login = login.username.zip(login.password).or(token);
-        let auth = login.map_or(RegistryAuth::Anonymous, |(user, password)| {
-            RegistryAuth::Basic(user, password)
-        });
-        Ok(Self {
-            client,
-            image: oci_client::Reference::with_tag(host.into(), path, source.tag().into()),
-            auth,
-        })
-    }
-
-    /// What the tag points at now.
-    async fn digest(&self) -> Result<String> {
-        Ok(self.client.pull_manifest(&self.image, &self.auth).await?.1)
-    }
-
-    /// The client checks the manifest and each blob against its digest.
-    async fn unpack(&self, digest: &str, tree: Tree, downloads: &Path) -> Result<Settings> {
-        let image = self.image.clone_with_digest(digest.to_owned());
-        let (manifest, _, config) = self
-            .client
-            .pull_manifest_and_config(&image, &self.auth)
-            .await?;
-        let ConfigFile {
-            architecture,
-            config,
-            ..
-        } = serde_json::from_str(&config)?;
-        ensure!(
-            architecture.to_string() == Platform::HOST.arch(),
-            "it has no build for {}",
-            Platform::HOST
-        );
-        let path = downloads.join("layer");
-        for layer in &manifest.layers {
-            ensure!(
-                !layer.media_type.contains("zstd"),
-                "its layers are packed with zstd; use --engine docker"
-            );
-            let mut fetched = Ok(());
-            for wait in TRIES {
-                tokio::time::sleep(wait).await;
-                // By digest alone: the descriptor may name other hosts to fetch it from.
-                let file = tokio::fs::File::create(&path).await?;
-                fetched = self
-                    .client
-                    .pull_blob(&image, layer.digest.as_str(), file)
-                    .await;
-                if fetched.is_ok() {
-                    break;
-                }
-            }
-            fetched?;
-            let (tree, file) = (tree.clone(), File::open(&path)?);
-            spawn_blocking(move || tree.unpack(file, Path::new("/"), Archive::Layer)).await??;
-        }
-        let config = config.unwrap_or_default();
-        let env = config
-            .env
-            .iter()
-            .flatten()
-            .filter_map(|entry| entry.split_once('='));
-        Ok(Settings {
-            env: env
-                .map(|(name, value)| (name.to_owned(), value.to_owned()))
-                .collect(),
-            folder: config.working_dir.unwrap_or_default().into(),
-            user: config.user.unwrap_or_default(),
-        })
+/// Whether another try may succeed: after a broken connection or a server's error, not a refusal.
+fn is_temporary(error: &OciDistributionError) -> bool {
+    let is_temporary_status = |code: u16| matches!(code, 408 | 429 | 500..);
+    match error {
+        OciDistributionError::RequestError(error) => error
+            .status()
+            .is_none_or(|status| is_temporary_status(status.as_u16())),
+        OciDistributionError::ServerError { code, .. } => is_temporary_status(*code),
+        OciDistributionError::IoError(_) | OciDistributionError::DigestError(_) => true,
+        _ => false,
     }
 }

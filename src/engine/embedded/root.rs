@@ -3,7 +3,7 @@
 //! ```text
 //! roots/KEY/           locked while in use
 //!           files/     the image
-//!           frames/N/  the folders that one sandbox mounts things on
+//!           frames/N/  a mount root: the mount points of one sandbox
 //!           index      its settings, and the size and date of each file
 //!           size       its size in bytes, for `prune`; the date is the last use
 //! ```
@@ -23,6 +23,7 @@ use walkdir::WalkDir;
 use super::dockerfile::Settings;
 use super::tree::{self, Tree};
 use crate::engine::{CheckDepth, HOSTNAME, NAME_FILES};
+use crate::host::OrLog;
 use crate::store::{Digest, Store};
 
 /// Part of every key: raise it when what goes into a root changes.
@@ -33,12 +34,14 @@ pub const MOUNT_POINTS: [&str; 5] = ["dev", "proc", "tfrepro", "tmp", "work"];
 const LARGE: u64 = 1 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 
+/// An image's settings, and the path, size and modification time of each of its files.
 #[derive(Serialize, Deserialize)]
 struct Index {
     settings: Settings,
     files: Vec<(PathBuf, u64, i64)>,
 }
 
+/// An unpacked image in the store. While this value lives, `prune` leaves the image alone.
 pub struct Root {
     pub name: String,
     folder: PathBuf,
@@ -46,14 +49,15 @@ pub struct Root {
     _lease: File,
 }
 
-/// A sandbox's top folder. The image cannot be that itself, since setting up changes the folder.
-pub struct Frame {
+/// The folder that becomes `/` in one sandbox. The image's own folder cannot serve, because
+/// starting a sandbox creates mount points in it.
+pub struct MountRoot {
     pub path: PathBuf,
     _lock: File,
 }
 
 impl Root {
-    /// The root called `key`, if it is whole in the store.
+    /// The root called `key`, if the store has it undamaged.
     pub fn stored(store: &Store, key: &str) -> Option<Arc<Self>> {
         let (name, folder) = locate(store, key);
         let lease = File::open(&folder).ok()?;
@@ -62,18 +66,17 @@ impl Root {
         File::open(folder.join("size"))
             .ok()?
             .set_modified(SystemTime::now())
-            .ok();
-        Some(Self {
+            .or_log("cannot mark an image as used");
+        let root = Self {
             name,
             folder,
             index,
             _lease: lease,
-        })
-        .filter(|root| root.is_intact(CheckDepth::Thorough))
-        .map(Arc::new)
+        };
+        root.is_intact(CheckDepth::Thorough).then(|| Arc::new(root))
     }
 
-    /// The root called `key`. If need be `fill` makes it, while others that want it wait.
+    /// The root called `key`. If the store lacks it, `fill` makes it while other callers wait.
     pub async fn obtain<F>(
         store: &Store,
         key: &str,
@@ -93,20 +96,21 @@ impl Root {
         let tree = Tree::create(scratch.clone(), "root/files")?;
         let settings = fill(tree.clone()).await?;
         let target = locate(store, key).1;
-        let land = move || {
+        let move_into_store = move || {
             let made = scratch.path().join("root");
-            seal(&tree, &made, settings)?;
+            finish(&tree, &made, settings)?;
             let lease = File::open(&made)?;
             lease.lock_shared()?;
             fs::DirBuilder::new()
                 .mode(0o700)
                 .recursive(true)
                 .create(target.parent().unwrap_or(&target))?;
+            // Move a damaged copy out of the way. Usually there is none.
             fs::rename(&target, scratch.path().join("damaged")).ok();
             fs::rename(made, target)?;
             anyhow::Ok(lease)
         };
-        let _until_leased = spawn_blocking(land)
+        let _until_leased = spawn_blocking(move_into_store)
             .await?
             .context("cannot write to the store")?;
         Self::stored(store, key).context("an image vanished from the store")
@@ -121,7 +125,7 @@ impl Root {
         &self.index.settings
     }
 
-    /// Any write gives a file a new date.
+    /// Compares sizes and modification times, since any write changes the time.
     pub fn is_intact(&self, depth: CheckDepth) -> bool {
         let top = self.files();
         let mut files = self
@@ -137,8 +141,8 @@ impl Root {
             })
     }
 
-    /// A frame that no sandbox is using. They are kept, so that a cell makes and removes no files.
-    pub fn frame(&self) -> Result<Frame> {
+    /// A mount root that no sandbox is using. They are reused, so that a cell creates no files.
+    pub fn mount_root(&self) -> Result<MountRoot> {
         for number in 0_u32.. {
             let path = self.folder.join("frames").join(number.to_string());
             fs::create_dir_all(&path)?;
@@ -147,36 +151,37 @@ impl Root {
                 Err(fs::TryLockError::WouldBlock) => {}
                 locked => {
                     locked?;
-                    self.fit(&path)?;
-                    return Ok(Frame { path, _lock: lock });
+                    self.prepare_mount_root(&path)?;
+                    return Ok(MountRoot { path, _lock: lock });
                 }
             }
         }
         unreachable!("descriptors run out first")
     }
 
-    /// Gives a frame what a mount cannot: the image's top-level links, and modes that ignore umask.
-    fn fit(&self, frame: &Path) -> io::Result<()> {
-        // The last thing that is made, so it marks a whole frame.
-        let last = frame.join("tfrepro");
+    /// Adds what cannot be mounted: the image's top-level links. It also sets modes, whatever the umask.
+    fn prepare_mount_root(&self, mount_root: &Path) -> io::Result<()> {
+        // This folder is created last, so it shows that the mount root is complete.
+        let last = mount_root.join("tfrepro");
         if last.exists() {
-            // What a start that was killed leaves.
-            let stale = fs::read_dir(frame)?.flatten();
-            let stale = stale.filter(|entry| {
-                entry
+            // A sandbox that is killed while it starts leaves these folders.
+            for entry in fs::read_dir(mount_root)?.flatten() {
+                if entry
                     .file_name()
                     .as_encoded_bytes()
                     .starts_with(b".oldproc-")
-            });
-            stale.for_each(|entry| drop(fs::remove_dir(entry.path())));
+                {
+                    fs::remove_dir(entry.path()).or_log("cannot remove a stale mount point");
+                }
+            }
             return Ok(());
         }
-        tree::set_mode(frame, 0o755)?;
+        tree::set_mode(mount_root, 0o755)?;
         for entry in fs::read_dir(self.files())? {
             let entry = entry?;
             if let Ok(target) = fs::read_link(entry.path()) {
-                tree::remove(&frame.join(entry.file_name()))?;
-                symlink(target, frame.join(entry.file_name()))?;
+                tree::remove(&mount_root.join(entry.file_name()))?;
+                symlink(target, mount_root.join(entry.file_name()))?;
             }
         }
         tree::make_folder(&last, 0o755)
@@ -189,8 +194,8 @@ fn locate(store: &Store, key: &str) -> (String, PathBuf) {
     (name, folder)
 }
 
-/// Makes the places where a sandbox mounts things real folders: a link there would lead the
-/// mounting, which starts outside, to the machine's own.
+/// Makes each mount point a real folder. Mounts are made from outside the sandbox, so a symbolic
+/// link there could lead to a folder of the host.
 pub fn make_mount_points(tree: &Tree) -> Result<()> {
     for name in ["tfrepro", ".oldrootfs"] {
         tree::remove(&tree.path().join(name))?;
@@ -208,11 +213,11 @@ pub fn make_mount_points(tree: &Tree) -> Result<()> {
 }
 
 /// Adds the files that a container runtime would, and writes the index.
-fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
+fn finish(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
     make_mount_points(tree)?;
-    NAME_FILES
-        .into_iter()
-        .try_for_each(|(path, text)| tree.write(path, text))?;
+    for (path, text) in NAME_FILES {
+        tree.write(path, text)?;
+    }
     tree.write("/etc/hostname", format!("{HOSTNAME}\n"))?;
     let (mut size, mut files) = (0, Vec::new());
     for entry in WalkDir::new(tree.path()) {
@@ -221,15 +226,16 @@ fn seal(tree: &Tree, folder: &Path, settings: Settings) -> Result<()> {
         if !metadata.is_symlink() {
             tree::set_mode(entry.path(), metadata.mode())?;
         }
-        size += metadata.len()
-            / if metadata.is_file() {
-                metadata.nlink()
-            } else {
-                1
-            };
+        let hard_links = if metadata.is_file() {
+            metadata.nlink()
+        } else {
+            1
+        };
+        size += metadata.len() / hard_links;
         let name = entry.path().strip_prefix(tree.path())?;
         if metadata.is_file() && name.to_str().is_some() {
-            // A date counts seconds, so a write in the second of the build would not show.
+            // The index holds whole seconds, so backdate a new file. Otherwise a write in the same
+            // second as the build would go unnoticed.
             let is_new = metadata.modified()?.elapsed().is_ok_and(|age| age < SECOND);
             let date = metadata.mtime() - i64::from(is_new);
             if is_new {

@@ -20,21 +20,19 @@ use super::dockerfile::Run;
 use super::root::{MOUNT_POINTS, Root};
 use crate::engine::protocol::{MOUNTED, STAGE, WORK};
 use crate::engine::{HOSTNAME, Pipe};
+use crate::host::OrLog;
 use crate::matrix::Limits;
 use crate::store::Blob;
 
-pub const REMEDY: &str = "the embedded engine cannot make a sandbox here. It needs user namespaces: see the \
-    sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone and \
-    kernel.apparmor_restrict_unprivileged_userns, and in a container, its seccomp profile. \
-    Or use --engine docker";
-/// As much as Docker gives.
+/// The size of /dev/shm, which is the same as in Docker.
 const SHARED_MEMORY: u64 = 64 << 20;
-/// apt would change to a user of its own, and a sandbox has only one.
+/// apt would switch to the user `_apt`, but a sandbox has only one user.
 const APT_SETTINGS: (&str, &str) = ("/dev/apt.conf", "APT::Sandbox::User \"root\";\n");
 /// How much of a failed command's output is shown.
 const LAST_LINES: usize = 12;
 
-/// What cells and builds have in common. `root` gains a folder for each mount that lacks one.
+/// The set-up that cells and builds share, and the path of the agent inside. Starting the sandbox
+/// creates any missing mount points in `root`.
 fn container(root: &Path, agent: &Blob) -> (Container, String) {
     let mut container = Container::empty();
     // Root needs no user namespace for this part, and without one it can hand steps to another user.
@@ -75,7 +73,7 @@ fn tmpfs(container: &mut Container, folder: &str, options: String) {
     );
 }
 
-/// Shows `blob` in the sandbox, and says where.
+/// Mounts `blob` read-only, and returns its path inside the sandbox.
 fn mount(container: &mut Container, blob: &Blob) -> String {
     let inside = format!("{MOUNTED}/{}", blob.digest);
     container.bindmount_ro(&blob.path.to_string_lossy(), &inside);
@@ -84,8 +82,8 @@ fn mount(container: &mut Container, blob: &Blob) -> String {
 
 /// Starts the agent in a sandbox that holds `root` and `blobs` and nothing else of the machine.
 pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits) -> Result<Pipe> {
-    let frame = root.frame().context("cannot write to the store")?;
-    let (mut container, program) = container(&frame.path, agent);
+    let mount_root = root.mount_root().context("cannot write to the store")?;
+    let (mut container, program) = container(&mount_root.path, agent);
     container.unshare(Namespace::Network);
     for entry in fs::read_dir(root.files())? {
         let entry = entry?;
@@ -101,9 +99,9 @@ pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits
             format!("size={}", limits.disk.as_u64()),
         );
     }
-    blobs
-        .iter()
-        .for_each(|blob| drop(mount(&mut container, blob)));
+    for blob in blobs {
+        mount(&mut container, blob);
+    }
 
     let ((input, to_agent), (from_agent, output)) = (io::pipe()?, io::pipe()?);
     let (report, ended) = oneshot::channel();
@@ -112,7 +110,7 @@ pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits
         .name("sandbox".to_owned())
         .stack_size(256 << 10)
         .spawn(move || {
-            let _in_use = (root, frame);
+            let _in_use = (root, mount_root);
             let mut command = container.command(&program);
             command.arg("sandbox").args([
                 limits.memory.as_u64().to_string(),
@@ -121,25 +119,28 @@ pub async fn start(root: Arc<Root>, agent: &Blob, blobs: &[Blob], limits: Limits
             command.stdin(input).stdout(output);
             let result = io::pipe()
                 .map_err(anyhow::Error::from)
-                .and_then(|(said, errors)| {
+                .and_then(|(messages, errors)| {
                     command.stderr(errors);
-                    finish(&mut command, said)
+                    finish(&mut command, messages)
                 });
-            report
-                .send(
-                    result
-                        .err()
-                        .map_or_else(|| "its pipe closed".to_owned(), |error| error.to_string()),
-                )
-                .ok();
+            let reason = match result {
+                Ok(()) => "its pipe closed".to_owned(),
+                Err(error) => error.to_string(),
+            };
+            // Nobody receives this if the worker was removed on purpose.
+            report.send(reason).ok();
         })?;
-    let why = async { Err::<Bytes, _>(io::Error::other(ended.await.unwrap_or_default())) };
-    let why = StreamReader::new(Box::pin(stream::once(why)));
+    // When the agent's output ends, the reader gets an error that says why the sandbox ended.
+    let exit_reason = async { Err::<Bytes, _>(io::Error::other(ended.await.unwrap_or_default())) };
+    let exit_reason = StreamReader::new(Box::pin(stream::once(exit_reason)));
     Ok(Pipe {
-        from_agent: Box::pin(pipe::Receiver::from_owned_fd(OwnedFd::from(from_agent))?.chain(why)),
+        from_agent: Box::pin(
+            pipe::Receiver::from_owned_fd(OwnedFd::from(from_agent))?.chain(exit_reason),
+        ),
         to_agent: Box::pin(pipe::Sender::from_owned_fd(OwnedFd::from(to_agent))?),
-        // The agent ends with its pipe and the kernel does the rest, which nobody has to wait for.
+        // The agent exits when its pipe closes, and the kernel then removes the namespaces.
         remove: async {}.boxed(),
+        container: None,
     })
 }
 
@@ -158,19 +159,21 @@ pub fn run(files: &Path, agent: &Blob, run: &Run, offline: bool) -> Result<()> {
         .env("HOME", "/root")
         .env("APT_CONFIG", APT_SETTINGS.0)
         .envs(run.env.iter().cloned());
-    let (said, output) = io::pipe()?;
+    let (messages, output) = io::pipe()?;
     command
         .stdin(fs::File::open("/dev/null")?)
         .stdout(output.try_clone()?)
         .stderr(output);
-    finish(&mut command, said).with_context(|| format!("RUN {}", run.argv.join(" ")))
+    finish(&mut command, messages).with_context(|| format!("RUN {}", run.argv.join(" ")))
 }
 
-/// Runs `command` to its end. A failure carries the last of what it `said`.
-fn finish(command: &mut hakoniwa::Command, mut said: io::PipeReader) -> Result<()> {
+/// Runs `command` to its end. A failure includes the last lines of its `messages`.
+fn finish(command: &mut hakoniwa::Command, mut messages: io::PipeReader) -> Result<()> {
     let mut child = command.spawn()?;
     let mut text = Vec::new();
-    said.read_to_end(&mut text).ok();
+    messages
+        .read_to_end(&mut text)
+        .or_log("cannot read a sandbox's messages");
     let status = child.wait()?;
     if !status.success() {
         let reason = status

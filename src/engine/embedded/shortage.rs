@@ -1,5 +1,5 @@
 //! Notices when the machine, or the container that tfrepro is in, runs out of memory. The kernel
-//! then kills a step first, and that must not pass for what the step did.
+//! then kills a step first, and that must not be reported as the step's outcome.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,14 +11,15 @@ impl Shortages {
     pub fn find() -> Self {
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         let files = groups.lines().filter_map(|line| {
-            let (top, file, own) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-                [_, "memory", own] => ("/sys/fs/cgroup/memory", "memory.oom_control", own),
-                [_, "", own] => ("/sys/fs/cgroup", "memory.events", own),
+            let (top, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+                [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.oom_control", group),
+                [_, "", group] => ("/sys/fs/cgroup", "memory.events", group),
                 _ => return None,
             };
-            // The nearest that counts memory. In a container, only its own part of the tree is there.
-            let own = PathBuf::from(format!("{top}{own}"));
-            own.ancestors()
+            // Use the nearest cgroup that counts memory. A container sees only its part of the tree.
+            let group = PathBuf::from(format!("{top}{group}"));
+            group
+                .ancestors()
                 .map(|folder| folder.join(file))
                 .find(|path| path.exists())
         });

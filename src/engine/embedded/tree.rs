@@ -1,5 +1,5 @@
-//! An image's files while they are being made. Paths and links in it are a stranger's, so each is
-//! followed as it would be inside: nothing leads out of the tree.
+//! An image's files while it is built. Its paths and links are untrusted, so each is resolved as it
+//! would be inside the image, and none can lead out of the tree.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -16,18 +16,19 @@ use walkdir::WalkDir;
 
 use crate::store::Scratch;
 
-/// As the kernel allows.
+/// The kernel follows this many symbolic links in one path.
 const MAX_LINKS: usize = 40;
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..opq";
 
+/// A temporary folder that is the root of an image.
 #[derive(Clone)]
 pub struct Tree {
     path: PathBuf,
     _scratch: Arc<Scratch>,
 }
 
-/// What an archive is to the tree.
+/// The kind of a tar archive.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Archive {
     /// A layer of an image, whose whiteouts delete what earlier layers made.
@@ -88,14 +89,14 @@ impl Tree {
             .ancestors()
             .take_while(|folder| !folder.is_dir())
             .collect();
-        missing
-            .into_iter()
-            .rev()
-            .try_for_each(|folder| make_folder(folder, 0o755))?;
+        for ancestor in missing.into_iter().rev() {
+            make_folder(ancestor, 0o755)?;
+        }
         Ok(folder)
     }
 
-    /// The place of the entry `inside`, which may itself be a link, with the folders above it made.
+    /// The host path of the entry `inside`, without following a link at its end. It creates the
+    /// parent folders.
     fn place(&self, inside: &Path) -> Result<PathBuf> {
         let (folder, name) = inside
             .parent()
@@ -133,7 +134,9 @@ impl Tree {
                 fs::hard_link(first, path)?;
             } else if metadata.is_file() {
                 fs::copy(entry.path(), &path)?;
-                linked.extend((metadata.nlink() > 1).then_some((metadata.ino(), path)));
+                if metadata.nlink() > 1 {
+                    linked.insert(metadata.ino(), path);
+                }
             }
         }
         Ok(())
@@ -142,25 +145,24 @@ impl Tree {
     /// Unpacks a tar archive, plain or gzipped, in the folder `under`.
     pub fn unpack(&self, archive: impl Read, under: &Path, kind: Archive) -> Result<()> {
         let mut archive = tar::Archive::new(decompressed(archive)?);
-        // A whiteout hides only what was there before its layer, wherever it comes in it.
-        let mut own = HashSet::new();
+        // A whiteout hides only files of earlier layers, wherever it stands in this one.
+        let mut in_this_layer = HashSet::new();
         for entry in archive.entries()? {
             let mut entry = entry?;
             let name = under.join(entry.path()?.strip_prefix("/").unwrap_or(&entry.path()?));
             let Some(last) = name.file_name() else {
                 continue;
             };
-            let done = match last
-                .as_bytes()
-                .strip_prefix(WHITEOUT)
-                .filter(|_| kind == Archive::Layer)
-            {
-                Some(hidden) => self.white_out(&name, hidden, &own),
-                None => self.extract(&mut entry, &name, under).map(|path| {
-                    let made = path
-                        .ancestors()
-                        .take_while(|path| own.insert((*path).to_owned()));
-                    made.for_each(drop);
+            let done = match last.as_bytes().strip_prefix(WHITEOUT) {
+                Some(hidden) if kind == Archive::Layer => {
+                    self.white_out(&name, hidden, &in_this_layer)
+                }
+                _ => self.extract(&mut entry, &name, under).map(|path| {
+                    for ancestor in path.ancestors() {
+                        if !in_this_layer.insert(ancestor.to_owned()) {
+                            break;
+                        }
+                    }
                 }),
             };
             done.with_context(|| format!("cannot unpack {:?}", name.display().to_string()))?;
@@ -168,12 +170,17 @@ impl Tree {
         Ok(())
     }
 
-    fn white_out(&self, name: &Path, hidden: &[u8], own: &HashSet<PathBuf>) -> Result<()> {
+    fn white_out(
+        &self,
+        name: &Path,
+        hidden: &[u8],
+        in_this_layer: &HashSet<PathBuf>,
+    ) -> Result<()> {
         ensure!(!matches!(hidden, b"" | b"." | b".."), "it hides no file");
         let marker = self.place(name)?;
-        let (top, depth) = match marker.parent().filter(|_| hidden == OPAQUE) {
-            Some(folder) => (folder.to_owned(), 1),
-            None => (marker.with_file_name(OsStr::from_bytes(hidden)), 0),
+        let (top, depth) = match marker.parent() {
+            Some(folder) if hidden == OPAQUE => (folder.to_owned(), 1),
+            _ => (marker.with_file_name(OsStr::from_bytes(hidden)), 0),
         };
         let all = WalkDir::new(top)
             .follow_root_links(false)
@@ -182,7 +189,7 @@ impl Tree {
             .flatten();
         let older: Vec<_> = all
             .map(walkdir::DirEntry::into_path)
-            .filter(|path| !own.contains(path))
+            .filter(|path| !in_this_layer.contains(path))
             .collect();
         Ok(older.iter().try_for_each(|path| remove(path))?)
     }
@@ -205,7 +212,7 @@ impl Tree {
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 self.add(name, entry, mode)?
             }
-            // Devices and pipes: a sandbox brings its own.
+            // Devices and pipes are skipped, since a sandbox has a /dev already.
             _ => {}
         }
         Ok(path)

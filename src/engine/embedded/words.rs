@@ -1,4 +1,4 @@
-//! A Dockerfile's words: quotes, backslashes and variables, which are not quite a shell's.
+//! Expands quotes, backslashes and variables in a Dockerfile. The rules differ from a shell's.
 
 use std::iter::Peekable;
 use std::str::Chars;
@@ -6,6 +6,9 @@ use std::str::Chars;
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 
+use super::unsupported::unsupported;
+
+/// The values of `ARG` and `ENV` variables, by name.
 pub type Variables = IndexMap<String, String>;
 
 /// Splits `text` at spaces outside quotes. A variable's value is never split.
@@ -44,7 +47,10 @@ fn read(
             _ => word.push(next),
         }
     }
-    quote.map_or(Ok(word), |quote| bail!("a {quote} is not closed"))
+    if let Some(quote) = quote {
+        bail!("a {quote} is not closed");
+    }
+    Ok(word)
 }
 
 /// What follows a dollar sign.
@@ -70,9 +76,7 @@ fn variable(text: &mut Peekable<Chars>, variables: &Variables) -> Result<String>
         Some('-') => value.unwrap_or(other),
         Some('+') => value.map(|_| other).unwrap_or_default(),
         Some(operator) => {
-            return Err(super::dockerfile::unsupported(&format!(
-                "${{{name}{operator}...}}"
-            )));
+            return Err(unsupported(&format!("${{{name}{operator}...}}")));
         }
     })
 }

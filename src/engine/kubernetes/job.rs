@@ -1,4 +1,4 @@
-//! A worker as the cluster is told of it: a Job, so that the cluster removes it when its agent ends.
+//! The manifest of a worker. It is a Job, so that the cluster removes it when its agent ends.
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -10,13 +10,14 @@ use crate::engine::protocol::{RECEIVED, STAGE, WORK};
 use crate::engine::{AGENT_CAPABILITIES, HOSTNAME, Image};
 use crate::matrix::Limits;
 
-/// Ends a worker that never got a node, or whose connection died unnoticed. A live one that reaches
-/// it has its cell retried.
+/// This ends a worker that never got a node, or whose connection died unnoticed. If a worker in
+/// use reaches it, its cell is retried.
 const LONGEST_LIFE_SECONDS: u32 = 6 * 60 * 60;
-/// The kernel would kill the whole container, and so name no limit. The agent has to act first.
+/// Added to the container's limit, so that the agent stops a step before the kernel kills the
+/// whole container. Only the agent can report which limit was exceeded.
 const SPARE_MEMORY: ByteSize = ByteSize::mib(512);
 const REQUESTED_MEMORY: ByteSize = ByteSize::mib(256);
-/// A cell keeps one processor busy, but as many again may be waiting on a timeout.
+/// A running cell keeps one processor busy, but many pods are idle or wait for a timeout.
 const REQUESTED_PROCESSOR: &str = "250m";
 
 pub fn job(image: &Image, limits: Limits) -> Result<Job> {
@@ -40,8 +41,13 @@ pub fn job(image: &Image, limits: Limits) -> Result<Job> {
         ("tmp", "/tmp"),
         ("received", RECEIVED),
     ];
-    let volumes = folders
-        .map(|(name, path)| json!({ "name": name, "emptyDir": if path == RECEIVED { json!({}) } else { in_memory.clone() } }));
+    let volumes = folders.map(|(name, path)| {
+        if path == RECEIVED {
+            json!({ "name": name, "emptyDir": {} })
+        } else {
+            json!({ "name": name, "emptyDir": in_memory })
+        }
+    });
     let labels = json!({ "app.kubernetes.io/name": "tfrepro", "sidecar.istio.io/inject": "false" });
     let pod = json!({
         "restartPolicy": "Never",

@@ -15,38 +15,16 @@ use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config};
 use tokio_util::sync::CancellationToken;
 
-use super::{Docker, Engine, EngineContext, EngineKind, Image, Pipe};
+use super::{Docker, Engine, EngineContext, EngineKind, Image, KubernetesOptions, Pipe};
 use crate::axis::Platform;
 use crate::error::bad_input;
 use crate::image::{Recipe, Reference};
 use crate::store::Blob;
 
-/// Where a pod's image has the agent.
+/// The path of the agent in a pod's image.
 const AGENT: &str = "/tfrepro/agent";
 
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct KubernetesOptions {
-    /// For Kubernetes: a repository that you can push images to and that its nodes can pull from
-    #[arg(
-        long,
-        global = true,
-        value_name = "HOST/NAME",
-        env = "TFREPRO_KUBE_REPOSITORY"
-    )]
-    pub kube_repository: Option<Reference>,
-    /// For Kubernetes: the kubeconfig's context [default: the current one]
-    #[arg(long, global = true, value_name = "NAME", env = "TFREPRO_KUBE_CONTEXT")]
-    pub kube_context: Option<String>,
-    /// For Kubernetes: where workers run [default: the context's namespace]
-    #[arg(
-        long,
-        global = true,
-        value_name = "NAME",
-        env = "TFREPRO_KUBE_NAMESPACE"
-    )]
-    pub kube_namespace: Option<String>,
-}
-
+/// A namespace of a cluster, and the Docker engine that builds its images.
 pub struct Kubernetes {
     jobs: Api<Job>,
     pods: Api<Pod>,
@@ -55,8 +33,9 @@ pub struct Kubernetes {
     repository: Reference,
     engine_context: EngineContext,
     description: String,
-    /// Whether any Job of this run got its pod, and whether any did not.
+    /// Whether the cluster has created a pod for any Job of this run.
     admitted: AtomicBool,
+    /// Whether any Job of this run has waited for its pod in vain.
     refused: AtomicBool,
 }
 
@@ -89,16 +68,17 @@ impl Kubernetes {
             .unwrap_or(&config.default_namespace)
             .clone();
         let place = format!("{}, namespace {namespace}", config.cluster_url);
+        crate::host::ensure_default_tls_provider();
         let client = Client::try_from(config)?;
         let (jobs, pods) = (
             Api::namespaced(client.clone(), &namespace),
             Api::namespaced(client.clone(), &namespace),
         );
-        let reach = async {
+        let ask_version = async {
             pods.list(&ListParams::default().limit(1)).await?;
             anyhow::Ok(client.apiserver_version().await?.git_version)
         };
-        let version = tokio::time::timeout(Duration::from_secs(20), reach)
+        let version = tokio::time::timeout(Duration::from_secs(20), ask_version)
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
             .with_context(|| format!("cannot use the cluster at {place}"))?;
@@ -124,11 +104,15 @@ impl Engine for Kubernetes {
         EngineKind::Kubernetes
     }
 
+    fn context(&self) -> &EngineContext {
+        &self.engine_context
+    }
+
     fn describe(&self) -> String {
         self.description.clone()
     }
 
-    /// Reading the nodes would take rights over the whole cluster. `--platform` selects others.
+    /// Listing the nodes needs cluster-wide rights, so they are assumed to match the builder.
     fn platform(&self) -> Platform {
         self.builder.platform()
     }
@@ -137,7 +121,7 @@ impl Engine for Kubernetes {
         self.builder.publish(recipe, AGENT, &self.repository).await
     }
 
-    async fn start(&self, image: &Image, _: &[Blob], unwanted: &CancellationToken) -> Result<Pipe> {
-        self.start_worker(image, unwanted).await
+    async fn start(&self, image: &Image, _: &[Blob], cancel: &CancellationToken) -> Result<Pipe> {
+        self.start_worker(image, cancel).await
     }
 }

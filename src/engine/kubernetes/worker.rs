@@ -19,17 +19,18 @@ use super::Kubernetes;
 use super::job::job;
 use crate::engine::protocol::POD_PORT;
 use crate::engine::{Image, Pipe};
+use crate::host::OrLog;
 
 /// Long enough for a cluster to add a node and pull an image.
-const START: Duration = Duration::from_mins(5);
-const ADMISSION: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_mins(5);
+const ADMISSION_TIMEOUT: Duration = Duration::from_secs(20);
 const NOT_ADMITTED: &str = "the cluster admits no pod, and `kubectl get events` says why; \
     the namespace has to allow NET_ADMIN, which cuts a pod's network off";
-const REMOVAL: Duration = Duration::from_secs(20);
-const POLL: Duration = Duration::from_millis(200);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A container counts as running a moment before its agent listens.
-const CALLS: usize = 25;
-/// Reasons for waiting that more waiting does not cure.
+const CONNECT_TRIES: usize = 25;
+/// The waiting states of a container that do not resolve by themselves.
 const STUCK: [&str; 4] = [
     "ImagePullBackOff",
     "InvalidImageName",
@@ -41,9 +42,9 @@ impl Kubernetes {
     pub(super) async fn start_worker(
         &self,
         image: &Image,
-        unwanted: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<Pipe> {
-        // Each cell would wait three times over to learn the same.
+        // Fail at once, or every try of every cell would wait for the same refusal.
         ensure!(
             !self.refused.load(Ordering::Relaxed) || self.admitted.load(Ordering::Relaxed),
             NOT_ADMITTED
@@ -57,8 +58,13 @@ impl Kubernetes {
             .name_any();
         let remove = remove(self.jobs.clone(), self.pods.clone(), name.clone()).boxed();
         let mut state = "it is pending".to_owned();
-        let connect = async { self.call(&self.running_pod(&name, &mut state).await?).await };
-        let connected = unwanted.run_until_cancelled(timeout(START, connect)).await;
+        let connect = async {
+            self.connect_to_agent(&self.running_pod(&name, &mut state).await?)
+                .await
+        };
+        let connected = cancel
+            .run_until_cancelled(timeout(START_TIMEOUT, connect))
+            .await;
         match connected
             .context("interrupted")
             .and_then(|connected| connected.context(state)?)
@@ -69,6 +75,7 @@ impl Kubernetes {
                     from_agent: Box::pin(from_agent),
                     to_agent: Box::pin(to_agent),
                     remove,
+                    container: None,
                 })
             }
             Err(error) => {
@@ -80,16 +87,25 @@ impl Kubernetes {
 
     /// Waits for the pod of the Job `name`, and keeps in `state` what it is waiting for.
     async fn running_pod(&self, name: &str, state: &mut String) -> Result<String> {
-        let own = watcher::Config::default().labels(&selector(name));
-        let mut changes = pin!(watcher(self.pods.clone(), own).touched_objects().peekable());
-        let made = timeout(ADMISSION, changes.as_mut().peek()).await.is_ok();
-        if made { &self.admitted } else { &self.refused }.store(true, Ordering::Relaxed);
-        ensure!(made, NOT_ADMITTED);
+        let of_job = watcher::Config::default().labels(&selector(name));
+        let mut changes = pin!(
+            watcher(self.pods.clone(), of_job)
+                .touched_objects()
+                .peekable()
+        );
+        let made = timeout(ADMISSION_TIMEOUT, changes.as_mut().peek())
+            .await
+            .is_ok();
+        if !made {
+            self.refused.store(true, Ordering::Relaxed);
+            bail!(NOT_ADMITTED);
+        }
+        self.admitted.store(true, Ordering::Relaxed);
         while let Some(pod) = changes.try_next().await? {
             let spec = pod.spec.clone().unwrap_or_default();
             // Steps could reach an added container on loopback, and it may restore the network.
             ensure!(
-                spec.containers.len() + spec.init_containers.map_or(0, |own| own.len()) == 2,
+                spec.containers.len() + spec.init_containers.map_or(0, |init| init.len()) == 2,
                 "the cluster added a container to it, so its network cannot be cut off"
             );
             ensure!(pod.metadata.deletion_timestamp.is_none(), "it was deleted");
@@ -99,7 +115,9 @@ impl Kubernetes {
                 .into_iter()
                 .chain(status.container_statuses)
                 .flatten();
-            for (container, now) in containers.filter_map(|own| Some((own.name, own.state?))) {
+            for (container, now) in
+                containers.filter_map(|status| Some((status.name, status.state?)))
+            {
                 if let Some(ended) = now.terminated.filter(|ended| ended.exit_code != 0) {
                     bail!(
                         "its container {container} failed: {}",
@@ -108,7 +126,7 @@ impl Kubernetes {
                 }
                 if let Some(waiting) = now
                     .waiting
-                    .filter(|own| STUCK.contains(&own.reason.as_deref().unwrap_or("")))
+                    .filter(|waiting| STUCK.contains(&waiting.reason.as_deref().unwrap_or("")))
                 {
                     bail!("{}", waiting.message.or(waiting.reason).unwrap_or_default());
                 }
@@ -131,10 +149,10 @@ impl Kubernetes {
         bail!("the cluster stopped reporting on it")
     }
 
-    /// The connection to the agent, once that has said something.
-    async fn call(&self, pod: &str) -> Result<BufReader<DuplexStream>> {
+    /// Connects to the agent, and waits for its first bytes.
+    async fn connect_to_agent(&self, pod: &str) -> Result<BufReader<DuplexStream>> {
         let mut refusal = None;
-        for _ in 0..CALLS {
+        for _ in 0..CONNECT_TRIES {
             let mut forwarder = self
                 .pods
                 .portforward(pod, &[POD_PORT])
@@ -150,7 +168,7 @@ impl Kubernetes {
                 reason = error => refusal = reason,
             }
             forwarder.abort();
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
         bail!("its agent does not answer: {}", refusal.unwrap_or_default())
     }
@@ -163,15 +181,19 @@ fn selector(job: &str) -> String {
 /// Returns when the Job's pod is gone. If this fails, the cluster still removes a finished Job.
 async fn remove(jobs: Api<Job>, pods: Api<Pod>, name: String) {
     let gone = async {
-        jobs.delete(&name, &DeleteParams::background()).await.ok();
-        let own = ListParams::default().labels(&selector(&name));
+        jobs.delete(&name, &DeleteParams::background())
+            .await
+            .or_log("cannot delete a Job");
+        let of_job = ListParams::default().labels(&selector(&name));
         while pods
-            .list_metadata(&own)
+            .list_metadata(&of_job)
             .await
             .is_ok_and(|left| !left.items.is_empty())
         {
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
     };
-    timeout(REMOVAL, gone).await.ok();
+    timeout(REMOVAL_TIMEOUT, gone)
+        .await
+        .or_log("a worker's pod is not gone yet");
 }

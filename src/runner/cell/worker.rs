@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::axis::Version;
 use crate::engine::WorkerLease;
 use crate::engine::protocol::{Run, SCRATCH, STAGE, Tool};
+use crate::image::DEFAULT_PATH;
 use crate::matrix::PlannedStep;
 use crate::message::{Finding, FindingKind};
 use crate::network::Network;
@@ -25,7 +26,6 @@ use crate::text::regex;
 pub const PLAIN_ID: &str = "tfrepro00000000";
 /// The variables that hold a cell's id.
 pub const ID_VARIABLES: [&str; 2] = ["TFREPRO_ID", "TF_VAR_tfrepro_id"];
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// What `--fast` sets. Measured on a provider sweep, plugin TLS is most of the gain.
 const FAST: [(&str, &str); 3] = [
     ("TF_DISABLE_PLUGIN_TLS", "1"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::axis::{CommitId, Component, Platform};
-use crate::engine::Docker;
+use crate::engine::{BuildResult, Docker};
 use crate::error::bad_input;
 use crate::matrix::LockMode;
 use crate::runner::Provisioner;
@@ -26,15 +26,15 @@ impl Provisioner {
         let (key, offline) = (commit.key(platform), self.context.options.offline);
         let (commit, failure_key) = (&commit, &format!("failure of {key}"));
         let build = |folder: PathBuf| async move {
-            let known = self.context.store.recall::<String>(failure_key);
-            if let Some((failure, _)) =
-                known.filter(|_| self.context.lock.mode() != LockMode::Refresh)
+            if self.context.lock.mode() != LockMode::Refresh
+                && let Some((failure, _)) = self.context.store.recall::<String>(failure_key)
             {
                 bail!(failure);
             }
             let image = commit.image.as_deref().unwrap_or(DEFAULT_IMAGE).parse();
             let image = image.map_err(|error| bad_input!("the range's image: {error}"))?;
-            // A compiler takes every processor, and the next commit gains from this one's cache.
+            // Build one commit at a time: a compiler uses every processor, and the next commit can
+            // reuse this one's cache.
             let _one_build = self
                 .context
                 .store
@@ -51,15 +51,15 @@ impl Provisioner {
                 folder.join("build"),
             );
             let docker = Docker::connect(self.context.engine_context()).await?;
-            let Some((code, printed)) = docker
+            let BuildResult::Failed { code, output } = docker
                 .compile(commit, image, platform, &source, &target)
                 .await?
             else {
                 self.context.store.forget(failure_key);
                 return Ok(Fetched::built(target));
             };
-            let failure = format!("the command exited with {code}: {printed}");
-            if !offline && is_the_commits_own(code, &printed) {
+            let failure = format!("the command exited with {code}: {output}");
+            if !offline && is_permanent_failure(code, &output) {
                 self.context.store.remember(failure_key, &failure)?;
             }
             bail!(failure)
@@ -71,10 +71,10 @@ impl Provisioner {
     }
 }
 
-/// Whether building again would fail alike: not after a signal, or a fault of the network or disk.
-fn is_the_commits_own(code: i64, printed: &str) -> bool {
-    let passing = regex!(
+/// Whether the commit itself is at fault, and not a signal, the network, the disk or memory.
+fn is_permanent_failure(code: i64, output: &str) -> bool {
+    let temporary = regex!(
         r"(?i)dial tcp|timeout|timed out|connection (reset|refused)|could not resolve|temporary failure|unexpected EOF|x509|https?://\S+: (429|5\d\d)|no space left|out of memory|cannot allocate|signal: killed"
     );
-    code < 128 && !passing.is_match(printed)
+    code < 128 && !temporary.is_match(output)
 }

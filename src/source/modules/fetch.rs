@@ -132,7 +132,7 @@ impl Modules {
             );
             ask.await
         };
-        self.registries.store.noted(key, life, ask).await
+        self.registries.store.cached(key, life, ask).await
     }
 
     async fn version(&self, host: &str, path: &str, constraint: &Constraint) -> Result<Version> {

@@ -93,7 +93,7 @@ impl<'a> Vendor<'a> {
             trusted(&text).map(|_| text)
         };
         let text = store
-            .noted(
+            .cached(
                 &format!("key {url} {fingerprints:?}"),
                 LISTING_LIFE,
                 download,

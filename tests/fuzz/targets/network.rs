@@ -118,10 +118,12 @@ fn on_network(
             agent
                 .send(Reply::Ready {
                     nameservers: Vec::new(),
+                    filter_error: None,
                 })
                 .await;
             let (from_agent, to_agent) = (Box::pin(from_agent), Box::pin(to_agent));
             let worker = Worker::greet(Pipe {
+                container: None,
                 from_agent,
                 to_agent,
                 remove: async {}.boxed(),

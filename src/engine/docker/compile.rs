@@ -1,8 +1,8 @@
-//! Runs the person's build command over a commit's files.
+//! Runs the user's build command on the files of a commit.
 //!
-//! It runs in a container, not in a Dockerfile, because only a container can mount the volume that
-//! carries Go's caches from one commit to the next, and only its exit code tells a commit that does
-//! not build from a daemon that failed.
+//! It runs in a container and not in a Dockerfile, for two reasons. Only a container can mount the
+//! volume that keeps Go's caches from one commit to the next. And only a container's exit code
+//! distinguishes a commit that does not build from a failure of the daemon.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,13 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bollard::errors::Error::DockerContainerWaitError;
 use bollard::models::{ContainerCreateBody, HostConfig};
-use bollard::query_parameters::{AttachContainerOptionsBuilder, UploadToContainerOptionsBuilder};
+use bollard::query_parameters::UploadToContainerOptionsBuilder;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use tokio_util::io::ReaderStream;
 
+use super::Docker;
 use crate::axis::Platform;
-use crate::engine::docker::Docker;
 use crate::image::{Base, Recipe, Reference};
 use crate::source::Commit;
 
@@ -33,9 +33,18 @@ exec 3<&0
 wait $! || exit
 [ -f "$OUT" ] || { echo 'the command wrote no file to $OUT'; exit 1; }"#;
 
+/// How a build command ended.
+pub enum BuildResult {
+    Built,
+    /// `output` is the end of what the command printed.
+    Failed {
+        code: i64,
+        output: String,
+    },
+}
+
 impl Docker {
-    /// Builds `commit`, whose files are the tar archive `source`, into `target`. If the command
-    /// fails, returns its exit code and the end of what it printed.
+    /// Builds `commit`, whose files are in the tar archive `source`, into the file `target`.
     pub async fn compile(
         &self,
         commit: &Commit,
@@ -43,7 +52,7 @@ impl Docker {
         platform: Platform,
         source: &Path,
         target: &Path,
-    ) -> Result<Option<(i64, String)>> {
+    ) -> Result<BuildResult> {
         let recipe = Recipe::new(
             "builder",
             "ARG BASE\nFROM ${BASE}\n",
@@ -57,14 +66,14 @@ impl Docker {
             "CGO_ENABLED=0",
         ]
         .map(str::to_owned);
-        let own = [format!("OUT={OUT}"), format!("COMMIT={}", commit.hash)];
+        let of_commit = [format!("OUT={OUT}"), format!("COMMIT={}", commit.hash)];
         let host = HostConfig {
             binds: Some(vec![format!(
                 "tfrepro-build-{}:/cache",
                 commit.repository().short(12)
             )]),
             network_mode: self.engine_context.offline.then(|| "none".to_owned()),
-            security_opt: Some(vec!["no-new-privileges".to_owned()]),
+            security_opt: Some(self.security_options().await?),
             ..HostConfig::default()
         };
         let body = ContainerCreateBody {
@@ -74,7 +83,7 @@ impl Docker {
                     .map(str::to_owned)
                     .into(),
             ),
-            env: Some(env.into_iter().chain(own).collect()),
+            env: Some(env.into_iter().chain(of_commit).collect()),
             user: Some("0:0".to_owned()),
             working_dir: Some("/src".to_owned()),
             attach_stdin: Some(true),
@@ -83,7 +92,7 @@ impl Docker {
             host_config: Some(host),
             ..ContainerCreateBody::default()
         };
-        let guard = self.create(body).await?;
+        let guard = self.create(body, platform).await?;
         let ended = tokio::time::timeout(
             BUILD_TIMEOUT,
             self.run_compiler(&guard.name, source, target),
@@ -93,27 +102,13 @@ impl Docker {
         ended.ok().context("the build did not end within an hour")?
     }
 
-    async fn run_compiler(
-        &self,
-        id: &str,
-        source: &Path,
-        target: &Path,
-    ) -> Result<Option<(i64, String)>> {
+    async fn run_compiler(&self, id: &str, source: &Path, target: &Path) -> Result<BuildResult> {
         let files = ReaderStream::with_capacity(tokio::fs::File::open(source).await?, 1 << 18);
         let options = UploadToContainerOptionsBuilder::new().path("/").build();
         self.client
             .upload_to_container(id, Some(options), bollard::body_try_stream(files))
             .await?;
-        let options = AttachContainerOptionsBuilder::new()
-            .stream(true)
-            .stdin(true)
-            .stdout(true)
-            .stderr(true);
-        let mut attached = self
-            .client
-            .attach_container(id, Some(options.build()))
-            .await?;
-        self.client.start_container(id, None).await?;
+        let mut attached = self.start_attached(id).await?;
         let mut printed = Vec::new();
         while let Some(output) = attached.output.try_next().await? {
             printed.extend(output.into_bytes());
@@ -126,15 +121,15 @@ impl Docker {
             .await
             .context("the engine lost the build")?
         {
-            Ok(_) => self.copy_out(id, OUT, target).await.map(|()| None),
-            Err(DockerContainerWaitError { code, .. }) => Ok(Some((
-                code,
-                String::from_utf8_lossy(&printed)
-                    .trim()
-                    .lines()
-                    .tail(SHOWN_LINES)
-                    .join("\n"),
-            ))),
+            Ok(_) => {
+                self.copy_out(id, OUT, target).await?;
+                Ok(BuildResult::Built)
+            }
+            Err(DockerContainerWaitError { code, .. }) => {
+                let printed = String::from_utf8_lossy(&printed);
+                let output = printed.trim().lines().tail(SHOWN_LINES).join("\n");
+                Ok(BuildResult::Failed { code, output })
+            }
             Err(error) => Err(error.into()),
         }
     }
