@@ -90,3 +90,12 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>, word: &str) -> Strin
         last => last.unwrap_or_default(),
     }
 }
+
+/// The first `limit` of `items` with semicolons between, then "and 3 more" if there are others.
+pub fn list_first(items: &[impl std::fmt::Display], limit: usize) -> String {
+    let first = items.iter().take(limit).join("; ");
+    match items.len().saturating_sub(limit) {
+        0 => first,
+        more => format!("{first}; and {more} more"),
+    }
+}

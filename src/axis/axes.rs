@@ -37,6 +37,16 @@ impl Revision {
         }
     }
 
+    /// The tag or commit that this was built from. Terraform, OpenTofu and the public registries
+    /// all tag a release as `v1.2.3`.
+    pub fn git_reference(&self) -> Option<String> {
+        match self {
+            Self::Release(version) => Some(format!("v{version}")),
+            Self::Commit(commit) => Some(commit.to_string()),
+            Self::Local(_) => None,
+        }
+    }
+
     /// Sorts releases from oldest to newest, followed by commits and local builds, which keep
     /// their order. Duplicates are dropped.
     pub fn in_order(revisions: impl IntoIterator<Item = Self>) -> Vec<Self> {

@@ -29,6 +29,7 @@ type Dimension<'a> = Vec<Option<(&'a Axis, &'a Value)>>;
 /// The positions that are allowed on each dimension.
 type Region = Vec<BTreeSet<usize>>;
 
+/// The cells as points, each with its position on every dimension that varies.
 struct Grid<'a> {
     dimensions: Vec<Dimension<'a>>,
     points: Vec<(Vec<usize>, &'a OutcomeId)>,
@@ -73,12 +74,12 @@ fn compat_cures(
 ) -> bool {
     let by_axes: HashMap<_, _> = cells.iter().copied().collect();
     let twin = |axes: &Axes| {
-        let image = Value::Name(format!("{}-compat", axes.image()?).parse().ok()?);
+        let image = Value::Name(axes.image()?.with_compat());
         by_axes.get(&axes.with(&Axis::Image, image)).copied()
     };
     let mut twins = cells
         .iter()
-        .filter(|(_, own)| *own == outcome)
+        .filter(|(_, seen)| *seen == outcome)
         .filter_map(|(axes, _)| twin(axes))
         .peekable();
     twins.peek().is_some() && twins.all(is_fine)
@@ -114,21 +115,21 @@ impl<'a> Grid<'a> {
             });
             if dimension.len() > 1 {
                 let index: HashMap<_, _> = dimension.iter().copied().zip(0..).collect();
-                grid.points
-                    .iter_mut()
-                    .zip(positions)
-                    .for_each(|((point, _), at)| point.push(index[&at]));
+                for ((point, _), at) in grid.points.iter_mut().zip(positions) {
+                    point.push(index[&at]);
+                }
                 grid.dimensions.push(dimension);
             }
         }
         grid
     }
 
+    /// A few boxes that together hold exactly the points with `outcome`, if there are such.
     fn cover(&self, outcome: &OutcomeId) -> Option<Vec<Region>> {
         let mut left = self
             .points
             .iter()
-            .filter(|(_, own)| *own == outcome)
+            .filter(|(_, seen)| *seen == outcome)
             .map(|(point, _)| point)
             .collect_vec();
         let mut regions = Vec::new();
@@ -153,6 +154,7 @@ impl<'a> Grid<'a> {
         Some(regions)
     }
 
+    /// The largest box around `seed` with only `outcome` in it, widened on dimension `first` first.
     fn grow(&self, seed: &[usize], first: usize, outcome: &OutcomeId) -> Region {
         let mut region: Region = seed.iter().map(|at| BTreeSet::from([*at])).collect();
         for index in (0..seed.len()).cycle().skip(first).take(seed.len()) {
@@ -160,7 +162,7 @@ impl<'a> Grid<'a> {
                 .points
                 .iter()
                 .filter(|(point, _)| holds(&region, point, Some(index)));
-            let (same, other): (Vec<_>, Vec<_>) = beside.partition(|(_, own)| *own == outcome);
+            let (same, other): (Vec<_>, Vec<_>) = beside.partition(|(_, seen)| *seen == outcome);
             let [seen, blocked] = [same, other].map(|points| {
                 points
                     .iter()
@@ -171,7 +173,7 @@ impl<'a> Grid<'a> {
             let free = |at: &usize| !blocked.contains(at);
             region[index] = if blocked.is_empty() {
                 (0..dimension.len()).collect()
-            } else if dimension[seed[index]].is_some_and(|(axis, _)| axis.component().is_some()) {
+            } else if dimension[seed[index]].is_some_and(|(axis, _)| axis.is_ordered()) {
                 let in_line = |at: &usize| {
                     free(at)
                         && dimension[*at].map(|at| at.0) == dimension[seed[index]].map(|at| at.0)
@@ -202,7 +204,7 @@ impl<'a> Grid<'a> {
             let line = dimension
                 .iter()
                 .flatten()
-                .filter(|(own, _)| own == axis)
+                .filter(|(other, _)| other == axis)
                 .map(|(_, value)| *value)
                 .collect_vec();
             let names = || list(values.iter().map(|(_, value)| value), "or");

@@ -1,13 +1,16 @@
 //! The GODEBUG settings that two builds run with.
 
+use std::fmt;
+
 use itertools::Itertools;
 
 use crate::binary::BuildInfo;
+use crate::text::regex;
 
 const HISTORY: &str = include_str!("godebug.txt");
 
 /// A row of the history.
-struct Known {
+struct Row {
     name: &'static str,
     since: u32,
     until: Option<u32>,
@@ -16,7 +19,7 @@ struct Known {
     topic: &'static str,
 }
 
-fn history() -> impl Iterator<Item = Known> {
+fn history() -> impl Iterator<Item = Row> {
     HISTORY
         .lines()
         .filter(|line| !line.starts_with('#'))
@@ -25,7 +28,7 @@ fn history() -> impl Iterator<Item = Known> {
                 .split_whitespace()
                 .collect_tuple()
                 .expect("six columns");
-            Known {
+            Row {
                 name,
                 since: since.parse().expect("a number"),
                 until: until.parse().ok(),
@@ -40,7 +43,7 @@ fn history() -> impl Iterator<Item = Known> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Difference {
     pub name: String,
-    /// As the older and the newer build behave.
+    /// Its value in the older and in the newer build.
     pub values: [String; 2],
     /// Whether each build can be told to behave as the other.
     pub settable: [bool; 2],
@@ -48,14 +51,29 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Whether `text`, a failure, is about what this setting is about.
-    pub fn concerns(&self, text: &str) -> bool {
+    /// Whether `symptom` has words of this setting's topic. A setting with no known topic may
+    /// concern anything.
+    pub fn concerns(&self, symptom: &str) -> bool {
         self.topic.is_none_or(|topic| {
-            regex::Regex::new(&format!("(?i){topic}")).is_ok_and(|topic| topic.is_match(text))
+            regex::Regex::new(&format!("(?i){topic}")).is_ok_and(|topic| topic.is_match(symptom))
         })
+    }
+
+    /// Whether it is worth showing: it concerns `symptom`, and the cell did what it affects.
+    pub fn could_explain(&self, symptom: &str, used_network: bool) -> bool {
+        let is_about_network = regex!("^(?:tls|http|net|multipathtcp)").is_match(&self.name);
+        self.concerns(symptom) && (used_network || !is_about_network)
     }
 }
 
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [old, new] = &self.values;
+        write!(f, "{} {old} -> {new}", self.name)
+    }
+}
+
+/// The settings whose values differ between two builds, and that at least one of them reads.
 pub fn differences(old: &BuildInfo, new: &BuildInfo) -> Vec<Difference> {
     let (Some(old_go), Some(new_go)) = (old.go_minor(), new.go_minor()) else {
         return Vec::new();
@@ -63,13 +81,13 @@ pub fn differences(old: &BuildInfo, new: &BuildInfo) -> Vec<Difference> {
     let builds = [(old.godebug(), old_go), (new.godebug(), new_go)];
     let known = history().filter_map(|known| {
         let reads = |go: u32| go >= known.since && known.until.is_none_or(|until| go < until);
-        let values = builds.each_ref().map(|(own, go)| {
+        let values = builds.each_ref().map(|(overrides, go)| {
             let default = if *go < known.since {
                 known.old
             } else {
                 known.new
             };
-            (*own.get(known.name).unwrap_or(&default)).to_owned()
+            (*overrides.get(known.name).unwrap_or(&default)).to_owned()
         });
         let settable = [reads(old_go), reads(new_go)];
         (values[0] != values[1] && settable.contains(&true)).then(|| Difference {
@@ -83,13 +101,18 @@ pub fn differences(old: &BuildInfo, new: &BuildInfo) -> Vec<Difference> {
     let ignored = |name: &str| {
         name.starts_with("win") || name.starts_with("go") || name == "decoratemappings"
     };
-    let names = builds.iter().flat_map(|(own, _)| own.keys()).unique();
+    let names = builds
+        .iter()
+        .flat_map(|(overrides, _)| overrides.keys())
+        .unique();
     let unknown = names
         .filter(|name| {
             old_go == new_go && !ignored(name) && history().all(|known| known.name != **name)
         })
         .filter_map(|name| {
-            let [old, new] = builds.each_ref().map(|(own, _)| own.get(name).copied());
+            let [old, new] = builds
+                .each_ref()
+                .map(|(overrides, _)| overrides.get(name).copied());
             let opposite = |value: Option<&str>| if value == Some("0") { "1" } else { "0" };
             let values =
                 [old.unwrap_or(opposite(new)), new.unwrap_or(opposite(old))].map(str::to_owned);
@@ -138,6 +161,17 @@ mod tests {
     fn dropping_a_setting_from_go_mod_is_a_difference() {
         let found = about_handshakes(&build("1.23.5", "tlskyber=0"), &build("1.23.5", ""));
         assert_eq!(found, [r#"tlskyber ["0", "1"] [true, true]"#]);
+    }
+
+    #[test]
+    fn a_removed_setting_is_never_given_to_go_1_27() {
+        let found = differences(&build("1.22.6", ""), &build("1.27.3", ""));
+        let for_newer = found.iter().filter(|setting| setting.settable[1]);
+        let names = for_newer.map(|setting| setting.name.as_str()).collect_vec();
+        assert!(names.contains(&"tlsmlkem") && names.contains(&"tracebacklabels"));
+        for removed in ["tlskyber", "tls3des", "asynctimerchan", "x509keypairleaf"] {
+            assert!(!names.contains(&removed), "{removed}");
+        }
     }
 
     #[test]

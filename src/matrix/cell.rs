@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::axis::{Axes, Axis, Component, Product, Profile, ProviderId, Revision, StepId, Value};
-use crate::scenario::{Env, Files, Scenario, ScenarioFile, Step, step_ids};
+use crate::configuration::Requirements;
+use crate::scenario::{
+    Env, Files, Scenario, ScenarioFile, Step, mocks_provider_registry, step_ids,
+};
 
 /// A scenario at one value on each axis.
 #[derive(Debug, Clone)]
@@ -101,6 +104,20 @@ impl Cell {
             .zip(step_ids(&steps))
             .enumerate()
             .map(plan)
+            .collect()
+    }
+
+    /// The providers that `step` has to get from a mock of their registry: those that no axis names.
+    pub fn mocked_providers(&self, step: &PlannedStep) -> Vec<ProviderId> {
+        let hosts = self.scenario().hosts_of(self.axes.variant());
+        if hosts.is_empty() {
+            return Vec::new();
+        }
+        Requirements::of(&step.files)
+            .providers
+            .into_iter()
+            .filter(|id| !step.providers.contains_key(id))
+            .filter(|id| mocks_provider_registry(&hosts, id.host_for(step.core.0)))
             .collect()
     }
 

@@ -16,7 +16,7 @@ use crate::axis::{
 };
 use crate::configuration::{Requirements, join};
 use crate::error::bad_input;
-use crate::scenario::{Action, Scenario, ScenarioFile, Step, step_ids};
+use crate::scenario::{Action, Scenario, ScenarioFile, Step, mocks_provider_registry, step_ids};
 use crate::text::list;
 
 /// The most cells that one scenario may have.
@@ -268,9 +268,16 @@ async fn implied_versions(
         .iter()
         .zip(step_ids(&steps))
         .zip(requirements(scenario, variant));
+    let hosts = scenario.hosts_of(variant);
     let mut axes = Axes::default();
     for ((step, id), required) in planned.rev() {
-        let providers = required.providers.iter().cloned().map(Component::Provider);
+        // A provider whose registry is mocked is the mock's to serve.
+        let providers = required
+            .providers
+            .iter()
+            .filter(|id| !mocks_provider_registry(&hosts, id.host_for(product)))
+            .cloned()
+            .map(Component::Provider);
         for component in providers.chain([Component::Core(product)]) {
             let axis = Axis::Version(component.clone());
             if selections.get(&axis).is_some()

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use itertools::Itertools;
 
 use super::message::{self, Request, Response};
-use super::template::{Fields, TemplateContext};
+use super::template::{Fields, StoredValues, TemplateContext};
 use crate::scenario::{
     HeaderName, Host, HostPattern, Method, Reply, RequestPattern, Route, Template, Text,
 };
@@ -27,7 +27,7 @@ pub enum Counted {
 /// What a cell's mocks remember.
 #[derive(Default)]
 pub struct State {
-    values: Fields,
+    values: StoredValues,
     size: usize,
     counts: HashMap<(HostPattern, Counted), usize>,
     /// Each path pattern, compiled on first use.
@@ -101,7 +101,7 @@ impl State {
             .map(|(name, value)| (render(name), value.as_ref().map(render)))
             .collect_vec();
         for (name, value) in changes {
-            let size = |value: &String| name.len() + value.len() + 64;
+            let size = |value: &Vec<u8>| name.len() + value.len() + 64;
             self.size -= self.values.remove(&name).as_ref().map_or(0, size);
             if let Some(value) = value {
                 if self.size + size(&value) > MAX_STATE {
@@ -120,17 +120,14 @@ impl State {
             Some(encoded) => BASE64_STANDARD
                 .decode(encoded.as_str().split_whitespace().join(""))
                 .ok()?,
-            None => reply
-                .body
-                .as_ref()
-                .map(render)
-                .unwrap_or_default()
-                .into_bytes(),
+            None => reply.body.as_ref().map(render).unwrap_or_default(),
         };
-        let headers = reply
-            .headers
-            .iter()
-            .map(|(name, value)| (name.as_str(), render(value)));
+        let headers = reply.headers.iter().map(|(name, value)| {
+            (
+                name.as_str(),
+                String::from_utf8_lossy(&render(value)).into_owned(),
+            )
+        });
         Some(message::response(reply.status.0, headers, body))
     }
 

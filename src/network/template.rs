@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::message::Request;
-use crate::scenario::{Placeholder, Template, TextMatch};
+use crate::scenario::{Filling, Placeholder, Template, TextMatch};
 
 /// Once routes have echoed this many bytes, further echoes are empty.
 const MAX_ECHO: usize = 16 << 20;
@@ -20,8 +20,10 @@ const MAX_SEARCHED_IN_ALL: usize = 256 << 20;
 /// A longer body has no fields to echo. Parsed, it can take thirty times its size.
 const MAX_PARSED: usize = 4 << 20;
 
-/// Values by name: those of a query, a form, a path or the mocks' state.
+/// Values by name: those of a query, a form or a path.
 pub type Fields = HashMap<String, String>;
+/// The mocks' state. It holds bytes, since a route may store a body that is not text.
+pub type StoredValues = HashMap<Vec<u8>, Vec<u8>>;
 
 /// One request, with the parts parsed so far and the bytes used so far.
 pub struct TemplateContext<'a> {
@@ -79,7 +81,7 @@ impl<'a> TemplateContext<'a> {
     }
 
     /// Fills `template` in from the request, the `params` of its path, and the mocks' `state`.
-    pub fn render(&self, template: &Template, params: &Fields, state: &Fields) -> String {
+    pub fn render(&self, template: &Template, params: &Fields, state: &StoredValues) -> Vec<u8> {
         let request = self.request;
         let body = if request.body.len() <= MAX_PARSED {
             &request.body[..]
@@ -92,31 +94,38 @@ impl<'a> TemplateContext<'a> {
                     let json = self
                         .json
                         .get_or_init(|| serde_json::from_slice(body).unwrap_or_default());
-                    return json
-                        .pointer(&format!("/{}", path.replace('.', "/")))
-                        .cloned();
+                    let value = json.pointer(&format!("/{}", path.replace('.', "/")))?;
+                    return Some(Filling::Json(value.clone()));
                 }
                 Placeholder::Method => request.head.method.to_string(),
                 Placeholder::Host => request.host.clone(),
                 Placeholder::Path => request.head.uri.path().to_owned(),
-                Placeholder::Body => request.start(MAX_ECHO).into_owned(),
+                Placeholder::Body => {
+                    let start = &request.body[..request.body.len().min(MAX_ECHO)];
+                    return Some(Filling::Bytes(start.to_vec()));
+                }
                 Placeholder::Param(name) => params.get(name)?.clone(),
                 Placeholder::Query(name) => self.query(name)?.clone(),
                 Placeholder::Header(name) => request.header(name)?,
                 Placeholder::Form(name) => {
                     self.form.get_or_init(|| fields(body)).get(name)?.clone()
                 }
-                Placeholder::State(name) => state.get(name)?.clone(),
+                Placeholder::State(name) => {
+                    return state.get(name.as_bytes()).cloned().map(Filling::Bytes);
+                }
             };
-            Some(Value::from(text))
+            Some(Filling::Bytes(text.into_bytes()))
         };
         template.render(|echo| {
             if self.echoed.get() >= MAX_ECHO {
                 return None;
             }
             let value = look_up(echo)?;
-            self.echoed
-                .update(|echoed| echoed + value.to_string().len());
+            let size = match &value {
+                Filling::Bytes(bytes) => bytes.len(),
+                Filling::Json(json) => json.to_string().len(),
+            };
+            self.echoed.update(|echoed| echoed + size);
             Some(value)
         })
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::axis::StepId;
 use crate::network::NetworkLog;
 use crate::scenario::Status;
-use crate::terraform::{Change, Diagnostic, Severity, Subcommand, Values};
+use crate::terraform::{Change, CrashSite, Diagnostic, Severity, Subcommand, Values};
 use crate::yaml::is_default;
 
 /// A limit that a step ran into.
@@ -55,6 +55,9 @@ pub struct StepResult {
     pub exit: Option<i32>,
     pub status: Status,
     pub crash: Option<String>,
+    /// Where the program panicked, even if it caught the panic and reported an error.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crash_site: Option<CrashSite>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<Limit>,
     /// For a command that prints a JSON stream, its messages.
@@ -91,6 +94,10 @@ impl StepResult {
     pub(crate) fn visit_text_mut(&mut self, visit: &mut dyn FnMut(&mut Value)) {
         let mut texts = vec![&mut self.stdout, &mut self.log];
         texts.extend(&mut self.crash);
+        if let Some(site) = &mut self.crash_site {
+            texts.extend([&mut site.function, &mut site.file]);
+            texts.extend(&mut site.link);
+        }
         for diagnostic in &mut self.diagnostics {
             texts.extend([
                 &mut diagnostic.summary,
@@ -144,6 +151,7 @@ impl StepResult {
             exit: None,
             status: Status::Ok,
             crash: None,
+            crash_site: None,
             limit: None,
             stdout: String::new(),
             stdout_is_result: false,

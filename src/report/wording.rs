@@ -166,8 +166,11 @@ pub fn causes(boundary: &Boundary) -> Vec<String> {
             list(&boundary.untested, "or")
         ));
     }
-    let (confirmed, candidates): (Vec<_>, Vec<_>) =
-        boundary.causes.iter().partition(|cause| cause.confirmed);
+    let (confirmed, candidates): (Vec<_>, Vec<_>) = boundary
+        .causes
+        .iter()
+        .filter(|cause| !cause.background)
+        .partition(|cause| cause.confirmed);
     lines.extend(
         confirmed
             .iter()

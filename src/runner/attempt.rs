@@ -27,6 +27,8 @@ pub struct RunOverrides {
     pub waiting: Option<CancellationToken>,
     /// Keeps what real hosts reply.
     pub recorder: Option<Recorder>,
+    /// A GODEBUG setting for one of the cell's programs.
+    pub godebug: Option<super::ScopedGodebug>,
     /// No other cell runs at the same time.
     pub alone: bool,
 }

@@ -120,7 +120,11 @@ impl CellRunner {
                 if !wait.is_zero() {
                     tokio::time::sleep(wait).await;
                 }
-                self.provisioner.prepare(cell).await
+                let mut prepared = self.provisioner.prepare(cell).await?;
+                if let Some(godebug) = &overrides.godebug {
+                    prepared.launchers = godebug.launchers(&prepared, &self.context.store)?;
+                }
+                anyhow::Ok(prepared)
             };
             let prepared = match interrupt
                 .run_until_cancelled(prepare)

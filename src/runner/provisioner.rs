@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::SessionContext;
+use super::launcher::Launcher;
 use crate::axis::{Component, Platform, Product, Revision};
 use crate::engine::protocol::STAGE;
 use crate::engine::{self, Image, Pool};
@@ -43,6 +44,8 @@ pub struct Prepared {
     pub steps: Vec<PlannedStep>,
     /// The programs of each step.
     pub programs: Vec<StepPrograms>,
+    /// Scripts that start some of the programs, in an experiment.
+    pub(super) launchers: Vec<Launcher>,
 }
 
 /// The programs that one step runs.
@@ -62,14 +65,15 @@ impl Prepared {
 
     /// The path of the core in the worker, during the step at `index`.
     pub fn core_path(&self, index: usize) -> String {
-        match self.programs[index].core {
-            Some(_) => format!(
-                "{STAGE}/{}/{}",
-                Layout::BIN,
-                self.steps[index].core.0.executable()
-            ),
-            None => OWN_CORE.to_owned(),
+        let has_launcher = self
+            .launchers
+            .iter()
+            .any(|launcher| launcher.program.is_none());
+        if self.programs[index].core.is_none() && !has_launcher {
+            return OWN_CORE.to_owned();
         }
+        let executable = self.steps[index].core.0.executable();
+        format!("{STAGE}/{}/{executable}", Layout::BIN)
     }
 
     /// The files and variables that give `core` the programs of the step at `index`.
@@ -79,7 +83,18 @@ impl Prepared {
             .core
             .as_ref()
             .map(|core| &core.program.package.main);
-        Layout::new(core, executable, &programs.providers, self.image.platform)
+        let mocked = self.cell.mocked_providers(&self.steps[index]);
+        let mut layout = Layout::new(
+            core,
+            executable,
+            &programs.providers,
+            &mocked,
+            self.image.platform,
+        );
+        for launcher in &self.launchers {
+            launcher.install(&mut layout);
+        }
+        layout
     }
 
     /// What the worker has to have.
@@ -90,6 +105,11 @@ impl Prepared {
         };
         self.entries()
             .flat_map(needed)
+            .chain(
+                self.launchers
+                    .iter()
+                    .map(|launcher| launcher.script.clone()),
+            )
             .unique_by(|blob| blob.digest.clone())
             .collect()
     }
@@ -240,6 +260,7 @@ impl Provisioner {
         let (programs, image) = tokio::join!(programs, self.image(cell));
         Ok(Prepared {
             programs: programs?,
+            launchers: Vec::new(),
             image: image?,
             cell: cell.clone(),
             steps,

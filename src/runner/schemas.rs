@@ -17,7 +17,7 @@ use crate::terraform::{ProviderSchema, read_schemas};
 const MAX_SCHEMA: u64 = 256 << 20;
 
 fn schema_key(binary: &Digest) -> String {
-    format!("provider schema 1 of {binary}")
+    format!("provider schema 2 of {binary}")
 }
 
 /// The key of the digest of the binary of `provider` that was asked last.

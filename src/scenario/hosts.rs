@@ -70,6 +70,15 @@ impl HostPattern {
 /// Mock servers, by the names that reach them.
 pub type Hosts = IndexMap<HostPattern, Host>;
 
+/// Whether `hosts` has a mock of the provider registry at `host`, which may have a port.
+pub fn mocks_provider_registry(hosts: &Hosts, host: &str) -> bool {
+    let name = host.split(':').next().unwrap_or(host);
+    let mocks = hosts.iter().filter(|(pattern, _)| pattern.covers(name));
+    mocks
+        .min_by_key(|(pattern, _)| pattern.breadth())
+        .is_some_and(|(_, mock)| mock.serves_providers())
+}
+
 /// A mock server.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -88,6 +97,25 @@ pub struct Host {
 }
 
 impl Host {
+    /// Whether this mock, at a registry's name, stands for a registry of providers. It does unless
+    /// its discovery document offers other services and not providers.
+    fn serves_providers(&self) -> bool {
+        let replies = self
+            .routes
+            .iter()
+            .flat_map(|route| route.response.iter().chain(&route.responses));
+        let recorded = self
+            .recorded
+            .iter()
+            .filter_map(|entry| entry.body.as_ref()?.text());
+        let bodies: Vec<&str> = replies
+            .filter_map(|reply| Some(reply.body.as_ref()?.as_str()))
+            .chain(recorded)
+            .collect();
+        let offers = |service: &str| bodies.iter().any(|body| body.contains(service));
+        offers("providers.v1") || !(offers("modules.v1") || offers("tfe.v2"))
+    }
+
     pub fn open_ports(&self) -> &[u16] {
         if self.ports.is_empty() {
             &WEB_PORTS

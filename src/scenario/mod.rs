@@ -29,7 +29,7 @@ pub use scalar::{Env, EnvName, Period, Tag, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use step::{Action, CommandLine, Step, step_ids};
-pub use template::{Placeholder, Template};
+pub use template::{Filling, Placeholder, Template};
 pub use validate_network::MAX_LISTENERS;
 
 use crate::axis::{Name, Platform, Selections};

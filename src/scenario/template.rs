@@ -59,19 +59,49 @@ fn placeholder_pattern() -> &'static regex::Regex {
 }
 
 impl Template {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// Fills in the placeholders. One that `look_up` does not find becomes empty, or `null` as JSON.
-    pub fn render(&self, look_up: impl Fn(Placeholder) -> Option<Value>) -> String {
-        let fill = |placeholder: &regex::Captures| match (
-            Placeholder::parse(&placeholder[1]).and_then(&look_up),
-            placeholder.get(2),
-        ) {
-            (Some(Value::String(text)), None) => text,
-            (None, None) => String::new(),
-            (value, _) => value.unwrap_or_default().to_string(),
-        };
-        placeholder_pattern()
-            .replace_all(&self.0, fill)
-            .into_owned()
+    pub fn render(&self, look_up: impl Fn(Placeholder) -> Option<Filling>) -> Vec<u8> {
+        let mut rendered = Vec::with_capacity(self.0.len());
+        let mut copied = 0;
+        for placeholder in placeholder_pattern().captures_iter(&self.0) {
+            let span = placeholder.get_match().range();
+            rendered.extend(self.0[copied..span.start].as_bytes());
+            copied = span.end;
+            let filling = Placeholder::parse(&placeholder[1]).and_then(&look_up);
+            let as_json = placeholder.get(2).is_some();
+            rendered.extend(match filling {
+                Some(filling) => filling.into_bytes(as_json),
+                None if as_json => b"null".to_vec(),
+                None => Vec::new(),
+            });
+        }
+        rendered.extend(self.0[copied..].as_bytes());
+        rendered
+    }
+}
+
+/// The value of a placeholder.
+pub enum Filling {
+    /// Text, or a body that need not be text.
+    Bytes(Vec<u8>),
+    /// A value from a JSON body.
+    Json(Value),
+}
+
+impl Filling {
+    fn into_bytes(self, as_json: bool) -> Vec<u8> {
+        match (self, as_json) {
+            (Self::Bytes(bytes), false) => bytes,
+            (Self::Bytes(bytes), true) => Value::from(String::from_utf8_lossy(&bytes))
+                .to_string()
+                .into(),
+            (Self::Json(Value::String(text)), false) => text.into(),
+            (Self::Json(value), _) => value.to_string().into(),
+        }
     }
 }
 

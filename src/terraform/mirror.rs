@@ -1,7 +1,7 @@
 //! What a step is shown: its core, a mirror of just its own providers, and the settings for both.
 
 use super::Core;
-use crate::axis::{Component, Platform, Product};
+use crate::axis::{Component, Platform, Product, ProviderId};
 use crate::engine::protocol::{HOME, STAGE, Staged};
 use crate::source::Program;
 use crate::store::Blob;
@@ -24,10 +24,12 @@ impl Layout {
     /// Where the core is, unless the image brings its own.
     pub const BIN: &str = "bin";
 
+    /// `providers` are put in the mirror. The core asks the registry for those in `mocked`.
     pub fn new(
         core: &Core,
         executable: Option<&Blob>,
         providers: &[MirrorEntry],
+        mocked: &[ProviderId],
         platform: Platform,
     ) -> Self {
         let mut layout = Self::default();
@@ -50,11 +52,15 @@ impl Layout {
 
         let mirror = format!("{STAGE}/mirror");
         let settings = if core.has_mirrors() {
+            let direct = direct_installation(core, mocked);
             format!(
-                "provider_installation {{\n  filesystem_mirror {{\n    path = \"{mirror}\"\n  }}\n}}\n"
+                "provider_installation {{\n  filesystem_mirror {{\n    path = \"{mirror}\"\n  }}\n{direct}}}\n"
             )
         } else {
-            layout.set("TF_CLI_ARGS_init", &format!("-plugin-dir={mirror}"));
+            // Before 0.13, a core uses either a folder or the registry, for all providers.
+            if mocked.is_empty() || !providers.is_empty() {
+                layout.set("TF_CLI_ARGS_init", &format!("-plugin-dir={mirror}"));
+            }
             String::new()
         };
         layout.entries.push((
@@ -126,4 +132,15 @@ impl Layout {
     fn set(&mut self, name: &str, value: &str) {
         self.env.push((name.to_owned(), value.to_owned()));
     }
+}
+
+/// The CLI setting that has `core` install `providers` from their registries. It is empty for none.
+fn direct_installation(core: &Core, providers: &[ProviderId]) -> String {
+    if providers.is_empty() {
+        return String::new();
+    }
+    let address =
+        |id: &ProviderId| format!("{}/{}/{}", id.host_for(core.product), id.namespace, id.name);
+    let addresses: Vec<String> = providers.iter().map(address).collect();
+    format!("  direct {{\n    include = {addresses:?}\n  }}\n")
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::yaml::is_default;
 
@@ -14,13 +15,41 @@ pub struct ProviderSchema {
     resource_schemas: BTreeMap<String, Nested>,
     data_source_schemas: BTreeMap<String, Nested>,
     ephemeral_resource_schemas: BTreeMap<String, Nested>,
+    pub functions: BTreeMap<String, Function>,
+}
+
+/// The signature of a provider's function.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Function {
+    pub parameters: Vec<Parameter>,
+    pub variadic_parameter: Option<Parameter>,
+    pub return_type: Value,
+    pub deprecation_message: Option<String>,
+}
+
+/// A parameter of a [`Function`].
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Parameter {
+    #[serde(rename = "type")]
+    pub value_type: Value,
+    pub is_nullable: bool,
 }
 
 /// The core wraps each block in an object that also has its version or its nesting mode.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Nested {
-    block: Block,
+pub struct Nested {
+    pub block: Block,
+    /// For a resource, the version of its state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: u64,
+    /// For a nested block: `single`, `list`, `set` or `map`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nesting_mode: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_items: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -29,7 +58,7 @@ pub struct Block {
     #[serde(skip_serializing_if = "is_default")]
     pub attributes: BTreeMap<String, Attribute>,
     #[serde(skip_serializing_if = "is_default")]
-    block_types: BTreeMap<String, Nested>,
+    pub block_types: BTreeMap<String, Nested>,
     #[serde(skip_serializing_if = "is_default")]
     pub deprecated: bool,
 }
@@ -37,6 +66,9 @@ pub struct Block {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attribute {
+    /// In the core's JSON form, such as `"string"` or `["list", "number"]`.
+    #[serde(rename = "type", skip_serializing_if = "is_default")]
+    pub value_type: Value,
     #[serde(skip_serializing_if = "is_default")]
     pub required: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -58,6 +90,17 @@ impl ProviderSchema {
     /// The body of the `provider` block.
     pub fn configuration(&self) -> &Block {
         &self.provider.block
+    }
+
+    /// The schema of a block that starts with `keyword`, such as `resource`, and has the type `name`.
+    pub fn of_block(&self, keyword: &str, name: &str) -> Option<&Nested> {
+        match keyword {
+            "provider" => Some(&self.provider),
+            "resource" => self.resource_schemas.get(name),
+            "data" => self.data_source_schemas.get(name),
+            "ephemeral" => self.ephemeral_resource_schemas.get(name),
+            _ => None,
+        }
     }
 
     /// Each type of resource, data source and ephemeral resource. A name can occur once for each.

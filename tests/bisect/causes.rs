@@ -141,3 +141,37 @@ steps:
         "{causes}"
     );
 }
+
+/// The step fails unless the core has the setting, and also if its own shell has it.
+#[test]
+fn a_setting_goes_only_to_the_program_under_test() {
+    let scenario = r#"
+matrix: { image: ubuntu, terraform: [1.9.8, 1.10.3] }
+files:
+  main.tf: |
+    resource "terraform_data" "probe" {
+      provisioner "local-exec" {
+        command = "echo $GODEBUG > of-core"
+      }
+    }
+steps:
+  - shell: |
+      terraform version | grep -q 'v1\.9' && exit 0
+      terraform apply -auto-approve > /dev/null
+      [ -z "$GODEBUG" ] && grep -q x509negativeserial=1 of-core && exit 0
+      echo "Error: x509: negative serial number" >&2; exit 1
+"#;
+    let result = Folder::with_scenario(scenario).json("bisect s.yaml", 0);
+    let cause = &result["boundaries"][0]["causes"][0];
+    assert_eq!(
+        (&cause["kind"], &cause["confirmed"]),
+        (&"godebug".into(), &true.into()),
+        "{cause}"
+    );
+    assert!(
+        cause["text"]
+            .as_str()
+            .unwrap()
+            .ends_with("GODEBUG=x509negativeserial=1.")
+    );
+}

@@ -145,3 +145,61 @@ fn two_names_of_one_address_each_answer_on_their_own_ports() {
         ["at 8080 200", "at 9090 200"]
     );
 }
+
+#[test]
+fn a_body_that_is_not_text_is_echoed_and_stored_whole() {
+    let scenario = r#"
+matrix: { terraform: 1.9.8 }
+files: {}
+steps:
+  - shell: |
+      printf 'A\310B' > body
+      { wget -qO- --post-file body http://echo.test/; wget -qO- http://echo.test/; } | od -An -tx1
+hosts:
+  echo.test:
+    routes:
+      - { request: { method: POST }, set: { last: "{{ request.body }}" }, response: { body: "{{ request.body }}" } }
+      - response: { body: "{{ state.last }}" }
+expect: [{ stdout: 41 c8 42 41 c8 42 }]
+"#;
+    Folder::with_scenario(scenario).run("run s.yaml").exits(0);
+}
+
+#[rstest::rstest]
+#[case::asked(
+    "",
+    "{ status: 403 }",
+    "{ error: 403, requests: [/.well-known/terraform.json] }"
+)]
+#[case::version_is_named(
+    ", hashicorp/random: 3.6.0",
+    "{ status: 403 }",
+    "{ status: ok, requests: [] }"
+)]
+#[case::only_modules(
+    "",
+    r#"{ body: '{"modules.v1": "/m/"}' }"#,
+    "{ status: ok, requests: [] }"
+)]
+fn init_asks_a_mock_of_a_providers_registry(
+    #[case] axis: &str,
+    #[case] reply: &str,
+    #[case] rule: &str,
+) {
+    let scenario = format!(
+        r#"
+matrix: {{ terraform: 1.9.8{axis} }}
+files:
+  main.tf: |
+    terraform {{
+      required_providers {{
+        random = {{ source = "hashicorp/random", version = "3.6.0" }}
+      }}
+    }}
+steps: [init]
+hosts: {{ registry.terraform.io: {{ routes: [{{ response: {reply} }}] }} }}
+expect: [{rule}]
+"#
+    );
+    Folder::with_scenario(&scenario).run("run s.yaml").exits(0);
+}

@@ -10,9 +10,11 @@ use crate::axis::Profile;
 use crate::binary::Linkage;
 use crate::engine::protocol::{Process, STAGE, Tool};
 use crate::engine::wire::Wire;
+use crate::matrix::PlannedStep;
 use crate::message::{Finding, FindingKind};
 use crate::outcome::{Limit, StepResult};
 use crate::scenario::Action;
+use crate::terraform::CrashSite;
 use crate::terraform::Subcommand;
 use crate::text::{collapse, regex, shorten};
 
@@ -222,4 +224,21 @@ fn brief(process: &Process) -> String {
         )),
         120,
     )
+}
+
+/// Where a core or a provider of `step` panicked, going by its diagnostics or else its raw `log`.
+pub fn crash_site(step: &PlannedStep, result: &StepResult, log: &str) -> Option<CrashSite> {
+    let revision_of = |repository: &str| match repository.strip_prefix("terraform-provider-") {
+        Some(name) => {
+            let mut providers = step.providers.iter();
+            providers.find_map(|(id, revision)| (*id.name == *name).then_some(revision))
+        }
+        None => (repository == step.core.0.to_string()).then_some(&step.core.1),
+    };
+    let details = result.diagnostics.iter().map(|found| found.detail.as_str());
+    // A timeout ends in stack dumps too, but those are not of a panic.
+    let log = result.crash.as_ref().map(|_| log);
+    log.into_iter()
+        .chain(details)
+        .find_map(|text| CrashSite::find(text, revision_of))
 }

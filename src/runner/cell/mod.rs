@@ -181,6 +181,8 @@ impl<'a> CellRun<'a> {
         self.add_network_findings(result.network.findings());
         result.log = both_ends(&self.worker.log[log_start..]);
         if result.status != Status::Ok {
+            let log = &self.worker.log[log_start..];
+            result.crash_site = diagnose::crash_site(self.worker.step(), &result, log);
             let diagnosis = diagnose::after_failure(&self.worker, &result).await?;
             self.worker.findings.extend(diagnosis.findings);
             if diagnosis.program_was_deleted {
