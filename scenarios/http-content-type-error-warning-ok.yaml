@@ -6,6 +6,8 @@ matrix:
   hashicorp/http: '>= 1.2.0, <= 3.6.0'
 reported:
   hashicorp/http: 3.3.0
+# The provider has linux/arm64 builds only from 2.0.0.
+platform: amd64
 watch:
   - errors
   - warnings

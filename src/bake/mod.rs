@@ -11,6 +11,7 @@ use crate::matrix::Cell;
 use crate::runner::Session;
 use crate::text::{list, shorten};
 
+/// The recipe of a baked image.
 pub struct Baked {
     /// Built on the cell's own image.
     pub recipe: Recipe,
@@ -25,8 +26,8 @@ impl Baked {
             .images
             .recipe(cell, platform, &session.catalog)
             .await?;
-        // Nothing that a scenario wrote is in the Dockerfile. The copy comes first, so that no two
-        // cells share an untagged layer that removing one image takes from a build of the other.
+        // Nothing that a scenario wrote is in the Dockerfile. The COPY comes first, so that two
+        // cells share no untagged layer. Removing one image would delete it under the other's build.
         let writable = [STAGE, WORKING_FOLDER, HOME, SCRATCH].join(" ");
         let dockerfile = format!(
             "ARG BASE\nFROM ${{BASE}}\nCOPY {} /tfrepro/baked\nUSER 0:0\n\
@@ -47,7 +48,7 @@ impl Baked {
     }
 }
 
-/// What `cell` has and its baked image cannot.
+/// A warning, if `cell` has mocks or services, which its baked image lacks.
 pub fn limit(cell: &Cell) -> Option<String> {
     let (mocks, services) = (
         cell.scenario().hosts_of(cell.axes.variant()),

@@ -10,11 +10,11 @@ case ${1-} in
 esac
 
 say() { printf '%s\n' "$1" >&2; }
-make_room() { mkdir -p "${1%/*}" && rm -rf "$1"; }
+clear_path() { mkdir -p "${1%/*}" && rm -rf "$1"; }
 # put MODE FROM TO
-put() { make_room "$3" && cp "$2" "$3" && chmod "$1" "$3" || exit 125; }
+put() { clear_path "$3" && cp "$2" "$3" && chmod "$1" "$3" || exit 125; }
 # link FROM TO
-link() { make_room "$2" && ln -s "$1" "$2" || exit 125; }
+link() { clear_path "$2" && ln -s "$1" "$2" || exit 125; }
 # ended CODE ALLOWED...: fails unless CODE is one of those allowed. The first failure is the result.
 ended() {
   code=$1

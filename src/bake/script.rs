@@ -19,6 +19,7 @@ use crate::text::escape_control;
 /// The folder of the build context that the image has as `$baked`.
 pub const CONTEXT: &str = "tfrepro";
 
+/// The script, while it is being written.
 struct Script<'a> {
     prepared: &'a Prepared,
     recipe: &'a mut Recipe,
@@ -47,11 +48,13 @@ pub fn add(prepared: &Prepared, profile: Profile, recipe: &mut Recipe) -> Result
         "{}: {} ({profile} profile)",
         cell.file.name, cell.axes
     ))?;
-    super::limit(cell)
-        .iter()
-        .try_for_each(|limit| script.say(limit))?;
+    if let Some(limit) = super::limit(cell) {
+        script.say(&limit)?;
+    }
     writeln!(script.text, "export PATH=\"{STAGE}/{}:$PATH\"", Layout::BIN)?;
-    (0..prepared.steps.len()).try_for_each(|index| script.step(index))?;
+    for index in 0..prepared.steps.len() {
+        script.step(index)?;
+    }
     let text = script.text + "exit \"$status\"\n";
     recipe
         .literals
@@ -75,7 +78,7 @@ impl Script<'_> {
     }
 
     /// Puts `content` in the image, and returns the word for its path there.
-    fn ship(&mut self, name: &str, content: Arc<[u8]>) -> Result<String> {
+    fn add_file(&mut self, name: &str, content: Arc<[u8]>) -> Result<String> {
         self.recipe
             .literals
             .insert(format!("{CONTEXT}/{name}"), content);
@@ -117,12 +120,12 @@ impl Script<'_> {
             ),
         };
         let stdin = match &step.step.stdin {
-            Some(text) => self.ship(&format!("{folder}/stdin"), text.as_bytes().into())?,
+            Some(text) => self.add_file(&format!("{folder}/stdin"), text.as_bytes().into())?,
             None => "/dev/null".to_owned(),
         };
         commands.push((command, stdin, &step.step.ok_exit.0));
 
-        let own = step
+        let of_step = step
             .env
             .iter()
             .map(|(name, value)| format!("{name}={value}"));
@@ -130,7 +133,7 @@ impl Script<'_> {
             .env
             .iter()
             .map(|(name, value)| format!("{name}={value}"))
-            .chain(own);
+            .chain(of_step);
         let env = env
             .map(|pair| quote(&pair))
             .collect::<Result<Vec<_>>>()?
@@ -156,7 +159,7 @@ impl Script<'_> {
         )?)
     }
 
-    /// The command as a person would type it, and as the script runs it.
+    /// The command as a user would type it, and as the script runs it.
     fn core_command(
         &self,
         index: usize,
@@ -166,8 +169,8 @@ impl Script<'_> {
         let name = core.product.executable();
         let program = self.prepared.core_path(index);
         let arguments = self.planner.invocation(core, line).arguments;
-        let (global, _, own) = line.parts();
-        let added = global.len()..arguments.len() - own.len();
+        let (global, _, written) = line.parts();
+        let added = global.len()..arguments.len() - written.len();
         let words = arguments
             .iter()
             .enumerate()
@@ -192,7 +195,7 @@ impl Script<'_> {
                 Staged::File { data } => {
                     format!(
                         "put 644 {} {to}",
-                        self.ship(&format!("{folder}/{name}"), data.into())?
+                        self.add_file(&format!("{folder}/{name}"), data.into())?
                     )
                 }
             };
@@ -211,7 +214,7 @@ impl Script<'_> {
             let to = quote(&format!("./{path}"))?;
             let line = match file {
                 Some(file) => {
-                    let from = self.ship(&format!("{folder}/files/{path}"), file.content)?;
+                    let from = self.add_file(&format!("{folder}/files/{path}"), file.content)?;
                     format!(
                         "put {} {from} {to}",
                         if file.executable { 755 } else { 644 }

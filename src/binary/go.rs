@@ -21,6 +21,7 @@ pub struct Module {
     pub version: String,
 }
 
+/// What `go version -m` prints about an executable.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct BuildInfo {
     /// Such as `1.23.0`.
@@ -42,9 +43,10 @@ impl BuildInfo {
         let (_, section) = sections.section_by_name(elf.endian, b".go.buildinfo")?;
         let (offset, size) = section.file_range(elf.endian)?;
         let bytes = elf.data.read_bytes_at(offset, size.min(MAX_BYTES)).ok()?;
-        let (header, mut rest) = bytes
-            .split_at_checked(32)
-            .filter(|_| bytes.starts_with(MAGIC))?;
+        if !bytes.starts_with(MAGIC) {
+            return None;
+        }
+        let (header, mut rest) = bytes.split_at_checked(32)?;
         let (toolchain, modules) = if header[15] & INLINE_STRINGS == 0 {
             // Before Go 1.18 the header points at two (address, length) pairs.
             let word = |bytes: &[u8]| Some(elf.endian.read_u64(*bytes.first_chunk()?));
@@ -102,11 +104,9 @@ impl BuildInfo {
                         .insert(last.to_owned(), module(path, version));
                 }
                 ["build", setting] => {
-                    info.settings.extend(
-                        setting
-                            .split_once('=')
-                            .map(|(key, value)| (key.into(), value.into())),
-                    );
+                    if let Some((key, value)) = setting.split_once('=') {
+                        info.settings.insert(key.into(), value.into());
+                    }
                 }
                 _ => {}
             }

@@ -78,7 +78,7 @@ pub(super) async fn cells(context: &Context, files: &[Arc<ScenarioFile>]) -> Res
     suite::plan(context.session()?, files)
         .await?
         .into_iter()
-        .map(|own| own.cells)
+        .map(|planned| planned.cells)
         .flatten_ok()
         .try_collect()
 }
@@ -88,5 +88,7 @@ pub(super) fn tell_limits(context: &Context, cells: &[Cell]) {
     let limits = cells
         .iter()
         .filter_map(|cell| Some(format!("{}: {}", cell.file.name, bake::limit(cell)?)));
-    limits.unique().for_each(|limit| context.tell(&limit));
+    for limit in limits.unique() {
+        context.tell(&limit);
+    }
 }

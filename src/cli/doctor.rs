@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use futures::future::join_all;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use crate::format::StoredFormat;
 use crate::report::Format;
 use crate::runner::{RunOverrides, Session};
 use crate::scenario::{Scenario, ScenarioFile, Status};
-use crate::source::{ProgramRef, StandInSource};
+use crate::source::{ProgramRef, StandInSource, probe};
 use crate::text::list;
 
 const TRIAL: &str = "files: { main.tf: '' }\nmatrix: { image: ubuntu }\n";
@@ -21,6 +22,7 @@ const TRIAL: &str = "files: { main.tf: '' }\nmatrix: { image: ubuntu }\n";
 #[derive(Debug, clap::Args)]
 pub struct Doctor {}
 
+/// One line of the report.
 #[derive(Serialize)]
 struct Check {
     name: &'static str,
@@ -73,6 +75,10 @@ impl Doctor {
         if checks.iter().all(|check| check.ok) {
             checks.push(Check::new("cell", trial(session).await));
         }
+        // These come after the trial, so that a host which it does not need cannot prevent it.
+        if !session.options.offline {
+            checks.extend(hosts(session).await?);
+        }
         let line = |check: &Check| {
             format!(
                 "{:7}{:9}{}",
@@ -104,6 +110,17 @@ fn profile(session: &Session) -> Result<String> {
         list(missing, "and")
     );
     Ok(session.profile.to_string())
+}
+
+/// One check for each host that the profile downloads from.
+async fn hosts(session: &Session) -> Result<Vec<Check>> {
+    let hosts = [session.catalog.hosts()?, session.images.registries()?].concat();
+    let distinct = hosts.iter().unique_by(|host| host.url.origin());
+    let results = join_all(distinct.map(probe)).await;
+    Ok(results
+        .into_iter()
+        .map(|result| Check::new("host", result))
+        .collect())
 }
 
 async fn source(session: &Session) -> Result<String> {

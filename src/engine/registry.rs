@@ -33,9 +33,8 @@ impl Repository {
     pub fn of(source: &Reference, platform: Platform) -> Result<Self> {
         host::ensure_default_tls_provider();
         let (host, path) = source.registry_and_path();
-        // Like Docker, use plain HTTP for a registry on this machine.
         let mut plain_http = Vec::new();
-        if matches!(host.split(':').next(), Some("localhost" | "127.0.0.1")) {
+        if source.is_on_loopback() {
             plain_http.push(host.to_owned());
         }
         let client = Client::try_from(ClientConfig {

@@ -9,8 +9,8 @@ use tokio::process::Command;
 
 use crate::axis::Platform;
 use crate::event::Events;
-use crate::host;
-use crate::store::{Blob, Digest, Fetched, Store};
+use crate::host::{self, OrLog};
+use crate::store::{Blob, Digest, Fetched, Store, ensure_online};
 
 const APK: &str = include_str!("../../images/stand-in/apk");
 /// Part of the store's key: raise it when the layout below changes.
@@ -53,14 +53,11 @@ pub async fn root_filesystem(
         Digest::of(APK)
     );
     let make = async |folder: PathBuf| {
-        ensure!(
-            !offline,
-            "it is not in the store, and --offline forbids fetching its packages"
-        );
+        ensure_online(offline, "it")?;
         let _task = events.task(format!("Making the stand-in {flavour} base"));
         let root = folder.join("root");
         unpack(flavour.packages(), &folder, &root).await?;
-        furnish(flavour, &root).await?;
+        complete_root(flavour, &root).await?;
         let path = folder.join("root.tar");
         let mut archive = tar::Builder::new(File::create(&path)?);
         archive.follow_symlinks(false);
@@ -92,13 +89,15 @@ async fn unpack(packages: &[&str], folder: &Path, root: &Path) -> Result<()> {
         .await
         .is_err()
     {
-        // The machine's package lists are missing or old. Lists of our own need no root.
+        // The machine's package lists are missing or old. Updating a private copy needs no root.
         fs::create_dir_all(folder.join("lists/partial"))?;
-        let own = [("State::lists", "lists"), ("Cache", ".")]
+        let private_lists = [("State::lists", "lists"), ("Cache", ".")]
             .map(|(setting, path)| format!("-oDir::{setting}={}", folder.join(path).display()));
         // One unreachable source fails the update, and may not be the one that is needed.
-        host::run(&mut apt(&own, "update")).await.ok();
-        host::run(apt(&own, "download").args(packages)).await?;
+        host::run(&mut apt(&private_lists, "update"))
+            .await
+            .or_log("apt-get update failed");
+        host::run(apt(&private_lists, "download").args(packages)).await?;
     }
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
@@ -115,8 +114,8 @@ async fn unpack(packages: &[&str], folder: &Path, root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Turns unpacked packages into something that boots a shell.
-async fn furnish(flavour: Flavour, root: &Path) -> Result<()> {
+/// Adds the links and files that the unpacked packages need in order to run a shell.
+async fn complete_root(flavour: Flavour, root: &Path) -> Result<()> {
     let arch = std::env::consts::ARCH;
     for folder in [
         "bin",

@@ -19,7 +19,7 @@ use crate::disk;
 use crate::error::bad_input;
 use crate::event::Events;
 use crate::matrix::{Cell, Project};
-use crate::source::{Catalog, ProgramRef};
+use crate::source::{Catalog, ProgramRef, RemoteHost};
 use crate::store::Store;
 use crate::text::short_regex;
 
@@ -41,7 +41,7 @@ const BUILT_IN: [(&str, &str); 5] = [
 ];
 /// The repository whose images bring their own core, tagged with its version.
 const CORE_REPOSITORY: &str = "hashicorp/terraform";
-/// Where those images keep it.
+/// The path of the core in those images.
 pub const OWN_CORE: &str = "/bin/terraform";
 
 /// The `PATH` of an image that sets none.
@@ -55,7 +55,7 @@ pub fn parse_env(entries: &[String]) -> Vec<(String, String)> {
         .collect()
 }
 
-/// An image before a cell decides its tag.
+/// An image as matrix.yaml or the built-in list defines it. A cell may choose its base's tag.
 #[derive(Debug, Clone)]
 struct Definition {
     name: Name,
@@ -113,9 +113,14 @@ impl Images {
                 definitions.push(define(name, dockerfile.to_owned(), None, None)?);
             }
         }
-        for (name, own) in &project.settings.images {
-            let path = own.dockerfile.as_deref().map(|path| project.resolve(path));
-            let built_in = BUILT_IN.iter().find(|(own, _)| *own == name.as_str());
+        for (name, image) in &project.settings.images {
+            let path = image
+                .dockerfile
+                .as_deref()
+                .map(|path| project.resolve(path));
+            let built_in = BUILT_IN
+                .iter()
+                .find(|(built_in, _)| *built_in == name.as_str());
             let dockerfile = match &path {
                 Some(path) => disk::read_text(path)?,
                 None => built_in
@@ -127,7 +132,7 @@ impl Images {
                 name.clone(),
                 dockerfile,
                 context,
-                own.base.as_deref(),
+                image.base.as_deref(),
             )?);
         }
         Ok(Self {
@@ -180,6 +185,26 @@ impl Images {
         Ok(Some(
             tag.map_or_else(|| base.clone(), |tag| base.tagged(&tag)),
         ))
+    }
+
+    /// The registries that the bases are pulled from, after the project's mirrors.
+    pub fn registries(&self) -> Result<Vec<RemoteHost>> {
+        let mut hosts = Vec::new();
+        if self.profile == Profile::Upstream {
+            for base in self
+                .definitions
+                .iter()
+                .filter_map(|image| image.base.as_ref())
+            {
+                hosts.push(RemoteHost {
+                    purpose: "images".to_owned(),
+                    url: base
+                        .mirrored(&self.project.settings.sources.images)
+                        .registry_api()?,
+                });
+            }
+        }
+        Ok(hosts)
     }
 
     /// How to build the image of `cell`.

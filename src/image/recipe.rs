@@ -22,9 +22,10 @@ pub enum Base {
     Built(Box<Recipe>),
 }
 
+/// How to build one image.
 #[derive(Debug, Clone)]
 pub struct Recipe {
-    /// Fit for an image's repository name.
+    /// It has only characters that an image's repository name allows.
     pub name: String,
     pub dockerfile: String,
     /// The files that the Dockerfile can copy. Each has mode 755.

@@ -59,11 +59,31 @@ impl Reference {
         }
     }
 
+    /// Whether the registry is on this machine. Like Docker, tfrepro speaks plain HTTP to such a one.
+    pub fn is_on_loopback(&self) -> bool {
+        let host = self.registry_and_path().0.split(':').next();
+        matches!(host, Some("localhost" | "127.0.0.1"))
+    }
+
+    /// The root of the registry's API.
+    pub(super) fn registry_api(&self) -> Result<url::Url, url::ParseError> {
+        let scheme = if self.is_on_loopback() {
+            "http"
+        } else {
+            "https"
+        };
+        let host = match self.registry_and_path().0 {
+            DOCKER_HUB => "registry-1.docker.io",
+            host => host,
+        };
+        format!("{scheme}://{host}/v2/").parse()
+    }
+
     /// What an engine has to pull for this: from the mirror that matrix.yaml names, at the digest
     /// that matrix.lock pins. If the result has no digest, pass the pulled one to [`Self::pin`].
     pub fn to_pull(&self, platform: Platform, lock: &Lock) -> anyhow::Result<Self> {
         let digest = match &self.digest {
-            Some(own) => Some(own.clone()),
+            Some(digest) => Some(digest.clone()),
             None => lock.image(&self.lock_key(platform))?,
         };
         Ok(Self {
@@ -80,7 +100,7 @@ impl Reference {
         format!("{self} {platform}")
     }
 
-    fn mirrored(&self, mirrors: &ImageMirrors) -> Self {
+    pub(super) fn mirrored(&self, mirrors: &ImageMirrors) -> Self {
         let (registry, path) = self.registry_and_path();
         let whole = format!("{registry}/{path}");
         // In reverse order, a prefix comes after those that extend it.

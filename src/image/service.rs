@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{Base, Images, Recipe, Reference};
 use crate::axis::{Platform, Profile, Version};
 use crate::scenario::ImageName;
 use crate::source::{Catalog, Conda};
+use crate::store::ensure_online;
 
 impl Images {
-    /// How to build a service's image. A recipe, even one that adds nothing, has it pulled as every
-    /// base is: through the project's mirrors, and pinned by its lock file.
+    /// How to build a service's image. The recipe may add nothing, but it makes the engine pull the
+    /// image like any base: through the project's mirrors, and pinned in matrix.lock.
     pub async fn service(
         &self,
         image: &ImageName,
@@ -51,10 +52,7 @@ impl Images {
         let (package, program) = (&stand_in.package, stand_in.program.as_str());
         let version: Version = reference.tag().parse().map_err(anyhow::Error::msg)?;
         let fetch = async |folder: PathBuf| {
-            ensure!(
-                !self.offline,
-                "{package} {version} is not in the store, and --offline forbids fetching it"
-            );
+            ensure_online(self.offline, format!("{package} {version}"))?;
             let _task = self.events.task(format!("Fetching {package} {version}"));
             Conda::new(self.store.clone())
                 .fetch(package, &version, platform, program, &folder)

@@ -61,12 +61,16 @@ impl IssueUrl {
             api.as_str().trim_end_matches('/')
         );
         let mut remaining_bytes = MAX_INPUT.as_u64();
-        let (first, mut comments) = (
-            get(&client, &issue, token, &mut remaining_bytes).await?,
-            Vec::new(),
-        );
+        let first: Entry = get(&client, &issue, token, &mut remaining_bytes).await?;
+        // A transferred issue redirects, but its comments are only at the new address. That is used
+        // only if it is on the API's own host, since the token goes with the request.
+        let comments_url = match &first.comments_url {
+            Some(url) if url.origin() == api.origin() => url.to_string(),
+            _ => format!("{issue}/comments"),
+        };
+        let mut comments = Vec::new();
         for page in 1..=MAX_PAGES {
-            let url = format!("{issue}/comments?per_page={PAGE}&page={page}");
+            let url = format!("{comments_url}?per_page={PAGE}&page={page}");
             comments.extend(get::<Vec<Entry>>(&client, &url, token, &mut remaining_bytes).await?);
             if comments.len() < page * PAGE {
                 let url = Some(format!("https://{host}/{repository}/issues/{number}"));

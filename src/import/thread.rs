@@ -64,6 +64,7 @@ pub(super) struct Entry {
     pub body: Option<String>,
     #[serde(alias = "author")]
     pub user: Option<User>,
+    pub comments_url: Option<url::Url>,
 }
 
 #[derive(Debug, Deserialize)]

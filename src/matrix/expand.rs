@@ -14,6 +14,7 @@ use crate::axis::{
     Axes, Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection,
     Selections, Value,
 };
+use crate::configuration::registry_of;
 use crate::configuration::{Requirements, join};
 use crate::error::bad_input;
 use crate::scenario::{Action, Scenario, ScenarioFile, Step, mocks_provider_registry, step_ids};
@@ -78,10 +79,13 @@ pub async fn expand(
     let resolved = selections.0.iter().map(async |(axis, selection)| {
         let values = match axis {
             Axis::Version(component) | Axis::StepVersion(component, _) => {
-                let picked = selection
-                    .0
-                    .iter()
-                    .map(|pick| versions.select(component, product, pick));
+                let picked = selection.0.iter().map(|pick| {
+                    versions.select(
+                        component,
+                        registry_of(component, product, &file.scenario.files),
+                        pick,
+                    )
+                });
                 let revisions = Revision::in_order(try_join_all(picked).await?.concat());
                 revisions.into_iter().map(Value::Revision).collect()
             }
@@ -294,7 +298,15 @@ async fn implied_versions(
             };
             let value = match locked {
                 Some(version) => version.clone().into(),
-                None => Value::Revision(versions.newest(&component, product, &constraint).await?),
+                None => Value::Revision(
+                    versions
+                        .newest(
+                            &component,
+                            registry_of(&component, product, &scenario.files),
+                            &constraint,
+                        )
+                        .await?,
+                ),
             };
             match axes.get(&axis) {
                 None => axes = axes.with(&axis, value),
@@ -309,7 +321,14 @@ async fn implied_versions(
             .filter(|(_, with)| with.single().is_none())
         {
             if let (Some(component), Some(pick)) = (axis.component(), selection.0.first())
-                && let Some(newest) = versions.select(component, product, pick).await?.pop()
+                && let Some(newest) = versions
+                    .select(
+                        component,
+                        registry_of(component, product, &scenario.files),
+                        pick,
+                    )
+                    .await?
+                    .pop()
             {
                 axes = axes.with(
                     &Axis::StepVersion(component.clone(), id.clone()),

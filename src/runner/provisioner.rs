@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use super::SessionContext;
 use super::launcher::Launcher;
 use crate::axis::{Component, Platform, Product, Revision};
+use crate::configuration::registry_of;
 use crate::engine::protocol::STAGE;
 use crate::engine::{self, Image, Pool};
 use crate::image::OWN_CORE;
@@ -243,7 +244,10 @@ impl Provisioner {
             let (product, revision) = (step.core.0, &step.core.1);
             let image_has_core = core_of_image == Some((product, revision));
             let programs = step.programs().skip(image_has_core.into());
-            let entries = programs.map(|(component, revision)| entry(component, product, revision));
+            let entries = programs.map(|(component, revision)| {
+                let registry = registry_of(&component, product, &step.files);
+                entry(component, registry, revision)
+            });
             let mut entries = try_join_all(entries.collect_vec()).await?;
             let core = if image_has_core {
                 None

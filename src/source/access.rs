@@ -1,4 +1,4 @@
-//! Which hosts a scenario may make the host fetch from.
+//! Which hosts a scenario may make tfrepro fetch from.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +9,7 @@ use crate::axis::{Product, Profile};
 use crate::error::bad_input;
 use crate::matrix::{Grants, Sources};
 
+/// The hosts that may be fetched from, and those for which git may use the user's credentials.
 #[derive(Debug, Clone)]
 pub struct Access {
     hosts: BTreeSet<String>,
@@ -18,10 +19,10 @@ pub struct Access {
 impl Access {
     pub fn new(profile: Profile, sources: &Sources, grants: &Grants) -> Self {
         // The stand-in profile is for machines that cannot reach the public registries.
-        let public = Product::ALL
-            .map(Product::registry)
-            .into_iter()
-            .filter(|_| profile == Profile::Upstream);
+        let public = match profile {
+            Profile::Upstream => Product::ALL.map(Product::registry).to_vec(),
+            Profile::StandIn => Vec::new(),
+        };
         let named = sources
             .registries
             .keys()
@@ -33,18 +34,18 @@ impl Access {
                 .map(|host| host.as_str())
                 .chain(granted)
                 .chain(public)
-                .map(normal)
+                .map(normalized)
                 .collect(),
             with_credentials: sources
                 .git_credentials
                 .iter()
-                .map(|host| normal(host.as_str()))
+                .map(|host| normalized(host.as_str()))
                 .collect(),
         }
     }
 
     pub fn check(&self, host: &str) -> Result<()> {
-        if self.hosts.contains(&normal(host)) {
+        if self.hosts.contains(&normalized(host)) {
             return Ok(());
         }
         Err(bad_input!(
@@ -53,9 +54,9 @@ impl Access {
         ))
     }
 
-    /// Whether git may use the person's own settings and keys for `host`.
+    /// Whether git may use the user's own settings and keys for `host`.
     pub fn lends_credentials(&self, host: &str) -> bool {
-        self.with_credentials.contains(&normal(host))
+        self.with_credentials.contains(&normalized(host))
     }
 }
 
@@ -66,6 +67,6 @@ pub fn host_of(url: &Url) -> String {
         .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
 }
 
-fn normal(host: &str) -> String {
+fn normalized(host: &str) -> String {
     host.trim_end_matches(":443").to_lowercase()
 }

@@ -1,21 +1,21 @@
-//! Answers "which versions?" and "give me this one", through the lock file and the store.
+//! The catalog lists versions and fetches programs. It adds the store and matrix.lock to a source.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
-use tokio::sync::{Mutex, Semaphore};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-use super::own::OwnBuilds;
-use super::{Commit, LISTING_LIFE, ProgramRef, Release, Source};
+use super::own_builds::OwnBuilds;
+use super::{Commit, ProgramRef, Release, RemoteHost, Source, max_listing_age};
 use crate::axis::{CommitId, Component, Constraint, Pick, Platform, Revision, Value, Version};
 use crate::event::Events;
 use crate::matrix::{Lock, LockMode};
-use crate::store::{Blob, Package, Store};
+use crate::store::{Blob, Package, Store, ensure_online};
 use crate::text::list;
 
 const PARALLEL_FETCHES: usize = 4;
@@ -29,7 +29,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// The version that a core is told it has.
+    /// Its release version, or the placeholder that a local build or a commit is installed as.
     pub fn version(&self) -> &Version {
         static UNRELEASED: Version = Version::UNRELEASED;
         self.revision.release().unwrap_or(&UNRELEASED)
@@ -41,6 +41,7 @@ impl Program {
     }
 }
 
+/// The cores and providers that a command can use: releases, local builds and commits.
 pub struct Catalog {
     source: Box<dyn Source>,
     store: Store,
@@ -48,10 +49,10 @@ pub struct Catalog {
     lock: Arc<Lock>,
     offline: bool,
     events: Events,
-    /// The lists that this process asked the source for. They are not asked for twice.
-    listed: Mutex<HashMap<String, Arc<[Release]>>>,
+    /// The listings that this process has fetched. Even `--refresh` does not fetch one twice.
+    listed: Mutex<HashMap<String, Vec<Release>>>,
     fetches: Semaphore,
-    own: OwnBuilds,
+    own_builds: OwnBuilds,
 }
 
 impl Catalog {
@@ -64,7 +65,7 @@ impl Catalog {
         events: Events,
     ) -> Self {
         let fetches = Semaphore::new(PARALLEL_FETCHES);
-        let own = OwnBuilds::new(store.clone(), offline);
+        let own_builds = OwnBuilds::new(store.clone(), offline);
         Self {
             source,
             store,
@@ -74,55 +75,35 @@ impl Catalog {
             events,
             listed: Mutex::default(),
             fetches,
-            own,
+            own_builds,
         }
     }
 
     /// Every release, oldest first.
     pub async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Arc<[Release]>> {
-        let refresh = self.lock.mode() == LockMode::Refresh;
-        self.listing(
-            wanted,
-            if refresh {
-                Duration::ZERO
-            } else {
-                LISTING_LIFE
-            },
-        )
-        .await
+        self.listing(wanted, self.lock.mode()).await
     }
 
-    async fn listing(&self, wanted: ProgramRef<'_>, max_age: Duration) -> Result<Arc<[Release]>> {
+    async fn listing(&self, wanted: ProgramRef<'_>, mode: LockMode) -> Result<Arc<[Release]>> {
         let (origin, component) = (self.source.origin(wanted)?, wanted.component);
         let (key, offline) = self.stored_as(wanted, format!("releases of {component} at {origin}"));
-        // Tasks and processes that want the same list wait for the first; other lists go ahead.
-        let _only_asker = self.store.exclusive(&key).await?;
-        if let Some(releases) = self.listed.lock().await.get(&key) {
-            return Ok(releases.clone());
-        }
-        if let Some((releases, age)) = self.store.recall::<Vec<Release>>(&key)
-            && (offline || age < max_age)
-        {
-            return Ok(releases.into());
-        }
-        ensure!(
-            !offline,
-            "the versions of {component} are not in the store, and --offline forbids asking"
-        );
-        let _task = self.events.task(format!("Listing {component}"));
-        let releases = self.source.releases(wanted).await;
-        let mut releases =
-            releases.with_context(|| format!("cannot list {component} at {origin}"))?;
-        releases.sort_by(|a, b| a.version.cmp(&b.version));
-        releases.dedup_by(|a, b| a.version == b.version);
-        self.store.remember(&key, &releases)?;
-        Ok(self
-            .listed
-            .lock()
-            .await
-            .entry(key)
-            .or_insert(releases.into())
-            .clone())
+        let list = async {
+            if let Some(releases) = self.listed.lock().get(&key) {
+                return Ok(releases.clone());
+            }
+            ensure_online(offline, format!("the list of {component}'s versions"))?;
+            let _task = self.events.task(format!("Listing {component}"));
+            let releases = self.source.releases(wanted).await;
+            let mut releases =
+                releases.with_context(|| format!("cannot list {component} at {origin}"))?;
+            releases.sort_by(|a, b| a.version.cmp(&b.version));
+            releases.dedup_by(|a, b| a.version == b.version);
+            tracing::debug!(%component, origin, count = releases.len(), "listed releases");
+            self.listed.lock().insert(key.clone(), releases.clone());
+            Ok(releases)
+        };
+        let max_age = max_listing_age(offline, mode);
+        Ok(self.store.cached(&key, max_age, list).await?.into())
     }
 
     /// The store's key for `name`, and whether --offline keeps it from being fetched.
@@ -143,7 +124,7 @@ impl Catalog {
         let component = wanted.component;
         let versions = match pick {
             Pick::Exact(Value::Revision(Revision::Local(path))) => {
-                return Ok(vec![self.own.add_path(component, path, base)?]);
+                return Ok(vec![self.own_builds.add_path(component, path, base)?]);
             }
             Pick::Exact(Value::Revision(Revision::Commit(id))) => {
                 return Ok(vec![Revision::Commit(self.commit(component, id)?.id())]);
@@ -152,7 +133,7 @@ impl Catalog {
                 let _task = self
                     .events
                     .task(format!("Listing the commits of {component}"));
-                return self.own.add_range(component, range, base).await;
+                return self.own_builds.add_range(component, range, base).await;
             }
             Pick::Exact(value) => value.release().cloned().into_iter().collect(),
             Pick::Latest => vec![self.newest(wanted, &Constraint::default()).await?],
@@ -190,7 +171,8 @@ impl Catalog {
             return Ok(versions);
         }
         let releases = self.releases(wanted).await?;
-        let all = releases.iter().map(|release| &release.version);
+        let runnable = releases.iter().filter(|release| !release.cannot_run);
+        let all = runnable.map(|release| &release.version);
         let selected = all.filter(|version| range.selects(version)).cloned();
         let versions = if newest_only {
             selected.tail(1).collect_vec()
@@ -198,7 +180,7 @@ impl Catalog {
             selected.collect()
         };
         if versions.is_empty() {
-            return Err(self.lacks(wanted, range, range.bounds().next(), &releases));
+            return Err(self.not_found(wanted, range, range.bounds().next(), &releases));
         }
         self.lock.pin_range(&key, &versions);
         Ok(versions)
@@ -206,7 +188,12 @@ impl Catalog {
 
     /// A commit that a range has selected.
     pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
-        self.own.commit(component, id)
+        self.own_builds.commit(component, id)
+    }
+
+    /// The hosts that releases are downloaded from.
+    pub fn hosts(&self) -> Result<Vec<RemoteHost>> {
+        self.source.hosts()
     }
 
     /// One build, fetched if the store lacks it. A commit has to have been built.
@@ -219,11 +206,15 @@ impl Catalog {
         let package = match revision {
             Revision::Release(version) => self.release(wanted, version, platform).await?,
             Revision::Local(path) => self
-                .own
+                .own_builds
                 .local(wanted.component, path)
                 .await
                 .with_context(|| format!("cannot read {revision}"))?,
-            Revision::Commit(id) => self.own.built(wanted.component, id, platform).await?,
+            Revision::Commit(id) => {
+                self.own_builds
+                    .built(wanted.component, id, platform)
+                    .await?
+            }
         };
         Ok(Program {
             component: wanted.component.clone(),
@@ -248,22 +239,19 @@ impl Catalog {
         let key = format!("{name} {platform} from {origin}");
         let (stored_as, offline) = self.stored_as(wanted, key.clone());
         let fetch = async |folder: std::path::PathBuf| {
-            ensure!(
-                !offline,
-                "{name} is not in the store, and --offline forbids fetching it"
-            );
+            ensure_online(offline, &name)?;
             let has =
                 |releases: &[Release]| releases.iter().any(|release| release.version == *version);
             if !has(&self.releases(wanted).await?) {
-                // It may have been published since the list was kept.
-                let releases = self.listing(wanted, Duration::ZERO).await?;
+                // It may have been published since the listing was cached.
+                let releases = self.listing(wanted, LockMode::Refresh).await?;
                 ensure!(
                     has(&releases),
-                    self.lacks(wanted, version, Some(version), &releases)
+                    self.not_found(wanted, version, Some(version), &releases)
                 );
             }
             let _slot = self.fetches.acquire().await?;
-            // A range can hold more than the disk does, so this cannot wait for the end of the run.
+            // Trim now and not only at the end, since a range's binaries may not all fit on the disk.
             let (store, max_size) = (self.store.clone(), self.max_size);
             tokio::task::spawn_blocking(move || store.trim(max_size)).await?;
             let task = self.events.task(format!("Fetching {name}"));
@@ -272,21 +260,24 @@ impl Catalog {
                 .fetch(wanted, version, platform, &folder, &task)
                 .await;
             let fetched = fetched.with_context(|| format!("cannot fetch {name} from {origin}"))?;
-            self.check(&key, fetched.checksum.as_ref())?;
+            tracing::debug!(name, origin, %platform, "fetched a release");
+            self.check_against_lock(&key, fetched.checksum.as_ref())?;
             Ok(fetched)
         };
         let package = self.store.package(&stored_as, fetch).await?;
-        self.check(&key, package.checksum.as_ref())?;
+        self.check_against_lock(&key, package.checksum.as_ref())?;
         Ok(package)
     }
 
-    fn check(&self, key: &str, checksum: Option<&crate::store::Digest>) -> Result<()> {
-        checksum.map_or(Ok(()), |checksum| {
-            self.lock.check_download(key, checksum.as_str())
-        })
+    fn check_against_lock(&self, key: &str, checksum: Option<&crate::store::Digest>) -> Result<()> {
+        match checksum {
+            Some(checksum) => self.lock.check_download(key, checksum.as_str()),
+            None => Ok(()),
+        }
     }
 
-    fn lacks(
+    /// The error for a version or range that the source lacks, with the nearest that it has.
+    fn not_found(
         &self,
         wanted: ProgramRef<'_>,
         asked: impl std::fmt::Display,

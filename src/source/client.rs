@@ -1,4 +1,4 @@
-//! The one way in which the host makes an HTTP client.
+//! The settings that all of tfrepro's HTTP downloads share.
 
 use std::time::Duration;
 
@@ -15,9 +15,8 @@ pub fn http_client() -> Result<ClientBuilder> {
         .referer(false)
         .connect_timeout(Duration::from_secs(20))
         .read_timeout(Duration::from_mins(1));
-    // Linux's verifier reads this variable itself; the others ask only the system.
-    let bundle = std::env::var_os("SSL_CERT_FILE").filter(|_| !cfg!(target_os = "linux"));
-    let Some(path) = bundle else {
+    // On Linux the certificate verifier reads this variable itself. Elsewhere it asks only the system.
+    let (Some(path), false) = (std::env::var_os("SSL_CERT_FILE"), cfg!(target_os = "linux")) else {
         return Ok(builder);
     };
     let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&path)?)?);

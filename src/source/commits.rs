@@ -15,7 +15,7 @@ use crate::text::regex;
 /// How much of a hash names a commit on an axis.
 const SHORT: usize = 12;
 
-/// One commit, with the way to build it.
+/// One commit, with the command and image that build it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
     /// A URL, or an absolute path.
@@ -32,21 +32,21 @@ struct LocalCopy {
 }
 
 impl LocalCopy {
-    /// Opens the copy of `remote`, and brings it up to date unless it has the commit `enough`.
+    /// Opens the copy of `remote`, and brings it up to date unless it has the commit `needed`.
     async fn open(
         store: &Store,
         remote: &str,
-        enough: Option<&CommitId>,
+        needed: Option<&CommitId>,
         offline: bool,
     ) -> Result<Self> {
         let _only_writer = store.exclusive(&format!("repository {remote}")).await?;
         let (folder, lease) = store.repository(remote)?;
-        let git = Git::open(&folder, Trust::Own).await?;
-        let has_enough = match enough {
+        let git = Git::open(&folder, Trust::User).await?;
+        let has_needed = match needed {
             Some(commit) => git.commit(commit.as_str()).await.is_ok(),
             None => false,
         };
-        if !has_enough && (!offline || Path::new(remote).is_absolute()) {
+        if !has_needed && (!offline || Path::new(remote).is_absolute()) {
             git.fetch_all(remote).await?;
         }
         Ok(Self { git, _lease: lease })
@@ -72,8 +72,8 @@ impl Commit {
             .as_ref()
             .map_err(|error| anyhow::anyhow!("cannot fetch {name}: {error:#}"))?
             .git;
-        let end = async |own| {
-            git.commit(own)
+        let end = async |reference| {
+            git.commit(reference)
                 .await
                 .map_err(|error| bad_input!("{name}: {error}"))
         };
@@ -91,8 +91,8 @@ impl Commit {
                 "{name}: `{to}` is older than `{from}`; `from` is the oldest commit"
             ));
         }
-        // A release is often tagged on a branch of its own. The commit at which that branch left
-        // keeps the first later one from being blamed for all that differs between the two.
+        // A release is often tagged on a release branch. Include the commit where that branch forked,
+        // or the next commit would be blamed for every difference between the two branches.
         let fork = match later.lines().next() {
             Some(first) => git
                 .commit(&format!("{first}~"))
@@ -121,7 +121,7 @@ impl Commit {
         short(&self.hash)
     }
 
-    /// What its build is stored under.
+    /// The store's key for its build.
     pub fn key(&self, platform: Platform) -> String {
         format!(
             "commit {} {platform} built by {:?} in {:?}",
@@ -129,7 +129,7 @@ impl Commit {
         )
     }
 
-    /// The same for all the commits of one repository.
+    /// Identifies the repository that the commit belongs to.
     pub fn repository(&self) -> crate::store::Digest {
         crate::store::Digest::of(&self.remote)
     }
@@ -169,6 +169,6 @@ pub(super) fn short(id: &CommitId) -> CommitId {
         .unwrap_or_else(|| id.clone())
 }
 
-fn without_password(remote: &str) -> String {
-    regex!("://[^/]*@").replace(remote, "://").into_owned()
+pub(super) fn without_password(text: &str) -> String {
+    regex!("://[^/]*@").replace_all(text, "://").into_owned()
 }

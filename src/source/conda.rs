@@ -65,7 +65,7 @@ impl Conda {
             .filter(|build| build.version.parse().as_ref() == Ok(version))
             .max_by_key(|build| build.build_number)
             .with_context(|| format!("{CHANNEL} has no {package} {version}"))?;
-        // Naming the file skips the solver and its index; the fragment has the download checked.
+        // An explicit URL skips the solver and its index. micromamba checks the hash after the `#`.
         let hash = build
             .sha256
             .as_ref()
@@ -74,7 +74,7 @@ impl Conda {
             .unwrap_or_default();
         let (list, prefix) = (folder.join("explicit.txt"), folder.join("prefix"));
         std::fs::write(&list, format!("@EXPLICIT\n{}#{hash}\n", build.url))?;
-        // Its own package cache and home, so that no second copy or record outlives `folder`.
+        // Give it a package cache and root inside `folder`, so that nothing is left elsewhere.
         let mut create = Command::new("micromamba");
         create
             .args(["create", "--yes", "--quiet", "--prefix"])
@@ -106,6 +106,13 @@ impl Conda {
     }
 
     async fn search(&self, package: &str, max_age: Duration) -> Result<Vec<Build>> {
+        let key = format!("{CHANNEL} builds of {package}");
+        self.store
+            .cached(&key, max_age, self.ask_micromamba(package))
+            .await
+    }
+
+    async fn ask_micromamba(&self, package: &str) -> Result<Vec<Build>> {
         #[derive(Deserialize)]
         struct Answer {
             result: Found,
@@ -113,10 +120,6 @@ impl Conda {
         #[derive(Deserialize)]
         struct Found {
             pkgs: Vec<Build>,
-        }
-        let key = format!("{CHANNEL} builds of {package}");
-        if let Some((builds, _)) = self.store.recall(&key).filter(|(_, age)| *age < max_age) {
-            return Ok(builds);
         }
         ensure!(
             host::has("micromamba"),
@@ -135,7 +138,6 @@ impl Conda {
         ]);
         let answer: Answer = serde_json::from_slice(&host::run(&mut search).await?)
             .context("cannot read what `micromamba search` printed")?;
-        self.store.remember(&key, &answer.result.pkgs)?;
         Ok(answer.result.pkgs)
     }
 }

@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::process::Command;
 
-use crate::host;
+use crate::host::{self, OrLog};
 
 pub const FETCH_TIMEOUT: Duration = Duration::from_mins(20);
 const MAX_PACK: u64 = 1 << 30;
-/// What a caller's own git may have set, as `git bisect run` and hooks do, to name its repository.
-const CALLERS: [&str; 5] = [
+/// Variables by which a calling git, as in `git bisect run` or a hook, names its own repository.
+const REPOSITORY_VARIABLES: [&str; 5] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -24,12 +24,13 @@ const CALLERS: [&str; 5] = [
 /// Who chose the remote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trust {
-    /// The person. Git runs as it would for them.
-    Own,
-    /// A scenario or a registry: HTTPS only, and none of the person's settings unless they lend them.
+    /// The user. Git runs with all of their settings.
+    User,
+    /// A scenario or a registry: HTTPS only, and the user's settings only with `credentials`.
     Foreign { credentials: bool, redirects: bool },
 }
 
+/// A bare repository on the host.
 #[derive(Debug, Clone)]
 pub struct Git {
     folder: PathBuf,
@@ -56,7 +57,7 @@ impl Git {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut git = Command::new("git");
-        for name in CALLERS {
+        for name in REPOSITORY_VARIABLES {
             git.env_remove(name);
         }
         if let Trust::Foreign {
@@ -145,7 +146,7 @@ impl Git {
         // A repository's HEAD may name a branch that it lacks.
         self.run(&[&fetch[..], &["+HEAD:refs/tfrepro/head"]].concat())
             .await
-            .ok();
+            .or_log("cannot fetch a repository's HEAD");
         Ok(())
     }
 
@@ -165,7 +166,7 @@ impl Git {
     }
 }
 
-/// What git needs in order to run and to reach the network.
+/// Whether git needs this environment variable to run or to reach the network.
 fn is_kept(variable: &str) -> bool {
     let needed = [
         "PATH",

@@ -6,8 +6,9 @@ mod client;
 mod commits;
 mod conda;
 mod git;
+mod hosts;
 mod modules;
-mod own;
+mod own_builds;
 mod packed;
 mod registry;
 mod stand_in;
@@ -24,7 +25,8 @@ pub use catalog::{Catalog, Program};
 pub use client::http_client;
 pub use commits::Commit;
 pub use conda::Conda;
-pub use modules::Modules;
+pub use hosts::{RemoteHost, probe};
+pub use modules::{Modules, check_computed_sources};
 use serde::{Deserialize, Serialize};
 pub use stand_in::StandInSource;
 
@@ -32,13 +34,23 @@ use self::registry::Registries;
 use self::upstream::UpstreamSource;
 use crate::axis::{Component, Platform, Product, Profile, Version};
 use crate::event::Task;
-use crate::matrix::{Grants, Project};
+use crate::matrix::{Grants, LockMode, Project};
 use crate::store::{Digest, Fetched, Store};
 
 /// How long a list of versions is used before the source is asked again.
 const LISTING_LIFE: Duration = Duration::from_hours(1);
 
-/// A program as one core sees it: OpenTofu's registry has its own builds of providers.
+/// How old a cached listing may be. Offline, any is better than none.
+fn max_listing_age(offline: bool, mode: LockMode) -> Duration {
+    match mode {
+        _ if offline => Duration::MAX,
+        LockMode::Refresh => Duration::ZERO,
+        LockMode::Extend | LockMode::Strict => LISTING_LIFE,
+    }
+}
+
+/// A program, and the core whose registry it comes from. OpenTofu's registry has its own builds of
+/// providers.
 #[derive(Debug, Clone, Copy)]
 pub struct ProgramRef<'a> {
     pub component: &'a Component,
@@ -51,6 +63,20 @@ pub struct Release {
     pub version: Version,
     /// When its vendor published it, in Unix seconds, where the source knows.
     pub published: Option<u64>,
+    /// The registry says that no cell can run it, so no range selects it. It has no Linux build, or
+    /// speaks only the plugin protocol of Terraform 0.11.
+    #[serde(default)]
+    pub cannot_run: bool,
+}
+
+impl From<Version> for Release {
+    fn from(version: Version) -> Self {
+        Self {
+            version,
+            published: None,
+            cannot_run: false,
+        }
+    }
 }
 
 /// Lists and fetches releases. The catalog does the caching, the locking and the lock file.
@@ -60,10 +86,15 @@ pub trait Source: Send + Sync {
     /// that may hold different builds must have different origins.
     fn origin(&self, wanted: ProgramRef<'_>) -> Result<String>;
 
-    /// For a source that is a folder on this machine, something that changes when its files do.
-    /// It needs no network, and what was copied from it is stale once this differs.
+    /// For a source that is a folder on this machine, a digest that changes when its files do. Such
+    /// a source works offline, and the store's copy is out of date once the digest differs.
     fn local_state(&self, _: ProgramRef<'_>) -> Option<Digest> {
         None
+    }
+
+    /// The hosts that this source downloads from itself, for `doctor` to check.
+    fn hosts(&self) -> Result<Vec<RemoteHost>> {
+        Ok(Vec::new())
     }
 
     /// Every release, in any order.

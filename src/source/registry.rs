@@ -14,6 +14,9 @@ use crate::error::bad_input;
 use crate::matrix::{Grants, Project};
 use crate::store::Store;
 
+pub const DISCOVERY_PATH: &str = ".well-known/terraform.json";
+
+/// A protocol that a registry may offer.
 #[derive(Debug, Clone, Copy, strum::Display)]
 pub enum Service {
     #[strum(to_string = "providers.v1")]
@@ -22,6 +25,7 @@ pub enum Service {
     Modules,
 }
 
+/// A client for provider and module registries, with the project's settings for them.
 pub struct Registries {
     pub web: Web,
     pub access: Access,
@@ -44,7 +48,7 @@ impl Registries {
     pub fn site(&self, host: &str) -> Result<Url> {
         self.access.check(host)?;
         let mut named = self.project.settings.sources.registries.iter();
-        match named.find(|(own, _)| own.as_str().eq_ignore_ascii_case(host)) {
+        match named.find(|(name, _)| name.as_str().eq_ignore_ascii_case(host)) {
             Some((_, site)) => Ok(site.0.clone()),
             None => Url::parse(&format!("https://{host}/"))
                 .map_err(|_| bad_input!("`{host}` is not a host")),
@@ -58,7 +62,7 @@ impl Registries {
     }
 
     async fn discover(&self, host: &str, service: Service) -> Result<Url> {
-        let url = self.site(host)?.join(".well-known/terraform.json")?;
+        let url = self.site(host)?.join(DISCOVERY_PATH)?;
         let ask = async {
             let document = optional(self.web.get(&url).token_of(host).document().await)?;
             let document = document

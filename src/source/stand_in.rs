@@ -19,6 +19,7 @@ use crate::store::{Digest, Fetched, Store};
 /// The programs that the stand-in profile needs on the host.
 const PROGRAMS: [&str; 3] = ["micromamba", "apt-get", "dpkg-deb"];
 
+/// The source of the stand-in profile.
 pub struct StandInSource {
     conda: Conda,
     project: Arc<Project>,
@@ -28,8 +29,8 @@ pub struct StandInSource {
 
 impl StandInSource {
     pub fn new(store: Store, project: Arc<Project>) -> Self {
-        let own = project.settings.stand_ins.providers.keys();
-        let sources = own.map(|id| (id.clone(), OnceLock::new())).collect();
+        let ids = project.settings.stand_ins.providers.keys();
+        let sources = ids.map(|id| (id.clone(), OnceLock::new())).collect();
         Self {
             conda: Conda::new(store),
             project,
@@ -45,7 +46,7 @@ impl StandInSource {
             .collect()
     }
 
-    fn own<'a>(
+    fn stand_in<'a>(
         &'a self,
         component: &'a Component,
     ) -> Option<(&'a ProviderId, &'a StandInProvider)> {
@@ -55,9 +56,9 @@ impl StandInSource {
         Some((id, self.project.settings.stand_ins.providers.get(id)?))
     }
 
-    fn sources_digest(&self, own: &StandInProvider) -> Digest {
-        let mut hasher = Sha256::new_with_prefix(&own.build);
-        let mut walk = ignore::WalkBuilder::new(self.project.resolve(&own.sources));
+    fn sources_digest(&self, stand_in: &StandInProvider) -> Digest {
+        let mut hasher = Sha256::new_with_prefix(&stand_in.build);
+        let mut walk = ignore::WalkBuilder::new(self.project.resolve(&stand_in.sources));
         for entry in walk
             .require_git(false)
             .sort_by_file_name(Ord::cmp)
@@ -88,9 +89,9 @@ fn package(component: &Component) -> Result<String> {
 #[async_trait]
 impl Source for StandInSource {
     fn origin(&self, wanted: ProgramRef<'_>) -> Result<String> {
-        Ok(match self.own(wanted.component) {
-            Some((id, own)) => {
-                let digest = self.sources[id].get_or_init(|| self.sources_digest(own));
+        Ok(match self.stand_in(wanted.component) {
+            Some((id, stand_in)) => {
+                let digest = self.sources[id].get_or_init(|| self.sources_digest(stand_in));
                 format!("this project's stand-ins ({})", digest.short(12))
             }
             None => "conda-forge".to_owned(),
@@ -98,18 +99,12 @@ impl Source for StandInSource {
     }
 
     async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Vec<Release>> {
-        let versions = match self.own(wanted.component) {
-            Some((_, own)) => own.versions.clone(),
+        let versions = match self.stand_in(wanted.component) {
+            Some((_, stand_in)) => stand_in.versions.clone(),
             None => self.conda.versions(&package(wanted.component)?).await?,
         };
         // conda-forge's dates are those of the rebuilds, which say nothing about backports.
-        Ok(versions
-            .into_iter()
-            .map(|version| Release {
-                version,
-                published: None,
-            })
-            .collect())
+        Ok(versions.into_iter().map(Release::from).collect())
     }
 
     async fn fetch(
@@ -120,7 +115,7 @@ impl Source for StandInSource {
         folder: &Path,
         _: &Task,
     ) -> Result<Fetched> {
-        let Some((_, own)) = self.own(wanted.component) else {
+        let Some((_, stand_in)) = self.stand_in(wanted.component) else {
             let (package, program) = (package(wanted.component)?, wanted.component.program());
             return self
                 .conda
@@ -130,7 +125,7 @@ impl Source for StandInSource {
         let out = folder.join("provider");
         let mut build = Command::new("sh");
         build
-            .args(["-c", &own.build])
+            .args(["-c", &stand_in.build])
             .current_dir(self.project.resolve(Path::new(".")));
         host::run(build.env("VERSION", version.to_string()).env("OUT", &out)).await?;
         Ok(Fetched::built(out))

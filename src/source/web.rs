@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode};
@@ -32,7 +32,7 @@ const MAX_DOCUMENT: ByteSize = ByteSize::mib(16);
 #[error("{0} answered 404 Not Found")]
 struct NotFound(String);
 
-/// A failure that another try may not meet.
+/// A temporary failure, which is worth another try.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
 struct Transient {
@@ -48,10 +48,11 @@ pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// An HTTP client that is built on first use.
 #[derive(Default)]
 pub struct Web(OnceCell<Client>);
 
-/// One request.
+/// One GET request that has not been sent yet.
 #[derive(Clone, Copy)]
 pub struct Get<'a> {
     web: &'a Web,
@@ -61,7 +62,7 @@ pub struct Get<'a> {
     backoff: &'a [Duration],
 }
 
-/// A small answer.
+/// A response that is small enough to hold in memory.
 pub struct Document {
     /// Where it came from, after redirects.
     pub url: Url,
@@ -182,20 +183,26 @@ impl<'a> Get<'a> {
                 "{failure}, and asks to wait {} seconds",
                 wait.as_secs()
             );
+            tracing::debug!(?wait, "trying again, because {failure}");
             tokio::time::sleep(wait).await;
         }
-        attempt()
-            .await
-            .map_err(|error| match error.is::<Transient>() {
-                true => anyhow!("{error} (tried {} times)", self.backoff.len() + 1),
-                false => error,
-            })
+        match attempt().await {
+            Err(error) if error.is::<Transient>() => {
+                bail!("{error} (tried {} times)", self.backoff.len() + 1)
+            }
+            result => result,
+        }
     }
 
     async fn send(self) -> Result<Response> {
         let (client, mut url) = (self.web.client().await?, self.url.clone());
         for _ in 0..=MAX_REDIRECTS {
-            let owner = self.token_of.filter(|_| url.origin() == self.url.origin());
+            // A token never follows a redirect to another origin.
+            let owner = if url.origin() == self.url.origin() {
+                self.token_of
+            } else {
+                None
+            };
             let (token, mut request) = (owner.and_then(token), client.get(url.clone()));
             if let Some(token) = &token {
                 request = request.bearer_auth(token);
@@ -209,6 +216,7 @@ impl<'a> Get<'a> {
             };
             let status = response.status();
             let reason = format!("{} answered {status}", shown(&url));
+            tracing::debug!("{reason}");
             match (status, header(LOCATION)) {
                 _ if status.is_success() => return Ok(response),
                 (_, Some(location)) if status.is_redirection() => url = follow(&url, location)?,
@@ -231,8 +239,9 @@ impl<'a> Get<'a> {
                 }
                 _ => bail!(reason),
             }
-            self.within
-                .map_or(Ok(()), |access| access.check(&host_of(&url)))?;
+            if let Some(access) = self.within {
+                access.check(&host_of(&url))?;
+            }
         }
         bail!(
             "{} redirects more than {MAX_REDIRECTS} times",
@@ -263,7 +272,7 @@ impl<'a> Get<'a> {
     }
 }
 
-/// Resolves a link that the document at `base` holds. It may not step down from HTTPS.
+/// Resolves a link that the document at `base` holds. An HTTPS document may link only to HTTPS.
 pub fn follow(base: &Url, link: &str) -> Result<Url> {
     let url = base
         .join(link)

@@ -12,6 +12,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::Store;
 use crate::disk;
+use crate::host::OrLog;
 use crate::yaml::checked_text;
 
 checked_text!(
@@ -67,7 +68,7 @@ impl Blob {
     }
 }
 
-/// Fails if one of `blobs` has changed. What was made of it meanwhile is not to be kept or believed.
+/// Fails if one of `blobs` has changed. Anything that was built from it must then be discarded.
 pub fn ensure_intact<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> Result<()> {
     ensure!(
         blobs.into_iter().all(Blob::is_intact),
@@ -76,8 +77,8 @@ pub fn ensure_intact<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> Result<()
     Ok(())
 }
 
-/// Hashing a gigabyte for each run would cost more than most cells. No write can keep a file's
-/// change time, so a file is hashed again only when this differs.
+/// A file's inode, size and change time. Hashing a gigabyte in each run would cost more than most
+/// cells, so a file is hashed again only when its stamp differs. Every write alters the change time.
 pub fn stamp(metadata: &fs::Metadata) -> String {
     format!(
         "{} {} {}.{}",
@@ -89,7 +90,7 @@ pub fn stamp(metadata: &fs::Metadata) -> String {
 }
 
 impl Store {
-    /// The blob with `digest`, if it is there and whole. A damaged one is removed. This blocks
+    /// The blob with `digest`, if the store has it undamaged. A damaged one is removed. This blocks
     /// while it hashes a file that has changed.
     pub fn blob(&self, digest: &Digest) -> Option<Blob> {
         let path = self.blobs().join(digest.as_str());
@@ -102,10 +103,11 @@ impl Store {
         let (stamp, stamp_path) = (stamp(&metadata), self.stamp_path(digest));
         if fs::read_to_string(&stamp_path).ok().as_ref() != Some(&stamp) {
             if metadata.mode() & 0o555 != 0o555 || Digest::of_file(&path).ok()? != *digest {
-                fs::remove_file(&path).ok();
+                tracing::debug!(%digest, "removing a damaged file from the store");
+                fs::remove_file(&path).or_log("cannot remove it");
                 return None;
             }
-            disk::replace(&stamp_path, &stamp).ok();
+            disk::replace(&stamp_path, &stamp).or_log("cannot save a stamp");
         }
         if let Ok(used) = File::open(stamp_path)
             && used
@@ -113,7 +115,8 @@ impl Store {
                 .and_then(|used| used.modified())
                 .is_ok_and(is_stale)
         {
-            used.set_modified(SystemTime::now()).ok();
+            used.set_modified(SystemTime::now())
+                .or_log("cannot mark a stored file as used");
         }
         Some(Blob {
             digest: digest.clone(),
@@ -126,9 +129,9 @@ impl Store {
 
     /// Moves the file at `path`, which has to be in a [`super::Scratch`], into the store.
     pub fn adopt(&self, path: &Path) -> Result<Blob> {
-        rewrite(path).ok();
+        rewrite(path).or_log("cannot rewrite a file in large pieces");
         let digest = Digest::of_file(path)?;
-        // Two that adopt the same bytes must not replace a file that the first is already using.
+        // If two processes add the same bytes, the second must not replace the file that the first uses.
         let gate = File::open(self.root.join("stamps"))?;
         gate.lock()?;
         if let Some(blob) = self.blob(&digest) {
@@ -159,8 +162,9 @@ impl Store {
     }
 }
 
-/// Linux caches a file in pieces as large as the writes that made it, and maps a program piece by
-/// piece at each start. Unpackers write small ones. From large ones, a core starts a sixth sooner.
+/// Copies a file with large writes, which makes a core start about a sixth faster. Linux caches a
+/// file in pieces as large as the writes that made it, and maps a program piece by piece at each
+/// start. Unpackers make small writes.
 fn rewrite(path: &Path) -> io::Result<()> {
     const PIECE: u64 = 4 << 20;
     // Past this, the copy costs more than the few starts that such a provider gets would save.

@@ -2,16 +2,16 @@
 //!
 //! ```text
 //! blobs/DIGEST      a file, read-only; the only folder that workers mount
-//! stamps/DIGEST     what the file looked like when it was last hashed; its date is the last use
+//! stamps/DIGEST     its inode, size and change time when last hashed; its date is the last use
 //! packages/KEY      which blobs make up one download
 //! locks/KEY         held while that download is made
-//! notes/KEY         small answers worth keeping, such as version lists
+//! notes/KEY         small cached values, such as version lists
 //! repositories/KEY  bare copies of the repositories of git ranges
 //! roots/KEY         the embedded engine's unpacked images
 //! tmp/, runs/       unfinished work, and the raw logs of recent runs
 //! ```
 //!
-//! Everything lands by rename, so a killed process leaves nothing half written.
+//! Every file is moved into place by a rename, so a killed process leaves nothing half written.
 
 mod blob;
 mod package;
@@ -70,7 +70,9 @@ impl Store {
         Ok(cache.join("tfrepro"))
     }
 
+    /// Opens the store at `root`, creating it if needed.
     pub fn open(root: &Path) -> Result<Self> {
+        // Each blob that is in use holds a descriptor.
         crate::host::raise_open_file_limit();
         let prepare = || -> std::io::Result<PathBuf> {
             for folder in [
@@ -154,19 +156,19 @@ impl Store {
         disk::replace(&self.keyed("notes", key), serde_json::to_vec(value)?)
     }
 
-    /// What was remembered under `key` less than `life` ago, else the answer of `ask`, which
-    /// other processes wait for.
+    /// The value under `key` if it is younger than `max_age`. Otherwise the result of `ask`, which
+    /// is saved. Other callers with the same key wait, and do not ask again.
     pub async fn cached<T>(
         &self,
         key: &str,
-        life: Duration,
+        max_age: Duration,
         ask: impl Future<Output = Result<T>>,
     ) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
     {
         let _only_asker = self.exclusive(key).await?;
-        if let Some((value, _)) = self.recall(key).filter(|(_, age)| *age < life) {
+        if let Some((value, _)) = self.recall(key).filter(|(_, age)| *age < max_age) {
             return Ok(value);
         }
         let value = ask.await?;

@@ -48,6 +48,7 @@ impl Package {
     }
 }
 
+/// The stored record of which blobs make up a package.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Index {
     key: String,
@@ -57,7 +58,7 @@ pub(super) struct Index {
 }
 
 impl Store {
-    /// The package called `key`. If it is not whole in the store, `make` writes it into an empty
+    /// The package called `key`. If the store lacks any of it, `make` writes it into an empty
     /// folder, while other processes that want it wait.
     pub async fn package<F>(&self, key: &str, make: impl FnOnce(PathBuf) -> F) -> Result<Package>
     where
@@ -105,7 +106,7 @@ impl Store {
         .context("cannot write to the store")
     }
 
-    /// The package called `key`, if it is whole in the store.
+    /// The package called `key`, if the store has all of it.
     pub async fn stored(&self, key: &str) -> Option<Package> {
         let (store, path) = (self.clone(), self.keyed("packages", key));
         let open = move || {

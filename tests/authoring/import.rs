@@ -147,16 +147,18 @@ fn an_issue_is_fetched_page_by_page() {
                 .split(' ')
                 .nth(1)
                 .unwrap()
-                .strip_prefix("/v3/repos/acme/widget/issues/7")
+                .strip_prefix("/v3/repos/acme/")
             {
-                Some("") if granted => (
+                // The issue was transferred, so its comments are under another repository.
+                Some("widget/issues/7") if granted => (
                     200,
-                    json!({ "title": "It crashes", "body": null, "user": { "login": "reporter" } }),
+                    json!({ "title": "It crashes", "body": null, "user": { "login": "reporter" },
+                            "comments_url": format!("http://{}/v3/repos/acme/moved/issues/9/comments", stream.local_addr().unwrap()) }),
                 ),
-                Some("/comments?per_page=100&page=1") => {
+                Some("moved/issues/9/comments?per_page=100&page=1") => {
                     (200, json!(vec![json!({ "body": "+1", "user": null }); 100]))
                 }
-                Some("/comments?per_page=100&page=2") => {
+                Some("moved/issues/9/comments?per_page=100&page=2") => {
                     (200, json!([{ "body": CORE, "user": { "login": "other" } }]))
                 }
                 _ => (404, json!({ "message": "Not Found" })),

@@ -20,5 +20,6 @@ mod end_to_end;
 mod mirrors;
 mod modules;
 mod own_builds;
+mod registries;
 mod signatures;
 mod store;

@@ -303,3 +303,38 @@ fn large_modules_run_up_to_their_limit(
         .write("main.tf", (0..calls).map(call).collect::<String>());
     world.run("run main.tf").exits(code).says(want);
 }
+
+#[rstest::rstest]
+#[case::local("./child", "", 0, "ok")]
+#[case::registry("acme/vpc/aws", "", 3, "unavailable")]
+#[case::git("git::https://git.example.test/vpc.git", "", 3, "unavailable")]
+#[case::mocked(
+    "modules.example.test/acme/vpc/aws",
+    "hosts: { modules.example.test: {} }",
+    0,
+    "error"
+)]
+fn a_source_from_a_variable_works_or_is_refused_by_name(
+    #[case] source: &str,
+    #[case] rest: &str,
+    #[case] code: i32,
+    #[case] status: &str,
+) {
+    let main = format!(
+        "variable \"from\" {{ default = \"{source}\" }}\nmodule \"vpc\" {{ source = var.from }}\n"
+    );
+    let files = serde_json::json!({ "main.tf": main, "child/main.tf": "" });
+    let matrix = "matrix: { terraform: 1.9.8, opentofu: 1.9.1 }";
+    let folder =
+        crate::support::Folder::with_scenario(&format!("{matrix}\nfiles: {files}\n{rest}"));
+    let result = folder.json("run s.yaml", code);
+    // The older core rejects the variable, which is its true outcome.
+    assert_eq!(
+        crate::support::each(&result["cells"], "status"),
+        ["error", status]
+    );
+    let named = result
+        .to_string()
+        .contains("its `source` or `version` uses a variable");
+    assert_eq!(named, status == "unavailable");
+}

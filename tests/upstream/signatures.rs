@@ -126,3 +126,18 @@ fn only_opentofus_registry_may_list_no_key() {
     // What OpenTofu's registry gave is not Terraform's.
     world.build().exits(3).says("lists no key");
 }
+
+#[test]
+fn with_no_key_named_the_embedded_one_is_used_and_none_is_fetched() {
+    let (world, _, _) = World::with_fakes(Signer::new());
+    let (site, fingerprint) = (world.server.url(""), &world.signer.fingerprint);
+    let keys = format!(", key: {site}/key.asc, fingerprints: [{fingerprint}]");
+    world.folder.write(
+        "matrix.yaml",
+        world.folder.read("matrix.yaml").replace(&keys, ""),
+    );
+    world.build().exits(3).says(
+        "does not verify with the key C874011F0AB405110D02105534365D9472D7468F, which is built in",
+    );
+    assert_eq!(world.server.hits("/key.asc"), 0);
+}

@@ -26,6 +26,7 @@ use crate::message::{Finding, FindingKind};
 use crate::outcome::StepResult;
 use crate::scenario::{Action, Status};
 use crate::secrets::Redactor;
+use crate::source::check_computed_sources;
 use crate::terraform::{OutputFormat, Subcommand};
 
 /// How much of a step's raw log, from each end, goes into results.
@@ -73,6 +74,7 @@ impl<'a> CellRun<'a> {
                     result
                 }
             };
+            self.check_modules_were_fetched(&result)?;
             let stops = result.status != Status::Ok && !planned.step.keep_going;
             results.push(self.complete(result, log_start).await?);
             if stops || self.worker.settings.overrides.keep_files_in.as_ref() == Some(&planned.id) {
@@ -80,6 +82,23 @@ impl<'a> CellRun<'a> {
             }
         }
         Ok(results)
+    }
+
+    /// Fails if the step could not download a module that the host had no way to fetch for it.
+    fn check_modules_were_fetched(&self, result: &StepResult) -> Result<()> {
+        if result.status == Status::Ok {
+            return Ok(());
+        }
+        let (cell, files) = (&self.worker.prepared.cell, &self.worker.step().files);
+        let mocked = cell
+            .scenario()
+            .hosts_of(cell.axes.variant())
+            .into_keys()
+            .collect_vec();
+        for diagnostic in &result.diagnostics {
+            check_computed_sources(&diagnostic.summary, &diagnostic.detail, files, &mocked)?;
+        }
+        Ok(())
     }
 
     /// Lays the worker out for the step at `index`. If the step needs `init`, this runs it and

@@ -16,6 +16,7 @@ pub struct Address {
     pub folder: String,
 }
 
+/// Where a package is fetched from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Remote {
     /// `path` is `NAMESPACE/NAME/SYSTEM`.

@@ -24,7 +24,8 @@ pub fn calls(path: &FilePath, text: &str) -> Vec<Call> {
             block.text_of("source")?.to_owned(),
             block.text_of("version"),
         );
-        let is_literal = version.is_some() || block.named("version").next().is_none();
+        let is_literal = !source.contains("${")
+            && (version.is_some() || block.named("version").next().is_none());
         is_literal.then(|| Call {
             name,
             source,
@@ -32,11 +33,33 @@ pub fn calls(path: &FilePath, text: &str) -> Vec<Call> {
             block: block.clone(),
         })
     };
-    let root = Some(text).filter(|text| path.is_configuration() && text.contains("module"));
-    let root = root.and_then(|text| parse(path, text));
+    module_blocks(path, text).iter().filter_map(call).collect()
+}
+
+/// The names of the `module` blocks whose source or version is computed, as from a variable.
+pub fn computed_calls(path: &FilePath, text: &str) -> Vec<String> {
+    // In the JSON syntax every expression is a string.
+    let is_computed = |node: &Node| node.text().is_none_or(|text| text.contains("${"));
+    let blocks = module_blocks(path, text).into_iter();
+    blocks
+        .filter(|block| {
+            block
+                .named("source")
+                .chain(block.named("version"))
+                .any(is_computed)
+        })
+        .map(|block| block.name)
+        .collect()
+}
+
+fn module_blocks(path: &FilePath, text: &str) -> Vec<Node> {
+    if !path.is_configuration() || !text.contains("module") {
+        return Vec::new();
+    }
+    let root = parse(path, text);
     root.iter()
         .flat_map(|root| root.under("module"))
-        .filter_map(call)
+        .cloned()
         .collect()
 }
 

@@ -3,7 +3,6 @@
 use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
@@ -18,14 +17,14 @@ use super::tree;
 use crate::axis::{CommitId, Constraint, Product, Version};
 use crate::configuration::join;
 use crate::error::bad_input;
-use crate::matrix::LockMode;
 use crate::scenario::Files;
-use crate::source::LISTING_LIFE;
 use crate::source::access::host_of;
+use crate::source::commits::without_password;
 use crate::source::git::{self, Git, Trust};
+use crate::source::max_listing_age;
 use crate::source::registry::Service;
 use crate::source::web::{follow, shown};
-use crate::store::{Digest, Fetched};
+use crate::store::{Digest, Fetched, ensure_online};
 
 /// A package's files, and the folder that is its module.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +35,7 @@ pub struct Module {
 
 /// Who named a git repository or an archive.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Namer {
+enum NamedBy {
     Scenario,
     Registry,
 }
@@ -44,7 +43,7 @@ enum Namer {
 impl Modules {
     pub(super) async fn fetch(&self, address: &Address, constraint: &Constraint) -> Result<Module> {
         let package = &address.package;
-        // What another scenario was allowed to fetch is not there for this one to read.
+        // Check this before looking in the store, which may hold another scenario's private module.
         self.registries.access.check(&package.host())?;
         let module = match package {
             Remote::Registry { host, path } => {
@@ -59,7 +58,7 @@ impl Modules {
                 remote,
                 reference,
             } => {
-                let trust = self.trust(url, Namer::Scenario)?;
+                let trust = self.trust(url, NamedBy::Scenario)?;
                 let commit = self.commit(package, remote, reference, trust).await?;
                 let name = format!("{} {commit}", shown(url));
                 let private = format!("{remote} {trust:?}");
@@ -72,14 +71,14 @@ impl Modules {
             }
             Remote::Archive(url) => {
                 let name = format!("{package} {}", Digest::of(url.as_str()).short(8));
-                self.stored(&name, url.as_str(), self.archive(url, Namer::Scenario))
+                self.stored(&name, url.as_str(), self.archive(url, NamedBy::Scenario))
                     .await?
             }
         };
         module.at(&address.folder)
     }
 
-    /// The module called `name` in matrix.lock, which `origin` tells from others in the store.
+    /// The module that matrix.lock calls `name`. `origin` keeps it apart from namesakes in the store.
     async fn stored(
         &self,
         name: &str,
@@ -88,10 +87,7 @@ impl Modules {
     ) -> Result<Module> {
         let name = &format!("module {name}");
         let make = |folder: PathBuf| async move {
-            ensure!(
-                !self.offline,
-                "it is not in the store, and --offline forbids fetching it"
-            );
+            ensure_online(self.offline, "it")?;
             let _task = self.events.task(format!("Fetching the {name}"));
             let (module, path) = (fetch.await?, folder.join("module.json"));
             let mut file = BufWriter::new(std::fs::File::create(&path)?);
@@ -106,33 +102,25 @@ impl Modules {
         };
         let key = format!("{name} from {}", Digest::of(origin));
         let package = self.registries.store.package(&key, make).await?;
-        package
-            .checksum
-            .iter()
-            .try_for_each(|checksum| self.lock.check_download(name, checksum.as_str()))?;
+        if let Some(checksum) = &package.checksum {
+            self.lock.check_download(name, checksum.as_str())?;
+        }
         Ok(serde_json::from_reader(BufReader::new(
             std::fs::File::open(&package.main.path)?,
         ))?)
     }
 
-    /// An answer that is kept for a while, and for good when offline.
-    async fn noted<T>(&self, key: &str, ask: impl Future<Output = Result<T>>) -> Result<T>
+    /// The result of `ask`, from the store while that is recent enough.
+    async fn cached<T>(&self, key: &str, ask: impl Future<Output = Result<T>>) -> Result<T>
     where
         T: Serialize + serde::de::DeserializeOwned,
     {
-        let life = match self.lock.mode() {
-            _ if self.offline => Duration::MAX,
-            LockMode::Refresh => Duration::ZERO,
-            _ => LISTING_LIFE,
-        };
         let ask = async {
-            ensure!(
-                !self.offline,
-                "it is not in the store, and --offline forbids asking"
-            );
+            ensure_online(self.offline, "it")?;
             ask.await
         };
-        self.registries.store.cached(key, life, ask).await
+        let max_age = max_listing_age(self.offline, self.lock.mode());
+        self.registries.store.cached(key, max_age, ask).await
     }
 
     async fn version(&self, host: &str, path: &str, constraint: &Constraint) -> Result<Version> {
@@ -174,7 +162,7 @@ impl Modules {
         };
         let site = shown(&self.registries.site(host)?);
         let versions = self
-            .noted(
+            .cached(
                 &format!("versions of the module {host}/{path} at {site}"),
                 list,
             )
@@ -224,16 +212,16 @@ impl Modules {
                 remote,
                 reference,
             } => {
-                self.checkout(remote, reference, self.trust(url, Namer::Registry)?)
+                self.checkout(remote, reference, self.trust(url, NamedBy::Registry)?)
                     .await
             }
-            Remote::Archive(url) => self.archive(url, Namer::Registry).await,
+            Remote::Archive(url) => self.archive(url, NamedBy::Registry).await,
             Remote::Registry { .. } => bail!("{host} names another registry"),
         };
         module.with_context(|| package.to_string())?.at(&folder)
     }
 
-    fn trust(&self, url: &Url, namer: Namer) -> Result<Trust> {
+    fn trust(&self, url: &Url, named_by: NamedBy) -> Result<Trust> {
         let host = host_of(url);
         let credentials = self.registries.access.lends_credentials(&host);
         if url.scheme() == "ssh" && !credentials {
@@ -243,7 +231,7 @@ impl Modules {
         }
         Ok(Trust::Foreign {
             credentials,
-            redirects: namer == Namer::Registry,
+            redirects: named_by == NamedBy::Registry,
         })
     }
 
@@ -255,7 +243,9 @@ impl Modules {
         reference: &str,
         trust: Trust,
     ) -> Result<CommitId> {
-        if let Some(commit) = reference.parse().ok().filter(|_| reference.len() >= 40) {
+        if reference.len() >= 40
+            && let Ok(commit) = reference.parse()
+        {
             return Ok(commit);
         }
         if let Some(commit) = self.lock.module(&package.to_string())? {
@@ -264,7 +254,7 @@ impl Modules {
         let ask = async {
             let scratch = self.registries.store.scratch()?;
             let names = ["refs/tags/?^{}", "refs/tags/?", "refs/heads/?", "?"]
-                .map(|own| own.replace('?', reference));
+                .map(|pattern| pattern.replace('?', reference));
             let asked = ["ls-remote", "--", remote]
                 .into_iter()
                 .chain(names.iter().map(String::as_str))
@@ -275,7 +265,7 @@ impl Modules {
                     .lines()
                     .find_map(|line| line.strip_suffix(&format!("\t{name}")))
             };
-            // What is no ref may be the start of a hash.
+            // A name that is not a branch or tag may be an abbreviated hash.
             let commit = names
                 .iter()
                 .find_map(hash)
@@ -286,7 +276,7 @@ impl Modules {
                 .with_context(|| format!("it has no branch or tag `{reference}`"))
         };
         let commit = self
-            .noted(&format!("{reference} of {remote} {trust:?}"), ask)
+            .cached(&format!("{reference} of {remote} {trust:?}"), ask)
             .await?;
         self.lock.pin_module(&package.to_string(), &commit);
         Ok(commit)
@@ -306,8 +296,13 @@ impl Modules {
         ];
         let commit = match git.run(&shallow).await {
             Ok(_) => git.commit("FETCH_HEAD").await?,
-            // Not every server hands out one commit, and none does by the start of its hash.
-            Err(_) => {
+            // Some servers do not serve a single commit, and none serves one by an abbreviated hash.
+            Err(error) => {
+                tracing::debug!(
+                    reference,
+                    "fetching the whole repository, because {}",
+                    without_password(&error.to_string())
+                );
                 git.fetch_all(remote).await?;
                 git.commit(reference).await?
             }
@@ -335,13 +330,13 @@ impl Modules {
         })
     }
 
-    async fn archive(&self, url: &Url, namer: Namer) -> Result<Module> {
+    async fn archive(&self, url: &Url, named_by: NamedBy) -> Result<Module> {
         let (scratch, task) = (
             self.registries.store.scratch()?,
             self.events.task(shown(url)),
         );
         let path = scratch.path().join("archive");
-        let within = (namer == Namer::Scenario).then_some(&self.registries.access);
+        let within = (named_by == NamedBy::Scenario).then_some(&self.registries.access);
         self.registries
             .web
             .get(url)
@@ -376,7 +371,7 @@ impl Module {
         })
     }
 
-    /// The same for the same files, however they were packed.
+    /// A checksum of the files themselves, which does not depend on how they were packed.
     fn checksum(&self) -> Digest {
         let line = |(path, file): (_, &crate::scenario::File)| {
             format!("{} {} {path}\n", Digest::of(&file.content), file.executable)

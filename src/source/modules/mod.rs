@@ -5,6 +5,7 @@
 
 mod address;
 mod calls;
+mod computed;
 mod fetch;
 mod tree;
 
@@ -19,6 +20,7 @@ use itertools::Itertools;
 
 use self::address::{Address, Remote};
 use self::calls::{calls, redirect};
+pub use self::computed::check_computed_sources;
 use self::fetch::Module;
 use super::registry::Registries;
 use crate::axis::{Constraint, Product, Profile};
@@ -31,9 +33,10 @@ use crate::store::Store;
 const FOLDER: &str = ".modules";
 const MAX_DEPTH: usize = 8;
 const MAX_CALLS: usize = 500;
-/// Of the packages, and again of each call's copy.
+/// The limit for all of a scenario's packages and for each call's copy of one, together.
 const MAX_TOTAL: ByteSize = ByteSize::mib(256);
 
+/// Fetches remote modules.
 pub struct Modules {
     registries: Registries,
     lock: Arc<Lock>,
@@ -41,17 +44,18 @@ pub struct Modules {
     events: Events,
 }
 
-/// One scenario's modules, while they are gathered.
-struct Gathering<'a> {
+/// The state of copying one scenario's modules.
+struct Vendoring<'a> {
     modules: &'a Modules,
     core: Product,
-    /// The scenario's mocks. The cell asks those itself.
+    /// The scenario's mocked hosts. The core fetches modules from those itself.
     mocked: Vec<HostPattern>,
     fetched: BTreeMap<String, Arc<Module>>,
     calls: usize,
     size: u64,
 }
 
+/// Files to add to the scenario.
 type Copies = Vec<(FilePath, File)>;
 
 impl Modules {
@@ -84,7 +88,7 @@ impl Modules {
             .iter()
             .flat_map(|name| scenario.hosts_of(*name).into_keys());
         let mocked = hosts.collect();
-        let mut gathering = Gathering {
+        let mut vendoring = Vendoring {
             modules: self,
             core,
             mocked,
@@ -112,7 +116,7 @@ impl Modules {
             let mut added = FileChanges::new();
             for (path, file) in layer.iter_mut() {
                 let Some(file) = file else { continue };
-                let copies = gathering.file(path, file, 0).await?;
+                let copies = vendoring.file(path, file, 0).await?;
                 owned
                     .entry(path.clone())
                     .or_default()
@@ -132,11 +136,11 @@ impl Modules {
             }
         }
         scenario.files.apply(&first);
-        Ok((gathering.calls > 0).then_some(scenario))
+        Ok((vendoring.calls > 0).then_some(scenario))
     }
 }
 
-impl Gathering<'_> {
+impl Vendoring<'_> {
     /// Points the remote calls of `file` at copies, and returns those.
     fn file<'a>(
         &'a mut self,
@@ -173,7 +177,7 @@ impl Gathering<'_> {
         .boxed()
     }
 
-    /// `None` for a call that is left to the core, as one with a mistake is: it may be the bug.
+    /// `None` for a call that is left to the core. That includes a malformed one, which may be the bug.
     async fn module(
         &mut self,
         source: &str,
@@ -188,10 +192,12 @@ impl Gathering<'_> {
             (Some(version), Remote::Registry { .. }) => version.parse().ok(),
             (Some(_), _) => None,
         };
-        let Some(constraint) = constraint.filter(|_| !self.is_mocked(&address.package.host()))
-        else {
+        let Some(constraint) = constraint else {
             return Ok(None);
         };
+        if self.is_mocked(&address.package.host()) {
+            return Ok(None);
+        }
         self.calls += 1;
         ensure!(
             depth < MAX_DEPTH,
@@ -205,18 +211,16 @@ impl Gathering<'_> {
         if !self.fetched.contains_key(&key) {
             let module = self.modules.fetch(&address, &constraint).await;
             let module = module.with_context(|| format!("cannot fetch {}", address.package))?;
-            // What a cell does not need of it stays in memory too.
-            module
-                .files
-                .0
-                .iter()
-                .try_for_each(|(path, file)| self.charge(path, file))?;
+            // The whole package stays in memory, including files that no cell needs.
+            for (path, file) in &module.files.0 {
+                self.count_size(path, file)?;
+            }
             self.fetched.insert(key.clone(), Arc::new(module));
         }
         Ok(self.fetched.get(&key).cloned())
     }
 
-    fn charge(&mut self, path: &FilePath, file: &File) -> Result<()> {
+    fn count_size(&mut self, path: &FilePath, file: &File) -> Result<()> {
         self.size += (file.content.len() + path.as_str().len() + 256) as u64;
         ensure!(
             self.size <= MAX_TOTAL.as_u64(),
@@ -238,7 +242,7 @@ impl Gathering<'_> {
         for (path, file) in &module.files.0 {
             let is_read = path.is_configuration() || path.name().ends_with(".tfstate");
             if path.name() != LOCK_FILE && (!is_read || used.contains(path.folder())) {
-                self.charge(path, file)?;
+                self.count_size(path, file)?;
                 let mut file = file.clone();
                 copies.extend(self.file(path, &mut file, depth + 1).await?);
                 copies.push((path.clone(), file));

@@ -11,11 +11,15 @@ use itertools::Itertools;
 use crate::configuration::join;
 use crate::scenario::{File, FilePath, Files};
 
-pub const MAX_SIZE: ByteSize = ByteSize::mib(32);
+/// A module's package is often a whole repository of modules, with their documentation.
+pub const MAX_SIZE: ByteSize = ByteSize::mib(128);
+/// A file has to fit in one frame to the agent.
+const MAX_FILE_SIZE: ByteSize = ByteSize::mib(32);
 const MAX_FILES: usize = 10_000;
 /// How many links may lead to one another.
 const MAX_HOPS: usize = 4;
 
+/// The entries of an archive that have been read so far.
 #[derive(Default)]
 struct Tree {
     files: BTreeMap<FilePath, File>,
@@ -75,7 +79,7 @@ pub fn from_tar(archive: impl Read) -> Result<Files> {
             bail!("its entry `{name}` is a hard link");
         }
     }
-    // A cut between two entries would pass for the end.
+    // The size limit may have cut the archive between two entries, which looks like its end.
     let mut rest = archive.into_inner();
     std::io::copy(&mut rest, &mut std::io::sink())?;
     ensure!(
@@ -104,8 +108,12 @@ impl Tree {
     fn file(&mut self, name: &str, mode: u32, content: impl Read) -> Result<()> {
         let mut bytes = Vec::new();
         content
-            .take(MAX_SIZE.as_u64() + 1 - self.size)
+            .take(MAX_FILE_SIZE.as_u64() + 1)
             .read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= MAX_FILE_SIZE.as_u64(),
+            "its file `{name}` is larger than the limit of {MAX_FILE_SIZE}"
+        );
         let path = self.count(name, bytes.len())?;
         self.files.insert(
             path,
@@ -119,7 +127,11 @@ impl Tree {
 
     fn link(&mut self, name: &str, target: &str) -> Result<()> {
         let path = self.count(name, 0)?;
-        let inside = join(path.folder(), target).filter(|_| !target.starts_with('/'));
+        let inside = if target.starts_with('/') {
+            None
+        } else {
+            join(path.folder(), target)
+        };
         let inside =
             inside.with_context(|| format!("its link `{name}` leads out of the module"))?;
         self.links.push((path, inside));
@@ -156,4 +168,35 @@ impl Tree {
 /// The rest of `path`, if it is `folder` or lies in it.
 pub fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
     Path::new(path).strip_prefix(folder).ok()?.to_str()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(sizes_in_mib: &[u64]) -> Result<Files> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (index, size) in sizes_in_mib.iter().enumerate() {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(size << 20);
+            header.set_mode(0o644);
+            archive.append_data(
+                &mut header,
+                index.to_string(),
+                &vec![0; (size << 20) as usize][..],
+            )?;
+        }
+        from_tar(&archive.into_inner()?[..])
+    }
+
+    #[test]
+    fn a_package_may_be_larger_than_any_of_its_files() {
+        assert_eq!(read(&[20, 20]).unwrap().0.len(), 2);
+        let error = |sizes| read(sizes).unwrap_err().to_string();
+        assert_eq!(
+            error(&[33]),
+            "its file `0` is larger than the limit of 32.0 MiB"
+        );
+        assert_eq!(error(&[30; 5]), "it is larger than the limit of 128.0 MiB");
+    }
 }

@@ -24,7 +24,7 @@ const MAX_ENTRIES: usize = 500;
 pub struct Unpacked {
     files: BTreeMap<FilePath, PathBuf>,
     folders: Vec<String>,
-    /// That of the zip, if there was one.
+    /// The checksum of the zip, if the files came from one.
     pub checksum: Option<Digest>,
 }
 
@@ -84,7 +84,8 @@ impl Unpacked {
         })
     }
 
-    /// Its `h1:` hashes: a zip's own entries for folders count, and on disk there are none.
+    /// Its two possible `h1:` hashes. Terraform counts a zip's entries for folders, but not folders
+    /// on disk, and a mirror may list either result.
     pub fn content_hashes(&self) -> Result<[String; 2]> {
         let files = self
             .files
@@ -106,11 +107,9 @@ impl Unpacked {
     pub fn into_package(self, component: &Component) -> Result<Fetched> {
         let program = component.program();
         let is_program = |(name, _): &(FilePath, PathBuf)| {
-            let rest = name
-                .as_str()
-                .strip_prefix(&program)
-                .filter(|_| name.folder().is_empty());
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
+            let rest = name.as_str().strip_prefix(&program);
+            name.folder().is_empty()
+                && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
         };
         let (mut programs, mut others): (BTreeMap<_, _>, _) =
             self.files.into_iter().partition(is_program);

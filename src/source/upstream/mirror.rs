@@ -19,6 +19,7 @@ use crate::source::access::host_of;
 use crate::source::web::{Document, Web, follow, optional, shown};
 use crate::store::{Digest, Fetched, stamp};
 
+/// One provider in a network mirror.
 pub struct NetworkMirror<'a> {
     pub web: &'a Web,
     pub base: &'a BaseUrl,
@@ -54,7 +55,7 @@ impl ReleaseSource for NetworkMirror<'_> {
         Ok(releases(index.json::<Index>()?.versions.keys()))
     }
 
-    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
+    async fn fetch(&self, request: FetchRequest<'_>) -> Result<Fetched> {
         #[derive(Deserialize)]
         struct Listing {
             archives: BTreeMap<String, Archive>,
@@ -64,29 +65,32 @@ impl ReleaseSource for NetworkMirror<'_> {
             url: String,
             hashes: Option<Vec<String>>,
         }
-        let listing = self.ask(&order.version.to_string()).await?;
-        let archive = listing.json::<Listing>()?.archives.remove(&order.target());
-        let archive = archive.with_context(|| order.no_build())?;
+        let listing = self.ask(&request.version.to_string()).await?;
+        let archive = listing
+            .json::<Listing>()?
+            .archives
+            .remove(&request.target());
+        let archive = archive.with_context(|| request.no_build())?;
         let (url, listed) = (
             follow(&listing.url, &archive.url)?,
             archive.hashes.unwrap_or_default(),
         );
         let (unpacked, component) = (
-            order.download(self.web, &url, None).await?,
-            order.component.clone(),
+            request.download(self.web, &url, None).await?,
+            request.component.clone(),
         );
         spawn_blocking(move || {
             let of_zip = unpacked
                 .checksum
                 .iter()
-                .any(|own| listed.contains(&format!("zh:{own}")));
+                .any(|checksum| listed.contains(&format!("zh:{checksum}")));
             ensure!(
                 listed.is_empty()
                     || of_zip
                     || unpacked
                         .content_hashes()?
                         .iter()
-                        .any(|own| listed.contains(own)),
+                        .any(|hash| listed.contains(hash)),
                 "{} has none of the checksums that the mirror lists for it",
                 shown(&url)
             );
@@ -99,7 +103,7 @@ impl ReleaseSource for NetworkMirror<'_> {
 /// One provider's folder in a mirror, which may hold both layouts.
 pub struct FilesystemMirror<'a> {
     pub folder: PathBuf,
-    /// As matrix.yaml has it, which is the same on every machine.
+    /// The folder as matrix.yaml names it, which is the same on every machine.
     pub written: PathBuf,
     pub id: &'a ProviderId,
 }
@@ -142,18 +146,19 @@ impl ReleaseSource for FilesystemMirror<'_> {
         })))
     }
 
-    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
-        let (version, target) = (order.version, order.target());
+    async fn fetch(&self, request: FetchRequest<'_>) -> Result<Fetched> {
+        let (version, target) = (request.version, request.target());
         let zip = self
             .folder
             .join(format!("{}_{version}_{target}.zip", self.id.program()));
         let folder = self.folder.join(format!("{version}/{target}"));
-        ensure!(zip.is_file() || folder.is_dir(), order.no_build());
-        let (into, component) = (order.folder.to_owned(), order.component.clone());
+        ensure!(zip.is_file() || folder.is_dir(), request.no_build());
+        let (into, component) = (request.folder.to_owned(), request.component.clone());
         spawn_blocking(move || {
-            let unpacked = match folder.is_dir() {
-                true => Unpacked::from_folder(&folder, &into),
-                false => Unpacked::from_zip(&zip, Digest::of_file(&zip)?, &into),
+            let unpacked = if folder.is_dir() {
+                Unpacked::from_folder(&folder, &into)
+            } else {
+                Unpacked::from_zip(&zip, Digest::of_file(&zip)?, &into)
             };
             unpacked?.into_package(&component)
         })

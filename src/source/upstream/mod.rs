@@ -13,17 +13,18 @@ use async_trait::async_trait;
 use url::Url;
 
 use self::archive::Unpacked;
-use self::cores::Vendor;
+use self::cores::{KeySource, Vendor};
 use self::mirror::{FilesystemMirror, NetworkMirror};
 use self::providers::Registry;
-use super::registry::Registries;
+use super::registry::{DISCOVERY_PATH, Registries};
 use super::web::{Web, shown};
-use super::{ProgramRef, Release, Source};
-use crate::axis::{Component, Platform, Version};
+use super::{ProgramRef, Release, RemoteHost, Source};
+use crate::axis::{Component, Platform, Product, Version};
 use crate::event::Task;
 use crate::matrix::MirrorPlace;
 use crate::store::{Digest, Fetched};
 
+/// The source of the upstream profile.
 pub struct UpstreamSource(pub(super) Registries);
 
 /// One place that has the releases of one program.
@@ -37,7 +38,7 @@ trait ReleaseSource: Send + Sync {
 
     async fn releases(&self) -> Result<Vec<Release>>;
 
-    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched>;
+    async fn fetch(&self, request: FetchRequest<'_>) -> Result<Fetched>;
 }
 
 /// One release to fetch, and where to put it.
@@ -58,7 +59,9 @@ impl FetchRequest<'_> {
 
     fn no_build(&self) -> String {
         let hint = match self.platform {
-            Platform::Arm64 => "; `--platform amd64` runs the other under emulation",
+            Platform::Arm64 => {
+                "; pass `--platform amd64`, or put `platform: amd64` in the scenario, to run it under emulation"
+            }
             Platform::Amd64 => "",
         };
         format!("it has no build for {}{hint}", self.platform)
@@ -93,17 +96,12 @@ impl FetchRequest<'_> {
 fn releases(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Release> {
     let versions = names
         .into_iter()
-        .filter_map(|name| name.as_ref().parse().ok());
-    versions
-        .map(|version| Release {
-            version,
-            published: None,
-        })
-        .collect()
+        .filter_map(|name| name.as_ref().parse::<Version>().ok());
+    versions.map(Release::from).collect()
 }
 
 impl UpstreamSource {
-    fn place<'a>(&'a self, wanted: ProgramRef<'a>) -> Result<Box<dyn ReleaseSource + 'a>> {
+    fn source_of<'a>(&'a self, wanted: ProgramRef<'a>) -> Result<Box<dyn ReleaseSource + 'a>> {
         let registries = &self.0;
         let id = match wanted.component {
             Component::Core(product) => return Ok(Box::new(Vendor::new(*product, registries)?)),
@@ -117,7 +115,7 @@ impl UpstreamSource {
             .sources
             .providers
             .iter()
-            .find(|own| own.includes(address));
+            .find(|mirror| mirror.includes(address));
         Ok(match mirror.map(|mirror| &mirror.place) {
             Some(MirrorPlace::Network(base)) => Box::new(NetworkMirror {
                 web: &registries.web,
@@ -150,15 +148,36 @@ impl UpstreamSource {
 #[async_trait]
 impl Source for UpstreamSource {
     fn origin(&self, wanted: ProgramRef<'_>) -> Result<String> {
-        Ok(self.place(wanted)?.origin())
+        Ok(self.source_of(wanted)?.origin())
     }
 
     fn local_state(&self, wanted: ProgramRef<'_>) -> Option<Digest> {
-        self.place(wanted).ok()?.state()
+        self.source_of(wanted).ok()?.state()
+    }
+
+    fn hosts(&self) -> Result<Vec<RemoteHost>> {
+        let mut hosts = Vec::new();
+        let mut add = |purpose: String, url: Url| hosts.push(RemoteHost { purpose, url });
+        for product in Product::ALL {
+            let vendor = Vendor::new(product, &self.0)?;
+            add(format!("{product} versions"), vendor.index);
+            add(format!("{product} releases"), vendor.url);
+            if let KeySource::Url(url) = vendor.key {
+                add(format!("{product}'s signing key"), url);
+            }
+            let registry = self.0.site(product.registry())?.join(DISCOVERY_PATH)?;
+            add(format!("{product}'s providers and modules"), registry);
+        }
+        for mirror in &self.0.project.settings.sources.providers {
+            if let MirrorPlace::Network(base) = &mirror.place {
+                add("mirrored providers".to_owned(), base.0.clone());
+            }
+        }
+        Ok(hosts)
     }
 
     async fn releases(&self, wanted: ProgramRef<'_>) -> Result<Vec<Release>> {
-        self.place(wanted)?.releases().await
+        self.source_of(wanted)?.releases().await
     }
 
     async fn fetch(
@@ -169,7 +188,7 @@ impl Source for UpstreamSource {
         folder: &Path,
         task: &Task,
     ) -> Result<Fetched> {
-        self.place(wanted)?
+        self.source_of(wanted)?
             .fetch(FetchRequest {
                 component: wanted.component,
                 version,

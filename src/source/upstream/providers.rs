@@ -10,16 +10,18 @@ use serde::Deserialize;
 use url::Url;
 
 use super::signature::{Keyring, listed_checksum};
-use super::{FetchRequest, ReleaseSource, releases};
+use super::{FetchRequest, ReleaseSource};
 use crate::axis::{Product, ProviderId, Version};
+use crate::host::OrLog;
 use crate::source::Release;
 use crate::source::registry::{Registries, Service};
 use crate::source::web::{follow, shown};
 use crate::store::{Digest, Fetched};
 
-/// How long the dates, which nothing depends on, are waited for.
-const DATES_PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for release dates, which are optional.
+const DATES_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// One provider in one registry.
 pub struct Registry<'a> {
     pub registries: &'a Registries,
     pub host: &'a str,
@@ -27,6 +29,40 @@ pub struct Registry<'a> {
     pub id: &'a ProviderId,
 }
 
+/// The registry's list of a provider's versions.
+#[derive(Deserialize)]
+struct Listing {
+    versions: Option<Vec<ListedVersion>>,
+}
+
+/// One entry of a [`Listing`]. Only `version` is required.
+#[derive(Deserialize)]
+struct ListedVersion {
+    version: String,
+    protocols: Option<Vec<String>>,
+    platforms: Option<Vec<ListedPlatform>>,
+}
+
+#[derive(Deserialize)]
+struct ListedPlatform {
+    os: String,
+}
+
+impl ListedVersion {
+    /// Cells run on Linux, and their cores need plugin protocol 5 or later. An empty list says nothing.
+    fn cannot_run(&self) -> bool {
+        let protocols = self.protocols.as_deref().unwrap_or_default();
+        let platforms = self.platforms.as_deref().unwrap_or_default();
+        let is_too_old = |protocol: &String| {
+            let major = protocol.split('.').next().unwrap_or_default();
+            major.parse::<u32>().is_ok_and(|major| major < 5)
+        };
+        (!protocols.is_empty() && protocols.iter().all(is_too_old))
+            || (!platforms.is_empty() && platforms.iter().all(|platform| platform.os != "linux"))
+    }
+}
+
+/// The registry's description of one build of one version.
 #[derive(Deserialize)]
 struct Package {
     os: String,
@@ -55,7 +91,7 @@ impl Registry<'_> {
         format!("{}/{}/{rest}", self.id.namespace, self.id.name)
     }
 
-    /// The protocol has no dates. The API behind HashiCorp's site does, and is not a promise.
+    /// Release dates, from the undocumented API behind HashiCorp's site. The protocol has none.
     async fn dates(&self) -> Option<HashMap<Version, u64>> {
         if self.host != Product::Terraform.registry() {
             return None;
@@ -66,10 +102,14 @@ impl Registry<'_> {
         );
         let url = self.site.join(&path).ok()?;
         let asked = tokio::time::timeout(
-            DATES_PATIENCE,
+            DATES_TIMEOUT,
             self.registries.web.get(&url).once().document(),
         );
-        let answer: serde_json::Value = asked.await.ok()?.ok()?.json().ok()?;
+        let answer: serde_json::Value = asked
+            .await
+            .or_log("no release dates")?
+            .and_then(|answer| answer.json())
+            .or_log("no release dates")?;
         let dated = answer["included"].as_array()?.iter().filter_map(|entry| {
             let text = |key: &str| entry["attributes"][key].as_str();
             let date = humantime::parse_rfc3339_weak(text("published-at")?).ok()?;
@@ -99,14 +139,6 @@ impl ReleaseSource for Registry<'_> {
     }
 
     async fn releases(&self) -> Result<Vec<Release>> {
-        #[derive(Deserialize)]
-        struct Listing {
-            versions: Option<Vec<Entry>>,
-        }
-        #[derive(Deserialize)]
-        struct Entry {
-            version: String,
-        }
         let path = self.path("versions");
         let (listing, dates) = tokio::join!(
             self.registries.ask(self.host, Service::Providers, &path),
@@ -115,31 +147,27 @@ impl ReleaseSource for Registry<'_> {
         let Some(listing) = listing? else {
             return Ok(Vec::new());
         };
-        let mut releases = releases(
-            listing
-                .json::<Listing>()?
-                .versions
-                .iter()
-                .flatten()
-                .map(|own| &own.version),
-        );
-        for release in &mut releases {
-            release.published = dates
-                .as_ref()
-                .and_then(|dates| dates.get(&release.version))
-                .copied();
+        let (dates, mut releases) = (dates.unwrap_or_default(), Vec::new());
+        for entry in listing.json::<Listing>()?.versions.unwrap_or_default() {
+            if let Ok(version) = entry.version.parse() {
+                releases.push(Release {
+                    published: dates.get(&version).copied(),
+                    cannot_run: entry.cannot_run(),
+                    version,
+                });
+            }
         }
         Ok(releases)
     }
 
-    async fn fetch(&self, order: FetchRequest<'_>) -> Result<Fetched> {
-        let (web, arch) = (&self.registries.web, order.platform.arch());
-        let path = self.path(&format!("{}/download/linux/{arch}", order.version));
+    async fn fetch(&self, request: FetchRequest<'_>) -> Result<Fetched> {
+        let (web, arch) = (&self.registries.web, request.platform.arch());
+        let path = self.path(&format!("{}/download/linux/{arch}", request.version));
         let answer = self
             .registries
             .ask(self.host, Service::Providers, &path)
             .await?;
-        let answer = answer.with_context(|| order.no_build())?;
+        let answer = answer.with_context(|| request.no_build())?;
         let package: Package = answer.json()?;
         ensure!(
             package.os == "linux" && package.arch == arch,
@@ -178,9 +206,9 @@ impl ReleaseSource for Registry<'_> {
             package.shasum
         );
         let zip = follow(&answer.url, &package.download_url)?;
-        order
+        request
             .download(web, &zip, Some(&checksum))
             .await?
-            .into_package(order.component)
+            .into_package(request.component)
     }
 }

@@ -22,7 +22,7 @@ impl Keyring {
         );
         let blocks = block
             .find_iter(text)
-            .filter_map(|own| SignedPublicKey::from_string_many(own.as_str()).ok());
+            .filter_map(|block| SignedPublicKey::from_string_many(block.as_str()).ok());
         let keys = blocks
             .flat_map(|(keys, _)| keys.map_while(Result::ok))
             .collect_vec();
@@ -53,9 +53,9 @@ impl Keyring {
         let signatures = DetachedSignature::from_bytes_many(signature)
             .into_iter()
             .flatten();
-        let signatures = signatures.map_while(Result::ok).filter(|own| {
+        let signatures = signatures.map_while(Result::ok).filter(|detached| {
             matches!(
-                own.signature.typ(),
+                detached.signature.typ(),
                 Some(SignatureType::Binary | SignatureType::Text)
             )
         });
@@ -67,11 +67,11 @@ impl Keyring {
         let revoked = self.0.iter().flat_map(revoked).collect_vec();
         let usable = |key: &String| !revoked.contains(key);
         let signed = |(key, signature): (&SignedPublicKey, &DetachedSignature)| {
-            // Anyone can append a subkey to a key, so it counts only if the key vouches for it.
+            // Anyone can append a subkey to a key, so it counts only if the primary key has signed it.
             let by_subkey = |subkey: &SignedPublicSubKey| {
                 usable(&fingerprint(subkey))
                     && signature.verify(subkey, content).is_ok()
-                    && vouches(key, subkey, SignatureType::SubkeyBinding)
+                    && has_signed(key, subkey, SignatureType::SubkeyBinding)
             };
             usable(&fingerprint(key))
                 && (signature.verify(key, content).is_ok()
@@ -99,32 +99,33 @@ fn fingerprint(key: &impl KeyDetails) -> String {
     hex::encode_upper(key.fingerprint().as_bytes())
 }
 
-/// Whether `key` has made a statement of this kind about `subkey`.
-fn vouches(key: &SignedPublicKey, subkey: &SignedPublicSubKey, kind: SignatureType) -> bool {
-    let valid = |own: &Signature| {
-        own.verify_subkey_binding(&key.primary_key, &subkey.key)
+/// Whether `subkey` has a valid signature of this kind by `key`.
+fn has_signed(key: &SignedPublicKey, subkey: &SignedPublicSubKey, kind: SignatureType) -> bool {
+    let valid = |signature: &Signature| {
+        signature
+            .verify_subkey_binding(&key.primary_key, &subkey.key)
             .is_ok()
     };
     subkey
         .signatures
         .iter()
-        .any(|own| own.typ() == Some(kind) && valid(own))
+        .any(|signature| signature.typ() == Some(kind) && valid(signature))
 }
 
 /// The fingerprints of what `key` has revoked: itself, or subkeys.
 fn revoked(key: &SignedPublicKey) -> impl Iterator<Item = String> {
-    let own = key
+    let is_revoked = key
         .details
         .revocation_signatures
         .iter()
-        .any(|own| own.verify_key(&key.primary_key).is_ok());
+        .any(|signature| signature.verify_key(&key.primary_key).is_ok());
     let subkeys = key
         .public_subkeys
         .iter()
-        .filter(|own| vouches(key, own, SignatureType::SubkeyRevocation));
+        .filter(|subkey| has_signed(key, subkey, SignatureType::SubkeyRevocation));
     subkeys
         .map(fingerprint)
-        .chain(own.then(|| fingerprint(key)))
+        .chain(is_revoked.then(|| fingerprint(key)))
 }
 
 /// The checksum that a SHA256SUMS file gives for `file`.

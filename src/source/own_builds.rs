@@ -1,4 +1,4 @@
-//! The person's own builds: executables on the host, and the commits of git ranges.
+//! The user's own builds: executables on the host, and the commits of git ranges.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -11,19 +11,21 @@ use crate::axis::{CommitId, Component, GitRange, Platform, Revision};
 use crate::error::bad_input;
 use crate::store::{Fetched, Package, Store, stamp};
 
+/// How many git ranges of a program are remembered between runs.
 const RECENT_RANGES: usize = 8;
 
-/// What the short names on an axis stand for.
+/// The full path or commit behind each short name on an axis.
 #[derive(Default)]
-struct Known {
+struct Named {
     paths: HashMap<(Component, PathBuf), PathBuf>,
     commits: HashMap<(Component, CommitId), Commit>,
 }
 
+/// Finds and stores builds that are not releases.
 pub struct OwnBuilds {
     store: Store,
     offline: bool,
-    known: Mutex<Known>,
+    named_builds: Mutex<Named>,
 }
 
 impl OwnBuilds {
@@ -31,7 +33,7 @@ impl OwnBuilds {
         Self {
             store,
             offline,
-            known: Mutex::default(),
+            named_builds: Mutex::default(),
         }
     }
 
@@ -41,7 +43,7 @@ impl OwnBuilds {
         if !whole.is_file() {
             return Err(bad_input!("{component}: {} is not a file", whole.display()));
         }
-        self.known
+        self.named_builds
             .lock()
             .paths
             .insert((component.clone(), path.to_owned()), whole);
@@ -65,10 +67,10 @@ impl OwnBuilds {
             .iter()
             .map(|commit| Revision::Commit(commit.id()))
             .collect();
-        self.known.lock().commits.extend(
+        self.named_builds.lock().commits.extend(
             commits
                 .into_iter()
-                .map(|own| ((component.clone(), own.id()), own)),
+                .map(|commit| ((component.clone(), commit.id()), commit)),
         );
         Ok(revisions)
     }
@@ -86,7 +88,7 @@ impl OwnBuilds {
     pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
         let named = |commit: &Commit| commit.hash.as_str().starts_with(id.as_str());
         let earlier = || self.recent(component).into_iter().flatten().find(named);
-        self.known
+        self.named_builds
             .lock()
             .commits
             .get(&(component.clone(), short(id)))
@@ -117,7 +119,7 @@ impl OwnBuilds {
     /// A copy of an executable on the host, taken again whenever the file has changed.
     pub async fn local(&self, component: &Component, path: &Path) -> Result<Package> {
         let whole = self
-            .known
+            .named_builds
             .lock()
             .paths
             .get(&(component.clone(), path.to_owned()))
