@@ -22,26 +22,46 @@ runs:
   steps:
     - id: source
       shell: bash
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
       run: |
         cd "$GITHUB_ACTION_PATH"
-        digest=$(find Cargo.lock build.rs agent images src -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum)
-        echo "digest=${digest%% *}" >> "$GITHUB_OUTPUT"
+        echo "digest=$(scripts/source-digest)" >> "$GITHUB_OUTPUT"
         echo "$RUNNER_TEMP/tfrepro-install/bin" >> "$GITHUB_PATH"
         echo "TFREPRO_CACHE=$RUNNER_TEMP/tfrepro-store" >> "$GITHUB_ENV"
+        # A local action, such as a submodule or a clone, has a git remote instead.
+        if [[ -n $ACTION_REPOSITORY ]]; then
+          repository=$GITHUB_SERVER_URL/$ACTION_REPOSITORY
+        else
+          repository=$(git remote get-url origin || true)
+        fi
+        if scripts/download-release "$repository" "$RUNNER_TEMP/tfrepro-install/bin"; then
+          echo "released=true" >> "$GITHUB_OUTPUT"
+        fi
 
+    # Without a release, tfrepro is built. The build is saved at once, so a failing run keeps it too.
     - id: program
-      uses: actions/cache@v4
+      if: steps.source.outputs.released != 'true'
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/tfrepro-install
         key: tfrepro-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
 
-    - if: steps.program.outputs.cache-hit != 'true'
+    - id: build
+      if: steps.source.outputs.released != 'true' && steps.program.outputs.cache-hit != 'true'
       shell: bash
       run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/tfrepro-install"
 
-    # A shard keeps the same binaries from run to run, so each has a cache of its own.
-    - if: inputs.merge != 'true'
-      uses: actions/cache@v4
+    - if: steps.build.outcome == 'success'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/tfrepro-install
+        key: ${{ steps.program.outputs.cache-primary-key }}
+
+    # A shard needs the same binaries in every run, so each has a cache of its own.
+    - id: store
+      if: inputs.merge != 'true'
+      uses: actions/cache/restore@v4
       with:
         path: |
           ${{ runner.temp }}/tfrepro-store/blobs
@@ -62,6 +82,14 @@ runs:
         SHARD: ${{ inputs.shard }}
         MERGE: ${{ inputs.merge }}
       run: '"$GITHUB_ACTION_PATH/scripts/action"'
+
+    - if: ${{ !cancelled() && steps.store.outcome == 'success' && steps.store.outputs.cache-hit != 'true' }}
+      uses: actions/cache/save@v4
+      with:
+        path: |
+          ${{ runner.temp }}/tfrepro-store/blobs
+          ${{ runner.temp }}/tfrepro-store/packages
+        key: ${{ steps.store.outputs.cache-primary-key }}
 
     - if: ${{ !cancelled() && inputs.shard != '' }}
       uses: actions/upload-artifact@v4

@@ -40,6 +40,7 @@ impl Baked {
         );
         let name = format!("baked-{}", shorten(cell.file.name.as_str(), 60));
         let mut recipe = Recipe::new(&name, &dockerfile, Base::Built(Box::new(base)), platform);
+        recipe.needs_network = false;
         script::add(&prepared, session.profile, &mut recipe)?;
         Ok(Self {
             recipe,

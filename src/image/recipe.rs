@@ -34,6 +34,8 @@ pub struct Recipe {
     pub literals: BTreeMap<String, Arc<[u8]>>,
     pub base: Base,
     pub platform: Platform,
+    /// Whether a `RUN` may need the network. Docker gives it none otherwise.
+    pub needs_network: bool,
 }
 
 impl Recipe {
@@ -54,6 +56,7 @@ impl Recipe {
             literals: BTreeMap::new(),
             base,
             platform,
+            needs_network: true,
         }
     }
 

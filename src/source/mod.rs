@@ -65,7 +65,7 @@ pub struct Release {
     pub published: Option<u64>,
     /// The registry says that no cell can run it, so no range selects it. It has no Linux build, or
     /// speaks only the plugin protocol of Terraform 0.11.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "crate::yaml::is_default")]
     pub cannot_run: bool,
 }
 

@@ -1,5 +1,7 @@
 //! The embedded engine steps in only where no Docker engine answers and none was named.
 
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
 use std::process::Command;
 
 use serde_json::json;
@@ -91,6 +93,32 @@ fn a_kernel_that_forbids_user_namespaces_gets_one_message_with_the_remedy() {
         ),
         ("", 1)
     );
+}
+
+#[test]
+fn a_socket_that_the_user_may_not_open_is_named_with_the_remedy() {
+    let rig = Rig::new(On::Rootless, &hello());
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("docker.sock");
+    let _listener = UnixListener::bind(&socket).unwrap();
+    std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
+    std::fs::set_permissions(&socket, PermissionsExt::from_mode(0o000)).unwrap();
+    let mut run = rig.command("run s.yaml --engine docker");
+    Ran::of(run.env("DOCKER_HOST", format!("unix://{}", socket.display())))
+        .exits(3)
+        .says("you lack permission to use the Docker socket")
+        .says("usermod -aG docker");
+}
+
+#[test]
+fn verbose_says_why_docker_was_passed_over() {
+    let rig = Rig::new(On::Embedded, &hello());
+    let reason = "trying the embedded engine, because no Docker engine answers";
+    Ran::of(&mut without_docker(&rig, "run s.yaml -v"))
+        .exits(0)
+        .says(reason);
+    let plain = Ran::of(&mut without_docker(&rig, "run s.yaml")).exits(0);
+    assert!(!plain.stderr.contains(reason));
 }
 
 #[test]

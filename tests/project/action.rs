@@ -1,5 +1,6 @@
 //! The GitHub Action's script, and the workflows that use it.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -73,7 +74,7 @@ fn actionlint_accepts_the_workflows_and_their_use_of_the_action() {
     }
     for entry in [".github/workflows", "examples/workflows"]
         .iter()
-        .flat_map(|own| std::fs::read_dir(repository(own)).unwrap().flatten())
+        .flat_map(|folder| std::fs::read_dir(repository(folder)).unwrap().flatten())
     {
         folder.write(
             &format!(".github/workflows/{}", entry.file_name().display()),
@@ -89,4 +90,69 @@ fn actionlint_accepts_the_workflows_and_their_use_of_the_action() {
             .replace("merge: true", "marge: true"),
     );
     lint().exits(1).says("marge");
+}
+
+#[test]
+fn a_release_is_used_only_if_it_is_undamaged_and_of_the_same_source() {
+    let (folder, version) = (Folder::new(), concat!("v", env!("CARGO_PKG_VERSION")));
+    // A file: URL may not have the spaces that the folder's name has.
+    let site = tempfile::tempdir().unwrap();
+    let release = site.path().join("releases/download").join(version);
+    let download = || {
+        let mut script = Command::new(repository("scripts/download-release"));
+        Ran::of(
+            script
+                .arg(format!("file://{}", site.path().display()))
+                .arg(folder.path("bin")),
+        )
+    };
+    let in_release = |script: &str| {
+        let mut shell = Command::new("sh");
+        let archive = format!(
+            "tfrepro-{version}-{}-unknown-linux-musl.tar.gz",
+            std::env::consts::ARCH
+        );
+        shell
+            .args(["-ec", script])
+            .env("ARCHIVE", archive)
+            .env("SCRIPTS", repository("scripts"));
+        Ran::of(shell.current_dir(&release)).exits(0);
+    };
+    assert_ne!(download().code, Some(0));
+
+    std::fs::create_dir_all(&release).unwrap();
+    in_release("echo stand-in >tfrepro; tar -czf $ARCHIVE tfrepro; echo other >SOURCE_DIGEST");
+    download().exits(1).says("built from other source");
+    in_release(
+        r#""$SCRIPTS/source-digest" >SOURCE_DIGEST; printf '%064d  %s\n' 0 $ARCHIVE >SHA256SUMS"#,
+    );
+    download().exits(1).says("did NOT match");
+    assert!(!folder.path("bin/tfrepro").exists());
+    in_release("sha256sum $ARCHIVE >SHA256SUMS");
+    download().exits(0);
+    assert_eq!(folder.read("bin/tfrepro"), "stand-in\n");
+}
+
+/// macOS has bash 3.2, and dash accepts none of what later versions added.
+#[test]
+fn the_test_script_runs_in_a_posix_shell_on_a_machine_like_a_mac() {
+    let folder = Folder::new();
+    for (name, body) in [("cargo", r#"echo cargo "$@""#), ("docker", "true")] {
+        let path = folder.write(name, format!("#!/bin/sh\n{body}\n"));
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    std::os::unix::fs::symlink(which::which("dirname").unwrap(), folder.path("dirname")).unwrap();
+    let mut script = Command::new(which::which("dash").unwrap());
+    script
+        .arg(repository("scripts/test"))
+        .env("PATH", folder.path(""))
+        .env_remove("CI");
+    let ran = Ran::of(&mut script)
+        .exits(0)
+        .says("SKIPPED: all but the unit tests");
+    assert_eq!(
+        ran.stdout,
+        "cargo test --locked --no-fail-fast --lib --test scenarios --\n"
+    );
+    Ran::of(script.env("CI", "true")).exits(1);
 }

@@ -5,73 +5,22 @@ use std::process::Command;
 
 use base64::Engine;
 use serde_json::json;
-use testcontainers::core::{IntoContainerPort, WaitFor};
-use testcontainers::runners::AsyncRunner;
-use testcontainers::{GenericImage, ImageExt};
 
+use crate::fixture::images::ImageRegistry;
 use crate::fixture::publish;
 use crate::fixture::real::{self, Tags, UBUNTU, docker};
 use crate::fixture::server::Reply;
 use crate::fixture::signer::Signer;
 use crate::fixture::world::{PROVIDER, World};
-use crate::support::{Folder, Ran, each};
+use crate::support::{Ran, each};
 
-/// The user `test`, with the password `secret`.
-const HTPASSWD: &str = "test:$2a$04$abcdefghijklmnopqrstuu2r9OfJnfCsdneAXAGHnS4UpFFP8WIrW\n";
-const REGISTRY_SETTINGS: &str = "version: 0.1
-storage: { filesystem: { rootdirectory: /tmp/registry } }
-http: { addr: ':5000' }
-auth: { htpasswd: { realm: test, path: /htpasswd } }
-";
 /// Set in the copy of the test program that runs with only loopback.
 const ISOLATED: &str = "TFREPRO_TEST_ISOLATED";
 
-/// An image of Debian's docker-registry.
-fn registry_image() -> GenericImage {
-    let folder = Folder::new();
-    let program = which::which("docker-registry").expect("install the package docker-registry");
-    std::fs::copy(program, folder.path("registry")).unwrap();
-    folder.write("htpasswd", HTPASSWD);
-    folder.write("settings.yml", REGISTRY_SETTINGS);
-    folder.write("Dockerfile", format!("FROM {}\nCOPY . /\n", *UBUNTU));
-    docker(&[
-        "build",
-        "--tag=localhost/tfrepro/test-registry:1",
-        folder.0.path().to_str().unwrap(),
-    ])
-    .exits(0);
-    GenericImage::new("localhost/tfrepro/test-registry", "1")
-        .with_entrypoint("/registry")
-        .with_exposed_port(5000.tcp())
-        .with_wait_for(WaitFor::message_on_stderr("listening on"))
-}
-
 #[test]
 fn pulled_images_and_signed_releases_run_a_scenario() {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
-        .enable_all()
-        .build()
-        .unwrap();
-    let container = runtime
-        .block_on(
-            registry_image()
-                .with_cmd(["serve", "/settings.yml"])
-                .start(),
-        )
-        .unwrap();
-    let registry = format!(
-        "127.0.0.1:{}",
-        runtime
-            .block_on(container.get_host_port_ipv4(5000))
-            .unwrap()
-    );
-    let checked = std::panic::catch_unwind(|| run_against(&registry));
-    runtime.block_on(container.rm()).unwrap();
-    checked.unwrap_or_else(|failure| std::panic::resume_unwind(failure));
-}
-
-fn run_against(registry: &str) {
+    let images = ImageRegistry::start(true);
+    let registry = images.host.as_str();
     let world = World::new(Signer::with("rsa2048", "never"));
     let (server, signer) = (&world.server, &world.signer);
     publish::terraform(

@@ -5,6 +5,7 @@ mod support;
 
 mod fixture {
     pub mod git;
+    pub mod images;
     pub mod publish;
     pub mod real;
     pub mod server;
@@ -20,6 +21,7 @@ mod end_to_end;
 mod mirrors;
 mod modules;
 mod own_builds;
+mod platforms;
 mod registries;
 mod signatures;
 mod store;

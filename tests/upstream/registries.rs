@@ -64,6 +64,10 @@ fn an_address_that_names_a_public_registry_is_fetched_from_it() {
 fn doctor_checks_each_host_that_the_profile_needs() {
     let (world, mirror) = (World::new(Signer::new()), Server::start());
     mirror.serve("/providers/", Reply::status(503));
+    world.folder.write(
+        "ca.pem",
+        [&*world.server.authority, &mirror.authority].concat(),
+    );
     // A port that is bound and does not listen refuses connections.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();

@@ -129,7 +129,11 @@ fn only_opentofus_registry_may_list_no_key() {
 
 #[test]
 fn with_no_key_named_the_embedded_one_is_used_and_none_is_fetched() {
-    let (world, _, _) = World::with_fakes(Signer::new());
+    let (world, core, _) = World::with_fakes(Signer::new());
+    let signature = world.server.reply(&core.signature);
+    world
+        .server
+        .serve(&format!("{}.72D7468F.sig", core.sums), signature);
     let (site, fingerprint) = (world.server.url(""), &world.signer.fingerprint);
     let keys = format!(", key: {site}/key.asc, fingerprints: [{fingerprint}]");
     world.folder.write(

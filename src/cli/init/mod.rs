@@ -34,7 +34,7 @@ pub struct Init {
     /// The provider's address [default: from main.go or go.mod]
     #[arg(long, value_name = "NAMESPACE/NAME")]
     provider: Option<ProviderId>,
-    /// Let the workflow use tfrepro's action [default: cargo install, from the repository variable TFREPRO_GIT]
+    /// Where tfrepro's action is [default: cloned from the repository variable TFREPRO_GIT]
     #[arg(long, value_name = "OWNER/REPOSITORY@REF")]
     action: Option<ActionRef>,
     /// Overwrite files that exist
@@ -53,7 +53,7 @@ impl Init {
         let last_steps = if self.action.is_some() {
             include_str!("by-action.yml")
         } else {
-            include_str!("by-cargo.yml")
+            include_str!("by-clone.yml")
         };
         let files = [
             ("matrix.yaml", include_str!("project.yml").to_owned()),
@@ -67,9 +67,9 @@ impl Init {
             ),
         ];
         let action = self.action.as_ref().map_or("", ActionRef::as_str);
-        files
-            .iter()
-            .try_for_each(|(name, _)| disk::refuse_existing(&self.folder.join(name), self.force))?;
+        for (name, _) in &files {
+            disk::refuse_existing(&self.folder.join(name), self.force)?;
+        }
         for (name, template) in &files {
             let text = template
                 .replace("@ADDRESS@", &provider.to_string())

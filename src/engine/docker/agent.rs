@@ -49,6 +49,7 @@ impl Docker {
     async fn compiled_agent(&self, platform: Platform) -> Result<Blob> {
         let base = Base::Pulled(COMPILER_IMAGE.parse().map_err(anyhow::Error::msg)?);
         let mut recipe = Recipe::new("agent", DOCKERFILE, base, platform);
+        recipe.needs_network = false;
         for (name, text) in agent::SOURCES {
             recipe
                 .literals

@@ -117,7 +117,7 @@ impl Docker {
                 .session(&session);
         }
         tracing::debug!(name, buildkit, "building an image");
-        if self.engine_context.offline {
+        if self.engine_context.offline || !recipe.needs_network {
             options = options.networkmode("none");
         }
         let (reader, writer) = tokio::io::duplex(1 << 18);
