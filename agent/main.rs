@@ -136,6 +136,7 @@ fn serve(filter_error: Option<String>) -> io::Result<()> {
             Request::Resolve => relay.resolve()?,
             Request::Answer { client, packet } => relay.answer(client, &packet),
             Request::Listen { address } => relay.listen(address),
+            Request::Connect { address } => relay.connect(address),
             Request::Send { connection, data } => relay.send(connection, data),
             Request::More { connection } => relay.more(connection),
             Request::Close { connection, reset } => relay.close(connection, reset),

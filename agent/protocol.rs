@@ -52,6 +52,8 @@ wire! {
         13 => Close { connection: u32, reset: bool },
         /// Reported on as a `Run` is.
         14 => Tool { id: u32, tool: Tool },
+        /// Connects to a server on loopback. One `Connected` follows, even if nothing listens.
+        15 => Connect { address: SocketAddrV4 },
     }
 }
 

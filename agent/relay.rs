@@ -89,6 +89,21 @@ impl Relay {
         }));
     }
 
+    /// Relays a new connection to a server in the worker. If it fails, the host sees it close.
+    pub fn connect(&self, to: SocketAddrV4) {
+        let has_room = self.connections.lock().len() < MAX_CONNECTIONS;
+        let relayed = has_room
+            && TcpStream::connect(to)
+                .and_then(|stream| accept(stream, to, &self.connections))
+                .is_ok();
+        if !relayed {
+            let connection = NEXT_CONNECTION.fetch_add(1, Ordering::Relaxed);
+            send(&Reply::Connected { connection, to });
+            let data = Vec::new();
+            send(&Reply::Received { connection, data });
+        }
+    }
+
     pub fn send(&self, connection: u32, data: Vec<u8>) {
         if let Some(open) = self.connections.lock().get(&connection) {
             open.outgoing.send(Outgoing::Data(data)).ok();

@@ -22,6 +22,7 @@ pub mod bisect;
 pub mod capture;
 #[cfg(feature = "cli")]
 pub mod cli;
+pub mod cloud;
 pub mod configuration;
 pub mod disk;
 pub mod engine;

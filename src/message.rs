@@ -76,6 +76,10 @@ pub enum FindingKind {
     SecretsRedacted,
     /// How the cell's objects in a real account were cleaned up, or what is left of them.
     CleanUp,
+    /// An emulator answered in place of a real cloud.
+    Emulated,
+    /// A provider could not sign in to a cloud that the scenario does not name under `cloud`.
+    CloudNeeded,
     /// Why the cell could not run.
     Unavailable,
     /// The result that holds it does not say, or names a kind that this version lacks.

@@ -59,6 +59,7 @@ pub fn limit(cell: &Cell) -> Option<String> {
         .keys()
         .map(ToString::to_string)
         .chain(services.keys().map(ToString::to_string))
+        .chain(cell.scenario().cloud.0.iter().map(ToString::to_string))
         .collect();
     (!hosts.is_empty()).then(|| {
         format!(

@@ -57,6 +57,12 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Names the clouds that the providers call, so that the scenario runs with no account.
+    pub fn add_clouds(&mut self) {
+        let clouds = crate::cloud::needed_by(&self.scenario);
+        self.scenario.cloud.0.extend(clouds);
+    }
+
     /// Makes `cell` the one cell that runs, and the one from which a bisect starts.
     pub fn place(&mut self, cell: &Selections) {
         self.scenario.matrix.overlay(cell);
@@ -119,6 +125,7 @@ pub async fn capture(request: &Request) -> Result<Draft> {
     setting::image(&mut draft);
     setting::core(&mut draft, &root, command.program.as_deref()).await;
     setting::providers(&mut draft, &root);
+    draft.add_clouds();
     setting::env(&mut draft, &request.env, workspace)?;
     Ok(draft)
 }

@@ -93,6 +93,7 @@ impl Output {
         draft.place(&crate::axis::Selections(
             context.options.set.iter().cloned().collect(),
         ));
+        draft.scenario.cloud.0.extend(&context.options.cloud);
         let schemas = stored_sensitive_attributes(&context.options, &draft.scenario);
         self.scrub(&mut draft, schemas, context)?;
         self.write(&draft)?;

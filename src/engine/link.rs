@@ -54,6 +54,11 @@ impl LinkHandle {
         self.0.send(Request::Listen { address }).await.ok();
     }
 
+    /// Has the agent connect to a loopback `address`. One [`LinkEvent::Connection`] follows.
+    pub async fn connect(&self, address: SocketAddrV4) {
+        self.0.send(Request::Connect { address }).await.ok();
+    }
+
     pub async fn answer(&self, client: SocketAddrV4, packet: Vec<u8>) {
         self.0.send(Request::Answer { client, packet }).await.ok();
     }

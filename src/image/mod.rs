@@ -3,6 +3,7 @@
 mod debian;
 mod recipe;
 mod reference;
+mod server;
 mod service;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 pub use recipe::{Base, Recipe, header as tar_header};
 pub use reference::Reference;
+pub use server::{CondaBuild, ServerImage};
 
 use self::debian::Flavour;
 use crate::axis::{Component, Name, Platform, Product, Profile, Revision};

@@ -62,6 +62,7 @@ impl Thread {
             ));
         }
         files::check(&mut draft);
+        draft.add_clouds();
         Ok(draft)
     }
 }

@@ -13,6 +13,27 @@ use crate::text::escape_control;
 
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 1);
 
+/// The reply to the DNS query in `packet` that says that its name does not exist.
+pub fn no_such_name(packet: &[u8]) -> Vec<u8> {
+    let Ok(query) = Packet::parse(packet) else {
+        return Vec::new();
+    };
+    let mut reply = empty_reply(&query);
+    *reply.rcode_mut() = RCODE::NameError;
+    reply.build_bytes_vec().unwrap_or_default()
+}
+
+fn empty_reply<'a>(query: &Packet<'a>) -> Packet<'a> {
+    let mut reply = Packet::new_reply(query.id());
+    reply.questions.extend(query.questions.first().cloned());
+    reply.set_flags(
+        PacketFlag::RECURSION_DESIRED
+            | PacketFlag::RECURSION_AVAILABLE
+            | PacketFlag::AUTHORITATIVE_ANSWER,
+    );
+    reply
+}
+
 impl NetworkShared {
     /// Answers one DNS query, and first opens the ports of the address that it gives out.
     pub(super) async fn answer(&self, link: &LinkHandle, client: SocketAddrV4, packet: &[u8]) {
@@ -24,13 +45,7 @@ impl NetworkShared {
         };
         let name = question.qname.to_string().to_ascii_lowercase();
         let (address, new_ports) = self.resolve(&name).unzip();
-        let mut reply = Packet::new_reply(query.id());
-        reply.questions.push(question.clone());
-        reply.set_flags(
-            PacketFlag::RECURSION_DESIRED
-                | PacketFlag::RECURSION_AVAILABLE
-                | PacketFlag::AUTHORITATIVE_ANSWER,
-        );
+        let mut reply = empty_reply(&query);
         match address {
             Some(address) => {
                 for port in new_ports.into_iter().flatten() {
@@ -77,7 +92,10 @@ impl NetworkShared {
                 }
                 return None;
             }
-            Destination::Mock(..) | Destination::Real(_) | Destination::Unrecorded => {}
+            Destination::Mock(..)
+            | Destination::Real(_)
+            | Destination::Cloud
+            | Destination::Unrecorded => {}
         }
         let mut state = self.state();
         if let Some((address, _)) = state.names.iter().find(|(_, known)| *known == name) {

@@ -1,19 +1,22 @@
 //! Which names exist for a cell, and what stands behind each.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::CloudApi;
 use crate::matrix::HostGrant;
 use crate::scenario::{Host, HostPattern, Hosts, WEB_PORTS};
 
 /// The names that a cell can reach. A service wins over a mock, and a mock over a grant, so a
-/// request to a mocked host never goes to the real one.
+/// request to a mocked host never goes to the real one. A cloud comes last.
 #[derive(Debug, Clone, Default)]
 pub struct HostTable {
     pub services: Vec<HostPattern>,
     pub hosts: Hosts,
     pub grants: Vec<HostGrant>,
+    pub clouds: Option<Arc<dyn CloudApi>>,
 }
 
 /// What answers for a name.
@@ -22,6 +25,7 @@ pub(super) enum Destination<'a> {
     Mock(&'a HostPattern, &'a Host),
     /// The grants that cover the name, narrowest first.
     Real(Vec<&'a HostGrant>),
+    Cloud,
     /// A name that the cell's recording lacks. It is still served, so that the report can name the
     /// request, and the client does not spend minutes retrying the lookup.
     Unrecorded,
@@ -47,11 +51,18 @@ impl HostTable {
             Destination::Mock(pattern, host)
         } else if !grants.is_empty() {
             Destination::Real(grants)
+        } else if self.cloud_at(name).is_some() {
+            Destination::Cloud
         } else if self.hosts.values().any(|host| !host.recorded.is_empty()) {
             Destination::Unrecorded
         } else {
             Destination::Unknown
         }
+    }
+
+    /// The cell's clouds, if `name` belongs to one of them.
+    pub(super) fn cloud_at(&self, name: &str) -> Option<&dyn CloudApi> {
+        self.clouds.as_deref().filter(|clouds| clouds.covers(name))
     }
 
     /// The ports on which this process answers for `name`.
@@ -64,7 +75,7 @@ impl HostTable {
                 .flat_map(|grant| grant.endpoint.ports())
                 .copied()
                 .collect(),
-            Destination::Unrecorded => WEB_PORTS.to_vec(),
+            Destination::Cloud | Destination::Unrecorded => WEB_PORTS.to_vec(),
         };
         ports.into_iter().sorted().dedup().collect()
     }
@@ -102,6 +113,6 @@ impl HostTable {
 
     /// Whether this process answers for any name.
     pub(super) fn serves(&self) -> bool {
-        !self.hosts.is_empty() || !self.grants.is_empty()
+        !self.hosts.is_empty() || !self.grants.is_empty() || self.clouds.is_some()
     }
 }

@@ -48,6 +48,22 @@ impl Request {
         Some(values.join(", "))
     }
 
+    /// The value of `name` in the query, else in a body that is a form.
+    pub fn field(&self, name: &str) -> Option<String> {
+        let query = self.head.uri.query().unwrap_or_default();
+        let form = if self.is_form() { &self.body[..] } else { &[] };
+        [query.as_bytes(), form]
+            .into_iter()
+            .flat_map(url::form_urlencoded::parse)
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.into_owned())
+    }
+
+    fn is_form(&self) -> bool {
+        self.header("content-type")
+            .is_some_and(|kind| kind.contains("x-www-form-urlencoded"))
+    }
+
     /// The path and the query, as they were sent.
     pub fn target(&self) -> &str {
         self.head
@@ -68,12 +84,9 @@ impl Request {
 
     /// The form in which recordings and logs hold this request.
     pub fn canonical(&self) -> CanonicalRequest {
-        let is_form = self
-            .header("content-type")
-            .is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
         let body = match std::str::from_utf8(&self.body) {
             Ok(text) if text.len() <= MAX_CANONICAL_BODY && !text.contains('\0') => {
-                if is_form && !text.starts_with(['{', '[']) {
+                if self.is_form() && !text.starts_with(['{', '[']) {
                     CanonicalRequest::form_body(text)
                 } else {
                     text.to_owned()

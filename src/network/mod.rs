@@ -3,6 +3,7 @@
 //! The agent relays DNS queries and connections to this process. Each name gets a loopback address
 //! of its own, so a connection says which host it is for even when TLS names no server.
 
+mod cloud;
 mod dns;
 mod generated;
 mod host_table;
@@ -21,16 +22,21 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use cloud::{CloudApi, CloudReply};
+pub use dns::no_such_name;
 pub use generated::Generated;
 pub use host_table::HostTable;
 use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
+pub use message::{Request, Response, response};
 use parking_lot::{Mutex, MutexGuard};
 pub use recorder::{RecordedExchange, Recorder};
 pub use replay::Replay;
+pub use tls::{certificate_pem, connect_trusting_own_ca};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
+pub use upstream::send;
 
 use crate::axis::StepId;
 use crate::engine::protocol::{STAGE, Staged};
@@ -79,7 +85,8 @@ struct NetworkState {
     generated: Generated,
     /// The steps so far. The last is running.
     steps: Vec<StepId>,
-    unrecorded: Option<String>,
+    /// Why the first request that nothing could answer got no reply.
+    fault: Option<String>,
 }
 
 impl NetworkShared {
@@ -189,10 +196,10 @@ impl Network {
         std::mem::take(&mut self.shared.state().log)
     }
 
-    /// The first request that a recording had no reply to. Nothing that the cell did after it can
-    /// be trusted.
-    pub fn unrecorded(&self) -> Option<String> {
-        self.shared.state().unrecorded.clone()
+    /// Why a request got no reply from a recording or an emulator. Nothing that the cell did after
+    /// that can be trusted.
+    pub fn fault(&self) -> Option<String> {
+        self.shared.state().fault.clone()
     }
 
     /// Findings on connections to closed ports. They never reach this process, so they are read

@@ -18,7 +18,7 @@ use super::host_table::Destination;
 use super::message::{self, MAX_BODY, Request, Response, refusal};
 use super::mock::Counted;
 use super::replay::Replay;
-use super::{Exchange, Handshake, NetworkShared, NetworkState, tls, upstream};
+use super::{CloudReply, Exchange, Handshake, NetworkShared, NetworkState, tls, upstream};
 use crate::engine::Connection;
 use crate::matrix::HostGrant;
 use crate::scenario::{CanonicalRequest, Host, HostPattern, Period};
@@ -194,7 +194,7 @@ impl NetworkShared {
                 logged.1.detail.clear();
                 self.real(grant, &request, &canonical).await?
             }
-            (_, None) => self.replay(&request, &canonical),
+            (_, None) => self.unrouted(&request, &canonical, &mut logged.1).await,
         };
         if request.head.method != Method::HEAD {
             response.headers_mut().remove(header::CONTENT_LENGTH);
@@ -242,10 +242,8 @@ impl NetworkShared {
             return Ok(message::response(fault.status.0, [], ""));
         }
         let Some(chosen) = self.state().mocks.choose(pattern, host, request) else {
-            if !host.recorded.is_empty() {
-                // Log only the body: recordings ignore headers, which often hold signatures.
-                exchange.detail = crate::text::shorten(&canonical.body, message::MAX_DETAIL);
-                return Ok(self.replay(request, canonical));
+            if !host.recorded.is_empty() || self.host_table.cloud_at(&request.host).is_some() {
+                return Ok(self.unrouted(request, canonical, exchange).await);
             }
             // Not 404, which a provider takes for "deleted", nor 500, which it tries again.
             self.note(format!(
@@ -274,12 +272,39 @@ impl NetworkShared {
         Ok(response)
     }
 
+    /// Answers a request that no route does, from a cloud or a recording.
+    async fn unrouted(
+        &self,
+        request: &Request,
+        canonical: &CanonicalRequest,
+        exchange: &mut Exchange,
+    ) -> Response {
+        // Only the body is logged, since the headers hold signatures.
+        exchange.detail = crate::text::shorten(&canonical.body, message::MAX_DETAIL);
+        let Some(cloud) = self.host_table.cloud_at(&request.host) else {
+            return self.replay(request, canonical);
+        };
+        match cloud.answer(request, canonical).await {
+            CloudReply::SignIn(response) => response,
+            CloudReply::Emulated(response) => {
+                self.record(request, canonical, &response);
+                response
+            }
+            CloudReply::Recorded => self.replay(request, canonical),
+            CloudReply::Fault(reason) => {
+                let response = refusal(StatusCode::NOT_IMPLEMENTED, &reason);
+                self.state().fault.get_or_insert(reason);
+                response
+            }
+        }
+    }
+
     fn replay(&self, request: &Request, canonical: &CanonicalRequest) -> Response {
         let NetworkState {
             replays,
             generated,
             steps,
-            unrecorded,
+            fault,
             ..
         } = &mut *self.state();
         generated.learn(&request.host, canonical, &self.host_table.hosts);
@@ -302,8 +327,13 @@ impl NetworkShared {
             _ => None,
         };
         let Some(entry) = entry else {
-            unrecorded
-                .get_or_insert_with(|| format!("{} {}", request.authority(), canonical.brief()));
+            fault.get_or_insert_with(|| {
+                format!(
+                    "the recording has no reply to {} {}; `tfrepro record` at these versions would add it",
+                    request.authority(),
+                    canonical.brief()
+                )
+            });
             return refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded");
         };
         let headers = entry
@@ -326,14 +356,15 @@ impl NetworkShared {
         let response = upstream::forward(grant, request).await;
         let response =
             response.inspect_err(|error| self.note(unreachable(&request.host, error)))?;
-        if let Some((recorder, step)) = self
-            .recorder
-            .as_ref()
-            .zip(self.state().steps.last().cloned())
-        {
-            recorder.add(step, request, canonical, &response);
-        }
+        self.record(request, canonical, &response);
         Ok(response)
+    }
+
+    fn record(&self, request: &Request, canonical: &CanonicalRequest, response: &Response) {
+        let step = self.state().steps.last().cloned();
+        if let (Some(recorder), Some(step)) = (&self.recorder, step) {
+            recorder.add(step, request, canonical, response);
+        }
     }
 }
 

@@ -7,9 +7,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
 };
-use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error>> =
     LazyLock::new(|| {
@@ -37,8 +40,39 @@ pub fn ciphers() -> Arc<CryptoProvider> {
     Arc::new(crate::host::tls_provider())
 }
 
-/// A server with a certificate for `names`.
-pub fn server(names: Vec<String>) -> Result<Arc<ServerConfig>> {
+/// Starts TLS on `stream` with the server `name`, whose certificate has to come from `roots`.
+pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
+    name: &str,
+    roots: Arc<RootCertStore>,
+    stream: S,
+) -> Result<TlsStream<S>> {
+    let config = ClientConfig::builder_with_provider(ciphers())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let name = ServerName::try_from(name.to_owned())?;
+    Ok(TlsConnector::from(Arc::new(config))
+        .connect(name, stream)
+        .await?)
+}
+
+/// Starts TLS with a server whose certificate is from [`certificate_pem`].
+pub async fn connect_trusting_own_ca<S: AsyncRead + AsyncWrite + Unpin>(
+    name: &str,
+    stream: S,
+) -> Result<TlsStream<S>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(authority()?.der().clone())?;
+    connect(name, Arc::new(roots), stream).await
+}
+
+/// A certificate for `name` and its key, for a server in a worker.
+pub fn certificate_pem(name: &str) -> Result<(String, String)> {
+    let (certificate, key) = certificate(vec![name.to_owned()])?;
+    Ok((certificate.pem(), key.serialize_pem()))
+}
+
+fn certificate(names: Vec<String>) -> Result<(rcgen::Certificate, KeyPair)> {
     let mut params = CertificateParams::new(names)?;
     params
         .distinguished_name
@@ -46,7 +80,12 @@ pub fn server(names: Vec<String>) -> Result<Arc<ServerConfig>> {
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
-    let certificate = params.signed_by(&key, authority()?)?;
+    Ok((params.signed_by(&key, authority()?)?, key))
+}
+
+/// A server with a certificate for `names`.
+pub fn server(names: Vec<String>) -> Result<Arc<ServerConfig>> {
+    let (certificate, key) = certificate(names)?;
     let key = PrivatePkcs8KeyDer::from(key.serialize_der());
     let mut config = ServerConfig::builder_with_provider(ciphers())
         .with_safe_default_protocol_versions()?

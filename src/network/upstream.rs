@@ -11,14 +11,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use http::header;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::RootCertStore;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::message::{MAX_BODY, Request, Response};
+use super::tls;
 use crate::matrix::HostGrant;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -94,49 +93,46 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// Sends `request` as it is, since a signature covers its path and headers.
+impl Request {
+    /// The request to send on. It is left as it is, since a signature covers its path and headers.
+    pub fn outgoing(&self) -> Result<http::Request<Full<bytes::Bytes>>> {
+        let mut outgoing = http::Request::new(Full::new(self.body.clone()));
+        *outgoing.method_mut() = self.head.method.clone();
+        *outgoing.uri_mut() = self.target().parse()?;
+        ensure!(
+            outgoing.method() != http::Method::CONNECT,
+            "tfrepro opens no tunnel"
+        );
+        *outgoing.headers_mut() = self.head.headers.clone();
+        for name in HOP_BY_HOP {
+            outgoing.headers_mut().remove(name);
+        }
+        if self.header("host") != Some(format!("{}:{}", self.host, self.port)) {
+            outgoing
+                .headers_mut()
+                .insert(header::HOST, self.authority().try_into()?);
+        }
+        Ok(outgoing)
+    }
+}
+
 pub async fn forward(grant: &HostGrant, request: &Request) -> Result<Response> {
-    let mut outgoing = http::Request::new(Full::new(request.body.clone()));
-    *outgoing.method_mut() = request.head.method.clone();
-    *outgoing.uri_mut() = request.target().parse()?;
-    ensure!(
-        outgoing.method() != http::Method::CONNECT,
-        "a grant opens no tunnel"
-    );
-    *outgoing.headers_mut() = request.head.headers.clone();
-    for name in HOP_BY_HOP {
-        outgoing.headers_mut().remove(name);
-    }
-    if request.header("host") != Some(format!("{}:{}", request.host, request.port)) {
-        outgoing
-            .headers_mut()
-            .insert(header::HOST, request.authority().try_into()?);
-    }
+    let outgoing = request.outgoing()?;
     let stream = connect(grant, &request.host, request.port).await?;
     if grant
         .target
         .as_ref()
         .map_or(request.tls, |target| target.scheme() == "https")
     {
-        let name = ServerName::try_from(real_host(grant, &request.host).to_owned())?;
-        let config = ClientConfig::builder_with_provider(super::tls::ciphers())
-            .with_safe_default_protocol_versions()?;
-        let config = config
-            .with_root_certificates(ROOTS.clone())
-            .with_no_client_auth();
-        send(
-            TlsConnector::from(Arc::new(config))
-                .connect(name, stream)
-                .await?,
-            outgoing,
-        )
-        .await
+        let name = real_host(grant, &request.host);
+        send(tls::connect(name, ROOTS.clone(), stream).await?, outgoing).await
     } else {
         send(stream, outgoing).await
     }
 }
 
-async fn send(
+/// Sends one request on `stream`, and reads the whole reply.
+pub async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     request: http::Request<Full<bytes::Bytes>>,
 ) -> Result<Response> {

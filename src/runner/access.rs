@@ -1,4 +1,4 @@
-//! What a cell may reach beyond its worker: mocks, services, real hosts and the person's variables.
+//! What a cell may reach beyond its worker: mocks, services, clouds, real hosts and the person's variables.
 
 use anyhow::Result;
 
@@ -7,7 +7,7 @@ use super::live::Policy;
 use crate::error::bad_input;
 use crate::matrix::{Cell, Grants};
 use crate::network::HostTable;
-use crate::scenario::EnvName;
+use crate::scenario::{Cloud, EnvName};
 
 /// The grants that hold for one cell, and the names that exist for it.
 pub struct ExternalAccess<'a> {
@@ -49,7 +49,20 @@ impl<'a> ExternalAccess<'a> {
             services: scenario.services.keys().cloned().collect(),
             hosts: scenario.hosts_of(self.cell.axes.variant()),
             grants: self.grants.allow_host.clone(),
+            clouds: None,
         }
+    }
+
+    /// The scenario's clouds, apart from those for which the cell has been granted a real host.
+    pub fn clouds(&self) -> Vec<Cloud> {
+        let named = self.cell.scenario().cloud.0.iter().copied();
+        named.filter(|cloud| !self.has_real(*cloud)).collect()
+    }
+
+    /// Whether the cell has been granted a host that may be the real `cloud`.
+    pub fn has_real(&self, cloud: Cloud) -> bool {
+        let mut grants = self.grants.allow_host.iter();
+        grants.any(|grant| cloud.may_be_at(&grant.endpoint.host))
     }
 
     /// The person's variables that the cell gets, with their values.

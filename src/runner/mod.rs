@@ -10,6 +10,7 @@ mod attempt;
 mod cell;
 mod cell_runner;
 mod cost;
+mod emulator_workers;
 mod launcher;
 mod live;
 mod logs;

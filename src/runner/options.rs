@@ -10,6 +10,7 @@ use crate::axis::{Axis, Platform, Profile, Selection};
 use crate::engine::{EngineOptions, KubernetesOptions};
 use crate::error::bad_input;
 use crate::matrix::Grants;
+use crate::scenario::Cloud;
 
 /// The settings that every command shares. The default is what no flags give.
 #[derive(Debug, Clone, Default)]
@@ -56,6 +57,12 @@ pub struct Options {
         arg(long, global = true, value_name = "N", help_heading = "Running")
     )]
     pub repeat: Option<NonZero<u16>>,
+    /// Use this cloud with made-up credentials and no account, as `cloud` in a scenario does
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, global = true, value_delimiter = ',', help_heading = "Running")
+    )]
+    pub cloud: Vec<Cloud>,
     /// Turn off plugin TLS and tune Go's runtime; this changes what is under test
     #[cfg_attr(feature = "cli", arg(long, global = true, help_heading = "Running"))]
     pub fast: bool,

@@ -12,9 +12,11 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::SessionContext;
+use super::emulator_workers::EmulatorWorkers;
 use super::launcher::Launcher;
 use crate::axis::{Component, Platform, Product, Revision};
 use crate::configuration::registry_of;
+use crate::cloud::Emulators;
 use crate::engine::protocol::STAGE;
 use crate::engine::{self, Image, Pool};
 use crate::image::OWN_CORE;
@@ -33,6 +35,7 @@ pub struct Provisioner {
     /// No image is tried twice, whether it was built or not.
     images: Mutex<HashMap<String, Arc<OnceCell<BuiltImage>>>>,
     pool: OnceCell<Arc<Pool>>,
+    emulators: OnceCell<Arc<Emulators>>,
 }
 
 /// The digest of each executable and of the image's base, by name.
@@ -137,6 +140,7 @@ impl Provisioner {
             context,
             images: Mutex::default(),
             pool: OnceCell::new(),
+            emulators: OnceCell::new(),
         }
     }
 
@@ -165,7 +169,20 @@ impl Provisioner {
         }
     }
 
+    /// The emulators of clouds. None runs until a cell calls it.
+    pub(super) async fn emulators(&self) -> Result<&Arc<Emulators>> {
+        let engine = self.pool().await?.engine();
+        let create = async || {
+            let workers = EmulatorWorkers::new(self.context.clone(), engine.clone());
+            Arc::new(Emulators::new(Arc::new(workers)))
+        };
+        Ok(self.emulators.get_or_init(create).await)
+    }
+
     pub(super) async fn close(&self) {
+        if let Some(emulators) = self.emulators.get() {
+            emulators.close().await;
+        }
         if let Some(pool) = self.pool.get() {
             pool.close().await;
             self.context

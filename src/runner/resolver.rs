@@ -59,7 +59,13 @@ impl Resolver {
         let core = matrix::default_core(&file.scenario, project, set);
         let vendored = modules.vendor(&file.scenario, core).await;
         let vendored = vendored.with_context(|| file.path.display().to_string())?;
-        let file = vendored.map_or_else(|| file.clone(), |scenario| Arc::new(file.with(scenario)));
+        let mut file =
+            vendored.map_or_else(|| file.clone(), |scenario| Arc::new(file.with(scenario)));
+        if !options.cloud.is_empty() {
+            let mut scenario = crate::scenario::Scenario::clone(&file.scenario);
+            scenario.cloud.0.extend(&options.cloud);
+            file = Arc::new(file.with(scenario));
+        }
         matrix::expand(&file, project, set, self).await
     }
 

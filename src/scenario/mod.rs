@@ -1,5 +1,6 @@
 //! The scenario file: one bug, described completely.
 
+mod cloud;
 mod expect;
 mod files;
 mod hosts;
@@ -16,6 +17,7 @@ mod validate_network;
 
 use std::collections::BTreeMap;
 
+pub use cloud::{Cloud, Clouds};
 pub use expect::{ChangeAction, Expectation, RegexMatch, Rule, Status, TextMatch};
 pub use files::{File, FileChanges, FilePath, Files};
 pub use hosts::*;
@@ -62,6 +64,9 @@ pub struct Scenario {
     /// The processor architecture to run on. The default is the engine's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub platform: Option<Platform>,
+    /// The clouds to use with made-up credentials and no account.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cloud: Clouds,
     /// The working folder.
     pub files: Files,
     /// Files that replace others while a step's versions fit.

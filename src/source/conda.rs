@@ -105,6 +105,56 @@ impl Conda {
         })
     }
 
+    /// Installs the Python `packages` with all that they depend on, and packs the result as one
+    /// tar archive in `folder`. Python finds its files wherever that is unpacked.
+    pub async fn python(
+        &self,
+        packages: &[&str],
+        platform: Platform,
+        folder: &Path,
+    ) -> Result<Fetched> {
+        ensure!(
+            platform == Platform::HOST,
+            "the stand-in profile has builds for {} only",
+            Platform::HOST
+        );
+        let (prefix, archive) = (folder.join("prefix"), folder.join("python.tar"));
+        let mut create = Command::new("micromamba");
+        create
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--no-pyc",
+                "--override-channels",
+            ])
+            .args(["--channel", CHANNEL, "--prefix"])
+            .arg(&prefix)
+            .args(packages)
+            .env("CONDA_PKGS_DIRS", folder.join("cache"))
+            .env("MAMBA_ROOT_PREFIX", folder.join("root"));
+        host::run(create.env("MAMBA_REGISTER_ENVS", "false")).await?;
+        // An image is read-only and need not keep dates, so its bytecode must not depend on them.
+        let mut compile = Command::new(prefix.join("bin/python3"));
+        compile
+            .args(["-I", "-m", "compileall", "-qq", "-f", "-x", "/tests?/"])
+            .args(["--invalidation-mode", "unchecked-hash"])
+            .arg(prefix.join("lib"));
+        host::run(&mut compile).await?;
+        let file = std::fs::File::create(&archive)?;
+        let pack = move || {
+            let mut tar = tar::Builder::new(std::io::BufWriter::new(file));
+            tar.follow_symlinks(false);
+            tar.mode(tar::HeaderMode::Deterministic);
+            for part in ["bin", "lib"] {
+                tar.append_dir_all(part, prefix.join(part))?;
+            }
+            std::io::Write::flush(&mut tar.into_inner()?)
+        };
+        tokio::task::spawn_blocking(pack).await??;
+        Ok(Fetched::built(archive))
+    }
+
     async fn search(&self, package: &str, max_age: Duration) -> Result<Vec<Build>> {
         let key = format!("{CHANNEL} builds of {package}");
         self.store

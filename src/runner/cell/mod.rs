@@ -1,5 +1,6 @@
 //! One run of one cell: its steps in order, each with the `init` before it and the `show` after it.
 
+mod cloud;
 mod diagnose;
 mod execute;
 mod hooks;
@@ -203,6 +204,8 @@ impl<'a> CellRun<'a> {
             let log = &self.worker.log[log_start..];
             result.crash_site = diagnose::crash_site(self.worker.step(), &result, log);
             let diagnosis = diagnose::after_failure(&self.worker, &result).await?;
+            let advice = cloud::advice(&self.worker, &result);
+            self.worker.findings.splice(..0, advice);
             self.worker.findings.extend(diagnosis.findings);
             if diagnosis.program_was_deleted {
                 self.deleted_program_in = Some(self.worker.step().id.clone());
@@ -228,10 +231,11 @@ impl<'a> CellRun<'a> {
     /// Gives the worker back, and sums up the run.
     pub(super) async fn close(mut self, steps: Vec<StepResult>) -> Result<Attempt> {
         self.add_network_findings(self.worker.network.missed_connections(&self.worker.log));
-        let unrecorded = self.worker.network.unrecorded().map(|request| {
-            format!("the recording has no reply to {request}; `tfrepro record` at these versions would add it")
-        });
+        let network_fault = self.worker.network.fault();
+        let labels = self.worker.clouds.labels(self.worker.context.profile);
+        self.worker.findings.splice(..0, labels);
         self.hooks.before_closing(&mut self.worker).await;
+        cloud::check_waits(&self.worker, &steps).await?;
         // A worker that held credentials, or shared its namespaces with a service, serves no other cell.
         let reusable = self.hooks.allows_reuse() && self.worker.services.is_empty();
         let services = std::mem::take(&mut self.worker.services);
@@ -242,12 +246,13 @@ impl<'a> CellRun<'a> {
         let CellWorker {
             lease,
             network,
+            clouds,
             log,
             prepared,
             findings,
             ..
         } = self.worker;
-        drop(network);
+        drop((network, clouds));
         // A worker that is being killed can report its steps' deaths before its own, so their
         // results count only if it still answers.
         let failed = steps.iter().any(|step| step.status != Status::Ok);
@@ -266,7 +271,9 @@ impl<'a> CellRun<'a> {
         let log = self
             .logs
             .write(&prepared.cell, &redact(&log), &redact(&debug_log?));
-        let unavailable = unrecorded.or(failed_service).map(|reason| redact(&reason));
+        let unavailable = network_fault
+            .or(failed_service)
+            .map(|reason| redact(&reason));
         let mut findings = findings
             .iter()
             .map(|finding| Finding::new(finding.kind, redact(finding)))

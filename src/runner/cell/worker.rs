@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use crate::axis::Version;
+use crate::cloud::CellClouds;
 use crate::engine::WorkerLease;
 use crate::engine::protocol::{Run, SCRATCH, STAGE, Tool};
 use crate::image::DEFAULT_PATH;
@@ -68,6 +69,7 @@ pub struct CellWorker<'a> {
     pub settings: WorkerSettings,
     pub lease: Arc<WorkerLease>,
     pub network: Network,
+    pub(super) clouds: Arc<CellClouds>,
     pub services: Services,
     pub planner: StepPlanner,
     /// Every command that was run, with what it printed.
@@ -77,6 +79,8 @@ pub struct CellWorker<'a> {
     /// When the cell first had a processor, moved later by each wait for one.
     pub(super) began: Option<Instant>,
     granted_variables: Vec<(EnvName, String)>,
+    /// The variables that sign the cell in to its clouds.
+    cloud_variables: Vec<(String, String)>,
     step_index: usize,
     core: Option<Core>,
     env: BTreeMap<String, String>,
@@ -92,6 +96,16 @@ impl<'a> CellWorker<'a> {
         let (context, scenario) = (&*provisioner.context, prepared.cell.scenario());
         let access = ExternalAccess::of(&prepared.cell, context);
         let granted_variables = access.variables()?;
+        let mut host_table = access.host_table();
+        let emulators = provisioner.emulators().await?.clone();
+        let clouds = Arc::new(CellClouds::new(
+            emulators,
+            access.clouds(),
+            &host_table.hosts,
+        ));
+        if !clouds.is_empty() {
+            host_table.clouds = Some(clouds.clone());
+        }
         let mut services = Services::default();
         let start = async {
             let (images, blobs) = (
@@ -108,8 +122,7 @@ impl<'a> CellWorker<'a> {
                     .await?,
             );
             let recorder = settings.overrides.recorder.clone();
-            let network =
-                Network::start(lease.link().await?, access.host_table(), recorder).await?;
+            let network = Network::start(lease.link().await?, host_table, recorder).await?;
             for (service, image) in scenario.services.iter().zip(&images) {
                 Box::pin(services.start(provisioner, &lease, service, image)).await?;
             }
@@ -120,12 +133,15 @@ impl<'a> CellWorker<'a> {
             .run_until_cancelled(start)
             .await
             .ok_or(Interrupted)??;
+        let cloud_variables = super::cloud::sign_in(&lease, &clouds, prepared).await?;
         Ok(Self {
             context,
             prepared,
             settings,
             lease,
             network,
+            clouds,
+            cloud_variables,
             services,
             planner: StepPlanner::default(),
             log: String::new(),
@@ -200,6 +216,7 @@ impl<'a> CellWorker<'a> {
             .iter()
             .cloned()
             .chain(layout.env)
+            .chain(self.cloud_variables.iter().cloned())
             .collect();
         let path = self
             .env
