@@ -26,10 +26,11 @@ impl StoredFormat {
     /// The version that this release writes.
     pub const fn version(self) -> u32 {
         match self {
+            // Version 2 also holds warnings by default, drift, actions and unread files.
+            Self::Snapshot => 2,
             Self::Scenario
             | Self::Project
             | Self::Lock
-            | Self::Snapshot
             | Self::Result
             | Self::List
             | Self::Doctor => 1,

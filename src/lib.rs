@@ -46,6 +46,7 @@ pub mod secrets;
 pub mod source;
 pub mod store;
 pub mod suite;
+pub mod symptom;
 pub mod terraform;
 mod testing;
 mod text;

@@ -66,8 +66,6 @@ pub enum FindingKind {
     Hang,
     /// A version constraint or lock file entry gave way to the matrix.
     PinOverridden,
-    /// Some of the scenario's files mean nothing to the core that ran.
-    UnreadFiles,
     /// A command of the harness failed, so a step's values are missing.
     MissingValues,
     /// A value differs between runs, so it is left out of the outcome.
@@ -107,7 +105,6 @@ impl FindingKind {
                 | Self::BusyFile
                 | Self::DiskFull
                 | Self::Network
-                | Self::UnreadFiles
         )
     }
 }
@@ -123,6 +120,8 @@ pub enum MismatchKind {
     NoRule,
     /// The cell's outcome is not the one in the snapshot.
     Snapshot,
+    /// No version of a bisect showed the symptom.
+    SymptomNotSeen,
     /// The result that holds it does not say, or names a kind that this version lacks.
     #[default]
     #[serde(other)]

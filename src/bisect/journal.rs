@@ -24,13 +24,13 @@ pub struct Journal {
 impl Journal {
     /// The journal of this very bisect, and the runs in it. There is none if a local build takes
     /// part, since that may have been rebuilt, or if the same bisect is running elsewhere.
-    pub fn open(session: &Session, line: &VersionRange) -> Option<(Self, Vec<(Axes, Attempt)>)> {
-        let mut values = line.cells.iter().flat_map(|cell| cell.axes.iter());
+    pub fn open(session: &Session, range: &VersionRange) -> Option<(Self, Vec<(Axes, Attempt)>)> {
+        let mut values = range.cells.iter().flat_map(|cell| cell.axes.iter());
         if values.any(|(_, value)| matches!(value.revision(), Some(Revision::Local(_)))) {
             return None;
         }
         let options = &session.options;
-        let scenario = serde_json::to_string(line.cells[0].scenario()).ok()?;
+        let scenario = serde_json::to_string(range.cells[0].scenario()).ok()?;
         let settings = (
             session.profile,
             &session.project.settings,
@@ -42,9 +42,9 @@ impl Journal {
         let key = format!(
             "{} {scenario} {} {} {settings:?} {:?}",
             env!("CARGO_PKG_VERSION"),
-            line.axis,
-            line.fixed(),
-            line.matrix.selections.get(&line.axis)
+            range.axis,
+            range.fixed(),
+            range.matrix.selections.get(&range.axis)
         );
         let folder = session
             .store

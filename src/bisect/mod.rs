@@ -6,13 +6,13 @@ mod range;
 mod result;
 mod search;
 mod timeline;
+mod verdict;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use itertools::Itertools;
-pub use range::start as reported_cell;
 pub use result::{BisectResult, Boundary, BoundaryKind, Rate, Segment};
 
 use self::journal::Journal;
@@ -22,11 +22,13 @@ use self::timeline::Timeline;
 use crate::axis::{Axis, Product, Value};
 use crate::explain::{self, Side};
 use crate::matrix::Cell;
-use crate::outcome::{Outcome, Symptom};
+use crate::message::{FindingKind, Mismatch, MismatchKind};
+use crate::outcome::Presence;
 use crate::runner::{Scheduler, Session};
 use crate::scenario::{Pattern, Scenario, ScenarioFile, Status};
 use crate::source::ProgramRef;
 use crate::suite::Provenance;
+use crate::symptom::Origin;
 use crate::text::{count, shorten};
 
 /// What to bisect.
@@ -54,14 +56,14 @@ pub async fn bisect(
         symptom,
         ..(*file.scenario).clone()
     }));
-    let line = VersionRange::choose(session, &file, request.axis.as_deref()).await?;
+    let range = VersionRange::choose(session, &file, request.axis.as_deref()).await?;
     let provenance = Provenance::of(session).await?;
 
-    let (journal, earlier) = Journal::open(session, &line).unzip();
+    let (journal, earlier) = Journal::open(session, &range).unzip();
     let write_down = |axes: &_, attempt: &_| {
-        journal
-            .iter()
-            .for_each(|journal| journal.add(axes, attempt))
+        if let Some(journal) = &journal {
+            journal.add(axes, attempt);
+        }
     };
     let scheduler = Scheduler::new(session, file.scenario.clone()).with_listener(&write_down);
     let earlier = earlier.unwrap_or_default();
@@ -71,14 +73,16 @@ pub async fn bisect(
             count(earlier.len(), "run")
         )
     });
-    resumed.iter().for_each(|note| session.events.note(note));
-    earlier
-        .into_iter()
-        .for_each(|(axes, attempt)| scheduler.observations.record(&axes, attempt));
+    if let Some(note) = &resumed {
+        session.events.note(note);
+    }
+    for (axes, attempt) in earlier {
+        scheduler.observations.record(&axes, attempt);
+    }
 
-    let mut prober = Prober::new(&scheduler, &line, request.sweep);
+    let mut prober = Prober::new(&scheduler, &range, request.sweep);
     prober.run().await?;
-    let core = line.cells[0]
+    let core = range.cells[0]
         .axes
         .core()
         .map_or(Product::Terraform, |(product, _)| product);
@@ -91,7 +95,7 @@ pub async fn bisect(
         && let Ok(releases) = session
             .catalog
             .releases(ProgramRef {
-                component: &line.component,
+                component: &range.component,
                 core,
             })
             .await
@@ -101,8 +105,8 @@ pub async fn bisect(
 
     let probed = prober.probed();
     let (controls, elsewhere) = (
-        controls(session, &line, &timeline),
-        elsewhere(&scheduler, &line, &timeline),
+        controls(session, &range, &timeline),
+        elsewhere(&scheduler, &range, &timeline),
     );
     let others = controls.iter().chain(&elsewhere).cloned().collect_vec();
     // Results are taken now: what other cells teach about noise must not change the ids.
@@ -111,8 +115,8 @@ pub async fn bisect(
         .map(|cell| scheduler.observations.result(cell))
         .collect_vec();
     let explained = timeline.boundaries.iter().map(|(_, sides)| {
-        let sides = sides.map(|at| Side::new(&scheduler, &line.cells[at], line.revision(at)));
-        explain::boundary(&scheduler, &line.axis, sides)
+        let sides = sides.map(|at| Side::new(&scheduler, &range.cells[at], range.revision(at)));
+        explain::boundary(&scheduler, &range.axis, sides)
     });
     let (explained, ()) = tokio::try_join!(
         try_join_all(explained.collect_vec()),
@@ -134,10 +138,10 @@ pub async fn bisect(
 
     let mut notes = resumed
         .into_iter()
-        .chain(line.notes.clone())
+        .chain(range.notes.clone())
         .chain(timeline.notes)
         .collect_vec();
-    if !scheduler.may_rerun(&line.cells[0]) && scheduler.repeat() == 1 {
+    if !scheduler.may_rerun(&range.cells[0]) && scheduler.repeat() == 1 {
         notes.push(
             "These cells reach real hosts, so each ran once, unconfirmed; --repeat 2 confirms."
                 .to_owned(),
@@ -146,26 +150,33 @@ pub async fn bisect(
     notes.extend(
         controls
             .iter()
-            .map(|control| describe_control(&scheduler, &line, control)),
+            .map(|control| describe_control(&prober, control)),
     );
-    let reported = line
+    let reported = range
         .reported
-        .filter(|_| line.is_reported_by_scenario())
-        .map(|at| scheduler.observations.result(&line.cells[at]));
-    if reported.as_ref().is_some_and(|(result, outcome)| {
-        result.status != Status::Unavailable
-            && outcome.symptom.is_some_and(|seen| seen != Symptom::Present)
-    }) {
-        notes.insert(
-            0,
-            "The reported cell does not show the symptom, so this may not be the reporter's bug."
-                .to_owned(),
-        );
+        .filter(|_| range.is_reported_by_scenario())
+        .map(|at| scheduler.observations.result(&range.cells[at]));
+    let has_symptom_elsewhere =
+        !timeline.misses_symptom && timeline.symptom.origin != Origin::Health;
+    if let Some(at) = range.reported
+        && has_symptom_elsewhere
+        && prober.outcome(at).status != Status::Unavailable
+        && prober.symptom().1[at] != Presence::Present
+    {
+        notes.insert(0, "The reported version does not show the symptom, so this may not be the reporter's bug.".to_owned());
     }
-    let left_out = results
-        .iter()
-        .flat_map(|(_, outcome)| scheduler.observations.noise().findings(&outcome.facts));
-    notes.extend(left_out.unique().take(10));
+    let findings = results.iter().flat_map(|(result, _)| &result.findings);
+    let left_out = findings.filter(|finding| finding.kind == FindingKind::NoiseMasked);
+    notes.extend(left_out.map(ToString::to_string).unique().take(10));
+    let mut mismatches = reported
+        .map(|(result, _)| result.mismatches)
+        .unwrap_or_default();
+    if timeline.misses_symptom && mismatches.is_empty() {
+        mismatches.push(Mismatch::new(
+            MismatchKind::SymptomNotSeen,
+            "no version showed the symptom",
+        ));
+    }
 
     let grid = results.iter().filter(|(result, _)| {
         result.status != Status::Unavailable
@@ -184,28 +195,30 @@ pub async fn bisect(
     } else {
         explain::conditions(&grid, is_fine)
     };
-    journal.iter().for_each(Journal::finish);
+    if let Some(journal) = &journal {
+        journal.finish();
+    }
     Ok(BisectResult {
         provenance,
         scenario: file.name.clone(),
         title: file.scenario.title.clone(),
         issue: file.scenario.issue.clone(),
-        axis: line.axis.clone(),
-        fixed: line.fixed(),
-        versions: line.cells.len(),
+        axis: range.axis.clone(),
+        fixed: range.fixed(),
+        versions: range.cells.len(),
         probes: timeline
             .segments
             .iter()
             .map(|segment| segment.tested.len())
             .sum(),
         headline: timeline.headline,
+        advice: timeline.advice,
+        symptom: Some(timeline.symptom),
         segments: timeline.segments,
         boundaries,
         conditions,
         notes,
-        mismatches: reported
-            .map(|(result, _)| result.mismatches)
-            .unwrap_or_default(),
+        mismatches,
         incomplete: timeline.incomplete,
         outcomes: results
             .iter()
@@ -224,73 +237,72 @@ pub async fn bisect(
 
 /// Where steps run different versions, the first version with the bug is run with itself in every
 /// step. That tells a bug of the upgrade from a bug of the version.
-fn controls(session: &Session, line: &VersionRange, timeline: &Timeline) -> Vec<Cell> {
+fn controls(session: &Session, range: &VersionRange, timeline: &Timeline) -> Vec<Cell> {
     let starts = timeline
         .boundaries
         .iter()
         .filter(|(boundary, _)| boundary.turn == BoundaryKind::Introduced)
         .map(|(_, [_, after])| *after);
     let control = |at: usize| {
-        let (cell, revision) = (&line.cells[at], line.revision(at));
+        let (cell, revision) = (&range.cells[at], range.revision(at));
         let steps = cell.steps(session.profile);
         let differing = steps.iter().filter(|step| {
             step.programs()
-                .any(|(component, own)| component == line.component && own != revision)
+                .any(|(component, of_step)| component == range.component && of_step != revision)
         });
-        let axes = differing.map(|step| Axis::StepVersion(line.component.clone(), step.id.clone()));
+        let axes =
+            differing.map(|step| Axis::StepVersion(range.component.clone(), step.id.clone()));
         let control = axes.fold(cell.clone(), |cell, axis| {
             cell.at(&axis, Value::Revision(revision.clone()))
         });
         (control.axes != cell.axes).then_some(control)
     };
     starts
-        .chain(line.reported)
+        .chain(range.reported)
         .next()
         .and_then(control)
         .into_iter()
         .collect()
 }
 
-fn describe_control(scheduler: &Scheduler, line: &VersionRange, control: &Cell) -> String {
-    let version = control.axes.get(&line.axis);
-    let original = line
-        .cells
-        .iter()
-        .find(|cell| cell.axes.get(&line.axis) == version)
-        .map(|cell| scheduler.observations.result(cell).1);
-    let (outcome, version) = (
-        scheduler.observations.result(control).1,
-        version.map(ToString::to_string).unwrap_or_default(),
-    );
-    let verdict = match original {
-        _ if outcome.status == Status::Unavailable => {
-            format!("could not be run: {}", outcome.summary)
-        }
-        Some(Outcome { id, .. }) if id == outcome.id => {
-            "has the same outcome, so no upgrade is needed for it".to_owned()
-        }
-        _ if outcome.is_fine() => "is ok with another outcome, so it takes the upgrade".to_owned(),
-        _ => format!(
-            "has another outcome: {} {}",
-            outcome.status,
-            shorten(&outcome.summary, 100)
-        ),
+fn describe_control(prober: &Prober, control: &Cell) -> String {
+    let version = control
+        .axes
+        .get(&prober.range.axis)
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let Some(evidence) = prober.scheduler.observations.evidence(&control.axes) else {
+        return format!("{version} in every step was not run.");
     };
-    format!("Control: {version} in every step {verdict}.")
+    let summary = shorten(&evidence.outcome.summary, 100);
+    match prober.symptom().0.presence(&evidence) {
+        Presence::Present => {
+            format!("With {version} in every step it occurs too, so it needs no upgrade.")
+        }
+        Presence::Absent => {
+            format!("With {version} in every step it does not occur, so the upgrade triggers it.")
+        }
+        Presence::Unknown if evidence.outcome.status == Status::Unavailable => {
+            format!("{version} in every step could not be run: {summary}")
+        }
+        Presence::Unknown => {
+            format!("With {version} in every step it fails in another way: {summary}")
+        }
+    }
 }
 
 /// The first version of each failing segment, in each other image of the matrix.
-fn elsewhere(scheduler: &Scheduler, line: &VersionRange, timeline: &Timeline) -> Vec<Cell> {
-    let starts = line.cells.iter().enumerate().filter(|(at, _)| {
+fn elsewhere(scheduler: &Scheduler, range: &VersionRange, timeline: &Timeline) -> Vec<Cell> {
+    let starts = range.cells.iter().enumerate().filter(|(at, _)| {
         timeline
             .segments
             .iter()
-            .any(|segment| segment.first == *line.revision(*at))
+            .any(|segment| segment.first == *range.revision(*at))
     });
     let failing = starts.map(|(_, cell)| cell).filter(|cell| {
         scheduler.may_rerun(cell) && !scheduler.observations.result(cell).1.is_fine()
     });
-    let images = line
+    let images = range
         .matrix
         .values
         .get(&Axis::Image)
@@ -300,6 +312,6 @@ fn elsewhere(scheduler: &Scheduler, line: &VersionRange, timeline: &Timeline) ->
         .filter(|(cell, image)| cell.axes.get(&Axis::Image) != Some(image));
     cells
         .map(|(cell, image)| cell.at(&Axis::Image, image.clone()))
-        .filter(|cell| line.matrix.includes(&cell.axes))
+        .filter(|cell| range.matrix.includes(&cell.axes))
         .collect()
 }

@@ -14,12 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Rate;
 use super::range::VersionRange;
-use super::search::{Probe, Search, runs_to_see, sides, stretches};
+use super::search::{Probe, Search, sides, stretches};
 use crate::event::Event;
 use crate::matrix::Cell;
-use crate::outcome::{OutcomeId, Symptom};
-use crate::runner::{RunOverrides, Scheduler};
+use crate::outcome::{Outcome, OutcomeId, Presence, runs_to_see};
+use crate::runner::{Care, RunOverrides, Scheduler};
 use crate::scenario::Status;
+use crate::symptom::{Evidence, Origin, Reported, Symptom};
 
 /// If every version can be run in about this long, all are: that finds windows between like ends.
 const CHEAP: Duration = Duration::from_secs(30);
@@ -41,7 +42,7 @@ pub enum Class {
 
 pub struct Prober<'a> {
     pub scheduler: &'a Scheduler<'a>,
-    pub line: &'a VersionRange,
+    pub range: &'a VersionRange,
     search: Search,
     /// How often each version is run, unless its runs disagree sooner.
     times: u32,
@@ -50,15 +51,16 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(scheduler: &'a Scheduler<'a>, line: &'a VersionRange, sweep: bool) -> Self {
+    pub fn new(scheduler: &'a Scheduler<'a>, range: &'a VersionRange, sweep: bool) -> Self {
         let search = Search {
-            anchor: line.anchor,
-            open_below: line.open_below && !sweep,
+            anchor: range.anchor,
+            open_below: range.open_below && !sweep,
             sweep,
+            widen_below: None,
         };
         Self {
             scheduler,
-            line,
+            range,
             search,
             times: scheduler.repeat(),
             quick: false,
@@ -69,17 +71,67 @@ impl<'a> Prober<'a> {
         let probe = |cell: &Cell| match self.scheduler.observations.outcome(&cell.axes) {
             None => Probe::Unrun,
             Some(outcome) if outcome.status == Status::Unavailable => Probe::Unavailable,
-            Some(outcome) if outcome.symptom == Some(Symptom::Unknown) => {
+            Some(outcome) if outcome.symptom == Some(Presence::Unknown) => {
                 Probe::Shows(Class::OtherFailure)
             }
             Some(outcome) => Probe::Shows(Class::Outcome(outcome.id)),
         };
-        self.line.cells.iter().map(probe).collect()
+        self.range.cells.iter().map(probe).collect()
+    }
+
+    /// The outcome of the version at `at`.
+    pub fn outcome(&self, at: usize) -> Outcome {
+        let outcome = self
+            .scheduler
+            .observations
+            .outcome(&self.range.cells[at].axes);
+        outcome.unwrap_or_else(|| Outcome::unavailable("it was not run"))
+    }
+
+    /// The symptom by what is known so far, and whether each version has it.
+    pub fn symptom(&self) -> (Symptom, Vec<Presence>) {
+        let observations = &self.scheduler.observations;
+        let evidence = self
+            .range
+            .cells
+            .iter()
+            .map(|cell| observations.evidence(&cell.axes))
+            .collect_vec();
+        let ran = evidence.iter().flatten().cloned().collect_vec();
+        let reported = self.range.reported_axes.as_ref().map(|axes| Reported {
+            axes,
+            is_explicit: self.range.is_reported_by_scenario(),
+        });
+        let symptom = Symptom::of(
+            observations.scenario(),
+            self.scheduler.session.profile,
+            reported,
+            &ran,
+        );
+        let presence = |cell: &Option<Evidence>| {
+            cell.as_ref()
+                .map_or(Presence::Unknown, |cell| symptom.presence(cell))
+        };
+        let presences = evidence.iter().map(presence).collect();
+        (symptom, presences)
+    }
+
+    /// A rewording changes the outcome and not the symptom, so the search goes further back as long
+    /// as the oldest version that ran still has that.
+    fn widen_while_symptom_is_present(&mut self) {
+        let oldest = self
+            .known()
+            .iter()
+            .position(|probe| probe.shown().is_some());
+        let (symptom, presences) = self.symptom();
+        let is_present =
+            |at: &usize| symptom.origin() != Origin::Health && presences[*at] == Presence::Present;
+        self.search.widen_below = oldest.filter(is_present);
     }
 
     /// The cells that have been run.
     pub fn probed(&self) -> Vec<Cell> {
-        self.line
+        self.range
             .cells
             .iter()
             .filter(|cell| self.scheduler.observations.outcome(&cell.axes).is_some())
@@ -91,23 +143,26 @@ impl<'a> Prober<'a> {
     pub async fn run(&mut self) -> Result<()> {
         let mut measured = false;
         // The reported version is the likeliest to fail slowly, so it is fetched and started first.
-        if let Some(at) = self.line.anchor {
+        if let Some(at) = self.range.anchor {
             let session = self.scheduler.session;
             session
                 .interrupt
-                .run_until_cancelled(session.provisioner.prepare(&self.line.cells[at]))
+                .run_until_cancelled(session.provisioner.prepare(&self.range.cells[at]))
                 .await;
         }
         loop {
             self.search().await?;
             self.weigh_cost().await;
+            self.widen_while_symptom_is_present();
             let before = (self.known(), self.times);
             if self.search.next(&before.0, 1).is_empty() {
-                if !self.scheduler.may_rerun(&self.line.cells[0]) {
+                if !self.scheduler.may_rerun(&self.range.cells[0]) {
                     return Ok(());
                 }
                 self.confirm().await?;
-                self.scheduler.rerun_unconfirmed(&self.probed()).await?;
+                self.scheduler
+                    .rerun_unconfirmed(&self.probed(), Care::EachMaskedCell)
+                    .await?;
                 self.allow_for_flakiness(&mut measured).await?;
                 if before == (self.known(), self.times) {
                     return Ok(());
@@ -123,34 +178,34 @@ impl<'a> Prober<'a> {
         let (mut probes, mut quickest) = (FuturesUnordered::new(), Duration::MAX);
         let mut confirming = HashSet::new();
         loop {
-            let mut line = self.known();
-            self.give_up_if_hopeless(&line)?;
+            let mut known = self.known();
+            self.give_up_if_hopeless(&known)?;
             for (at, since) in &running {
                 // A cell that waits for longer than others took in all will differ from them. The
                 // versions that this calls for are fetched and run during its wait, not after it.
                 let stalled = since
                     .get()
                     .is_some_and(|since| since.elapsed() > quickest.saturating_add(LONG_WAIT));
-                line[*at] = if stalled {
+                known[*at] = if stalled {
                     Probe::Shows(Class::Stalled)
                 } else {
                     Probe::Running
                 };
             }
-            let mut room = session.lookahead().max(5).saturating_sub(running.len());
+            let mut free_places = session.lookahead().max(5).saturating_sub(running.len());
             if !self.search.sweep {
                 // Versions come most telling first, and the rest would only hold those up.
                 let working = running
                     .values()
                     .filter(|since| since.get().is_none())
                     .count();
-                room = room.min((session.jobs() + 1).max(3).saturating_sub(working));
+                free_places = free_places.min((session.jobs() + 1).max(3).saturating_sub(working));
             }
             for at in self
                 .search
-                .next(&line, session.jobs())
+                .next(&known, session.jobs())
                 .into_iter()
-                .take(room)
+                .take(free_places)
             {
                 let since = running.entry(at).or_default().clone();
                 session.events.emit(Event::CellsPlanned(1));
@@ -158,17 +213,17 @@ impl<'a> Prober<'a> {
                     async move { self.probe(at, &since).await.map(|()| Some(at)) }.boxed_local(),
                 );
             }
-            // With nothing to do but wait, the sides that those waits will leave to confirm are run.
+            // Every running probe is stalled, so use the time to re-run the versions beside the expected boundaries.
             if !running.is_empty()
                 && running
                     .keys()
-                    .all(|at| line[*at] == Probe::Shows(Class::Stalled))
+                    .all(|at| known[*at] == Probe::Shows(Class::Stalled))
             {
-                for at in sides(&line)
+                for at in sides(&known)
                     .into_iter()
                     .filter(|at| !running.contains_key(at))
                 {
-                    let cell = &self.line.cells[at];
+                    let cell = &self.range.cells[at];
                     if self.scheduler.may_rerun(cell) && confirming.insert(at) {
                         probes.push(
                             self.scheduler
@@ -188,8 +243,8 @@ impl<'a> Prober<'a> {
             };
             let Some(at) = at else { continue };
             running.remove(&at);
-            self.scheduler.announce(&self.line.cells[at]);
-            let (result, _) = self.scheduler.observations.result(&self.line.cells[at]);
+            self.scheduler.announce(&self.range.cells[at]);
+            let (result, _) = self.scheduler.observations.result(&self.range.cells[at]);
             if result.status != Status::Unavailable {
                 quickest = quickest.min(Duration::from_millis(result.millis()));
             }
@@ -199,7 +254,7 @@ impl<'a> Prober<'a> {
     /// A cell that sits in a long wait costs no processor, so the run that would confirm it is made
     /// during that wait.
     async fn probe(&self, at: usize, waiting_since: &OnceCell<Instant>) -> Result<()> {
-        let cell = &self.line.cells[at];
+        let cell = &self.range.cells[at];
         let (waiting, finished) = (CancellationToken::new(), CancellationToken::new());
         let first = async {
             let _on_any_end = finished.clone().drop_guard();
@@ -229,22 +284,22 @@ impl<'a> Prober<'a> {
         self.scheduler.observe(cell, self.times).await
     }
 
-    fn give_up_if_hopeless(&self, line: &[Probe<Class>]) -> Result<()> {
+    fn give_up_if_hopeless(&self, known: &[Probe<Class>]) -> Result<()> {
         let anchor_failed = self
-            .line
+            .range
             .anchor
-            .is_none_or(|at| line[at] == Probe::Unavailable);
-        if !anchor_failed || line.iter().any(|probe| probe.shown().is_some()) {
+            .is_none_or(|at| known[at] == Probe::Unavailable);
+        if !anchor_failed || known.iter().any(|probe| probe.shown().is_some()) {
             return Ok(());
         }
         let reasons = self
-            .line
+            .range
             .cells
             .iter()
             .filter_map(|cell| self.scheduler.observations.outcome(&cell.axes))
             .map(|outcome| outcome.lines())
             .collect_vec();
-        if reasons.len() == line.len() || (reasons.len() >= HOPELESS && reasons.iter().all_equal())
+        if reasons.len() == known.len() || (reasons.len() >= HOPELESS && reasons.iter().all_equal())
         {
             bail!("no version could be run: {}", reasons[0]);
         }
@@ -266,14 +321,14 @@ impl<'a> Prober<'a> {
             return;
         }
         let session = self.scheduler.session;
-        let size = crate::explain::executable(session, sample, &self.line.axis)
+        let size = crate::explain::executable(session, sample, &self.range.axis)
             .await
             .map_or(0, |blob| blob.size);
         let seconds = median as f64 / 1000.0 / session.jobs() as f64;
-        let unrun = (self.line.cells.len() - probed.len()) as f64;
+        let unrun = (self.range.cells.len() - probed.len()) as f64;
         // A commit has to be built first, which no estimate covers.
         let released =
-            (0..self.line.cells.len()).all(|at| self.line.revision(at).release().is_some());
+            (0..self.range.cells.len()).all(|at| self.range.revision(at).release().is_some());
         self.quick = seconds < 0.75;
         self.search.sweep |= released
             && unrun * (seconds * f64::from(self.times) + size as f64 / BYTES_PER_SECOND)
@@ -290,13 +345,20 @@ impl<'a> Prober<'a> {
             .map(|at| (at, again))
             .collect_vec();
         if stretches.len() == 1 {
-            let at = self.line.reported.unwrap_or(*stretches[0].end());
-            wanted.push((at, self.times.max(if self.quick { 20 } else { 2 })));
+            let at = self.range.reported.unwrap_or(*stretches[0].end());
+            let times = self.times.max(if self.quick { 20 } else { 2 });
+            // Something that shows only now and then may be at the reported version, or at either end.
+            let places = if self.quick {
+                vec![at, *stretches[0].start(), *stretches[0].end()]
+            } else {
+                vec![at]
+            };
+            wanted.extend(places.into_iter().unique().map(|at| (at, times)));
         }
         try_join_all(
             wanted
                 .into_iter()
-                .map(|(at, times)| self.scheduler.observe(&self.line.cells[at], times)),
+                .map(|(at, times)| self.scheduler.observe(&self.range.cells[at], times)),
         )
         .await
         .map(drop)
@@ -311,7 +373,7 @@ impl<'a> Prober<'a> {
                 .outcome(&cell.axes)
                 .is_some_and(|outcome| outcome.status == Status::Flaky)
         };
-        let flaky = self.line.cells.iter().filter(is_flaky).collect_vec();
+        let flaky = self.range.cells.iter().filter(is_flaky).collect_vec();
         let Some(sample) = flaky.first() else {
             return Ok(());
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
 
 use crate::axis::{Axes, Axis, Component, Constraint, Pick, Revision, Selection, Value};
@@ -20,6 +20,10 @@ pub struct VersionRange {
     pub matrix: Matrix,
     /// The reported cell, if it is on the line.
     pub reported: Option<usize>,
+    /// The reported cell, whether or not it is in the range.
+    pub reported_axes: Option<Axes>,
+    /// The reported version, if the range takes it in and the source does not have it.
+    pub missing_reported: Option<Value>,
     /// The reported cell, or the one nearest to it.
     pub anchor: Option<usize>,
     pub open_below: bool,
@@ -35,7 +39,7 @@ impl VersionRange {
         let mut matrix = session.resolver.matrix(file).await?;
         session.resolver.check_set([&matrix])?;
         let mut notes = Vec::new();
-        let (start, held) = start(&matrix)?;
+        let (start, held) = matrix.reported_cell()?;
         let axis = match asked {
             Some(name) => named_axis(name, &start)?,
             None => sensible_axis(&matrix, &start)?,
@@ -81,7 +85,7 @@ impl VersionRange {
             let mut wider = (*file.scenario).clone();
             let mut set = session.resolver.set();
             set.0
-                .retain(|own, _| *own != axis && !(own.is_core() && axis.is_core()));
+                .retain(|other, _| *other != axis && !(other.is_core() && axis.is_core()));
             wider.matrix.overlay(&crate::axis::Selections(
                 [(axis.clone(), Selection(everything))].into(),
             ));
@@ -111,14 +115,30 @@ impl VersionRange {
             .iter()
             .position(|cell| seen_at.is_some() && cell.axes.get(&axis) == seen_at.as_ref());
         let mut anchor = reported;
-        if let Some(value) = seen_at.filter(|_| reported.is_none()) {
-            notes.push(format!(
-                "The reported version, {value}, is not among these versions."
-            ));
+        let reported_axes = seen_at
+            .as_ref()
+            .map(|value| start.axes.with(&axis, value.clone()));
+        let mut missing_reported = None;
+        if let (Some(value), None) = (seen_at, reported) {
             anchor = cells
                 .iter()
                 .position(|cell| cell.axes.get(&axis) > Some(&value))
                 .filter(|at| *at > 0);
+            let is_wanted = matrix
+                .selections
+                .get(&axis)
+                .is_some_and(|selection| selection.holds(&value));
+            if is_wanted
+                && reported_axes
+                    .as_ref()
+                    .is_some_and(|axes| matrix.includes(axes))
+            {
+                missing_reported = Some(value);
+            } else {
+                notes.push(format!(
+                    "The reported version, {value}, is not among these versions."
+                ));
+            }
         }
         Ok(Self {
             axis,
@@ -126,6 +146,8 @@ impl VersionRange {
             cells,
             matrix,
             reported,
+            reported_axes,
+            missing_reported,
             anchor,
             open_below,
             notes,
@@ -151,59 +173,6 @@ impl VersionRange {
     }
 }
 
-/// The reported cell, as far as the matrix has it; else the first name and the newest version on
-/// each axis. With it come the values that had to be chosen from several.
-pub fn start(matrix: &Matrix) -> Result<(Cell, Vec<(Axis, Value)>)> {
-    let reported = &matrix.file.scenario.reported;
-    let is_reported =
-        |axis: &Axis, value: &Value| reported.get(axis).and_then(Selection::single) == Some(value);
-    let cells = matrix.cells()?;
-    let rank = |cell: &Cell| {
-        let agreeing = cell
-            .axes
-            .iter()
-            .filter(|(axis, value)| is_reported(axis, value))
-            .count();
-        let place = |(axis, value): (&Axis, &Value)| {
-            let values = matrix.values.get(axis).map_or(&[][..], Vec::as_slice);
-            let at = values.iter().position(|own| own == value).unwrap_or(0);
-            (
-                axis.clone(),
-                if axis.component().is_some() {
-                    values.len().saturating_sub(at)
-                } else {
-                    at
-                },
-            )
-        };
-        (
-            std::cmp::Reverse(agreeing),
-            cell.axes.iter().map(place).collect_vec(),
-        )
-    };
-    let cell = cells
-        .into_iter()
-        .min_by_key(rank)
-        .context("the matrix has no cell")?;
-    let several = |axis: &Axis| {
-        matrix
-            .values
-            .iter()
-            .filter(|(own, _)| *own == axis || (own.is_core() && axis.is_core()))
-            .flat_map(|(_, values)| values)
-            .count()
-            > 1
-    };
-    let chosen = cell
-        .axes
-        .iter()
-        .filter(|(axis, value)| several(axis) && !is_reported(axis, value));
-    let chosen = chosen
-        .map(|(axis, value)| (axis.clone(), value.clone()))
-        .collect();
-    Ok((cell, chosen))
-}
-
 /// A provider may go by its short name.
 fn named_axis(name: &str, start: &Cell) -> Result<Axis> {
     let providers = start.axes.iter().map(|(axis, _)| axis);
@@ -224,7 +193,7 @@ fn named_axis(name: &str, start: &Cell) -> Result<Axis> {
             if !start
                 .axes
                 .iter()
-                .any(|(own, _)| own.component() == Some(used)) =>
+                .any(|(other, _)| other.component() == Some(used)) =>
         {
             Err(bad_input!(
                 "--axis {axis}: the scenario does not use {used}"

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::axis::{Axes, Axis, Revision};
 use crate::explain::{Cause, Condition};
-use crate::outcome::{Outcome, OutcomeId, Symptom};
+use crate::outcome::{Outcome, OutcomeId, Presence};
 use crate::runner::CellResult;
 use crate::scenario::{ScenarioName, Status};
 use crate::suite::Provenance;
@@ -27,6 +27,12 @@ pub struct BisectResult {
     pub probes: usize,
     /// The answer in a sentence.
     pub headline: String,
+    /// Which versions to use, if any has the symptom.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    /// What was taken to be the bug, and why. Results of the first release do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symptom: Option<crate::symptom::SymptomRecord>,
     pub segments: Vec<Segment>,
     pub boundaries: Vec<Boundary>,
     /// Where each outcome is seen, if other images or variants were tried too.
@@ -52,7 +58,7 @@ pub struct Segment {
     pub outcome: OutcomeId,
     pub summary: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub symptom: Option<Symptom>,
+    pub symptom: Option<Presence>,
     pub tested: Vec<Revision>,
     /// Not run: they lie between versions that agree.
     pub inferred: Vec<Revision>,
@@ -99,7 +105,7 @@ pub enum BoundaryKind {
     FirstSeen,
     /// Every newer version fails in another way, which may hide it.
     LastSeen,
-    /// Neither side is the bug.
+    /// The outcome changes, and the symptom neither comes nor goes.
     Changed,
 }
 

@@ -32,6 +32,8 @@ pub struct Search {
     pub open_below: bool,
     /// Run every version.
     pub sweep: bool,
+    /// The search goes on below this version, even if the outcome has changed above it.
+    pub widen_below: Option<usize>,
 }
 
 impl Search {
@@ -106,7 +108,9 @@ impl Search {
         let anchor = self.anchor.unwrap_or(line.len() - 1);
         let below = &line[..=anchor];
         let lowest = below.iter().position(|probe| *probe != Probe::Unrun)?;
-        let alike = below.iter().filter_map(Probe::shown).all_equal();
+        let oldest_shown = below.iter().position(|probe| probe.shown().is_some());
+        let alike = below.iter().filter_map(Probe::shown).all_equal()
+            || (self.widen_below.is_some() && self.widen_below == oldest_shown);
         (alike && lowest > 0 && !below.contains(&Probe::Running))
             .then(|| lowest.saturating_sub((anchor - lowest).max(1)))
     }
@@ -133,13 +137,6 @@ pub fn sides<T: PartialEq>(line: &[Probe<T>]) -> Vec<usize> {
         .collect()
 }
 
-/// How many runs it takes for a failure with the chance `rate` to be missed less than once in 500.
-pub fn runs_to_see(rate: f64) -> u32 {
-    (0.002_f64.ln() / (1.0 - rate).ln())
-        .ceil()
-        .clamp(12.0, 200.0) as u32
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -148,6 +145,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::outcome::runs_to_see;
 
     /// Runs a search to its end. `None` is a version that cannot run.
     fn finish(search: Search, truth: &[Option<u8>], jobs: usize) -> Vec<Probe<u8>> {
@@ -198,7 +196,7 @@ mod tests {
 
         #[test]
         fn each_boundary_is_real((truth, anchor) in histories(), open_below: bool, jobs in 1..9_usize) {
-            let line = finish(Search { anchor: Some(anchor), open_below, sweep: false }, &truth, jobs);
+            let line = finish(Search { widen_below: None, anchor: Some(anchor), open_below, sweep: false }, &truth, jobs);
             for (before, after) in stretches(&line).iter().tuple_windows() {
                 let (before, after) = (*before.end(), *after.start());
                 prop_assert_ne!(truth[before], truth[after]);
@@ -212,7 +210,7 @@ mod tests {
             later in 0..2_u8, open_below: bool,
         ) {
             let truth = [vec![Some(0); before], vec![Some(2); inside], vec![Some(later); after]].concat();
-            let line = finish(Search { anchor: Some(before + at.index(inside)), open_below, sweep: false }, &truth, 1);
+            let line = finish(Search { widen_below: None, anchor: Some(before + at.index(inside)), open_below, sweep: false }, &truth, 1);
             prop_assert!(stretches(&line).contains(&(before..=before + inside - 1)));
             let probes = line.iter().filter(|probe| **probe != Probe::Unrun).count() as u32;
             prop_assert!(probes <= 5 + 3 * truth.len().next_power_of_two().ilog2(), "{probes} probes");
@@ -220,7 +218,7 @@ mod tests {
 
         #[test]
         fn a_sweep_sees_everything((truth, _) in histories()) {
-            prop_assert_eq!(finish(Search { anchor: None, open_below: false, sweep: true }, &truth, 2), whole(&truth));
+            prop_assert_eq!(finish(Search { widen_below: None, anchor: None, open_below: false, sweep: true }, &truth, 2), whole(&truth));
         }
 
         /// A flaky version shows as its own outcome once two of its runs disagree.
@@ -230,7 +228,7 @@ mod tests {
             let runs = runs_to_see(0.5 * rate.min(1.0 - rate));
             let mut observed = || u8::from(!(0..runs).map(|_| dice.random_bool(rate)).all_equal());
             let truth = (0..flaky).map(|_| Some(observed())).chain([Some(0); 50]).collect_vec();
-            let line = finish(Search { anchor: Some(0), open_below: false, sweep: false }, &truth, 2);
+            let line = finish(Search { widen_below: None, anchor: Some(0), open_below: false, sweep: false }, &truth, 2);
             prop_assert_eq!(stretches(&line), [0..=flaky - 1, flaky..=flaky + 49]);
         }
     }

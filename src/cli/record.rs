@@ -59,7 +59,7 @@ impl Record {
         );
         let matrix = session.resolver.matrix(&file).await?;
         session.resolver.check_set([&matrix])?;
-        let (cell, _) = crate::bisect::reported_cell(&matrix)?;
+        let (cell, _) = matrix.reported_cell()?;
         context.tell(&format!(
             "Recording {} ({} profile)",
             cell.axes, session.profile

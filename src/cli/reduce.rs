@@ -76,7 +76,7 @@ impl Reduce {
             scenario,
             notes: Vec::new(),
         };
-        let (cell, _) = crate::bisect::reported_cell(&session.resolver.matrix(&file).await?)?;
+        let (cell, _) = session.resolver.matrix(&file).await?.reported_cell()?;
         self.output.scrub(
             &mut draft,
             crate::runner::sensitive_attributes(session, &cell).await?,

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Context, Exit};
+use crate::outcome::Presence;
 use crate::report::Report;
-use crate::suite::{self, RunResult, Shard, SnapshotMode};
+use crate::suite::{self, Shard, SnapshotMode};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,38 +44,18 @@ impl Run {
         };
         let mut result = suite::run(session, &files, self.shard, mode).await?;
         result.provenance.command = context.command_line()?;
-        let verdict = self.git_bisect.then(|| verdict(&result));
+        let mut verdict = None;
+        if self.git_bisect {
+            verdict = Some(
+                match suite::git_bisect::presence(session, &files, &result).await? {
+                    Presence::Absent => Exit::Matched,
+                    Presence::Present => Exit::Differs,
+                    Presence::Unknown => Exit::CouldNotRun,
+                },
+            );
+        }
         let exit = context.emit(&Report::Run(result))?;
         session.save_lock(&files)?;
         Ok(verdict.unwrap_or(exit))
     }
-}
-
-/// Bad is the symptom where there is a `match`, else a broken rule where there are rules, else any
-/// failure. A cell that fails in another way than the symptom is skipped.
-fn verdict(result: &RunResult) -> Exit {
-    use crate::outcome::Symptom;
-    let of_cells = result.by_scenario().flat_map(|(scenario, cells)| {
-        cells
-            .into_iter()
-            .map(|cell| match &result.outcomes[&cell.outcome] {
-                _ if cell.status == crate::scenario::Status::Unavailable => Exit::CouldNotRun,
-                outcome if outcome.symptom == Some(Symptom::Unknown) => Exit::CouldNotRun,
-                outcome if outcome.symptom == Some(Symptom::Absent) => Exit::Matched,
-                outcome
-                    if outcome.symptom.is_none()
-                        && scenario.expects
-                        && cell.mismatches.is_empty() =>
-                {
-                    Exit::Matched
-                }
-                outcome if outcome.is_fine() && cell.mismatches.is_empty() => Exit::Matched,
-                _ => Exit::Differs,
-            })
-    });
-    let all: Vec<Exit> = of_cells.collect();
-    [Exit::Differs, Exit::CouldNotRun, Exit::Matched]
-        .into_iter()
-        .find(|exit| all.contains(exit))
-        .unwrap_or(Exit::CouldNotRun)
 }

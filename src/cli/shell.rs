@@ -9,7 +9,6 @@ use rustix::termios::{self, OptionalActions, Termios};
 use tokio::sync::mpsc;
 
 use super::{Context, Exit};
-use crate::bisect::reported_cell;
 use crate::engine::protocol::Stream;
 use crate::runner::{CellRun, RunOverrides};
 use crate::scenario::{ScenarioFile, Status};
@@ -43,7 +42,7 @@ impl Shell {
         );
         let matrix = session.resolver.matrix(&file).await?;
         session.resolver.check_set([&matrix])?;
-        let (cell, _) = reported_cell(&matrix)?;
+        let (cell, _) = matrix.reported_cell()?;
         let prepared = session.provisioner.prepare(&cell).await?;
         context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
         let mut code = None;

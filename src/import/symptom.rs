@@ -62,11 +62,11 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
             ..Rule::default()
         },
         Reported::Error(..) => Rule {
-            error: wanted,
+            error: wanted.map(crate::scenario::DiagnosticRule::One),
             ..Rule::default()
         },
         Reported::Warning(_) => Rule {
-            warning: wanted,
+            warning: wanted.map(crate::scenario::DiagnosticRule::One),
             ..Rule::default()
         },
         Reported::Plan(_) => Rule {

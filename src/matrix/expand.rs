@@ -130,6 +130,13 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
     let name = |name: &Name| Pick::Exact(Value::Name(name.clone()));
     let image = name(&DEFAULT_IMAGE.parse().expect("a valid name"));
     let mut all = Selections([(Axis::Image, Selection(vec![image]))].into());
+    // Terraform passes over .tofu files, so a scenario that has one is for OpenTofu unless it says otherwise.
+    if scenario.files.only_for_opentofu().next().is_some() {
+        all.0.insert(
+            Axis::Version(Component::Core(Product::OpenTofu)),
+            Selection(vec![Pick::Latest]),
+        );
+    }
     all.overlay(&scenario.reported);
     if !scenario.variants.is_empty() {
         all.0.insert(

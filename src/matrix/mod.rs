@@ -5,6 +5,7 @@ mod expand;
 mod grants;
 mod lock;
 mod project;
+mod reported;
 mod sources;
 
 pub use cell::{Cell, PlannedStep};

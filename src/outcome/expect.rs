@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::StepResult;
 use crate::axis::{Axes, Profile};
 use crate::message::{Mismatch, MismatchKind};
-use crate::scenario::{ChangeAction, Expectation, Rule, Status, TextMatch};
+use crate::scenario::{ChangeAction, DiagnosticRule, Expectation, Rule, Status, TextMatch};
 use crate::terraform::Severity;
 use crate::text::{collapse, shorten};
 
@@ -27,26 +27,36 @@ pub fn judge(
             "no `expect` rule fits this cell",
         )];
     };
-    let mut verdict = differences(&rule.overall(), status, steps);
+    let mut texts = rule_differences(rule, status, steps);
     // One lucky run must not pass for a cell that the rule takes to be steady.
     if status == Status::Flaky && rule.status.is_none() {
-        verdict.push("repeats disagree, and the rule does not say `status: flaky`".to_owned());
+        texts.push("repeats disagree, and the rule does not say `status: flaky`".to_owned());
     }
+    texts
+        .into_iter()
+        .map(|text| Mismatch::new(MismatchKind::Rule, text))
+        .collect()
+}
+
+/// Whether a run shows all that `rule` expects, whatever cells the rule is for.
+pub fn meets(rule: &Rule, status: Status, steps: &[StepResult]) -> bool {
+    rule_differences(rule, status, steps).is_empty()
+}
+
+fn rule_differences(rule: &Rule, status: Status, steps: &[StepResult]) -> Vec<String> {
+    let mut texts = differences(&rule.overall(), status, steps);
     for (id, expected) in &rule.steps {
         let found = match steps.iter().find(|step| step.id == *id) {
             Some(step) => differences(expected, step.status, std::slice::from_ref(step)),
             None => vec!["it did not run".to_owned()],
         };
-        verdict.extend(
+        texts.extend(
             found
                 .iter()
                 .map(|difference| format!("step {id}: {difference}")),
         );
     }
-    verdict
-        .into_iter()
-        .map(|text| Mismatch::new(MismatchKind::Rule, text))
-        .collect()
+    texts
 }
 
 fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> Vec<String> {
@@ -59,6 +69,18 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         };
         verdict.push(format!("expected {what} {want}, got {got}"));
     };
+    let unread = steps
+        .iter()
+        .flat_map(|step| &step.unread_files)
+        .unique()
+        .join(", ");
+    if expected.status == Some(Status::Ok) && status == Status::Ok && !unread.is_empty() {
+        differ(
+            "status",
+            "ok".to_owned(),
+            format!("a core that does not read {unread}"),
+        );
+    }
     if let Some(want) = expected.status.filter(|want| *want != status) {
         differ("status", want.to_string(), status.to_string());
     }
@@ -78,46 +100,57 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         .flat_map(|step| &step.network.requests)
         .map(|request| request.searchable())
         .collect_vec();
-    let texts: [(&str, &[TextMatch], Vec<String>); 5] = [
+    // Each row has what is expected, if anything, and what was seen. An empty list expects none.
+    let texts: [(&str, &str, Option<&[TextMatch]>, Vec<String>); 5] = [
         (
-            "an error with",
-            expected.error.as_slice(),
+            "an error",
+            "errors",
+            expected.error.as_ref().map(DiagnosticRule::texts),
             diagnostics(Severity::Error),
         ),
         (
-            "a warning with",
-            expected.warning.as_slice(),
+            "a warning",
+            "warnings",
+            expected.warning.as_ref().map(DiagnosticRule::texts),
             diagnostics(Severity::Warning),
         ),
         (
-            "a crash with",
-            expected.crash.as_slice(),
+            "a crash",
+            "crash",
+            expected.crash.as_ref().map(std::slice::from_ref),
             steps.iter().filter_map(|step| step.crash.clone()).collect(),
         ),
         (
-            "stdout with",
-            expected.stdout.as_slice(),
+            "stdout",
+            "stdout",
+            expected.stdout.as_ref().map(std::slice::from_ref),
             steps
                 .iter()
                 .map(|step| step.stdout.trim_end().to_owned())
                 .collect(),
         ),
         (
-            "a request with",
-            expected.requests.as_deref().unwrap_or_default(),
-            requests.clone(),
+            "a request",
+            "requests",
+            expected.requests.as_deref(),
+            requests,
         ),
     ];
-    for (what, wanted, seen) in texts {
+    for (singular, plural, wanted, seen) in texts {
+        let Some(wanted) = wanted else { continue };
+        if wanted.is_empty() && !seen.is_empty() {
+            differ("no", plural.to_owned(), seen.join("; "));
+        }
         for want in wanted
             .iter()
             .filter(|want| !seen.iter().any(|text| want.finds(text)))
         {
-            differ(what, want.to_string(), seen.join("; "));
+            differ(
+                &format!("{singular} with"),
+                want.to_string(),
+                seen.join("; "),
+            );
         }
-    }
-    if expected.requests.as_ref().is_some_and(Vec::is_empty) && !requests.is_empty() {
-        differ("no", "requests".to_owned(), requests.join("; "));
     }
 
     // A step that succeeds reports every output, so one that it lacks is gone.

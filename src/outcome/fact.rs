@@ -7,9 +7,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::template::MARKERS;
 use super::{Limit, StepResult, normalise};
 use crate::axis::StepId;
-use crate::scenario::{Mask, Scenario, Watch};
+use crate::scenario::{ChangeAction, Mask, Scenario, Watch};
 use crate::store::Digest;
 use crate::terraform::{Change, Severity, Subcommand};
 use crate::text::{collapse, list, shorten};
@@ -35,8 +36,14 @@ pub enum Kind {
     Crash,
     Exit,
     Error,
+    /// The core did not read some of the files.
+    Unread,
     Warning,
     Change,
+    /// A refresh found an object changed or deleted.
+    Drift,
+    /// The plan invokes an `action` block.
+    Action,
     Output,
     Stdout,
     Value,
@@ -45,18 +52,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// How well a fact of this kind sums up an outcome; lower is better.
-    pub(super) fn rank(self) -> u8 {
-        match self {
-            Self::Unavailable | Self::Symptom | Self::Limit | Self::Crash => 0,
-            Self::Error => 1,
-            Self::Exit | Self::Cost => 2,
-            Self::Warning => 3,
-            Self::Stdout | Self::Output | Self::Change => 4,
-            Self::Value | Self::Request => 5,
-        }
-    }
-
     /// Whether its text comes from the scenario's world, and so may hold something random.
     pub fn is_open_ended(self) -> bool {
         self.is_value()
@@ -97,23 +92,58 @@ impl Fact {
         }
     }
 
+    /// The action of a planned change. The frozen form of its text starts with it.
+    pub fn action(&self) -> Option<ChangeAction> {
+        if self.kind != Kind::Change {
+            return None;
+        }
+        self.text.split(' ').next()?.parse().ok()
+    }
+
+    /// Whether it is a change to an object that exists, other than by a `destroy` step, or drift.
+    pub fn alters_existing(&self) -> bool {
+        let is_teardown = self
+            .step
+            .as_ref()
+            .is_some_and(|step| step.as_str().starts_with("destroy"));
+        self.kind == Kind::Drift
+            || (!is_teardown && self.action().is_some_and(ChangeAction::alters_existing))
+    }
+
+    /// How well it sums up an outcome; lower is better.
+    pub fn rank(&self) -> u8 {
+        match self.kind {
+            Kind::Unavailable | Kind::Symptom | Kind::Limit | Kind::Crash => 0,
+            Kind::Unread => 1,
+            Kind::Error => 2,
+            _ if self.alters_existing() => 3,
+            Kind::Exit | Kind::Cost => 4,
+            Kind::Warning => 5,
+            Kind::Stdout | Kind::Output | Kind::Change | Kind::Drift | Kind::Action => 6,
+            Kind::Value | Kind::Request => 7,
+        }
+    }
+
     /// The fact on one line, with no more labels than it needs.
     pub fn headline(&self) -> String {
         match self.kind {
             Kind::Error | Kind::Crash if !self.sometimes => {
                 let (summary, detail) = self.text.split_once('\n').unwrap_or((&self.text, ""));
                 // A long detail is usually advice, and then a chain of causes with the root last.
-                let root = detail
-                    .rsplit("\": ")
-                    .next()
-                    .filter(|root| detail.len() > 160 && root.len() < 80);
-                [summary, root.unwrap_or(detail)]
+                let root = detail.rsplit("\": ").next().unwrap_or(detail);
+                let shown = if detail.len() > 160 { root } else { detail };
+                [summary, shown]
                     .iter()
                     .filter(|part| !part.is_empty())
                     .join(": ")
             }
             _ => collapse(&self.to_string()),
         }
+    }
+
+    /// Whether noise was left out of its text.
+    pub fn has_noise(&self) -> bool {
+        MARKERS.iter().any(|marker| self.text.contains(marker))
     }
 
     /// What a person would call the value that this fact holds.
@@ -150,9 +180,9 @@ impl Fact {
         let sometimes = if *sometimes { "sometimes " } else { "" };
         let text = text.replace('\n', "\n    ");
         let body = match kind {
-            Kind::Unavailable | Kind::Symptom | Kind::Limit | Kind::Cost => text,
+            Kind::Unavailable | Kind::Symptom | Kind::Limit | Kind::Cost | Kind::Unread => text,
             Kind::Exit => format!("exit {text}"),
-            Kind::Change => format!("{subject}: {text}"),
+            Kind::Change | Kind::Drift | Kind::Action => format!("{subject}: {text}"),
             Kind::Output | Kind::Value => format!("{kind} {subject} = {text}"),
             _ if subject.is_empty() => format!("{kind}: {text}"),
             _ => format!("{kind} in {subject}: {text}"),
@@ -211,9 +241,12 @@ fn masked(text: String, scenario: &Scenario) -> String {
         let all = spans
             .into_iter()
             .merge_by(pattern.spans(&text), |one, other| one.start <= other.start);
-        let joined = all.coalesce(|one, next| match next.start < one.end {
-            true => Ok(one.start..one.end.max(next.end)),
-            false => Err((one, next)),
+        let joined = all.coalesce(|one, next| {
+            if next.start < one.end {
+                Ok(one.start..one.end.max(next.end))
+            } else {
+                Err((one, next))
+            }
         });
         spans = joined.collect();
     }
@@ -278,7 +311,31 @@ fn shown(
             facts.push((kind, block, text.trim_end().to_owned()));
         }
     }
+    if !step.unread_files.is_empty() {
+        facts.push(plain(
+            Kind::Unread,
+            format!(
+                "this version does not read {}",
+                list(&step.unread_files, "or")
+            ),
+        ));
+    }
     if watched(Watch::Changes) {
+        for change in &step.drift {
+            let verb = if change.action == ChangeAction::Delete {
+                "deleted"
+            } else {
+                "changed"
+            };
+            facts.push((
+                Kind::Drift,
+                change.address.clone(),
+                format!("{verb} outside of Terraform"),
+            ));
+        }
+        for address in &step.actions {
+            facts.push((Kind::Action, address.clone(), "invoke".to_owned()));
+        }
         facts.extend(
             step.changes
                 .iter()
@@ -290,7 +347,7 @@ fn shown(
             let hidden = scenario
                 .mask
                 .iter()
-                .any(|mask| matches!(mask, Mask::Output(own) if own.output == *name));
+                .any(|mask| matches!(mask, Mask::Output(masked) if masked.output == *name));
             if hidden {
                 facts.push((Kind::Output, name.clone(), MASKED.to_owned()));
             } else {
@@ -302,9 +359,9 @@ fn shown(
         }
     }
     if watched(Watch::Values) {
-        step.values
-            .iter()
-            .for_each(|(address, value)| leaves(Kind::Value, address.clone(), value, &mut facts));
+        for (address, value) in &step.values {
+            leaves(Kind::Value, address.clone(), value, &mut facts);
+        }
     }
     if watched(Watch::Requests) {
         facts.extend(
@@ -355,15 +412,14 @@ fn leaves(kind: Kind, path: String, value: &Value, facts: &mut Vec<(Kind, String
     );
     match value {
         Value::Array(items) if parts.contains(&items.len()) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| leaves(kind, format!("{path}[{index}]"), item, facts));
+            for (index, item) in items.iter().enumerate() {
+                leaves(kind, format!("{path}[{index}]"), item, facts);
+            }
         }
         Value::Object(map) if parts.contains(&map.len()) => {
-            map.iter().for_each(|(key, item)| {
-                leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts)
-            });
+            for (key, item) in map {
+                leaves(kind, format!("{path}.{}", key.escape_debug()), item, facts);
+            }
         }
         scalar => facts.push((kind, path, normalise::value(&scalar.to_string()))),
     }

@@ -7,15 +7,18 @@ mod expect;
 mod fact;
 mod noise;
 mod normalise;
+mod steadiness;
 mod step;
+mod template;
 
 use std::collections::BTreeSet;
 
-pub use expect::judge;
+pub use expect::{judge, meets};
 pub use fact::{Fact, Kind, facts};
 use itertools::Itertools;
 pub use noise::Noise;
 use serde::{Deserialize, Serialize};
+pub use steadiness::{CellRuns, has_clock, review, runs_to_see};
 pub use step::{Limit, StepResult, Usage};
 
 use crate::scenario::Status;
@@ -30,24 +33,26 @@ checked_text!(
     "an outcome's id"
 );
 
-/// What `match` says about a cell.
+/// Whether a cell has the symptom.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Symptom {
+pub enum Presence {
     Present,
     Absent,
-    /// The cell failed in another way, which may have hidden it.
+    /// The cell failed earlier or in another way, which may have hidden it.
     Unknown,
 }
 
+/// What a cell showed, without noise.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outcome {
     pub id: OutcomeId,
     pub status: Status,
     /// The most telling fact, on one line.
     pub summary: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub symptom: Option<Symptom>,
+    pub symptom: Option<Presence>,
     pub facts: Vec<Fact>,
 }
 
@@ -58,14 +63,14 @@ impl Outcome {
             .short(12)
             .parse()
             .expect("a digest is hex");
-        // Of facts that tell as much, that of the last step is what the earlier ones led up to.
+        // On a tie, prefer the fact from the last step.
         let telling = facts
             .iter()
             .filter(|fact| fact.kind != Kind::Exit || status != Status::Ok || facts.len() == 1);
         let steps = facts.iter().map(|fact| &fact.step).dedup().collect_vec();
         let rank = |fact: &&Fact| {
             let step = steps.iter().position(|step| **step == fact.step);
-            (!fact.sometimes, fact.kind.rank(), std::cmp::Reverse(step))
+            (!fact.sometimes, fact.rank(), std::cmp::Reverse(step))
         };
         let mut summary = telling
             .min_by_key(rank)
@@ -98,11 +103,11 @@ impl Outcome {
     /// This outcome when only the presence of a symptom matters. Any other failure stays as it is.
     pub fn following(self, pattern: &str, present: bool) -> Self {
         let (symptom, verb) = match (present, self.status) {
-            (true, _) => (Symptom::Present, "shows"),
-            (false, Status::Ok) => (Symptom::Absent, "does not show"),
+            (true, _) => (Presence::Present, "shows"),
+            (false, Status::Ok) if !self.has(Kind::Unread) => (Presence::Absent, "does not show"),
             (false, _) => {
                 return Self {
-                    symptom: Some(Symptom::Unknown),
+                    symptom: Some(Presence::Unknown),
                     ..self
                 };
             }
@@ -139,7 +144,7 @@ impl Outcome {
                 ..fact.clone()
             });
         let seen = |symptom| runs.iter().any(|run| run.symptom == Some(symptom));
-        let symptom = [Symptom::Present, Symptom::Absent, Symptom::Unknown]
+        let symptom = [Presence::Present, Presence::Absent, Presence::Unknown]
             .into_iter()
             .find(|symptom| seen(*symptom));
         Some(Self {
@@ -151,8 +156,13 @@ impl Outcome {
     /// Whether it shows neither a failure nor the symptom.
     pub fn is_fine(&self) -> bool {
         self.status == Status::Ok
-            && self.symptom != Some(Symptom::Present)
+            && self.symptom != Some(Presence::Present)
             && self.facts.iter().all(|fact| fact.kind != Kind::Cost)
+    }
+
+    /// Whether any fact is of this `kind`.
+    pub fn has(&self, kind: Kind) -> bool {
+        self.facts.iter().any(|fact| fact.kind == kind)
     }
 
     /// Every fact, as text.

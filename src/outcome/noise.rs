@@ -1,27 +1,34 @@
 //! The noise that is learned: values that differed between two runs of one cell.
 //!
-//! Each is kept as a template, a fact with markers where the runs differed. A template applies to
-//! every cell of the scenario, since a value that varies may well repeat by chance in another.
+//! Each is kept as a template: a fact with markers where the runs differed. A template applies to the
+//! scenario's other cells too, until one of them has shown that its value is steady.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::template::{MARKERS, TEXT, Words, generalise};
 use super::{Fact, Kind};
-use crate::terraform::{SENSITIVE, UNKNOWN};
-use crate::text::regex;
 
-const WORD: &str = "<varies>";
-const LINE: &str = "<line varies>";
-const TEXT: &str = "<text varies>";
-
+/// The templates of the values that were seen to vary.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Noise(BTreeSet<Fact>);
 
 impl Noise {
     /// Learns from two runs of one cell. What differs and is no mere value stays different.
     pub fn learn(&mut self, one: &[Fact], other: &[Fact]) {
+        self.learn_words(one, other, Words::LikeValues);
+    }
+
+    /// This noise with the plain words in which `one` and `other` differ, if that is all that does.
+    pub fn with_plain_words(&self, one: &[Fact], other: &[Fact]) -> Option<Self> {
+        let mut wider = self.clone();
+        wider.learn_words(one, other, Words::AlsoPlain);
+        (wider != *self && wider.apply(one) == wider.apply(other)).then_some(wider)
+    }
+
+    fn learn_words(&mut self, one: &[Fact], other: &[Fact], words: Words) {
         let [one, other] =
             [one, other].map(|facts| self.apply(facts).into_iter().collect::<BTreeSet<_>>());
         let mut unpaired: BTreeSet<&Fact> = other.difference(&one).collect();
@@ -34,9 +41,9 @@ impl Noise {
                 }..,
             );
             let mut twins = twins.take_while(|twin| same_place(fact, twin));
-            match twins
-                .find_map(|twin| Some((*twin, generalise(fact.kind, &fact.text, &twin.text)?)))
-            {
+            match twins.find_map(|twin| {
+                Some((*twin, generalise(fact.kind, &fact.text, &twin.text, words)?))
+            }) {
                 Some((twin, text)) => {
                     unpaired.remove(twin);
                     self.add(Fact {
@@ -56,7 +63,7 @@ impl Noise {
             let in_both = |whole: &Fact| {
                 [&one, &other]
                     .iter()
-                    .all(|facts| facts.iter().any(|own| covers(whole, own)))
+                    .all(|facts| facts.iter().any(|fact| covers(whole, fact)))
             };
             if let Some(whole) = containers(fact).rev().find(in_both) {
                 self.add(whole);
@@ -69,7 +76,7 @@ impl Noise {
         let shown = shown.replace("\n    ", "\0");
         let templates = shown
             .lines()
-            .filter(|line| [WORD, LINE, TEXT].iter().any(|mark| line.contains(mark)));
+            .filter(|line| MARKERS.iter().any(|mark| line.contains(mark)));
         let templates: BTreeSet<_> = templates.map(|line| line.replace('\0', "\n")).collect();
         let places = facts
             .iter()
@@ -83,11 +90,12 @@ impl Noise {
             let texts = templates
                 .range(label.clone()..)
                 .map_while(|line| line.strip_prefix(&label));
-            let own = texts.map(|text| Fact {
+            let at_place = texts.map(|text| Fact {
                 text: text.to_owned(),
                 ..place.clone()
             });
-            own.chain(containers(&place).filter(|whole| templates.contains(&whole.canonical())))
+            at_place
+                .chain(containers(&place).filter(|whole| templates.contains(&whole.canonical())))
                 .collect_vec()
         };
         Self(places.flat_map(at).collect())
@@ -95,42 +103,53 @@ impl Noise {
 
     /// Adds what was learned elsewhere.
     pub fn merge(&mut self, other: &Self) {
-        other
-            .0
-            .iter()
-            .for_each(|template| self.add(template.clone()));
+        for template in &other.0 {
+            self.add(template.clone());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// `facts`, each replaced by the template that it fits.
     pub fn apply(&self, facts: &[Fact]) -> Vec<Fact> {
+        self.apply_in_cell(facts, &Self::default(), &BTreeSet::new())
+    }
+
+    /// As [`Self::apply`], for a cell whose own runs showed `of_cell`. A fact that is `steady`
+    /// there is masked only as far as it varied in that cell.
+    pub fn apply_in_cell(
+        &self,
+        facts: &[Fact],
+        of_cell: &Self,
+        steady: &BTreeSet<Fact>,
+    ) -> Vec<Fact> {
         if self.0.is_empty() {
             return facts.to_vec();
         }
-        let steps = facts.iter().chunk_by(|fact| &fact.step);
-        let masked = |fact: &Fact| Fact {
-            sometimes: fact.sometimes,
-            ..self.template_for(fact).unwrap_or(fact).clone()
+        let masked = |fact: &Fact| {
+            let narrow = of_cell.mask(fact);
+            let masked = if steady.contains(narrow) {
+                narrow
+            } else {
+                self.mask(fact)
+            };
+            Fact {
+                sometimes: fact.sometimes,
+                ..masked.clone()
+            }
         };
+        let steps = facts.iter().chunk_by(|fact| &fact.step);
         steps
             .into_iter()
             .flat_map(|(_, facts)| facts.map(masked).sorted().dedup())
             .collect()
     }
 
-    /// A sentence for each value of `facts` that is left out.
-    pub fn findings(&self, facts: &[Fact]) -> Vec<String> {
-        let templates = facts
-            .iter()
-            .filter_map(|fact| self.template_for(fact))
-            .unique();
-        templates
-            .map(|template| {
-                format!(
-                    "{} differs between runs, so it is left out.",
-                    template.name()
-                )
-            })
-            .collect()
+    /// The template that `fact` fits, or else `fact`.
+    pub(super) fn mask<'a>(&'a self, fact: &'a Fact) -> &'a Fact {
+        self.template_for(fact).unwrap_or(fact)
     }
 
     fn add(&mut self, template: Fact) {
@@ -140,19 +159,19 @@ impl Noise {
         }
     }
 
-    fn template_for(&self, fact: &Fact) -> Option<&Fact> {
+    pub(super) fn template_for(&self, fact: &Fact) -> Option<&Fact> {
         let first = Fact {
             text: String::new(),
             sometimes: false,
             ..fact.clone()
         };
-        let own = self
+        let at_place = self
             .0
             .range(first..)
             .take_while(|template| same_place(fact, template));
         containers(fact)
             .filter_map(|whole| self.0.get(&whole))
-            .chain(own)
+            .chain(at_place)
             .find(|template| covers(template, fact))
     }
 }
@@ -177,9 +196,10 @@ fn containers(fact: &Fact) -> impl DoubleEndedIterator<Item = Fact> {
     })
 }
 
-fn covers(template: &Fact, fact: &Fact) -> bool {
+/// Whether `fact` fits `template`.
+pub(super) fn covers(template: &Fact, fact: &Fact) -> bool {
     if same_place(template, fact) {
-        return generalise(fact.kind, &template.text, &fact.text)
+        return generalise(fact.kind, &template.text, &fact.text, Words::LikeValues)
             .is_some_and(|text| text == template.text);
     }
     let inside = fact
@@ -187,89 +207,6 @@ fn covers(template: &Fact, fact: &Fact) -> bool {
         .strip_prefix(&template.subject)
         .is_some_and(|rest| rest.starts_with(['.', '[']));
     inside && template.text == TEXT && (&template.step, template.kind) == (&fact.step, fact.kind)
-}
-
-/// The narrowest template that both texts fit, if they differ by no more than values.
-fn generalise(kind: Kind, one: &str, other: &str) -> Option<String> {
-    if one == other {
-        return Some(one.to_owned());
-    }
-    match kind {
-        // That an id is now empty, or a password no longer hidden, is not noise unless it varies too.
-        Kind::Output | Kind::Value => {
-            let is_blank = |text: &str| {
-                ["", "null", "[]", "{}", SENSITIVE, UNKNOWN, TEXT].contains(&text.trim_matches('"'))
-            };
-            Some(
-                if is_blank(one) || is_blank(other) {
-                    TEXT
-                } else {
-                    WORD
-                }
-                .to_owned(),
-            )
-        }
-        Kind::Stdout => {
-            let line =
-                |(one, other)| Some(words(kind, one, other).unwrap_or_else(|| LINE.to_owned()));
-            let lines = (one != TEXT && other != TEXT)
-                .then(|| aligned(one.lines(), other.lines(), line, "\n"));
-            Some(lines.flatten().unwrap_or_else(|| TEXT.to_owned()))
-        }
-        _ if kind.is_open_ended() => aligned(
-            one.lines(),
-            other.lines(),
-            |(one, other)| words(kind, one, other),
-            "\n",
-        ),
-        _ => None,
-    }
-}
-
-/// Joins `merge` of each pair; `None` unless the two have the same length.
-fn aligned<'a>(
-    one: impl Iterator<Item = &'a str>,
-    other: impl Iterator<Item = &'a str>,
-    merge: impl Fn((&'a str, &'a str)) -> Option<String>,
-    separator: &str,
-) -> Option<String> {
-    let merged: Option<Vec<_>> = one
-        .zip_longest(other)
-        .map(|pair| merge(pair.both()?))
-        .collect();
-    Some(merged?.join(separator))
-}
-
-fn words(kind: Kind, one: &str, other: &str) -> Option<String> {
-    if one == LINE || other == LINE {
-        return None;
-    }
-    // Only spaces divide a script's words: a random password may hold anything else.
-    let token = if kind == Kind::Stdout {
-        regex!(r"^\w+=|\s+|\S+")
-    } else {
-        regex!(r#""[^\s"/]*"|"|[\s/?&=,()]+|[^\s"/?&=,()]+"#)
-    };
-    // In a message, a plain word that differs makes it another message.
-    let is_value = |word: &str| {
-        kind == Kind::Stdout
-            || word == WORD
-            || regex!(r#"[0-9_-]|[A-Za-z][A-Z]|^[a-f]{4,}$|^".+"$"#).is_match(word)
-    };
-    // The last word of a request is the status of its reply.
-    let status = |text: &str| {
-        text.rsplit_once(" -> ")
-            .map(|(_, status)| status.to_owned())
-    };
-    let merge = |(one, other): (&str, &str)| match one == other {
-        true => Some(one.to_owned()),
-        false => {
-            (is_value(one) && is_value(other) && !one.trim().is_empty()).then(|| WORD.to_owned())
-        }
-    };
-    let [ones, others] = [one, other].map(|text| token.find_iter(text).map(|found| found.as_str()));
-    aligned(ones, others, merge, "")
-        .filter(|_| kind != Kind::Request || status(one) == status(other))
 }
 
 #[cfg(test)]
@@ -309,6 +246,27 @@ mod tests {
         "no pet \"eel\" there"
     )]
     #[case(Kind::Output, "\"a1\"", "\"b2\"", "\"c3\"", "\"\"")]
+    #[case(
+        Kind::Output,
+        r#""[1,true]""#,
+        r#""[2,true]""#,
+        r#""[3,true]""#,
+        r#""[3,false]""#
+    )]
+    #[case(
+        Kind::Stdout,
+        r#"{"id":"a","s":"up"}"#,
+        r#"{"id":"b","s":"up"}"#,
+        r#"{"id":"c","s":"up"}"#,
+        r#"{"id":"c","s":"no"}"#
+    )]
+    #[case(
+        Kind::Stdout,
+        "wait 1s\nfine",
+        "wait 1s\nwait 2s\nwait 3s\nfine",
+        "fine",
+        "wait 1s\nbroken"
+    )]
     #[case(Kind::Output, "\"a1\"", "\"b2\"", "\"c3\"", "\"(sensitive)\"")]
     #[case(
         Kind::Request,

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::axis::StepId;
 use crate::network::NetworkLog;
-use crate::scenario::Status;
-use crate::terraform::{Change, CrashSite, Diagnostic, Severity, Subcommand, Values};
+use crate::scenario::{FilePath, Status};
+use crate::terraform::{Change, CrashSite, Diagnostic, Diffs, Severity, Subcommand, Values};
 use crate::yaml::is_default;
 
 /// A limit that a step ran into.
@@ -46,7 +46,9 @@ pub struct Usage {
     pub harness_millis: u64,
 }
 
+/// What one step of a cell did.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct StepResult {
     pub id: StepId,
     /// The subcommand, or `shell`.
@@ -68,6 +70,21 @@ pub struct StepResult {
     pub outputs: Values,
     pub diagnostics: Vec<Diagnostic>,
     pub changes: Vec<Change>,
+    /// The values that the changes of a `plan` alter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub diffs: Diffs,
+    /// With `-refresh-only`, the objects that were found changed or deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: Vec<Change>,
+    /// The `action` blocks that its plan invokes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub actions: Vec<String>,
+    /// The files that the step is about, and that its core does not read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unread_files: Vec<FilePath>,
+    /// With `match`, the plan as a terminal shows it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub printed_plan: String,
     /// Attributes by resource, with `watch: [values]`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Values,
@@ -90,9 +107,19 @@ impl StepResult {
                 .all(|found| found.severity != Severity::Error)
     }
 
+    /// Whether it plans a change to an object that exists, or finds one changed.
+    pub(crate) fn alters_existing(&self) -> bool {
+        !self.drift.is_empty()
+            || self
+                .changes
+                .iter()
+                .any(|change| change.action.alters_existing())
+    }
+
     /// Calls `visit` with every text that the cell had a part in: whatever could hold a secret.
     pub(crate) fn visit_text_mut(&mut self, visit: &mut dyn FnMut(&mut Value)) {
-        let mut texts = vec![&mut self.stdout, &mut self.log];
+        let mut texts = vec![&mut self.stdout, &mut self.printed_plan, &mut self.log];
+        texts.extend(&mut self.actions);
         texts.extend(&mut self.crash);
         if let Some(site) = &mut self.crash_site {
             texts.extend([&mut site.function, &mut site.file]);
@@ -106,7 +133,7 @@ impl StepResult {
                 &mut diagnostic.place,
             ]);
         }
-        for change in &mut self.changes {
+        for change in self.changes.iter_mut().chain(&mut self.drift) {
             texts.push(&mut change.address);
         }
         texts.extend(
@@ -126,6 +153,23 @@ impl StepResult {
             texts.extend([&mut request.method, &mut request.url, &mut request.detail]);
             texts.extend(&mut request.label);
         }
+        let mut diffs: Vec<_> = std::mem::take(&mut self.diffs).into_iter().collect();
+        for (address, altered) in &mut diffs {
+            texts.push(address);
+            for diff in altered {
+                // Each value is visited under its attribute's name, which can say that it is secret.
+                let mut named =
+                    serde_json::json!({ &diff.path: [diff.before.take(), diff.after.take()] });
+                visit(&mut named);
+                if let Some(pair) = named
+                    .as_object_mut()
+                    .and_then(|named| named.values_mut().next())
+                {
+                    (diff.before, diff.after) = (pair[0].take(), pair[1].take());
+                }
+                texts.push(&mut diff.path);
+            }
+        }
         for text in texts {
             let mut value = Value::String(std::mem::take(text));
             visit(&mut value);
@@ -133,6 +177,7 @@ impl StepResult {
                 *text = visited;
             }
         }
+        self.diffs = diffs.into_iter().collect();
         // These stay whole, since a value's name can say that it is secret.
         for values in [&mut self.outputs, &mut self.values] {
             let mut object = Value::Object(std::mem::take(values).into_iter().collect());
@@ -158,6 +203,11 @@ impl StepResult {
             outputs: Values::new(),
             diagnostics: Vec::new(),
             changes: Vec::new(),
+            diffs: Diffs::new(),
+            drift: Vec::new(),
+            actions: Vec::new(),
+            unread_files: Vec::new(),
+            printed_plan: String::new(),
             values: Values::new(),
             network: NetworkLog::default(),
             usage: Usage::default(),

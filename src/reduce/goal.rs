@@ -16,9 +16,10 @@ use itertools::Itertools;
 use super::prune_matrix::used_axes;
 use crate::error::bad_input;
 use crate::matrix::Cell;
-use crate::outcome::{self, Fact, Kind, Outcome, Symptom};
-use crate::runner::{Attempt, RunOverrides, Scheduler, Session};
+use crate::outcome::{self, Fact, Kind, Outcome, Presence};
+use crate::runner::{Attempt, Care, RunOverrides, Scheduler, Session};
 use crate::scenario::{Period, Scenario, Status, Watch};
+use crate::symptom::{Reported, Symptom};
 use crate::text::{regex, shorten};
 
 /// The number of runs over which time and memory are compared.
@@ -124,7 +125,7 @@ impl<'a> Goal<'a> {
         };
         if outcome
             .symptom
-            .is_some_and(|symptom| symptom != Symptom::Present)
+            .is_some_and(|symptom| symptom != Presence::Present)
         {
             return Err(bad_input!(
                 "{} does not show the symptom, so there is nothing to keep; it shows: {}",
@@ -219,12 +220,12 @@ impl<'a> Goal<'a> {
             }
         }
         self.scheduler
-            .rerun_unconfirmed(std::slice::from_ref(cell))
+            .rerun_unconfirmed(std::slice::from_ref(cell), Care::Sample)
             .await?;
         Ok(runs)
     }
 
-    /// Decides which facts identify the bug when no run fails.
+    /// Decides which facts identify the bug, beyond the errors and exit codes that always do.
     fn focus(&mut self, outcome: &Outcome, samples: &[(Cell, Vec<Attempt>)]) -> Result<()> {
         let (cell, reported_runs) = &samples[0];
         let (rules, profile) = (&cell.scenario().expect, self.scheduler.session.profile);
@@ -237,9 +238,45 @@ impl<'a> Goal<'a> {
             .flat_map(|(_, runs)| runs)
             .map(|run| self.scheduler.observations.outcome_of(run))
             .collect_vec();
-        if !self.costs.is_empty()
-            || outcome.symptom.is_some()
-            || all.iter().any(|run| run.status != Status::Ok)
+        if !self.costs.is_empty() || outcome.symptom.is_some() {
+            return Ok(());
+        }
+        let observations = &self.scheduler.observations;
+        let evidence = samples
+            .iter()
+            .filter_map(|(cell, _)| observations.evidence(&cell.axes))
+            .collect_vec();
+        let reported = Reported {
+            axes: &cell.axes,
+            is_explicit: false,
+        };
+        let of_symptom = Symptom::of(cell.scenario(), profile, Some(reported), &evidence).facts();
+        // An exit code says nothing of why a step failed, so all that led up to it has to stay.
+        if outcome.status != Status::Ok
+            && of_symptom.iter().all(|fact| fact.kind == Kind::Exit)
+            && !outcome.has(Kind::Error)
+        {
+            let steady = outcome.facts.iter().filter(|fact| !fact.sometimes);
+            self.relevant_facts = steady.map(generalised).collect();
+            return Ok(());
+        }
+        self.relevant_facts = of_symptom
+            .iter()
+            .map(|fact| {
+                generalised(&Fact {
+                    sometimes: false,
+                    ..fact.clone()
+                })
+            })
+            .collect();
+        // Where two cells differ, a warning or a change that both have is not what the bug is.
+        let sets_cells_apart = evidence[1..].iter().all(|other| {
+            !of_symptom
+                .iter()
+                .all(|fact| other.outcome.facts.contains(fact))
+        });
+        if all.iter().any(|run| run.status != Status::Ok)
+            || (!of_symptom.is_empty() && sets_cells_apart && !self.compares_costs())
         {
             return Ok(());
         }

@@ -22,7 +22,6 @@ use serde_json::Value as Document;
 use self::goal::Goal;
 use self::level::Level;
 use crate::axis::{Axis, Selections};
-use crate::bisect::reported_cell;
 use crate::error::bad_input;
 use crate::matrix::{Cell, Matrix};
 use crate::runner::{Attempt, RunOverrides, Session};
@@ -71,7 +70,7 @@ pub async fn ends_alike(
     file: &Arc<ScenarioFile>,
     edited: &Scenario,
 ) -> Result<bool> {
-    let (cell, _) = reported_cell(&session.resolver.matrix(file).await?)?;
+    let (cell, _) = session.resolver.matrix(file).await?.reported_cell()?;
     let (other, overrides) = (
         cell.edited(|scenario| *scenario = edited.clone()),
         RunOverrides::default(),
@@ -99,7 +98,7 @@ pub async fn reduce(
 ) -> Result<Reduced> {
     let matrix = session.resolver.matrix(file).await?;
     session.resolver.check_set([&matrix])?;
-    let (cell, _) = reported_cell(&matrix)?;
+    let (cell, _) = matrix.reported_cell()?;
     let others = others(&matrix, &cell, &request.against)?;
     let goal = Goal::learn(session, &cell, others, !request.against.is_empty()).await?;
     session.events.note(format!("Keeping {}", goal.describe()));

@@ -63,16 +63,16 @@ impl<'a> Grid<'a> {
         let several = values.keys().filter(|axis| varies(axis)).count() > 1;
         let across = values
             .iter()
-            .filter(|(axis, own)| {
-                (2..=MAX_COLUMNS).contains(&own.len())
-                    && !own.contains(&None)
+            .filter(|(axis, on_axis)| {
+                (2..=MAX_COLUMNS).contains(&on_axis.len())
+                    && !on_axis.contains(&None)
                     && (several || axis.component().is_none())
             })
-            .min_by_key(|(axis, own)| {
+            .min_by_key(|(axis, on_axis)| {
                 (
                     axis.component().is_some(),
                     if axis.component().is_some() {
-                        own.len()
+                        on_axis.len()
                     } else {
                         0
                     },
@@ -87,8 +87,9 @@ impl<'a> Grid<'a> {
         };
         let columns = across.map_or_else(
             || vec![String::new()],
-            |(axis, own)| {
-                own.iter()
+            |(axis, on_axis)| {
+                on_axis
+                    .iter()
                     .flatten()
                     .map(|value| heading(axis, value))
                     .collect()
@@ -97,13 +98,13 @@ impl<'a> Grid<'a> {
 
         let mut rows: IndexMap<String, Vec<Option<&CellResult>>> = IndexMap::new();
         for cell in cells {
-            let own = cell.axes.iter().filter(|(axis, _)| {
+            let on_axis = cell.axes.iter().filter(|(axis, _)| {
                 varies(axis) && across.is_none_or(|(across, _)| across != axis)
             });
             let column = across
-                .and_then(|(axis, own)| own.get_index_of(&cell.axes.get(axis)))
+                .and_then(|(axis, on_axis)| on_axis.get_index_of(&cell.axes.get(axis)))
                 .unwrap_or(0);
-            rows.entry(own.map(coordinate).join(", "))
+            rows.entry(on_axis.map(coordinate).join(", "))
                 .or_insert_with(|| vec![None; columns.len()])[column] = Some(cell);
         }
         let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();

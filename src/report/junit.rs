@@ -6,6 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Property, TestCase, TestCaseStatus, TestSuite};
 
+use super::answer::{self, OutcomeWords};
 use super::{Report, wording};
 use crate::bisect::BisectResult;
 use crate::runner::CellResult;
@@ -71,18 +72,19 @@ fn case(
 
 fn run(result: &RunResult) -> Vec<(String, Vec<TestCase>)> {
     let of_cell = |cell: &&CellResult| {
-        let facts = result
-            .outcomes
-            .get(&cell.outcome)
-            .into_iter()
-            .flat_map(|outcome| &outcome.facts)
-            .take(30);
-        let facts = facts.map(|fact| shorten(&fact.to_string(), 1500));
-        let shown = [format!("{} {}", cell.status, cell.outcome)]
-            .into_iter()
-            .chain(facts)
-            .chain(cell.findings.iter().map(ToString::to_string))
-            .join("\n");
+        let words = OutcomeWords::new(&result.outcomes, [*cell]);
+        let facts = words
+            .details(result.outcomes.get(&cell.outcome), Some(cell))
+            .lines(30);
+        let shown = [format!(
+            "{} {}",
+            words.label(&cell.outcome, cell.status),
+            cell.outcome
+        )]
+        .into_iter()
+        .chain(facts)
+        .chain(cell.findings.iter().map(ToString::to_string))
+        .join("\n");
         let name = Some(cell.axes.to_string())
             .filter(|name| !name.is_empty())
             .unwrap_or("matrix".to_owned());
@@ -135,8 +137,15 @@ fn bisect(result: &BisectResult) -> Vec<TestCase> {
             wording::causes(boundary).join("\n")
         )
     });
-    let story = [wording::scope(result), result.headline.clone()]
+    let story = [answer::of_bisect(result)]
         .into_iter()
+        .chain(answer::symptom(result))
+        .chain([wording::scope(result)])
+        .chain(
+            answer::affected_details(result)
+                .into_iter()
+                .flat_map(|(_, details)| details.lines(30)),
+        )
         .chain(boundaries)
         .chain(wording::remarks(result))
         .join("\n");
@@ -145,14 +154,9 @@ fn bisect(result: &BisectResult) -> Vec<TestCase> {
             .incomplete
             .then(|| "versions that could not run leave the answer uncertain".to_owned()),
     );
-    let segments = result.segments.iter().map(|segment| {
-        let name = format!("{} {}: {}", result.axis, segment.range(), segment.status);
-        case(
-            &name,
-            NonSuccessKind::Failure,
-            &[""; 0],
-            &wording::segment_summary(segment),
-        )
+    let segments = answer::rows(result).into_iter().map(|row| {
+        let name = format!("{} {}: {}", result.axis, row.versions, row.label);
+        case(&name, NonSuccessKind::Failure, &[""; 0], &row.summary)
     });
     let whole = [
         case(

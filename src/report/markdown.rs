@@ -5,18 +5,19 @@
 
 use itertools::Itertools;
 
+use super::answer::{self, OutcomeWords};
+use super::details::Details;
 use super::grid::Grid;
 use super::{Report, wording};
 use crate::bisect::BisectResult;
-use crate::outcome::Outcome;
 use crate::runner::CellResult;
 use crate::suite::{RunResult, ScenarioResult};
-use crate::text::{collapse, count, escape_control, shorten};
+use crate::text::{collapse, count, escape_control, regex, shorten};
 
 /// GitHub takes 65,536 characters in a comment. The rest is for the person's own words.
 const MAX_BYTES: usize = 60_000;
 /// How many rows, facts and outcomes to show: the first of these with which it all fits.
-const ROOM: [usize; 3] = [40, 12, 4];
+const MAX_ITEMS: [usize; 3] = [40, 12, 4];
 
 pub fn render(report: &Report) -> String {
     let provenance = report.provenance();
@@ -33,18 +34,18 @@ pub fn render(report: &Report) -> String {
     );
     let ending = command.into_iter().chain([made_by]).join("\n\n");
     let mut blocks = Vec::new();
-    for room in ROOM {
+    for max_items in MAX_ITEMS {
         blocks = vec![format!("_{}._", wording::profile(provenance))];
         match report {
-            Report::Run(result) => run(result, room, &mut blocks),
-            Report::Bisect(result) => bisect(result, room, &mut blocks),
+            Report::Run(result) => run(result, max_items, &mut blocks),
+            Report::Bisect(result) => bisect(result, max_items, &mut blocks),
         }
         let digests = wording::digests(report.cells());
         let digests = lines(
             digests
                 .iter()
                 .map(|(name, digest)| format!("{name}  {digest}")),
-            room * 3,
+            max_items * 3,
         );
         blocks.extend(
             (!digests.is_empty()).then(|| folded("Versions and digests", &fence("text", &digests))),
@@ -66,7 +67,7 @@ pub fn render(report: &Report) -> String {
     format!("{}\n\n{ending}\n", blocks.join("\n\n"))
 }
 
-fn run(result: &RunResult, room: usize, blocks: &mut Vec<String>) {
+fn run(result: &RunResult, max_items: usize, blocks: &mut Vec<String>) {
     let verdict = wording::verdict(result)
         .map(|verdict| format!("**{verdict}** "))
         .unwrap_or_default();
@@ -89,16 +90,16 @@ fn run(result: &RunResult, room: usize, blocks: &mut Vec<String>) {
         if !failures.is_empty() {
             blocks.push(format!(
                 "**Failed:**\n\n{}",
-                fence("text", &lines(failures, room))
+                fence("text", &lines(failures, max_items))
             ));
         }
         if let Some(diff) = wording::snapshot_diff(scenario) {
             blocks.push(folded(
                 "How the snapshot differs",
-                &fence("diff", &lines(diff.lines(), room * 3)),
+                &fence("diff", &lines(diff.lines(), max_items * 3)),
             ));
         }
-        grid(result, scenario, &cells, room, blocks);
+        grid(result, scenario, &cells, max_items, blocks);
     }
 }
 
@@ -106,11 +107,17 @@ fn grid(
     result: &RunResult,
     scenario: &ScenarioResult,
     cells: &[&CellResult],
-    room: usize,
+    max_items: usize,
     blocks: &mut Vec<String>,
 ) {
     let grid = Grid::new(cells);
-    blocks.extend((!grid.fixed.is_empty()).then(|| format!("On {}.", code(&grid.fixed))));
+    let words = OutcomeWords::new(&result.outcomes, cells.iter().copied());
+    if let Some(answer) = answer::of_run(scenario, &grid, &result.outcomes) {
+        blocks.push(format!("**{}**", sentence(&answer)));
+    }
+    if !grid.fixed.is_empty() {
+        blocks.push(format!("On {}.", code(&grid.fixed)));
+    }
     if cells.len() > 1 {
         let entry = |cell: &Option<&CellResult>| {
             cell.map_or("-".to_owned(), |cell| {
@@ -119,11 +126,15 @@ fn grid(
                 } else {
                     " (unexpected)"
                 };
-                format!("**{}** {}{mark}", grid.letter(&cell.outcome), cell.status)
+                format!(
+                    "**{}** {}{mark}",
+                    grid.letter(&cell.outcome),
+                    words.label(&cell.outcome, cell.status)
+                )
             })
         };
-        let rows = grid.folded(room.min(24));
-        let shown = rows.iter().take(room * 3).map(|row| {
+        let rows = grid.folded(max_items.min(24));
+        let shown = rows.iter().take(max_items * 3).map(|row| {
             [code(&row.label)]
                 .into_iter()
                 .chain(row.cells.iter().map(entry))
@@ -135,84 +146,109 @@ fn grid(
             .map(|column| code(column))
             .collect();
         blocks.push(table([columns].into_iter().chain(shown).collect()));
-        blocks.extend(more(rows.len(), room * 3, "row"));
+        blocks.extend(more(rows.len(), max_items * 3, "row"));
     }
-    for (id, cells) in grid.groups.iter().take(room) {
+    for (id, cells) in grid.groups.iter().take(max_items) {
         let place = wording::place(&scenario.conditions, id)
             .map(|place| format!(": {}", code(place)))
             .unwrap_or_default();
         blocks.push(format!(
             "**{}** {} in {}{place}",
             grid.letter(id),
-            cells[0].status,
+            words.label(id, cells[0].status),
             count(cells.len(), "cell")
         ));
-        let facts = details(result.outcomes.get(*id), cells, room);
-        blocks.extend((!facts.is_empty()).then(|| fence("text", &facts)));
+        let facts = details(
+            words.details(result.outcomes.get(*id), Some(cells[0])),
+            cells,
+            max_items,
+        );
+        if !facts.is_empty() {
+            blocks.push(fence("text", &facts));
+        }
     }
-    blocks.extend(more(grid.groups.len(), room, "outcome"));
+    blocks.extend(more(grid.groups.len(), max_items, "outcome"));
 }
 
-fn bisect(result: &BisectResult, room: usize, blocks: &mut Vec<String>) {
+fn bisect(result: &BisectResult, max_items: usize, blocks: &mut Vec<String>) {
     heading(
         result.scenario.as_str(),
         result.title.as_ref(),
         result.issue.as_ref(),
         blocks,
     );
-    blocks.extend([
-        format!("**{}**", code(&result.headline)),
-        code(&wording::scope(result)),
-    ]);
-    let rows = result.segments.iter().take(room * 3);
-    let rows = rows.map(|segment| {
-        vec![
-            code(&segment.range()),
-            segment.status.to_string(),
-            code(&wording::segment_summary(segment)),
-        ]
-    });
-    blocks.push(table(
-        [["Versions", "Status", "Shows"].map(str::to_owned).to_vec()]
-            .into_iter()
-            .chain(rows)
-            .collect(),
-    ));
-    blocks.extend(more(result.segments.len(), room * 3, "row"));
-    if !result.mismatches.is_empty() {
+    blocks.push(format!("**{}**", sentence(&answer::of_bisect(result))));
+    blocks.extend(answer::symptom(result).as_deref().map(sentence));
+    let rows = answer::rows(result);
+    let mut table_rows = vec![vec![
+        code(&result.axis.to_string()),
+        "Result".to_owned(),
+        "Shows".to_owned(),
+    ]];
+    for row in rows.iter().take(max_items * 3) {
+        let ending = match row.affected {
+            "" => row.label.clone(),
+            affected => format!("**{affected}**: {}", row.label),
+        };
+        table_rows.push(vec![code(&row.versions), ending, code(&row.summary)]);
+    }
+    blocks.push(table(table_rows));
+    blocks.extend(more(rows.len(), max_items * 3, "row"));
+    if let Some((version, affected)) = answer::affected_details(result) {
         blocks.push(format!(
-            "**The reported cell is not as expected:**\n\n{}",
-            fence("text", &lines(&result.mismatches, room))
+            "In {}:\n\n{}",
+            code(&version),
+            fence("text", &details(affected, &[], max_items.min(12)))
         ));
     }
-    for boundary in result.boundaries.iter().take(room) {
+    if !result.mismatches.is_empty() {
+        blocks.push(format!(
+            "**Failed:**\n\n{}",
+            fence("text", &lines(wording::bisect_failures(result), max_items))
+        ));
+    }
+    for boundary in result.boundaries.iter().take(max_items) {
         let compare = wording::link(boundary.compare.as_ref())
             .map(|url| format!(" ({})", link("source changes", &url)))
             .unwrap_or_default();
-        let causes = fence("text", &lines(wording::causes(boundary), room));
+        let causes = fence("text", &lines(wording::causes(boundary), max_items));
         blocks.push(format!(
             "From {} to {}{compare}:\n\n{causes}",
             code(&boundary.before.to_string()),
             code(&boundary.after.to_string())
         ));
     }
-    let remarks = lines(wording::remarks(result), room);
-    blocks.extend((!remarks.is_empty()).then(|| fence("text", &remarks)));
+    let remarks = [wording::scope(result)]
+        .into_iter()
+        .chain(wording::remarks(result));
+    blocks.push(fence("text", &lines(remarks, max_items)));
+    let words = OutcomeWords::new(&result.outcomes, &result.cells);
     let outcomes = result
         .segments
         .iter()
         .unique_by(|segment| &segment.outcome)
-        .take(room)
+        .take(max_items)
         .map(|segment| {
             let cells = result
                 .cells
                 .iter()
                 .filter(|cell| cell.outcome == segment.outcome)
                 .collect_vec();
-            let details = details(result.outcomes.get(&segment.outcome), &cells, room);
-            format!("{} {}\n{details}", segment.range(), segment.status)
-                .trim_end()
-                .replace('\n', "\n  ")
+            let details = details(
+                words.details(
+                    result.outcomes.get(&segment.outcome),
+                    answer::example(result, segment),
+                ),
+                &cells,
+                max_items,
+            );
+            format!(
+                "{} {}\n{details}",
+                segment.range(),
+                words.label(&segment.outcome, segment.status)
+            )
+            .trim_end()
+            .replace('\n', "\n  ")
         });
     blocks.push(folded(
         "Each outcome in full",
@@ -234,25 +270,33 @@ fn heading(name: &str, title: Option<&String>, issue: Option<&String>, blocks: &
     ));
 }
 
-fn details(outcome: Option<&Outcome>, cells: &[&CellResult], room: usize) -> String {
-    let facts = lines(outcome.iter().flat_map(|outcome| &outcome.facts), room);
+fn details(details: Details, cells: &[&CellResult], max_items: usize) -> String {
+    // Failures are cut only if the whole does not fit in a comment otherwise.
+    let failures = if max_items == MAX_ITEMS[0] {
+        details.failures.join("\n")
+    } else {
+        lines(details.failures, max_items)
+    };
+    let facts = format!("{failures}\n{}", lines(details.rest, max_items))
+        .trim()
+        .to_owned();
     let findings = lines(
         wording::findings(cells)
             .iter()
             .map(|finding| format!("Finding: {finding}")),
-        room,
+        max_items,
     );
     format!("{facts}\n{findings}").trim().to_owned()
 }
 
-/// The first `room` of `items`, each cut to a length that goes with that.
-fn lines(items: impl IntoIterator<Item = impl ToString>, room: usize) -> String {
+/// The first `max_items` of `items`, each cut to a length that goes with that.
+fn lines(items: impl IntoIterator<Item = impl ToString>, max_items: usize) -> String {
     let items = items.into_iter().collect_vec();
     let shown = items
         .iter()
-        .take(room)
-        .map(|item| shorten(&item.to_string(), (room * 50).min(1500)));
-    shown.chain(more(items.len(), room, "line")).join("\n")
+        .take(max_items)
+        .map(|item| shorten(&item.to_string(), (max_items * 50).min(1500)));
+    shown.chain(more(items.len(), max_items, "line")).join("\n")
 }
 
 fn more(all: usize, shown: usize, noun: &str) -> Option<String> {
@@ -271,12 +315,27 @@ fn ticks(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let text = shorten(&collapse(&escape_control(text)), 300);
+    code_up_to(text, 300)
+}
+
+fn code_up_to(text: &str, max_characters: usize) -> String {
+    let text = shorten(&collapse(&escape_control(text)), max_characters);
     let (ticks, pad) = (ticks(&text, 1), if text.contains('`') { " " } else { "" });
     if text.is_empty() {
         text
     } else {
         format!("{ticks}{pad}{text}{pad}{ticks}")
+    }
+}
+
+/// A sentence of the harness's own. It is code unless it has only words and version numbers, since
+/// a saved result can hold any text in its place.
+fn sentence(text: &str) -> String {
+    let is_plain = regex!(r"^(?:(?:[A-Za-z]+|[0-9]+(?:\.[0-9]+)*)[.,]?(?: |$))+$").is_match(text);
+    if is_plain {
+        text.to_owned()
+    } else {
+        code_up_to(text, 1000)
     }
 }
 
@@ -286,13 +345,11 @@ fn fence(language: &str, text: &str) -> String {
 }
 
 fn link(label: &str, url: &url::Url) -> String {
-    let address = crate::text::regex!(r"[^A-Za-z0-9:/.?#=&%_~+,-]").replace_all(
-        url.as_str(),
-        |sign: &regex::Captures| {
+    let address =
+        regex!(r"[^A-Za-z0-9:/.?#=&%_~+,-]").replace_all(url.as_str(), |sign: &regex::Captures| {
             percent_encoding::utf8_percent_encode(&sign[0], percent_encoding::NON_ALPHANUMERIC)
                 .to_string()
-        },
-    );
+        });
     format!("[{label}]({address})")
 }
 

@@ -1,5 +1,7 @@
 //! Renders results. A scenario's text, and whatever a cell printed, stays text in every format.
 
+mod answer;
+mod details;
 mod grid;
 mod html;
 mod junit;

@@ -1,6 +1,6 @@
 //! Sentences that several formats say alike. They hold a scenario's text, so each format escapes them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 use url::Url;
@@ -10,7 +10,9 @@ use crate::axis::Profile;
 use crate::bisect::{BisectResult, Boundary, Segment};
 use crate::outcome::OutcomeId;
 use crate::runner::CellResult;
+use crate::scenario::Status;
 use crate::suite::{Provenance, RunResult, ScenarioResult, SnapshotState};
+use crate::symptom::health::Remark;
 use crate::text::{count, list, shorten};
 
 /// What a reader who does not know the profiles has to be told.
@@ -28,15 +30,31 @@ pub fn profile(provenance: &Provenance) -> String {
 
 /// "10 cells: 6 ok, 4 error".
 pub fn tally(result: &RunResult) -> String {
+    let remarks: HashMap<_, _> = result
+        .outcomes
+        .iter()
+        .map(|(id, outcome)| (id, Remark::on(outcome)))
+        .collect();
+    let ending = |cell: &CellResult| match remarks.get(&cell.outcome) {
+        Some(remark) if cell.status == Status::Ok => (cell.status, *remark),
+        _ => (cell.status, None),
+    };
     let statuses = result
         .cells
         .iter()
-        .map(|cell| cell.status)
+        .map(ending)
         .sorted()
-        .dedup_with_count();
-    let statuses = statuses
-        .map(|(number, status)| format!("{number} {status}"))
-        .join(", ");
+        .dedup_with_count()
+        .map(|(number, ending)| match ending {
+            (_, Some(Remark::Symptom)) => format!("{number} with the symptom"),
+            (_, Some(Remark::Unread)) => format!("{number} with files unread"),
+            (_, Some(Remark::Changes)) => format!("{number} with changes to existing objects"),
+            (_, Some(Remark::Drift)) => format!("{number} with drift"),
+            (_, Some(Remark::Cost)) => format!("{number} costly"),
+            (_, Some(Remark::Warning)) => format!("{number} with warnings"),
+            (status, None) => format!("{number} {status}"),
+        });
+    let statuses = statuses.collect_vec().join(", ");
     let shard = result
         .shard
         .as_ref()
@@ -133,6 +151,15 @@ pub fn link(address: Option<&String>) -> Option<Url> {
         .filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
+/// Each way in which a bisect is not as its scenario expects.
+pub fn bisect_failures(result: &BisectResult) -> Vec<String> {
+    let word = |mismatch: &crate::message::Mismatch| match mismatch.kind {
+        crate::message::MismatchKind::SymptomNotSeen => mismatch.to_string(),
+        _ => format!("the reported cell: {mismatch}"),
+    };
+    result.mismatches.iter().map(word).collect()
+}
+
 /// "hashicorp/aws on ubuntu, terraform 1.5.7: 9 of 50 versions run".
 pub fn scope(result: &BisectResult) -> String {
     format!(
@@ -213,8 +240,11 @@ pub fn remarks(result: &BisectResult) -> Vec<String> {
         .iter()
         .flat_map(|segment| &segment.tested)
         .join(", ");
-    let inferred =
-        (result.probes < result.versions).then(|| format!("Run: {tested}. The rest are inferred."));
+    let inferred = result
+        .segments
+        .iter()
+        .any(|segment| !segment.inferred.is_empty())
+        .then(|| format!("Run: {tested}. The rest are inferred."));
     places
         .chain(result.notes.iter().cloned())
         .chain(inferred)

@@ -10,8 +10,8 @@ use crate::axis::StepId;
 use crate::message::Finding;
 use crate::network::Recorder;
 use crate::outcome::StepResult;
-use crate::scenario::Status;
-use crate::terraform::Diagnostic;
+use crate::scenario::{Scenario, Status};
+use crate::terraform::{Diagnostic, Subcommand};
 
 /// The person asked to stop.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +31,8 @@ pub struct RunOverrides {
     pub godebug: Option<super::ScopedGodebug>,
     /// No other cell runs at the same time.
     pub alone: bool,
+    /// Each `apply` prints for a person, and not as JSON.
+    pub apply_as_text: bool,
 }
 
 /// What one run showed.
@@ -62,6 +64,27 @@ impl Attempt {
             .map(|step| step.status)
             .max()
             .unwrap_or(Status::Unavailable)
+    }
+
+    /// Whether a step timed out that had work to do. One that only waited would not have been any
+    /// quicker with the processors to itself.
+    pub(super) fn timed_out_while_busy(&self) -> bool {
+        const LEAST_BUSY_SHARE: u64 = 30;
+        let mut timed_out = self
+            .steps
+            .iter()
+            .filter(|step| step.status == Status::Timeout);
+        timed_out.any(|step| step.usage.cpu_millis * LEAST_BUSY_SHARE >= step.usage.millis)
+    }
+
+    /// Whether `-json` may have hidden a crash of the code that prints the plan of an `apply`.
+    pub(super) fn may_hide_crash_in_apply(&self, scenario: &Scenario) -> bool {
+        let mut applies = self
+            .steps
+            .iter()
+            .filter(|step| step.command == Subcommand::Apply && step.worked());
+        self.status() < Status::Crash
+            && applies.any(|step| step.alters_existing() || scenario.expects_crash())
     }
 
     /// Whether a provider died, and its core did not print its panic.

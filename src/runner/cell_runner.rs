@@ -1,6 +1,7 @@
 //! Runs one cell once. A fault of the harness is retried or reported, and never becomes an outcome.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -37,6 +38,9 @@ pub struct CellRunner {
     live_cells: TaskTracker,
     /// A notice for each cell that has left something in a real account.
     leftovers: Mutex<Vec<String>>,
+    /// How many runs have started, and how many have ended. They tell whether a run had company.
+    started: AtomicU64,
+    ended: AtomicU64,
 }
 
 impl CellRunner {
@@ -51,6 +55,8 @@ impl CellRunner {
             logs,
             live_cells,
             leftovers: Mutex::default(),
+            started: AtomicU64::new(0),
+            ended: AtomicU64::new(0),
         }
     }
 
@@ -153,16 +159,39 @@ impl CellRunner {
         overrides: &RunOverrides,
         is_live: bool,
     ) -> Result<Attempt> {
-        let (mut attempt, deleted_in) = self.run_steps(prepared, overrides).await?;
+        let started_before = self.started.fetch_add(1, Ordering::Relaxed);
+        let others_running = started_before > self.ended.load(Ordering::Relaxed);
+        let first = self.run_steps(prepared, overrides).await;
+        let had_company =
+            others_running || self.started.load(Ordering::Relaxed) > started_before + 1;
+        self.ended.fetch_add(1, Ordering::Relaxed);
+        let (mut attempt, mut deleted_in) = first?;
         if is_live {
             if attempt.status() == Status::Ok {
                 live::remove_journal_if_complete(&prepared.cell.file.path);
             }
             return Ok(attempt);
         }
-        // On a busy machine, a core may exit before it has read its provider's panic.
-        if attempt.lacks_provider_panic() {
-            let (again, _) = self.run_steps(prepared, overrides).await?;
+        if had_company && attempt.timed_out_while_busy() {
+            let alone = RunOverrides {
+                alone: true,
+                ..overrides.clone()
+            };
+            (attempt, deleted_in) = self.run_steps(prepared, &alone).await?;
+        }
+        // Two kinds of crash can go unseen. On a busy machine, a core may exit before it has read
+        // its provider's panic. And with `-json`, an apply never prints its plan.
+        let apply_as_text = attempt.may_hide_crash_in_apply(prepared.cell.scenario());
+        if attempt.lacks_provider_panic() || apply_as_text {
+            let (again, _) = self
+                .run_steps(
+                    prepared,
+                    &RunOverrides {
+                        apply_as_text,
+                        ..overrides.clone()
+                    },
+                )
+                .await?;
             if again.status() == Status::Crash {
                 return Ok(again);
             }

@@ -37,6 +37,7 @@ pub use observations::Observations;
 pub use options::Options;
 pub(crate) use options::parse_set;
 pub use provisioner::{Digests, Prepared, Provisioner};
+pub use rerun::Care;
 pub use resolver::Resolver;
 pub use result::CellResult;
 pub use scheduler::Scheduler;

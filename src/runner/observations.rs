@@ -1,9 +1,10 @@
 //! The runs of one scenario's cells, and the outcomes that they add up to. Nothing here runs a cell.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::cost::Cost;
@@ -11,19 +12,28 @@ use super::spool::{AttemptSpool, SpooledAttempt};
 use super::{Attempt, CellResult};
 use crate::axis::{Axes, Profile};
 use crate::matrix::Cell;
-use crate::message::{Finding, FindingKind};
-use crate::outcome::{self, Noise, Outcome, OutcomeId};
+use crate::message::{Finding, FindingKind, Mismatch};
+use crate::outcome::{self, CellRuns, Fact, Noise, Outcome, OutcomeId};
 use crate::scenario::{Scenario, Status};
-use crate::text::collapse;
+use crate::symptom::Evidence;
+use crate::terraform::Change;
+use crate::text::{collapse, list, shorten};
 
 /// Past this many distinct outcomes, a run that differs only by noise keeps no log in memory.
 const OUTCOMES_WITH_LOGS: usize = 100;
+/// A new run is compared with this many earlier ones to find what varies.
+const COMPARED_RUNS: usize = 4;
+const MAX_MISMATCHES: usize = 10;
+/// A clock shows another second after this long.
+const TICK: Duration = Duration::from_millis(1100);
 
 /// The runs of one cell that showed exactly the same.
 struct AlikeRuns {
     /// Their outcome before learned noise is taken out. Cells that showed the same share it.
     raw: Arc<Outcome>,
     has_symptom: bool,
+    /// Whether they met their rule, which may be about more than the outcome holds.
+    meets_rule: bool,
     first: SpooledAttempt,
     count: u32,
 }
@@ -32,10 +42,56 @@ struct AlikeRuns {
 #[derive(Default)]
 struct History {
     runs: Vec<AlikeRuns>,
+    /// What varied among them.
+    noise: Noise,
+    /// Its facts that vary in other cells, and were shown not to here.
+    steady: BTreeSet<Fact>,
+    /// The ways in which any run broke its rule.
+    mismatches: Vec<Mismatch>,
     /// The least that a successful run cost.
     cost: Option<Cost>,
-    last_run: Option<Instant>,
+    /// When its first run ended, and when its last did.
+    ended: Option<(Instant, Instant)>,
     unavailable: Option<String>,
+}
+
+impl History {
+    /// Learns what varies from one more distinct run with `facts`, and adds that to `of_scenario`.
+    fn learn(&mut self, facts: &[Fact], of_scenario: &mut Noise) {
+        for earlier in self.runs.iter().take(COMPARED_RUNS) {
+            self.noise.learn(&earlier.raw.facts, facts);
+            of_scenario.learn(&earlier.raw.facts, facts);
+        }
+        // Two plain words may be two messages. A third in the same place shows that it is a name.
+        if let Some((first, wider)) = self.noise_with_plain_words()
+            && wider.apply(facts) == wider.apply(first)
+            && self
+                .runs
+                .iter()
+                .all(|earlier| self.noise.apply(&earlier.raw.facts) != self.noise.apply(facts))
+        {
+            of_scenario.merge(&wider);
+            self.noise = wider;
+        }
+    }
+
+    /// If two runs differ in plain words alone: the facts of one, and the noise that covers both.
+    fn noise_with_plain_words(&self) -> Option<(&[Fact], Noise)> {
+        let (first, rest) = self.runs.split_first()?;
+        let mut alike = rest
+            .iter()
+            .take(COMPARED_RUNS)
+            .filter(|other| other.raw.status == first.raw.status);
+        let wider = alike.find_map(|other| {
+            self.noise
+                .with_plain_words(&first.raw.facts, &other.raw.facts)
+        })?;
+        Some((&first.raw.facts, wider))
+    }
+
+    fn mask(&self, facts: &[Fact], of_scenario: &Noise) -> Vec<Fact> {
+        of_scenario.apply_in_cell(facts, &self.noise, &self.steady)
+    }
 }
 
 #[derive(Default)]
@@ -86,21 +142,37 @@ impl Observations {
             history.unavailable = attempt.unavailable;
             return;
         }
-        history.last_run = Some(Instant::now());
+        let now = Instant::now();
+        history.ended = Some((history.ended.map_or(now, |(first, _)| first), now));
+        let mismatches = outcome::judge(
+            &self.scenario.expect,
+            axes,
+            self.profile,
+            raw.status,
+            &attempt.steps,
+        );
+        let meets_rule = mismatches.is_empty();
+        for mismatch in mismatches {
+            if history.mismatches.len() < MAX_MISMATCHES && !history.mismatches.contains(&mismatch)
+            {
+                history.mismatches.push(mismatch);
+            }
+        }
         if raw.status == Status::Ok {
             let cost = Cost::of(&attempt.steps);
             history.cost = Some(history.cost.map_or(cost, |least| least.least(cost)));
             recorded.cheapest = Some(recorded.cheapest.map_or(cost, |least| least.least(cost)));
         }
-        let is_alike =
-            |runs: &&mut AlikeRuns| runs.raw.id == raw.id && runs.has_symptom == has_symptom;
+        let is_alike = |runs: &&mut AlikeRuns| {
+            runs.raw.id == raw.id
+                && runs.has_symptom == has_symptom
+                && runs.meets_rule == meets_rule
+        };
         if let Some(alike) = history.runs.iter_mut().find(is_alike) {
             alike.count += 1;
             return;
         }
-        for earlier in history.runs.iter().take(4) {
-            recorded.noise.learn(&earlier.raw.facts, &raw.facts);
-        }
+        history.learn(&raw.facts, &mut recorded.noise);
         // Logs are most of a result's size, so only the first run of each outcome keeps them.
         let is_known = recorded.raw_outcomes.contains_key(&raw.id);
         if is_known
@@ -133,6 +205,7 @@ impl Observations {
                 history.runs.push(AlikeRuns {
                     raw,
                     has_symptom,
+                    meets_rule,
                     first,
                     count: 1,
                 });
@@ -158,7 +231,8 @@ impl Observations {
                     .iter()
                     .map(ToString::to_string)
                     .chain(crash)
-                    .chain([step.stdout.clone()])
+                    .chain(step.changes.iter().map(Change::heading))
+                    .chain([step.stdout.clone(), step.printed_plan.clone()])
             });
             facts
                 .chain(printed)
@@ -174,19 +248,27 @@ impl Observations {
         }
         let (raw, has_symptom) = self.read(attempt);
         let cost = (raw.status == Status::Ok).then(|| Cost::of(&attempt.steps));
-        self.refine(&self.recorded.lock(), &raw, has_symptom, cost)
+        self.refine(
+            &self.recorded.lock(),
+            &History {
+                cost,
+                ..History::default()
+            },
+            &raw,
+            has_symptom,
+        )
     }
 
     /// Takes the learned noise out of `raw`, and adds what its cost says beside the cheapest cell's.
     fn refine(
         &self,
         recorded: &Recorded,
+        history: &History,
         raw: &Outcome,
         has_symptom: bool,
-        cost: Option<Cost>,
     ) -> Outcome {
-        let mut facts = recorded.noise.apply(&raw.facts);
-        if let (Some(cost), Some(cheapest)) = (cost, recorded.cheapest) {
+        let mut facts = history.mask(&raw.facts, &recorded.noise);
+        if let (Some(cost), Some(cheapest)) = (history.cost, recorded.cheapest) {
             facts.extend(cost.facts(cheapest, &self.scenario));
         }
         let outcome = if facts == raw.facts {
@@ -209,7 +291,7 @@ impl Observations {
             return Some(Outcome::unavailable(reason));
         }
         let refine =
-            |runs: &AlikeRuns| self.refine(&recorded, &runs.raw, runs.has_symptom, history.cost);
+            |runs: &AlikeRuns| self.refine(&recorded, history, &runs.raw, runs.has_symptom);
         Outcome::of_runs(history.runs.iter().map(refine).collect())
     }
 
@@ -228,9 +310,95 @@ impl Observations {
         self.runs(axes) < times && !self.outcome(axes).is_some_and(is_decided)
     }
 
-    /// How long ago the cell's last run ended.
-    pub(super) fn since_run(&self, axes: &Axes) -> Option<Duration> {
-        Some(self.recorded.lock().cells.get(axes)?.last_run?.elapsed())
+    /// How long it is until a clock has moved on since the cell's first run.
+    pub(super) fn until_tick(&self, axes: &Axes) -> Duration {
+        let ended = self
+            .recorded
+            .lock()
+            .cells
+            .get(axes)
+            .and_then(|history| history.ended);
+        ended.map_or(Duration::ZERO, |(first, _)| {
+            TICK.saturating_sub(first.elapsed())
+        })
+    }
+
+    /// Whether the cell's runs differ in a plain word, which one more run may show to be random.
+    pub(super) fn may_have_random_word(&self, axes: &Axes) -> bool {
+        self.recorded
+            .lock()
+            .cells
+            .get(axes)
+            .is_some_and(|history| history.noise_with_plain_words().is_some())
+    }
+
+    /// Decides which masked values of `cells` are steady after all. It returns the positions of the
+    /// cells that have to run again before that is known, each with how long to wait first.
+    pub(super) fn review_noise(&self, cells: &[&Axes], thorough: bool) -> Vec<(usize, Duration)> {
+        let mut recorded = self.recorded.lock();
+        if recorded.noise.is_empty() {
+            return Vec::new();
+        }
+        let never_run = History::default();
+        let runs_of = |axes: &&Axes| {
+            let history = recorded
+                .cells
+                .get(*axes)
+                .filter(|history| history.unavailable.is_none())
+                .unwrap_or(&never_run);
+            CellRuns {
+                runs: history
+                    .runs
+                    .iter()
+                    .map(|runs| (&runs.raw.facts[..], runs.count))
+                    .collect(),
+                noise: &history.noise,
+                spans_a_tick: history
+                    .ended
+                    .is_some_and(|(first, last)| last - first >= TICK),
+            }
+        };
+        let verdicts = outcome::review(
+            &recorded.noise,
+            &cells.iter().map(runs_of).collect_vec(),
+            thorough,
+        );
+        let mut wanted = Vec::new();
+        for (index, verdict) in verdicts.into_iter().enumerate() {
+            if let Some(history) = recorded.cells.get_mut(cells[index]) {
+                history.steady = verdict.steady;
+            }
+            if verdict.wants_run {
+                wanted.push((index, verdict.after_a_tick));
+            }
+        }
+        drop(recorded);
+        let wait = |(index, after_a_tick): (usize, bool)| {
+            (
+                index,
+                if after_a_tick {
+                    self.until_tick(cells[index])
+                } else {
+                    Duration::ZERO
+                },
+            )
+        };
+        wanted.into_iter().map(wait).collect()
+    }
+
+    /// What the cell at `axes` showed, for a symptom to judge. `None` if it has not run.
+    pub fn evidence(&self, axes: &Axes) -> Option<Evidence> {
+        let outcome = self.outcome(axes)?;
+        let recorded = self.recorded.lock();
+        let attempts = recorded.cells[axes]
+            .runs
+            .iter()
+            .filter_map(|runs| self.spool.lock().get(&runs.first).ok());
+        Some(Evidence {
+            axes: axes.clone(),
+            outcome,
+            runs: attempts.map(|attempt| attempt.steps).collect(),
+        })
     }
 
     pub fn noise(&self) -> Noise {
@@ -249,7 +417,7 @@ impl Observations {
             (
                 runs.has_symptom,
                 runs.raw.status,
-                recorded.noise.apply(&runs.raw.facts),
+                history.mask(&runs.raw.facts, &recorded.noise),
             )
         };
         let mut worst = None;
@@ -273,12 +441,14 @@ impl Observations {
         } = attempt;
         let mut failing_runs = None;
         if let Some(worst) = worst {
-            let left_out = recorded.noise.findings(&worst.raw.facts);
-            findings.extend(
-                left_out
-                    .into_iter()
-                    .map(|text| Finding::new(FindingKind::NoiseMasked, text)),
-            );
+            for fact in history.mask(&worst.raw.facts, &recorded.noise) {
+                if fact.has_noise() && !worst.raw.facts.contains(&fact) {
+                    findings.push(Finding::new(
+                        FindingKind::NoiseMasked,
+                        noise_finding(&fact, history),
+                    ));
+                }
+            }
             if outcome.status == Status::Flaky {
                 let as_bad = history
                     .runs
@@ -290,18 +460,24 @@ impl Observations {
         if let Some(reason) = &history.unavailable {
             findings.push(Finding::new(FindingKind::Unavailable, reason));
         }
+        let mismatches = match outcome.status {
+            // The rule of a flaky cell describes its worst run. Any other has to hold in every run.
+            Status::Flaky => outcome::judge(
+                &self.scenario.expect,
+                &cell.axes,
+                self.profile,
+                Status::Flaky,
+                &steps,
+            ),
+            Status::Unavailable => Vec::new(),
+            _ => history.mismatches.clone(),
+        };
         let result = CellResult {
             scenario: cell.file.name.clone(),
             axes: cell.axes.clone(),
             status: outcome.status,
             outcome: outcome.id.clone(),
-            mismatches: outcome::judge(
-                &cell.scenario().expect,
-                &cell.axes,
-                self.profile,
-                outcome.status,
-                &steps,
-            ),
+            mismatches,
             failing_runs,
             findings,
             steps: worst
@@ -313,4 +489,34 @@ impl Observations {
         };
         (result, outcome)
     }
+}
+
+/// Says that `template` is left out. If the cell had only a few values there, it names them.
+fn noise_finding(template: &Fact, history: &History) -> String {
+    const FEW: usize = 3;
+    let text = format!(
+        "{} differs between runs, so it is left out.",
+        template.name()
+    );
+    let mut values: BTreeMap<&str, u32> = BTreeMap::new();
+    for runs in &history.runs {
+        for fact in runs
+            .raw
+            .facts
+            .iter()
+            .filter(|fact| fact.step == template.step && fact.kind == template.kind)
+        {
+            if fact.subject == template.subject && fact.kind.is_value() {
+                *values.entry(&fact.text).or_default() += runs.count;
+            }
+        }
+    }
+    let all: u32 = values.values().sum();
+    if !(2..=FEW).contains(&values.len()) || all as usize <= 2 * values.len() {
+        return text;
+    }
+    let values = values
+        .iter()
+        .map(|(value, times)| format!("{} in {times}", shorten(&collapse(value), 60)));
+    format!("{text} Of {all} runs, it was {}.", list(values, "and"))
 }

@@ -6,22 +6,52 @@ use itertools::Itertools;
 
 use super::Observations;
 use crate::axis::Axes;
-use crate::outcome::{Fact, Kind};
+use crate::outcome::{Fact, Kind, has_clock};
 use crate::scenario::{Scenario, Status};
 use crate::terraform::{SENSITIVE, UNKNOWN};
 use crate::text::regex;
 
-/// A clock shows another second after this long.
-const TICK: Duration = Duration::from_millis(1100);
 /// How often a costly cell is run before its cost is believed.
 const COST_RUNS: u32 = 3;
+/// How often a cell is run to see a third plain word where it has shown two.
+const PLAIN_WORD_RUNS: u32 = 8;
+/// How many runs have to agree on a value for a snapshot. It may be a pick from very few.
+const SNAPSHOT_RUNS: u32 = 8;
 
-/// The positions in `cells` of those to run again, each with how long to wait first. In general
-/// that is one cell for each outcome that could hold something random.
+/// How much it is worth to find every value that varies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Care {
+    /// One cell of each outcome that could hold something random runs again.
+    Sample,
+    /// So does each cell in which a value is masked only because it varies in another.
+    EachMaskedCell,
+    /// Every cell runs twice, and each outcome with values several times.
+    Snapshot,
+}
+
+/// The positions in `cells` of those to run again, each with how long to wait first.
 pub fn unconfirmed(
     observations: &Observations,
     cells: &[&Axes],
     repeat: u32,
+    care: Care,
+) -> Vec<(usize, Duration)> {
+    let masked = observations.review_noise(cells, care >= Care::EachMaskedCell);
+    let mut reruns = samples(observations, cells, repeat, care);
+    reruns.extend(masked);
+    if care == Care::Snapshot {
+        let once = (0..cells.len()).filter(|index| observations.wants_run(cells[*index], 2));
+        reruns.extend(once.map(|index| (index, Duration::ZERO)));
+    }
+    reruns.into_iter().unique_by(|(index, _)| *index).collect()
+}
+
+/// The cells that stand for an outcome that could be chance.
+fn samples(
+    observations: &Observations,
+    cells: &[&Axes],
+    repeat: u32,
+    care: Care,
 ) -> Vec<(usize, Duration)> {
     let ids = cells
         .iter()
@@ -34,6 +64,18 @@ pub fn unconfirmed(
         let Some(outcome) = observations.outcome(cells[first]) else {
             continue;
         };
+        if outcome.status == Status::Flaky {
+            let may_be_a_name = |index: &&usize| {
+                observations.runs(cells[**index]) < PLAIN_WORD_RUNS
+                    && observations.may_have_random_word(cells[**index])
+            };
+            reruns.extend(
+                members
+                    .iter()
+                    .find(may_be_a_name)
+                    .map(|index| (*index, Duration::ZERO)),
+            );
+        }
         if outcome.status >= Status::Timeout {
             continue;
         }
@@ -61,8 +103,7 @@ pub fn unconfirmed(
         if computed.iter().any(|fact| has_clock(fact)) {
             // Runs within one second agree on the time, so one more is made after that second.
             if most_runs <= repeat {
-                let since = observations.since_run(cells[first]).unwrap_or(TICK);
-                reruns.push((first, TICK.saturating_sub(since)));
+                reruns.push((first, observations.until_tick(cells[first])));
             }
             continue;
         }
@@ -74,16 +115,20 @@ pub fn unconfirmed(
             (1, _) => false,
             _ => open_ended.iter().any(|fact| fact.kind.is_value()),
         };
-        if in_doubt && most_runs < 2 {
+        let all_runs: u32 = members
+            .iter()
+            .map(|index| observations.runs(cells[*index]))
+            .sum();
+        let has_values = open_ended
+            .iter()
+            .any(|fact| fact.kind.is_value() && !fact.has_noise());
+        let lacks_runs_for_snapshot =
+            care == Care::Snapshot && has_values && all_runs < SNAPSHOT_RUNS;
+        if (in_doubt && most_runs < 2) || lacks_runs_for_snapshot {
             reruns.push((first, Duration::ZERO));
         }
     }
     reruns
-}
-
-fn has_clock(fact: &Fact) -> bool {
-    regex!(r"[0-9]{2}:[0-9]{2}:[0-9]{2}|(?-u:\b)(?:1[0-9]{9}|2[0-9]{13})(?-u:\b)")
-        .is_match(&fact.text)
 }
 
 /// Whether `fact` holds nothing that could be random: it is a value that the scenario spells out, or
@@ -125,6 +170,7 @@ mod tests {
     #[case::two_cells_agree(&["x7f", "x7f"], &[])]
     #[case::each_outcome_once(&["a", "a", "b"], &[0, 2])]
     #[case::noise_explains_the_rest(&["x1 x2", "x3", "x4"], &[])]
+    #[case::a_value_that_comes_back_beside_noise(&["x1 x2", "x3 x3"], &[1])]
     #[case::a_clock(&["12:00:00", "12:00:00"], &[0])]
     fn only_what_could_be_chance_is_run_again(#[case] cells: &[&str], #[case] want: &[usize]) {
         let scenario = Scenario::parse("files: { main.tf: 'x = \"hello\"' }", "s.yaml").unwrap();
@@ -150,7 +196,7 @@ mod tests {
                 );
             }
         }
-        let reruns = unconfirmed(&observations, &axes.iter().collect_vec(), 1);
+        let reruns = unconfirmed(&observations, &axes.iter().collect_vec(), 1, Care::Sample);
         assert_eq!(reruns.iter().map(|(index, _)| *index).collect_vec(), want);
     }
 }

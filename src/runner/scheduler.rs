@@ -8,7 +8,7 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::{Attempt, ExternalAccess, Observations, RunOverrides, Session, rerun};
+use super::{Attempt, Care, ExternalAccess, Observations, RunOverrides, Session, rerun};
 use crate::axis::Axes;
 use crate::event::Event;
 use crate::matrix::Cell;
@@ -103,11 +103,11 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Runs just enough of `cells` again to find the values that vary, and the costs that were chance.
-    pub async fn rerun_unconfirmed(&self, cells: &[Cell]) -> Result<()> {
+    pub async fn rerun_unconfirmed(&self, cells: &[Cell], care: Care) -> Result<()> {
         let mut batch = self.session.jobs();
         loop {
             let all = cells.iter().map(|cell| &cell.axes).collect_vec();
-            let mut reruns = rerun::unconfirmed(&self.observations, &all, self.repeat());
+            let mut reruns = rerun::unconfirmed(&self.observations, &all, self.repeat(), care);
             reruns.retain(|(index, _)| self.may_rerun(&cells[*index]));
             if reruns.is_empty() {
                 return Ok(());

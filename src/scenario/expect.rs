@@ -4,7 +4,9 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Pattern;
 use crate::axis::{Selections, StepId};
@@ -89,6 +91,69 @@ impl Shorthand for TextMatch {
 }
 deserialize_shorthand!(TextMatch);
 
+/// The errors or the warnings that a rule expects.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum DiagnosticRule {
+    /// One of them has this text.
+    One(TextMatch),
+    /// Each of these is in one of them. An empty list means that there are none.
+    Each(Vec<TextMatch>),
+}
+
+impl DiagnosticRule {
+    /// The texts that have to be found.
+    pub fn texts(&self) -> &[TextMatch] {
+        match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::Each(texts) => texts,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for DiagnosticRule {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct AnyForm;
+
+        impl<'de> Visitor<'de> for AnyForm {
+            type Value = DiagnosticRule;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a substring, { regex: ... }, or a list of them; [] means none")
+            }
+            fn visit_unit<E: de::Error>(self) -> Result<DiagnosticRule, E> {
+                Ok(DiagnosticRule::Each(Vec::new()))
+            }
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<DiagnosticRule, E> {
+                TextMatch::from_short(text)
+                    .map(DiagnosticRule::One)
+                    .map_err(E::custom)
+            }
+            fn visit_bool<E: de::Error>(self, value: bool) -> Result<DiagnosticRule, E> {
+                self.visit_str(&value.to_string())
+            }
+            fn visit_i64<E: de::Error>(self, value: i64) -> Result<DiagnosticRule, E> {
+                self.visit_str(&value.to_string())
+            }
+            fn visit_u64<E: de::Error>(self, value: u64) -> Result<DiagnosticRule, E> {
+                self.visit_str(&value.to_string())
+            }
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<DiagnosticRule, A::Error> {
+                TextMatch::deserialize(MapAccessDeserializer::new(map)).map(DiagnosticRule::One)
+            }
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<DiagnosticRule, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(DiagnosticRule::Each)
+            }
+        }
+        input.deserialize_any(AnyForm)
+    }
+}
+
+/// Whoever writes `warning: null` means no warnings, and not that anything goes.
+fn even_if_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DiagnosticRule>, D::Error> {
+    DiagnosticRule::deserialize(input).map(Some)
+}
+
 /// Declares a struct with the keys of an expectation. `#[serde(flatten)]` is not used, since it
 /// accepts unknown keys and loses line numbers.
 macro_rules! with_expectation_keys {
@@ -103,11 +168,12 @@ macro_rules! with_expectation_keys {
             /// The exit code; for a cell, that of the last step that ran.
             #[serde(skip_serializing_if = "is_default")]
             pub exit: Option<i32>,
-            /// Found in an error's summary and detail.
-            #[serde(skip_serializing_if = "is_default")]
-            pub error: Option<TextMatch>,
-            #[serde(skip_serializing_if = "is_default")]
-            pub warning: Option<TextMatch>,
+            /// Found in an error's summary and detail. An empty list means no errors.
+            #[serde(skip_serializing_if = "is_default", deserialize_with = "even_if_null")]
+            pub error: Option<DiagnosticRule>,
+            /// Found in a warning's summary and detail. An empty list means no warnings.
+            #[serde(skip_serializing_if = "is_default", deserialize_with = "even_if_null")]
+            pub warning: Option<DiagnosticRule>,
             /// Found in the panic message.
             #[serde(skip_serializing_if = "is_default")]
             pub crash: Option<TextMatch>,
@@ -141,7 +207,25 @@ with_expectation_keys! {
     }
 }
 
+impl Expectation {
+    /// Whether any run could fail it.
+    pub fn checks_something(&self) -> bool {
+        let mut rest = self.clone();
+        // Every text holds the empty one.
+        rest.stdout.take_if(|text| text.finds(""));
+        !is_default(&rest)
+    }
+}
+
 impl Rule {
+    /// What the rule expects of the whole cell, and of each step that it names.
+    pub fn expectations(&self) -> Vec<Expectation> {
+        [self.overall()]
+            .into_iter()
+            .chain(self.steps.values().cloned())
+            .collect()
+    }
+
     /// What the rule expects of the cell as a whole.
     pub fn overall(&self) -> Expectation {
         let Self {
@@ -201,4 +285,11 @@ pub enum ChangeAction {
     #[serde(alias = "remove")]
     #[strum(to_string = "forget", serialize = "remove")]
     Forget,
+}
+
+impl ChangeAction {
+    /// Whether it changes or removes an object that exists.
+    pub fn alters_existing(self) -> bool {
+        matches!(self, Self::Update | Self::Replace | Self::Delete)
+    }
 }

@@ -190,6 +190,19 @@ impl Files {
             .collect()
     }
 
+    /// The `.tofu` files that Terraform would miss. One beside a `.tf` file of the same name only
+    /// takes that file's place in OpenTofu.
+    pub fn only_for_opentofu(&self) -> impl Iterator<Item = &FilePath> {
+        let has = |name: String| self.0.contains_key(&FilePath(name));
+        self.0.keys().filter(move |path| {
+            let stem = path
+                .0
+                .strip_suffix(".tofu")
+                .or(path.0.strip_suffix(".tofu.json"));
+            stem.is_some_and(|stem| !has(format!("{stem}.tf")) && !has(format!("{stem}.tf.json")))
+        })
+    }
+
     /// The files that are text.
     pub fn texts(&self) -> impl Iterator<Item = (&FilePath, &str)> {
         self.0

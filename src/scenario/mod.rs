@@ -18,7 +18,7 @@ mod validate_network;
 use std::collections::BTreeMap;
 
 pub use cloud::{Cloud, Clouds};
-pub use expect::{ChangeAction, Expectation, RegexMatch, Rule, Status, TextMatch};
+pub use expect::{ChangeAction, DiagnosticRule, Expectation, RegexMatch, Rule, Status, TextMatch};
 pub use files::{File, FileChanges, FilePath, Files};
 pub use hosts::*;
 use indexmap::IndexMap;
@@ -90,7 +90,7 @@ pub struct Scenario {
     /// What to run. The default is one `plan`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Vec<Step>,
-    /// What belongs to the outcome. The default is errors, changes and outputs.
+    /// What belongs to the outcome. The default is errors, warnings, changes and outputs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub watch: Option<Vec<Watch>>,
     /// With `watch: [time, memory]`: a cell differs once it costs this many times as much as the
@@ -126,8 +126,20 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn watches(&self, kind: Watch) -> bool {
-        let default = [Watch::Errors, Watch::Changes, Watch::Outputs];
+        let default = [
+            Watch::Errors,
+            Watch::Warnings,
+            Watch::Changes,
+            Watch::Outputs,
+        ];
         self.watch.as_deref().unwrap_or(&default).contains(&kind)
+    }
+
+    /// Whether any rule expects a crash.
+    pub fn expects_crash(&self) -> bool {
+        let mut expectations = self.expect.iter().flat_map(Rule::expectations);
+        expectations
+            .any(|expected| expected.crash.is_some() || expected.status == Some(Status::Crash))
     }
 
     /// The variant called `name`.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Files, Scenario, Step, step_ids};
 use crate::axis::{Axis, Pick, Selections, StepId};
-use crate::yaml::{self, KeyPath, Places};
+use crate::yaml::{KeyPath, Places};
 
 const MAX_STEPS: usize = 200;
 const MAX_VARIANTS: usize = 200;
@@ -61,7 +61,11 @@ pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
     for (index, rule) in scenario.expect.iter().enumerate() {
         let at = KeyPath::from("expect").join_index(index);
         checker.selections(&rule.when, &at.clone().join_key("when"), Use::Condition)?;
-        if rule.steps.values().all(yaml::is_default) && yaml::is_default(&rule.overall()) {
+        if !rule
+            .expectations()
+            .iter()
+            .any(super::Expectation::checks_something)
+        {
             return Err(places.error(&at, "this rule expects nothing; add a key such as `status`"));
         }
         // A rule may name the automatic `init`, which appears as a step when it fails.

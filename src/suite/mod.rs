@@ -1,8 +1,10 @@
 //! `run`: every cell of some scenarios, held to their rules and snapshots.
 
+pub mod git_bisect;
 mod result;
 mod shard;
 mod snapshot;
+mod snapshot_file;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,8 +20,11 @@ use crate::axis::{Axes, Selections};
 use crate::error::BadInput;
 use crate::matrix::Cell;
 use crate::outcome::{Noise, Outcome, OutcomeId};
-use crate::runner::{Attempt, CellResult, Scheduler, Session};
+use crate::runner::{Attempt, Care, CellResult, Scheduler, Session};
 use crate::scenario::ScenarioFile;
+
+/// In a matrix this small, running each cell again costs little.
+const FEW_CELLS: usize = 16;
 
 /// The cells of one scenario, or why they cannot be listed.
 pub struct Planned {
@@ -76,8 +81,13 @@ pub async fn run(
     }
     result.shard = shard.map(|shard| shard.keep(&mut planned));
 
-    let runs = stream::iter(&planned)
-        .map(|scenario| run_scenario(session, scenario))
+    let snapshots = Snapshots::new(&session.project, mode);
+    let run_one = |(planned, described): (_, &ScenarioResult)| {
+        let has_snapshot = snapshots.path(described, session.profile).exists();
+        run_scenario(session, planned, mode, has_snapshot)
+    };
+    let runs = stream::iter(planned.iter().zip(&result.scenarios))
+        .map(run_one)
         .buffered(session.lookahead());
     let runs: Vec<_> = runs.try_collect().await?;
     for (
@@ -93,13 +103,14 @@ pub async fn run(
         for (id, outcome) in outcomes {
             result.outcomes.entry(id).or_insert(outcome);
         }
-        match result.cells.is_empty() {
-            true => result.cells = cells,
-            false => result.cells.append(&mut cells),
+        // Moving the first list spares a copy of what may be very many cells.
+        if result.cells.is_empty() {
+            result.cells = cells;
+        } else {
+            result.cells.append(&mut cells);
         }
     }
     result.leftovers = session.runner.leftovers();
-    let snapshots = Snapshots::new(&session.project, mode);
     if shard.is_none() {
         result.conclude(&snapshots)?;
         return Ok(result);
@@ -119,7 +130,12 @@ struct Ran {
     noise: Noise,
 }
 
-async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
+async fn run_scenario(
+    session: &Session,
+    planned: &Planned,
+    mode: SnapshotMode,
+    has_snapshot: bool,
+) -> Result<Ran> {
     let scheduler = Scheduler::new(session, planned.file.scenario.clone());
     // With no matrix there are no cells, so one without axes stands for them.
     let whole = [Cell {
@@ -129,7 +145,14 @@ async fn run_scenario(session: &Session, planned: &Planned) -> Result<Ran> {
     let cells = match &planned.cells {
         Ok(cells) => {
             scheduler.observe_all(cells).await?;
-            scheduler.rerun_unconfirmed(cells).await?;
+            let care = if mode == SnapshotMode::Update {
+                Care::Snapshot
+            } else if has_snapshot || cells.len() <= FEW_CELLS {
+                Care::EachMaskedCell
+            } else {
+                Care::Sample
+            };
+            scheduler.rerun_unconfirmed(cells, care).await?;
             &cells[..]
         }
         Err(reason) => {

@@ -19,6 +19,7 @@ use crate::yaml::is_default;
 
 /// What made a result.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Provenance {
     pub format: u32,
     pub profile: Profile,
@@ -46,7 +47,9 @@ impl Provenance {
     }
 }
 
+/// What a run showed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RunResult {
     #[serde(flatten)]
     pub provenance: Provenance,
@@ -63,6 +66,7 @@ pub struct RunResult {
 
 /// What holds for a scenario as a whole.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ScenarioResult {
     pub name: ScenarioName,
     pub path: PathBuf,
@@ -70,6 +74,9 @@ pub struct ScenarioResult {
     pub issue: Option<String>,
     /// Whether it has `expect` rules.
     pub expects: bool,
+    /// Whether it has no `watch`, and so watches what this release does by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default_watch: bool,
     /// Whether `--set` replaced any axis.
     pub narrowed: bool,
     /// Where each outcome is seen.
@@ -110,6 +117,7 @@ impl ScenarioResult {
             title: file.scenario.title.clone(),
             issue: file.scenario.issue.clone(),
             expects: !file.scenario.expect.is_empty(),
+            default_watch: file.scenario.watch.is_none(),
             narrowed: !session.options.set.is_empty(),
             conditions: Vec::new(),
             problems: Vec::new(),

@@ -93,7 +93,7 @@ impl Shard {
         };
         let order =
             (0..total).sorted_by_cached_key(|at| (leader(cells[*at]), binaries(cells[*at]), *at));
-        let (mut own, mut previous) = (HashSet::new(), (None, 0));
+        let (mut kept, mut previous) = (HashSet::new(), (None, 0));
         for (rank, at) in order.enumerate() {
             let group = leader(cells[at]);
             let index = if group.is_some() && group == previous.0 {
@@ -102,16 +102,18 @@ impl Shard {
                 rank * self.count / total + 1
             };
             previous = (group, index);
-            own.extend((index == self.index).then_some(at));
+            if index == self.index {
+                kept.insert(at);
+            }
         }
         let mut positions = 0..;
         for cells in planned.iter_mut().flat_map(|scenario| &mut scenario.cells) {
-            cells.retain(|_| positions.next().is_some_and(|at| own.contains(&at)));
+            cells.retain(|_| positions.next().is_some_and(|at| kept.contains(&at)));
         }
         ShardRecord {
             part: self,
             plan: plan.into(),
-            positions: own.into_iter().sorted().collect(),
+            positions: kept.into_iter().sorted().collect(),
             total,
         }
     }
@@ -134,7 +136,7 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
     };
     let mut seen = HashSet::new();
     for (name, shard) in &shards {
-        let own = record(name, shard)?;
+        let of_shard = record(name, shard)?;
         if let Some(cell) = shard
             .cells
             .iter()
@@ -147,17 +149,17 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
             );
         }
         ensure!(
-            (&own.plan, own.part.count, origin(shard))
+            (&of_shard.plan, of_shard.part.count, origin(shard))
                 == (&expected.plan, expected.part.count, origin(first)),
             "{name} and {first_name} are shards of different runs: their scenarios, versions, profile or count differ"
         );
         ensure!(
-            seen.insert(own.part.index),
+            seen.insert(of_shard.part.index),
             "shard {} is given twice, the second time as {name}",
-            own.part
+            of_shard.part
         );
         ensure!(
-            own.positions.len() == shard.cells.len(),
+            of_shard.positions.len() == shard.cells.len(),
             "{name} lacks some of its cells"
         );
     }
@@ -182,11 +184,9 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
     let (mut cells, mut outcomes) = (Vec::new(), std::collections::BTreeMap::new());
     for (_, shard) in shards {
         whole.leftovers.extend(shard.leftovers);
-        whole
-            .scenarios
-            .iter_mut()
-            .zip(&shard.scenarios)
-            .for_each(|(own, other)| own.noise.merge(&other.noise));
+        for (merged, of_shard) in whole.scenarios.iter_mut().zip(&shard.scenarios) {
+            merged.noise.merge(&of_shard.noise);
+        }
         cells.extend(
             shard
                 .shard
@@ -209,16 +209,18 @@ pub fn merge(shards: Vec<(String, RunResult)>, snapshots: &Snapshots) -> Result<
             .get(&cell.outcome)
             .context("a shard lacks an outcome")?
             .clone();
-        // A value that one shard saw vary is left out of the others' cells too.
+        // A value that one shard saw vary is left out of the others' cells too. Where there is a
+        // snapshot, each shard has looked at every cell again, and the snapshot says what varies.
         let scenario = whole
             .scenarios
             .iter()
             .find(|scenario| scenario.name == cell.scenario);
-        let facts = scenario
-            .context("a shard lacks a scenario")?
-            .noise
-            .apply(&outcome.facts);
-        if facts != outcome.facts && outcome.status != Status::Flaky {
+        let scenario = scenario.context("a shard lacks a scenario")?;
+        let facts = scenario.noise.apply(&outcome.facts);
+        if facts != outcome.facts
+            && outcome.status != Status::Flaky
+            && scenario.snapshot != super::SnapshotState::Deferred
+        {
             outcome = Outcome {
                 symptom: outcome.symptom,
                 ..Outcome::new(outcome.status, facts)

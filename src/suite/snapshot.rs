@@ -3,23 +3,20 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use itertools::Itertools;
 
+use super::snapshot_file::{self, Snapshot};
 use super::{Provenance, ScenarioResult, SnapshotState};
-use crate::axis::{Axes, Profile};
+use crate::axis::Profile;
 use crate::disk;
 use crate::error::bad_input;
-use crate::format::StoredFormat;
 use crate::matrix::Project;
 use crate::message::{Mismatch, MismatchKind};
-use crate::outcome::{Noise, Outcome, OutcomeId};
+use crate::outcome::{Outcome, OutcomeId};
 use crate::runner::CellResult;
 use crate::scenario::{ScenarioFile, Status};
-use crate::text::escape_control;
 
 /// What to do with a snapshot that differs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,112 +28,7 @@ pub enum SnapshotMode {
     Update,
 }
 
-/// For each cell, its outcome as the file shows it: a heading, then the facts.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-struct Snapshot(BTreeMap<Axes, Block>);
-
-/// Shared by the cells of one outcome.
-type Block = Rc<[String]>;
-
 const MAX_SIZE: ByteSize = ByteSize::mib(256);
-const HEADING: &str = "== ";
-const CELL: &str = "in ";
-const FACT: &str = " |";
-
-impl Snapshot {
-    fn parse(text: &str, path: &Path) -> Result<Self> {
-        let name = path.display();
-        let body = text
-            .lines()
-            .zip(1..)
-            .skip(1)
-            .skip_while(|(line, _)| line.trim_end() != "---")
-            .skip(1);
-        let mut blocks: Vec<(Vec<Axes>, Vec<String>)> = Vec::new();
-        for (line, number) in body.map(|(line, number)| (line.trim_end(), number)) {
-            let fault = |reason: &str| bad_input!("{name}:{number}: {reason}");
-            match (line.strip_prefix(CELL), blocks.last_mut()) {
-                _ if line.starts_with(HEADING) => blocks.push((Vec::new(), vec![line.to_owned()])),
-                (Some(axes), Some((cells, _))) => {
-                    cells.push(axes.parse().map_err(|reason: String| fault(&reason))?)
-                }
-                (_, Some((_, lines))) if line.starts_with(FACT) => lines.push(line.to_owned()),
-                _ if line.is_empty() || line.starts_with("profile: ") => {}
-                _ if let Some(Ok(version)) = line.strip_prefix("format: ").map(str::parse) => {
-                    StoredFormat::Snapshot
-                        .check(version)
-                        .map_err(|reason| fault(&reason))?;
-                }
-                _ => {
-                    return Err(fault(
-                        "this line is no part of a snapshot; if it is left from a merge, `run --update` mends it",
-                    ));
-                }
-            }
-        }
-        let cells = blocks.into_iter().flat_map(|(cells, lines)| {
-            cells.into_iter().zip(std::iter::repeat(Block::from(lines)))
-        });
-        Ok(Self(cells.collect()))
-    }
-
-    fn block(outcome: &Outcome) -> Block {
-        let facts = escape_control(&outcome.lines());
-        let facts = facts
-            .lines()
-            .map(|line| format!("{FACT} {line}").trim_end().to_owned());
-        [format!("{HEADING}{} {}", outcome.status, outcome.id)]
-            .into_iter()
-            .chain(facts)
-            .collect()
-    }
-
-    /// Whether `recorded` is `outcome` without values that were seen to vary in other cells.
-    fn differs_by_noise(outcome: &Outcome, recorded: &Block) -> bool {
-        let lines = recorded.iter().filter_map(|line| line.strip_prefix(FACT));
-        let shown = lines
-            .map(|line| line.strip_prefix(' ').unwrap_or(line))
-            .join("\n");
-        let facts = Noise::shown_in(&shown, &outcome.facts).apply(&outcome.facts);
-        Self::block(&Outcome::new(outcome.status, facts)) == *recorded
-    }
-
-    fn body(&self, profile: Profile) -> String {
-        let mut blocks: indexmap::IndexMap<&[String], Vec<&Axes>> = indexmap::IndexMap::new();
-        self.0
-            .iter()
-            .for_each(|(axes, lines)| blocks.entry(lines).or_default().push(axes));
-        let blocks = blocks.iter().map(|(lines, cells)| {
-            let cells = cells.iter().map(|axes| format!("{CELL}{axes}"));
-            lines[..1]
-                .iter()
-                .cloned()
-                .chain(cells)
-                .chain(lines[1..].iter().cloned())
-                .join("\n")
-        });
-        format!(
-            "format: {}\nprofile: {profile}\n\n{}\n",
-            StoredFormat::Snapshot.version(),
-            blocks.format("\n\n")
-        )
-    }
-}
-
-/// The scenario that the snapshot `text` in `folder` was written for, if that is still there.
-fn source(text: &str, folder: &Path) -> Option<PathBuf> {
-    #[derive(serde::Deserialize)]
-    struct Header {
-        source: PathBuf,
-    }
-    let header = text
-        .lines()
-        .skip(1)
-        .take_while(|line| line.trim_end() != "---")
-        .join("\n");
-    let (Header { source }, _) = crate::yaml::parse(&header, "the header").ok()?;
-    folder.parent()?.join(source).canonicalize().ok()
-}
 
 /// A path or a commit on this machine means nothing in a shared file.
 fn is_released(cell: &CellResult) -> bool {
@@ -215,7 +107,9 @@ impl<'a> Snapshots<'a> {
         );
         match self.mode {
             SnapshotMode::Update if !complete => return Ok(SnapshotState::Withheld),
-            SnapshotMode::Update => std::fs::create_dir_all(&folder)?,
+            SnapshotMode::Update => std::fs::create_dir_all(&folder).with_context(|| {
+                format!("cannot make the folder {} for snapshots", folder.display())
+            })?,
             _ if !path.exists() => return Ok(SnapshotState::Absent),
             _ => {}
         }
@@ -228,34 +122,24 @@ impl<'a> Snapshots<'a> {
             Vec::new()
         };
         let text = disk::decode(&bytes, &shown.to_string())?;
-        let own = scenario.path.canonicalize().ok();
-        if let Some(other) =
-            source(&text, &folder).filter(|other| own.as_ref().is_some_and(|own| own != other))
+        let scenario_path = scenario.path.canonicalize().ok();
+        if let (Some(other), Some(this)) = (snapshot_file::source(&text, &folder), &scenario_path)
+            && other != *this
         {
             if self.mode != SnapshotMode::Update {
                 return Ok(SnapshotState::Absent);
             }
-            let (other, own) = (other.display(), scenario.path.display());
+            let (other, this) = (other.display(), scenario.path.display());
             return Err(bad_input!(
-                "{shown} is the snapshot of {other}; give {own} another name"
+                "{shown} is the snapshot of {other}; give {this} another name"
             ));
         }
-        // Only a run of the whole matrix can know that a cell is no longer in it.
+        // Only a run of the whole matrix can drop the cells that are gone, or change the format.
         let whole = complete && !scenario.narrowed && cells.iter().all(|cell| is_released(cell));
         let afresh = whole && self.mode == SnapshotMode::Update;
-        let mended = afresh && text.contains("\n<<<<<<<");
-        let old = Snapshot::parse(if mended { "" } else { &text }, &path)?;
-        let mut new = if afresh {
-            Snapshot::default()
-        } else {
-            old.clone()
-        };
-        let skips_cells = scenario.narrowed
-            && cells
-                .iter()
-                .filter(|cell| old.0.contains_key(&cell.axes))
-                .count()
-                < old.0.len();
+        let has_conflict = afresh && text.contains("\n<<<<<<<");
+        let old = Snapshot::parse(if has_conflict { "" } else { &text }, &path)?;
+        let mut new = if afresh { Snapshot::new() } else { old.clone() };
         let (mut compared, mut differs, mut blocks) = (false, false, BTreeMap::new());
         for cell in cells
             .iter_mut()
@@ -264,28 +148,41 @@ impl<'a> Snapshots<'a> {
             let Some(outcome) = outcomes.get(&cell.outcome) else {
                 continue;
             };
-            let block = &*blocks
-                .entry(&outcome.id)
-                .or_insert_with(|| Snapshot::block(outcome));
-            let same = |recorded: &&Block| {
-                skips_cells && *recorded != block && Snapshot::differs_by_noise(outcome, recorded)
+            let (outcome, block) = &*blocks.entry(&outcome.id).or_insert_with(|| {
+                let outcome = new.restrict(outcome, scenario.default_watch);
+                let block = snapshot_file::block(&outcome);
+                (outcome, block)
+            });
+            let recorded = old.cells.get(&cell.axes);
+            let block = match recorded {
+                Some(recorded)
+                    if !afresh
+                        && recorded != block
+                        && snapshot_file::differs_only_by_noise(outcome, recorded) =>
+                {
+                    recorded
+                }
+                _ => block,
             };
-            let block = old.0.get(&cell.axes).filter(same).unwrap_or(block).clone();
-            let mismatch = match old.0.get(&cell.axes) {
+            let mismatch = match recorded {
                 _ if self.mode == SnapshotMode::Update => None,
                 None if scenario.narrowed => continue,
                 None => Some("the snapshot lacks this cell"),
-                Some(recorded) => {
-                    (*recorded != block).then_some("the outcome differs from the snapshot")
+                Some(recorded) if recorded != block => {
+                    Some("the outcome differs from the snapshot")
                 }
+                Some(_) => None,
             };
-            (compared, differs) = (true, differs || mismatch.is_some());
-            cell.mismatches
-                .extend(mismatch.map(|text| Mismatch::new(MismatchKind::Snapshot, text)));
-            new.0.insert(cell.axes.clone(), block);
+            compared = true;
+            if let Some(text) = mismatch {
+                differs = true;
+                cell.mismatches
+                    .push(Mismatch::new(MismatchKind::Snapshot, text));
+            }
+            new.cells.insert(cell.axes.clone(), block.clone());
         }
         let write = |path: &Path| {
-            let source = own.clone().unwrap_or_default();
+            let source = scenario_path.clone().unwrap_or_default();
             let source = source
                 .strip_prefix(folder.parent().unwrap_or(&folder))
                 .unwrap_or(&scenario.path);

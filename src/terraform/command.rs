@@ -3,7 +3,7 @@
 use super::{Change, Subcommand};
 use crate::axis::{Product, Version};
 use crate::engine::protocol::SCRATCH;
-use crate::scenario::CommandLine;
+use crate::scenario::{CommandLine, FilePath, Files};
 use crate::text::regex;
 
 /// A core, as far as its flags are concerned.
@@ -112,6 +112,24 @@ impl Core {
             output_format,
             plan_file,
         }
+    }
+
+    /// The files among `files` that this core passes over although `subcommand` is about them.
+    pub fn unread_files<'a>(&self, subcommand: &Subcommand, files: &'a Files) -> Vec<&'a FilePath> {
+        let reads_tofu_files = self.product == Product::OpenTofu && self.version.at_least(1, 8, 0);
+        let mut unread = Vec::new();
+        if !reads_tofu_files && subcommand.narrates() {
+            unread.extend(files.only_for_opentofu());
+        }
+        if *subcommand == Subcommand::Test && !self.since(1, 6, 0) {
+            unread.extend(
+                files
+                    .0
+                    .keys()
+                    .filter(|path| regex!(r"\.tftest\.(?:hcl|json)$").is_match(path.as_str())),
+            );
+        }
+        unread
     }
 
     /// Drops the changes that only this version would list: before 0.14, those of data sources.

@@ -3,6 +3,7 @@
 mod command;
 mod crash;
 mod diagnostic;
+mod diff;
 mod mirror;
 mod plan_file;
 mod schema;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 
 pub use command::{Core, Invocation, OutputFormat};
 pub use diagnostic::{Diagnostic, Severity};
+pub use diff::{AttributeDiff, Diffs};
 pub use mirror::{Layout, MirrorEntry};
 pub use plan_file::{MAX_PLAN, read_planned_outputs};
 pub use schema::{Attribute, Block, Function, Nested, ProviderSchema, read_schemas};
@@ -51,6 +53,22 @@ pub struct Change {
 }
 
 impl Change {
+    /// The line with which a printed plan introduces this change.
+    pub fn heading(&self) -> String {
+        let verb = match self.action {
+            ChangeAction::Create => "will be created",
+            ChangeAction::Update => "will be updated in-place",
+            ChangeAction::Replace => "must be replaced",
+            ChangeAction::Delete => "will be destroyed",
+            ChangeAction::Read => "will be read during apply",
+            ChangeAction::Move => "has moved",
+            ChangeAction::Import => "will be imported",
+            ChangeAction::Forget => "will no longer be managed by Terraform",
+            ChangeAction::NoOp => "is unchanged",
+        };
+        format!("# {} {verb}", self.address)
+    }
+
     fn new(address: &str, action: ChangeAction) -> Self {
         Self {
             address: address.to_owned(),
@@ -69,6 +87,10 @@ pub struct ParsedOutput {
     /// The panic message of the core or of a provider.
     pub crash: Option<String>,
     pub changes: Vec<Change>,
+    /// The objects that a refresh found changed or deleted.
+    pub drift: Vec<Change>,
+    /// The addresses of the `action` blocks that the plan invokes.
+    pub actions: Vec<String>,
     /// `None` if the command may have outputs that it did not print with their values.
     pub outputs: Option<Values>,
     /// Standard output as a person would have seen it: a JSON stream's messages, else the text.
@@ -81,7 +103,7 @@ pub struct ParsedOutput {
 /// is text in any mode, and some versions mix text into their streams.
 pub fn read(output_format: OutputFormat, exit: i32, stdout: &str, stderr: &str) -> ParsedOutput {
     let (stdout, stderr) = (text::plain(stdout), text::plain(stderr));
-    let mut said = match output_format {
+    let mut parsed = match output_format {
         OutputFormat::Stream => stream::read(&stdout, exit),
         OutputFormat::Validation => stream::read_validation(&stdout),
         OutputFormat::Text => text::read(&stdout),
@@ -90,14 +112,16 @@ pub fn read(output_format: OutputFormat, exit: i32, stdout: &str, stderr: &str) 
             ..ParsedOutput::default()
         },
     };
-    said.diagnostics.extend(text::diagnostics(&stderr));
-    said.crash = crash::message(&stderr, &said.stdout, exit);
-    said.diagnostics.retain(|found| {
-        !(found.is_harness_noise() || (said.crash.is_some() && found.is_crash_echo()))
+    parsed.diagnostics.extend(text::diagnostics(&stderr));
+    parsed.crash = crash::message(&stderr, &parsed.stdout, exit);
+    parsed.diagnostics.retain(|found| {
+        !(found.is_harness_noise() || (parsed.crash.is_some() && found.is_crash_echo()))
     });
-    diagnostic::merge_undeclared(&mut said.diagnostics);
-    said.diagnostics.sort();
-    said.diagnostics.dedup();
-    said.changes.sort();
-    said
+    diagnostic::merge_undeclared(&mut parsed.diagnostics);
+    parsed.diagnostics.sort();
+    parsed.diagnostics.dedup();
+    parsed.changes.sort();
+    parsed.drift.sort();
+    parsed.actions.sort();
+    parsed
 }

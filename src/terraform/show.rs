@@ -3,13 +3,14 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Change, SENSITIVE, UNKNOWN, Values};
+use super::{Change, Diffs, SENSITIVE, UNKNOWN, Values, diff};
 use crate::scenario::ChangeAction;
 
 /// What a saved plan holds.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub changes: Vec<Change>,
+    pub diffs: Diffs,
     pub outputs: Values,
     pub values: Values,
 }
@@ -59,11 +60,21 @@ pub fn read_plan(document: &[u8]) -> Option<Plan> {
         };
         (!value.is_null()).then(|| (name.clone(), value))
     };
+    let (mut changes, mut diffs) = (Vec::new(), Diffs::new());
+    for resource in items(&plan["resource_changes"]) {
+        let Some(change) = change(resource) else {
+            continue;
+        };
+        let altered = diff::of(&resource["change"], &change.forced_by, &change.attributes);
+        if !altered.is_empty() {
+            diffs.insert(change.address.clone(), altered);
+        }
+        changes.push(change);
+    }
+    changes.sort();
     Some(Plan {
-        changes: items(&plan["resource_changes"])
-            .filter_map(change)
-            .sorted()
-            .collect(),
+        changes,
+        diffs,
         outputs: entries(&plan["output_changes"])
             .filter_map(output)
             .collect(),
@@ -72,7 +83,7 @@ pub fn read_plan(document: &[u8]) -> Option<Plan> {
 }
 
 fn resources(module: &Value) -> Values {
-    let own = items(&module["resources"]).filter_map(|resource| {
+    let of_module = items(&module["resources"]).filter_map(|resource| {
         let mut values = marked(
             &resource["values"],
             &resource["sensitive_values"],
@@ -83,7 +94,8 @@ fn resources(module: &Value) -> Values {
         values.as_object_mut()?.retain(|name, _| !unset(name));
         Some((resource["address"].as_str()?.to_owned(), values))
     });
-    own.chain(items(&module["child_modules"]).flat_map(resources))
+    of_module
+        .chain(items(&module["child_modules"]).flat_map(resources))
         .collect()
 }
 

@@ -38,7 +38,7 @@ fn diagnostic(json: &Value) -> Option<Diagnostic> {
 }
 
 pub fn read(stdout: &str, exit: i32) -> ParsedOutput {
-    let mut said = ParsedOutput::default();
+    let mut parsed = ParsedOutput::default();
     let (mut prose, mut applying, mut unshown_outputs) = (String::new(), false, false);
     let mut outputs = super::Values::new();
     for line in stdout.lines() {
@@ -47,10 +47,17 @@ pub fn read(stdout: &str, exit: i32) -> ParsedOutput {
             continue;
         };
         let shown = message["@message"].as_str().unwrap_or_default();
-        said.stdout.extend([shown, "\n"]);
+        parsed.stdout.extend([shown, "\n"]);
         match message["type"].as_str().unwrap_or_default() {
-            "diagnostic" => said.diagnostics.extend(diagnostic(&message["diagnostic"])),
-            "planned_change" => said.changes.extend(change(&message["change"])),
+            "diagnostic" => parsed
+                .diagnostics
+                .extend(diagnostic(&message["diagnostic"])),
+            "planned_change" => parsed.changes.extend(change(&message["change"])),
+            "resource_drift" => parsed.drift.extend(change(&message["change"])),
+            "planned_action_invocation" => {
+                let address = message["invocation"]["action_addr"]["addr"].as_str();
+                parsed.actions.push(address.unwrap_or(shown).to_owned());
+            }
             "apply_start" => applying = true,
             "outputs" => {
                 // A plan's message has actions in place of values.
@@ -61,23 +68,24 @@ pub fn read(stdout: &str, exit: i32) -> ParsedOutput {
             "test_run" if message["test_run"]["status"].is_string() => {
                 let [path, run, status] = ["path", "run", "status"]
                     .map(|key| message["test_run"][key].as_str().unwrap_or_default());
-                said.verdicts.push(format!("{path} {run}: {status}"));
+                parsed.verdicts.push(format!("{path} {run}: {status}"));
             }
             "" if message["@level"] == "error" => {
-                said.diagnostics
+                parsed
+                    .diagnostics
                     .push(Diagnostic::new(Severity::Error, shown, ""))
             }
             _ => {}
         }
     }
-    said.diagnostics.extend(text::diagnostics(&prose));
-    said.stdout += &prose;
-    said.outputs = (!unshown_outputs).then_some(outputs);
+    parsed.diagnostics.extend(text::diagnostics(&prose));
+    parsed.stdout += &prose;
+    parsed.outputs = (!unshown_outputs).then_some(outputs);
     // How much of a plan that failed gets printed depends on the version, and on a race.
     if exit == 1 && !applying {
-        said.changes.clear();
+        parsed.changes.clear();
     }
-    said
+    parsed
 }
 
 fn change(json: &Value) -> Option<Change> {

@@ -19,12 +19,29 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 }
 
 pub fn read(stdout: &str) -> ParsedOutput {
-    let changes = Some(planned(stdout))
-        .filter(|planned| !planned.is_empty())
-        .unwrap_or_else(|| applied(stdout));
+    let mut changes = planned(stdout);
+    if stdout.contains("but then encountered a problem") {
+        // How much of a plan that failed gets printed depends on the version, and on a race.
+        changes.clear();
+    } else if changes.is_empty() {
+        changes = applied(stdout);
+    }
+    let drift = regex!(r"(?m)^  # (\S.*) has (changed|been changed|been deleted)$")
+        .captures_iter(stdout)
+        .map(|found| {
+            let action = if &found[2] == "been deleted" {
+                ChangeAction::Delete
+            } else {
+                ChangeAction::Update
+            };
+            Change::new(&found[1], action)
+        });
+    let actions = regex!(r"(?m)^ *# ((?:\S+\.)?action\.\S+) will be invoked").captures_iter(stdout);
     ParsedOutput {
         diagnostics: diagnostics(stdout),
         changes,
+        drift: drift.collect(),
+        actions: actions.map(|found| found[1].to_owned()).collect(),
         stdout: stdout.to_owned(),
         ..ParsedOutput::default()
     }

@@ -88,6 +88,29 @@ fn a_run_that_succeeds_keeps_its_difference_from_the_version_before() {
 }
 
 #[test]
+fn a_perpetual_diff_keeps_its_apply_and_its_cause() {
+    let main = "resource \"terraform_data\" \"calm\" {}\nresource \"terraform_data\" \"restless\" {\n  input = timestamp()\n}\n";
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "files": { "main.tf": main }, "steps": ["apply", "plan -detailed-exitcode"] });
+    let (_, small) = reduce(original, "");
+    assert_eq!(
+        (file(&small, "main.tf"), small.steps.len()),
+        (main.split_once('\n').unwrap().1, 2)
+    );
+}
+
+#[test]
+fn a_silent_check_keeps_what_it_checks() {
+    let steps =
+        json!(["apply", { "shell": "test \"$(terraform output -raw a 2>/dev/null)\" = right" }]);
+    let files = json!({ "main.tf": "output \"a\" { value = \"wrong\" }\n" });
+    let (_, small) = reduce(
+        json!({ "matrix": { "terraform": "1.9.8" }, "files": files, "steps": steps }),
+        "",
+    );
+    assert!(file(&small, "main.tf").contains("wrong"));
+}
+
+#[test]
 fn state_and_modules_shrink() {
     let resources = ["a", "b", "c"].map(|name| data_resource(name, "old", &[]));
     let blocks = ["a", "b", "c"].map(|name| {

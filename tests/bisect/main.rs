@@ -6,6 +6,7 @@ mod search;
 mod statistics;
 #[path = "../support/mod.rs"]
 mod support;
+mod verdicts;
 
 use itertools::Itertools;
 use serde_json::Value;

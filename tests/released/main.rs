@@ -52,6 +52,22 @@ fn scenarios_a_recording_and_a_lock_file_still_match_their_snapshots() {
     assert_eq!(folder.read("matrix.lock"), lock);
 }
 
+#[test]
+fn an_update_brings_a_snapshot_to_the_newest_format() {
+    let (folder, name) = (project(), "snapshots/values@stand-in.snap");
+    assert!(!folder.read(name).contains("warning"));
+    folder
+        .run("run scenarios/values.yaml --update --profile stand-in")
+        .exits(0);
+    assert!(
+        folder.read(name).contains("format: 2") && folder.read(name).contains("The name is set.")
+    );
+    folder
+        .run("run scenarios/values.yaml --profile stand-in")
+        .exits(0)
+        .says("As expected");
+}
+
 #[rstest]
 fn a_result_opens_whole(#[values("run", "bisect", "incomplete")] name: &str) {
     let (folder, file) = (project(), format!("results/{name}.json"));

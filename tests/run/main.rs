@@ -13,6 +13,7 @@ mod soak;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
+mod symptoms;
 
 /// One cell, in place of the built-in defaults.
 const ONE_CELL: &str = "matrix: { image: ubuntu, terraform: 1.9.8 }\n";

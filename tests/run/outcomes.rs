@@ -114,7 +114,7 @@ variants: { a: { env: { TF_VAR_x: aa } }, b: { env: { TF_VAR_x: bb } } }
 }
 
 #[test]
-fn values_and_warnings_count_only_when_watched() {
+fn warnings_count_by_default_and_values_only_when_watched() {
     let scenario = r#"
 files:
   main.tf: |
@@ -132,7 +132,7 @@ steps: [apply]
     let outcomes =
         |watch: &str| distinct(&one_cell(&format!("{scenario}{watch}")).json("run s.yaml", 0));
     assert_eq!(
-        ["", "watch: [warnings]", "watch: [values]"].map(outcomes),
+        ["watch: [errors]", "", "watch: [values]"].map(outcomes),
         [1, 2, 3]
     );
 }

@@ -4,7 +4,7 @@
 /**
  * @typedef {{ id: string, status: string, exit: number | null, millis: number, harness_millis: number, log: string }} Step
  * @typedef {{ label: string, outcome: number, runs: number, mismatches: string[], findings: string[], digests: number[], steps: Step[] }} Cell
- * @typedef {{ scenario: string, letter: string, status: string, shade: number, summary: string, facts: string[], example: number }} Outcome
+ * @typedef {{ scenario: string, letter: string, status: string, label: string, shade: number, summary: string, facts: string[], example: number }} Outcome
  */
 
 /** @type {(id: string) => HTMLElement} */
@@ -51,7 +51,7 @@ const showCell = (cell) => {
   panel.replaceChildren(
     close,
     element("h2", "", cell.label),
-    element("p", `${outcome.status} shade${outcome.shade}`, element("b", "chip", outcome.letter), element("span", "word", outcome.status), runs),
+    element("p", `${outcome.status} shade${outcome.shade}`, element("b", "chip", outcome.letter), element("span", "word", outcome.label), runs),
     ...cell.mismatches.map((text) => element("p", "failures error", element("b", "", "Failed "), text)),
     ...(outcome.facts.length ? [element("pre", "", outcome.facts.join("\n"))] : []),
     ...cell.findings.map((text) => element("p", "finding", element("b", "", "Finding "), text)),
@@ -91,7 +91,7 @@ const difference = (before, after) => {
 
 /** @type {() => void} */
 const compare = () => {
-  const [before, after] = [from, to].map(({ selectedIndex }) => [`status: ${outcomes[selectedIndex].status}`, ...outcomes[selectedIndex].facts]);
+  const [before, after] = [from, to].map(({ selectedIndex }) => [`status: ${outcomes[selectedIndex].label}`, ...outcomes[selectedIndex].facts]);
   byId("diff").replaceChildren(...difference(before, after));
 };
 
@@ -104,8 +104,8 @@ document.addEventListener("click", ({ target, clientX }) => {
 if (outcomes.length > 1) {
   const several = outcomes.some(({ scenario }) => scenario !== outcomes[0].scenario);
   for (const picker of [from, to]) {
-    for (const { scenario, letter, status, summary } of outcomes) {
-      picker.add(new Option(`${several ? `${scenario} ` : ""}${letter} (${status}) ${summary.slice(0, 80)}`));
+    for (const { scenario, letter, label, summary } of outcomes) {
+      picker.add(new Option(`${several ? `${scenario} ` : ""}${letter} (${label}) ${summary.slice(0, 80)}`));
     }
     picker.addEventListener("change", compare);
   }

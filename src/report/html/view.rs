@@ -11,6 +11,7 @@ use super::heat;
 use crate::bisect::BisectResult;
 use crate::explain::Condition;
 use crate::outcome::OutcomeId;
+use crate::report::answer::{self, OutcomeWords};
 use crate::report::grid::{Grid, in_words};
 use crate::report::{Report, wording};
 use crate::runner::CellResult;
@@ -38,6 +39,8 @@ struct Section<'a> {
     name: &'a str,
     title: Option<&'a str>,
     issue: Option<Url>,
+    /// What goes wrong and where, or what was taken to be the bug.
+    answer: Option<String>,
     scope: String,
     failures: Vec<String>,
     snapshot_diff: Option<&'a str>,
@@ -70,6 +73,8 @@ struct Stretch {
     range: String,
     outcome: Option<usize>,
     status: Status,
+    label: String,
+    affected: &'static str,
     summary: String,
     versions: Vec<(String, Option<usize>)>,
 }
@@ -87,7 +92,11 @@ struct Boundary {
 struct Outcome<'a> {
     scenario: &'a str,
     letter: String,
+    /// The status whose colour it has.
     status: Status,
+    label: String,
+    /// Whether its details are shown without a click.
+    is_open: bool,
     /// Tells the outcomes of one status apart.
     shade: usize,
     summary: &'a str,
@@ -149,6 +158,7 @@ impl<'a> Page<'a> {
                         name: scenario.name.as_str(),
                         title: scenario.title.as_deref(),
                         issue: wording::link(scenario.issue.as_ref()),
+                        answer: answer::of_run(scenario, &grid, &result.outcomes),
                         scope: grid.fixed.clone(),
                         failures: wording::failures(scenario, &cells),
                         snapshot_diff: wording::snapshot_diff(scenario),
@@ -180,11 +190,9 @@ impl<'a> Page<'a> {
                 .unwrap_or(usize::MAX)
         };
         let mut grid = Grid::new(&[]);
-        result
-            .cells
-            .iter()
-            .sorted_by_key(place)
-            .for_each(|cell| grid.groups.entry(&cell.outcome).or_default().push(cell));
+        for cell in result.cells.iter().sorted_by_key(place) {
+            grid.groups.entry(&cell.outcome).or_default().push(cell);
+        }
         let numbers = self.add(report, &grid, &result.conditions);
         let on_line = result
             .cells
@@ -194,39 +202,43 @@ impl<'a> Page<'a> {
         let probes: HashMap<_, _> = on_line
             .filter_map(|cell| Some((cell.axes.get(&result.axis)?.revision()?, numbers.cell(cell))))
             .collect();
-        let timeline = result.segments.iter().map(|segment| {
-            // Releases sort; commits are known only to be in the order of each list.
-            let versions = segment.tested.iter().chain(&segment.inferred);
-            let versions = versions
-                .sorted_by_key(|at| (**at == segment.last, **at != segment.first, at.release()));
-            Stretch {
-                range: segment.range(),
-                outcome: numbers.outcomes.get(&segment.outcome).copied(),
-                status: segment.status,
-                summary: wording::segment_summary(segment),
-                versions: versions
-                    .map(|version| (version.to_string(), probes.get(version).copied()))
-                    .collect(),
-            }
-        });
+        let timeline = result
+            .segments
+            .iter()
+            .zip(answer::rows(result))
+            .map(|(segment, row)| {
+                // Releases sort; commits are known only to be in the order of each list.
+                let versions = segment.tested.iter().chain(&segment.inferred);
+                let versions = versions.sorted_by_key(|at| {
+                    (**at == segment.last, **at != segment.first, at.release())
+                });
+                Stretch {
+                    range: segment.range(),
+                    outcome: numbers.outcomes.get(&segment.outcome).copied(),
+                    status: row.tint,
+                    label: row.label,
+                    affected: row.affected,
+                    summary: row.summary,
+                    versions: versions
+                        .map(|version| (version.to_string(), probes.get(version).copied()))
+                        .collect(),
+                }
+            });
         let boundaries = result.boundaries.iter().map(|boundary| Boundary {
             before: boundary.before.to_string(),
             after: boundary.after.to_string(),
             causes: wording::causes(boundary),
             compare: wording::link(boundary.compare.as_ref()),
         });
-        self.lead = result.headline.clone();
+        self.lead = answer::of_bisect(result);
         self.verdict = result.incomplete.then_some("Incomplete.");
         self.sections.push(Section {
             name: result.scenario.as_str(),
             title: result.title.as_deref(),
             issue: wording::link(result.issue.as_ref()),
             scope: wording::scope(result),
-            failures: result
-                .mismatches
-                .iter()
-                .map(|mismatch| format!("the reported cell: {mismatch}"))
-                .collect(),
+            failures: wording::bisect_failures(result),
+            answer: answer::symptom(result),
             timeline: timeline.collect(),
             boundaries: boundaries.collect(),
             remarks: wording::remarks(result),
@@ -247,6 +259,10 @@ impl<'a> Page<'a> {
             outcomes: IndexMap::new(),
         };
         let mut shades: HashMap<Status, usize> = HashMap::new();
+        let words = OutcomeWords::new(
+            report.outcomes(),
+            grid.groups.values().map(|cells| cells[0]),
+        );
         for (id, cells) in &grid.groups {
             let (number, outcome, status) = (
                 self.outcomes.len(),
@@ -259,7 +275,9 @@ impl<'a> Page<'a> {
             self.outcomes.push(Outcome {
                 scenario: cells[0].scenario.as_str(),
                 letter: grid.letter(id),
-                status,
+                status: words.tint(id, status),
+                label: words.label(id, status),
+                is_open: grid.groups.len() <= 4 && words.tint(id, status) != Status::Ok,
                 shade: *shades
                     .entry(status)
                     .and_modify(|shade| *shade += 1)
@@ -268,11 +286,7 @@ impl<'a> Page<'a> {
                 summary: outcome.map_or("", |outcome| &outcome.summary),
                 size: count(cells.len(), "cell"),
                 place: wording::place(conditions, id),
-                facts: outcome
-                    .iter()
-                    .flat_map(|outcome| &outcome.facts)
-                    .map(ToString::to_string)
-                    .collect(),
+                facts: words.details(outcome, Some(cells[0])).lines(usize::MAX),
                 findings: wording::findings(cells).into_iter().take(10).collect(),
                 example: self.cells.len() + has_log.unwrap_or(0),
             });

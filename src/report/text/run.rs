@@ -3,12 +3,13 @@
 use itertools::Itertools;
 
 use super::{Page, bold, dim, plain, profile, tinted};
+use crate::report::answer::{self, OutcomeWords};
 use crate::report::grid::Grid;
 use crate::report::wording;
 use crate::runner::CellResult;
 use crate::scenario::Status;
 use crate::suite::{RunResult, ScenarioResult, SnapshotState};
-use crate::text::{count, shorten};
+use crate::text::count;
 
 /// Past this many rows, like ones are folded into ranges.
 const ROWS: usize = 24;
@@ -32,6 +33,10 @@ pub fn render(result: &RunResult, page: &mut Page) {
                 ),
             ],
         );
+        let words = OutcomeWords::new(&result.outcomes, cells.iter().copied());
+        if let Some(answer) = answer::of_run(scenario, &grid, &result.outcomes) {
+            page.line(0, [bold(answer)]);
+        }
         let fixed = if grid.fixed.is_empty() {
             String::new()
         } else {
@@ -51,16 +56,16 @@ pub fn render(result: &RunResult, page: &mut Page) {
         );
         if cells.len() > 1 {
             page.gap();
-            table(&grid, page);
+            table(&grid, &words, page);
         }
-        outcomes(result, scenario, &grid, page);
+        outcomes(result, scenario, &grid, &words, page);
         checks(scenario, &cells, page);
     }
     page.gap();
     summary(result, page);
 }
 
-fn table(grid: &Grid, page: &mut Page) {
+fn table(grid: &Grid, words: &OutcomeWords, page: &mut Page) {
     let heading = [String::new()]
         .iter()
         .chain(&grid.columns)
@@ -70,8 +75,12 @@ fn table(grid: &Grid, page: &mut Page) {
         cell.map_or(dim("-"), |cell| {
             let mark = if cell.mismatches.is_empty() { "" } else { " !" };
             tinted(
-                format!("{} {}{mark}", grid.letter(&cell.outcome), cell.status),
-                cell.status,
+                format!(
+                    "{} {}{mark}",
+                    grid.letter(&cell.outcome),
+                    words.label(&cell.outcome, cell.status)
+                ),
+                words.tint(&cell.outcome, cell.status),
             )
         })
     };
@@ -92,14 +101,23 @@ fn table(grid: &Grid, page: &mut Page) {
     );
 }
 
-fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &mut Page) {
+fn outcomes(
+    result: &RunResult,
+    scenario: &ScenarioResult,
+    grid: &Grid,
+    words: &OutcomeWords,
+    page: &mut Page,
+) {
     for (id, cells) in &grid.groups {
         let status = cells[0].status;
         let place = wording::place(&scenario.conditions, id)
             .map(|text| format!(": {text}"))
             .unwrap_or_default();
         page.gap();
-        let label = tinted(format!("{} {status}", grid.letter(id)), status);
+        let label = tinted(
+            format!("{} {}", grid.letter(id), words.label(id, status)),
+            words.tint(id, status),
+        );
         page.line(
             2,
             [
@@ -107,21 +125,11 @@ fn outcomes(result: &RunResult, scenario: &ScenarioResult, grid: &Grid, page: &m
                 plain(format!(" in {}{place}", count(cells.len(), "cell"))),
             ],
         );
-        let facts = result
-            .outcomes
-            .get(*id)
-            .map_or(&[][..], |outcome| &outcome.facts);
-        for fact in facts.iter().take(FACTS) {
-            page.line(4, [plain(shorten(&fact.to_string(), 1500))]);
-        }
-        if facts.len() > FACTS {
-            page.line(
-                4,
-                [dim(format!(
-                    "and {} more; --format json has them all",
-                    facts.len() - FACTS
-                ))],
-            );
+        for line in words
+            .details(result.outcomes.get(*id), Some(cells[0]))
+            .lines(FACTS)
+        {
+            page.line(4, [plain(line)]);
         }
         if status == Status::Unavailable {
             continue;

@@ -197,6 +197,30 @@ pub async fn running_processes(worker: &CellWorker<'_>) -> Result<Option<Finding
     Ok(Some(Finding::new(FindingKind::Hang, text)))
 }
 
+/// The processor time of the processes that are running, and of their children that have ended. A
+/// step that is killed reports only part of that.
+pub async fn cpu_millis_of_running(worker: &CellWorker<'_>) -> Result<u64> {
+    const MILLIS_PER_TICK: u64 = 10;
+    let mut ticks = 0;
+    for process in processes(worker).await?.iter().take(MAX_PROCESSES) {
+        let Ok(Some(stat)) = worker
+            .read_file(&format!("/proc/{}/stat", process.pid), 4096)
+            .await
+        else {
+            continue;
+        };
+        let stat = String::from_utf8_lossy(&stat);
+        let after_name = stat.rsplit_once(") ").map_or("", |(_, fields)| fields);
+        ticks += after_name
+            .split(' ')
+            .skip(11)
+            .take(4)
+            .filter_map(|field| field.parse::<u64>().ok())
+            .sum::<u64>();
+    }
+    Ok(ticks * MILLIS_PER_TICK)
+}
+
 /// A worker at its limit of processes cannot start the one that lists them, and then has none to show.
 async fn processes(worker: &CellWorker<'_>) -> Result<Vec<Process>> {
     let is_at_limit = |error: &anyhow::Error| {

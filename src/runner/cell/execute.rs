@@ -106,12 +106,14 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
             () = worker.services.failure() => None,
         }
     };
+    let mut cpu_millis_at_timeout = 0;
     let (ended, timed_out) = match worker.settings.interrupt.run_until_cancelled(in_time).await {
         Some(Some(ended)) => (ended?, false),
         Some(None) => {
             worker.services.conclude().await;
             let hang = diagnose::running_processes(worker).await?;
             worker.findings.extend(hang);
+            cpu_millis_at_timeout = diagnose::cpu_millis_of_running(worker).await?;
             (stop(worker, &mut process, &mut printed).await?, true)
         }
         None => {
@@ -138,7 +140,9 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
     let exceeded = exit.and_then(|exit| exit.exceeded).map(limit_of);
     let usage = Usage {
         millis: started.elapsed().as_millis().try_into()?,
-        cpu_millis: exit.map_or(0, |exit| exit.cpu_millis),
+        cpu_millis: exit
+            .map_or(0, |exit| exit.cpu_millis)
+            .max(cpu_millis_at_timeout),
         peak_memory: exit.map_or(0, |exit| exit.peak_memory),
         waited: printed.waited,
         harness_millis: 0,

@@ -25,7 +25,7 @@ use crate::engine::CheckDepth;
 use crate::engine::protocol::Run;
 use crate::message::{Finding, FindingKind};
 use crate::outcome::StepResult;
-use crate::scenario::{Action, Status};
+use crate::scenario::{Action, CommandLine, Status};
 use crate::secrets::Redactor;
 use crate::source::check_computed_sources;
 use crate::terraform::{OutputFormat, Subcommand};
@@ -161,6 +161,7 @@ impl<'a> CellRun<'a> {
         let planned = self.worker.step();
         let action = match self.hooks.before_running(&mut self.worker).await? {
             Some(substitute) => Action::Core(substitute),
+            None if self.worker.settings.overrides.apply_as_text => as_text(&planned.step.action),
             None => planned.step.action.clone(),
         };
         let (run, invocation) = match &action {
@@ -189,6 +190,11 @@ impl<'a> CellRun<'a> {
         let blank = StepResult::blank(planned.id.clone(), Subcommand::of(&planned.step.action));
         let mut printed = step_result::read(blank, format, &executed, &planned.step.ok_exit.0);
         self.hooks.after_running(&printed.result)?;
+        let unread = self
+            .worker
+            .core()?
+            .unread_files(&printed.result.command, &planned.files);
+        printed.result.unread_files = unread.into_iter().cloned().collect();
         if let (Action::Core(line), Some(invocation)) = (&action, &invocation) {
             read_back::complete(&mut self.worker, &mut printed, line, invocation).await?;
         }
@@ -307,6 +313,19 @@ impl<'a> CellRun<'a> {
         } else {
             anyhow!("{}", self.redactor.text(&format!("{reason:#}")))
         }
+    }
+}
+
+/// `action` without `-json`, if it is an `apply`.
+fn as_text(action: &Action) -> Action {
+    match action {
+        Action::Core(line) if Subcommand::of_line(line) == Subcommand::Apply => {
+            let (folder, name, arguments) = line.parts();
+            Action::Core(CommandLine::of(
+                [folder, &[name.into(), "-json=false".into()], arguments].concat(),
+            ))
+        }
+        _ => action.clone(),
     }
 }
 

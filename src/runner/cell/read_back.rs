@@ -1,4 +1,5 @@
-//! Asks the core for what a step did not print: outputs, values, and the attributes that change.
+//! Asks the core for what a step did not print: outputs, values, the attributes that change, and
+//! the plan as a terminal shows it.
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -7,7 +8,7 @@ use super::step_result::PrintedResult;
 use super::{CellWorker, Purpose, execute};
 use crate::message::{Finding, FindingKind};
 use crate::outcome::StepResult;
-use crate::scenario::{ChangeAction, CommandLine, Scenario, Watch};
+use crate::scenario::{ChangeAction, CommandLine, Scenario, Status, Watch};
 use crate::terraform::{self, Change, Core, Invocation, OutputFormat, Subcommand};
 
 /// What the scenario watches or expects, and the step's own output lacks.
@@ -27,7 +28,7 @@ impl Missing {
             |change: &Change| matches!(change.action, ChangeAction::Update | ChangeAction::Replace);
         Self {
             outputs: !printed.has_all_outputs && (matters(Watch::Outputs) || expects_outputs),
-            values: scenario.watches(Watch::Values) && core.shows_json(),
+            values: matters(Watch::Values) && core.shows_json(),
             attributes: matters(Watch::Changes)
                 && printed.result.changes.iter().any(changes_attributes),
         }
@@ -44,6 +45,15 @@ pub async fn complete(
     let core = worker.core()?.clone();
     let missing = Missing::of(printed, worker.prepared.cell.scenario(), &core);
     let result = &mut printed.result;
+    // Any plan refreshes, but drift is the result only where it was asked for.
+    if !line
+        .parts()
+        .2
+        .iter()
+        .any(|word| word.trim_start_matches('-') == "refresh-only")
+    {
+        result.drift.clear();
+    }
     if result.worked() {
         let mut reader = Reader {
             worker,
@@ -53,7 +63,10 @@ pub async fn complete(
         };
         match &invocation.plan_file {
             Some(file) if core.shows_json() => {
-                reader.read_plan(file, invocation.output_format).await?
+                reader.read_plan(file, invocation.output_format).await?;
+                if invocation.output_format == OutputFormat::Stream {
+                    reader.render_plan(file).await?;
+                }
             }
             _ => reader.read_state().await?,
         }
@@ -123,9 +136,44 @@ impl Reader<'_, '_> {
                 .retain(|name| !change.forced_by.contains(name));
         }
         self.result.changes = plan.changes;
+        self.result.diffs = plan.diffs;
         self.result.outputs = plan.outputs;
         if values {
             self.result.values = plan.values;
+        }
+        Ok(())
+    }
+
+    /// `-json` skips the code that prints a plan, where a person would have seen a crash. That code
+    /// has the most to do for existing objects, and running it costs as much as a third of a cell.
+    async fn render_plan(&mut self, file: &str) -> Result<()> {
+        let scenario = self.worker.prepared.cell.scenario();
+        let is_wanted =
+            self.result.alters_existing() || scenario.symptom.is_some() || scenario.expects_crash();
+        if !is_wanted || self.result.limit.is_some() {
+            return Ok(());
+        }
+        let words = [
+            self.line.parts().0,
+            &["show", "-no-color", file].map(str::to_owned),
+        ]
+        .concat();
+        let (run, logged) = (self.worker.document_command(words), self.worker.log.len());
+        let executed = execute(self.worker, run, Purpose::Harness).await?;
+        self.result.usage.harness_millis += executed.usage.millis;
+        let (Ok(code), None) = (executed.exit, executed.limit) else {
+            return Ok(());
+        };
+        let crash =
+            terraform::read(OutputFormat::Data, code, &executed.stdout, &executed.stderr).crash;
+        if crash.is_some() {
+            (self.result.crash, self.result.status, self.result.exit) =
+                (crash, Status::Crash, Some(code));
+            return Ok(());
+        }
+        self.worker.log.truncate(logged);
+        if scenario.symptom.is_some() {
+            self.result.printed_plan = executed.stdout;
         }
         Ok(())
     }

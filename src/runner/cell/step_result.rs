@@ -82,6 +82,8 @@ pub fn read(
         result.stdout = parsed.verdicts.into_iter().sorted().dedup().join("\n");
     }
     result.changes = parsed.changes;
+    result.drift = parsed.drift;
+    result.actions = parsed.actions;
     let has_all_outputs = parsed.outputs.is_some();
     result.outputs = parsed.outputs.unwrap_or_default();
     PrintedResult {
