@@ -9,7 +9,7 @@ use super::builds::Build;
 use crate::axis::{Axis, Product, Revision};
 use crate::binary::BuildInfo;
 use crate::matrix::Cell;
-use crate::outcome::{Outcome, StepResult, Symptom};
+use crate::outcome::{Outcome, Presence, StepResult};
 use crate::runner::{CellResult, Scheduler, Session};
 use crate::source::ProgramRef;
 use crate::store::Blob;
@@ -56,8 +56,8 @@ impl Side {
     /// they differ in that, else this side's whole outcome.
     pub(super) fn resembles(&self, outcome: &Outcome, other: &Self) -> bool {
         match (self.outcome.symptom, other.outcome.symptom) {
-            (Some(Symptom::Present), Some(Symptom::Absent))
-            | (Some(Symptom::Absent), Some(Symptom::Present)) => {
+            (Some(Presence::Present), Some(Presence::Absent))
+            | (Some(Presence::Absent), Some(Presence::Present)) => {
                 outcome.symptom == self.outcome.symptom
             }
             _ => outcome.id == self.outcome.id,

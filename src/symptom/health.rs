@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Evidence;
-use crate::outcome::{Fact, Kind, Outcome, OutcomeId, Presence};
+use crate::axis::Axes;
+use crate::outcome::{Fact, Kind, Outcome, Presence};
 use crate::scenario::{ChangeAction, Status};
 use crate::text::regex;
 
@@ -134,8 +135,8 @@ pub(super) struct Baseline {
     /// The changes and warnings of every cell that succeeds. A scenario that edits a variable
     /// between two steps means its change, and a deprecation may be older than the whole range.
     pub background: BTreeSet<Fact>,
-    /// The outcomes of the oldest versions, as long as those cannot read the configuration.
-    too_old: BTreeSet<OutcomeId>,
+    /// The oldest cells, as long as those cannot read the configuration.
+    too_old: BTreeSet<Axes>,
 }
 
 impl Baseline {
@@ -143,9 +144,9 @@ impl Baseline {
         let outcomes = cells.iter().map(|cell| &cell.outcome).collect_vec();
         let mut baseline = Self::default();
         if let Some(first_reader) = outcomes.iter().position(|outcome| !cannot_read(outcome)) {
-            baseline.too_old = outcomes[..first_reader]
+            baseline.too_old = cells[..first_reader]
                 .iter()
-                .map(|outcome| outcome.id.clone())
+                .map(|cell| cell.axes.clone())
                 .collect();
         }
         let succeeded = outcomes
@@ -158,11 +159,8 @@ impl Baseline {
             .reduce(|common, facts| &common & &facts)
             .unwrap_or_default();
         // If nothing else sets any cell apart, changes that all of them plan are what there is to tell.
-        let cells_differ = !outcomes
-            .iter()
-            .filter(|outcome| !baseline.is_too_old(outcome))
-            .map(|outcome| &outcome.id)
-            .all_equal();
+        let judged = cells.iter().filter(|cell| !baseline.is_too_old(cell));
+        let cells_differ = !judged.map(|cell| &cell.outcome.id).all_equal();
         let counts_as_normal = |fact: &&Fact| {
             fact.kind == Kind::Warning || (cells_differ && succeeded.clone().count() > 1)
         };
@@ -174,13 +172,14 @@ impl Baseline {
         baseline
     }
 
-    fn is_too_old(&self, outcome: &Outcome) -> bool {
-        self.too_old.contains(&outcome.id) || outcome.has(Kind::Unread)
+    fn is_too_old(&self, cell: &Evidence) -> bool {
+        self.too_old.contains(&cell.axes) || cell.outcome.has(Kind::Unread)
     }
 
-    /// Whether `outcome` departs from health.
-    pub fn presence(&self, outcome: &Outcome) -> Presence {
-        if self.is_too_old(outcome) {
+    /// Whether `cell` departs from health.
+    pub fn presence(&self, cell: &Evidence) -> Presence {
+        let outcome = &cell.outcome;
+        if self.is_too_old(cell) {
             return Presence::Unknown;
         }
         let remarks = outcome

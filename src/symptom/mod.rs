@@ -120,7 +120,7 @@ impl Symptom {
             Test::Match(_) => outcome.symptom.unwrap_or(Presence::Unknown),
             Test::Rule(rule) => rule.presence(cell),
             Test::Sign(sign) => sign.presence(cell),
-            Test::Unhealthy(baseline) => baseline.presence(outcome),
+            Test::Unhealthy(baseline) => baseline.presence(cell),
         };
         // A core that passed over the files cannot be said to be free of the bug.
         if presence == Presence::Absent && outcome.has(Kind::Unread) {

@@ -98,7 +98,7 @@ impl Sign {
         ]);
         if cells
             .iter()
-            .all(|cell| baseline.presence(&cell.outcome) != Presence::Present)
+            .all(|cell| baseline.presence(cell) != Presence::Present)
         {
             if is_explicit {
                 candidates.extend(differing_value(reported, cells));
