@@ -26,6 +26,8 @@ pub struct Module {
 pub struct BuildInfo {
     /// Such as `1.23.0`.
     pub toolchain: String,
+    /// The import path of the package that was built.
+    pub package: Option<String>,
     /// The path of the main module.
     pub main: Option<String>,
     /// By the path that code imports.
@@ -93,6 +95,7 @@ impl BuildInfo {
                 version: version.to_owned(),
             };
             match line.split('\t').collect::<Vec<_>>()[..] {
+                ["path", path] => info.package = Some(path.to_owned()),
                 ["mod", path, ..] => info.main = Some(path.to_owned()),
                 ["dep", path, version, ..] => {
                     last = path;

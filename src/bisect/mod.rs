@@ -44,6 +44,8 @@ pub struct Request {
     /// Follow just this symptom; other failures count as neither present nor absent
     #[cfg_attr(feature = "cli", arg(long = "match", value_name = "REGEX"))]
     pub symptom: Option<Pattern>,
+    #[cfg_attr(feature = "cli", command(flatten))]
+    pub history: explain::HistoryOptions,
 }
 
 pub async fn bisect(
@@ -116,7 +118,7 @@ pub async fn bisect(
         .collect_vec();
     let explained = timeline.boundaries.iter().map(|(_, sides)| {
         let sides = sides.map(|at| Side::new(&scheduler, &range.cells[at], range.revision(at)));
-        explain::boundary(&scheduler, &range.axis, sides)
+        explain::boundary(&scheduler, &range.axis, sides, &request.history)
     });
     let (explained, ()) = tokio::try_join!(
         try_join_all(explained.collect_vec()),
@@ -127,10 +129,15 @@ pub async fn bisect(
             .iter()
             .map(|cell| scheduler.observations.result(cell)),
     );
+    let commit_unconfirmed = explained
+        .iter()
+        .any(|found| found.history.commit_unconfirmed);
     let boundaries = timeline.boundaries.into_iter().zip(explained);
     let boundaries = boundaries
         .map(|((boundary, _), found)| Boundary {
             causes: found.causes,
+            crash_site: found.crash_site,
+            history: found.history,
             compare: found.compare,
             ..boundary
         })
@@ -219,7 +226,7 @@ pub async fn bisect(
         conditions,
         notes,
         mismatches,
-        incomplete: timeline.incomplete,
+        incomplete: commit_unconfirmed || timeline.incomplete,
         outcomes: results
             .iter()
             .map(|(_, outcome)| (outcome.id.clone(), outcome.clone()))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::axis::{Axes, Axis, Revision};
-use crate::explain::{Cause, Condition};
+use crate::explain::{Cause, Condition, Suspects};
 use crate::outcome::{Outcome, OutcomeId, Presence};
 use crate::runner::CellResult;
 use crate::scenario::{ScenarioName, Status};
@@ -121,6 +121,12 @@ pub struct Boundary {
     pub confidence: Option<f64>,
     /// The confirmed ones first, then candidates from the most to the least likely.
     pub causes: Vec<Cause>,
+    /// Where the newer side panics, or else the older.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash_site: Option<crate::terraform::CrashSite>,
+    /// The likely commits.
+    #[serde(flatten)]
+    pub history: Suspects,
     /// The source changes between the two.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compare: Option<String>,

@@ -160,6 +160,8 @@ fn boundary(prober: &Prober, transition: &Transition) -> Boundary {
         turn: transition.kind,
         confidence,
         causes: Vec::new(),
+        crash_site: None,
+        history: Default::default(),
         compare: None,
     }
 }

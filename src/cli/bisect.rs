@@ -14,6 +14,7 @@ Examples:
   tfrepro bisect bug.yaml
   tfrepro bisect bug.yaml --set 'hashicorp/aws=>= 5.16.0, <= 5.70.0'
   tfrepro bisect main.tf --axis terraform --match 'Invalid index'
+  tfrepro bisect bug.yaml --repo ../terraform --to-commit     confirm the commit by building it
   tfrepro bisect upgrade.yaml --axis hashicorp/tls@apply     which old versions' state breaks?";
 
 /// Find the versions in which the outcome changes, and why

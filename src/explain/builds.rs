@@ -40,9 +40,11 @@ pub struct DependencyChange<'a> {
 }
 
 impl DependencyChange<'_> {
-    /// The position in `stack` of this module's innermost frame, if that is near the panic.
+    /// The position in `stack` of this module's innermost frame, if that is near the panic. A
+    /// module that merely called the program's own code does not count.
     pub fn depth_in(&self, stack: &[Frame]) -> Option<usize> {
-        stack.iter().take(NEAR_FRAMES).position(|frame| {
+        let inner = stack.iter().take_while(|frame| !frame.is_in_main_module());
+        inner.take(NEAR_FRAMES).position(|frame| {
             let folder = frame.package.strip_prefix(self.path);
             folder.is_some_and(|folder| folder.is_empty() || folder.starts_with('/'))
         })

@@ -10,6 +10,7 @@ mod experiment;
 mod godebug;
 mod schema;
 mod side;
+mod suspects;
 mod traffic;
 mod usage;
 
@@ -17,9 +18,11 @@ use anyhow::Result;
 pub use cause::{Cause, CauseKind};
 pub use conditions::{Condition, conditions};
 pub use side::{Side, executable};
+pub use suspects::{HistoryOptions, Suspect, Suspects};
 
 use crate::axis::Axis;
 use crate::runner::Scheduler;
+use crate::terraform::CrashSite;
 
 /// What was found out about a boundary.
 pub struct Explanation {
@@ -27,6 +30,9 @@ pub struct Explanation {
     pub causes: Vec<Cause>,
     /// A link to the source changes between the two sides.
     pub compare: Option<String>,
+    pub history: Suspects,
+    /// Where the newer side panics, or else the older.
+    pub crash_site: Option<CrashSite>,
 }
 
 /// Compares the two sides of a boundary on `axis`, the older first, and tests what that suggests.
@@ -34,6 +40,7 @@ pub async fn boundary(
     scheduler: &Scheduler<'_>,
     axis: &Axis,
     mut sides: [Side; 2],
+    options: &HistoryOptions,
 ) -> Result<Explanation> {
     let session = scheduler.session;
     for side in &mut sides {
@@ -45,16 +52,37 @@ pub async fn boundary(
     causes.extend(findings_of(after, before));
     causes.extend(findings_of(before, after));
     // Reading a large provider's schemas takes seconds, which a confirmed cause makes needless.
+    let mut schema_changes = Vec::new();
     if !is_explained {
-        let changes = schema::changes(session, axis, &sides).await?;
-        causes.extend(changes.iter().map(|change| change.cause(&after.revision)));
+        schema_changes = schema::changes(session, axis, &sides).await?;
     }
+    causes.extend(
+        schema_changes
+            .iter()
+            .map(|change| change.cause(&after.revision)),
+    );
     causes.extend(builds::dependencies_in_stack(before, after));
     causes.extend(traffic::differences(before, after));
     causes.extend(builds::differences(before, after));
+    let mut history = Suspects::default();
+    if let Some(component) = axis.component() {
+        let investigation = suspects::Investigation {
+            scheduler,
+            axis,
+            component,
+            sides: &sides,
+            options,
+        };
+        history = Box::pin(investigation.run(&schema_changes, &mut causes)).await?;
+    }
     causes.sort_by_key(|cause| (!cause.confirmed, cause.background));
     Ok(Explanation {
         causes,
+        history,
+        crash_site: [after, before]
+            .iter()
+            .flat_map(|side| &side.steps)
+            .find_map(|step| step.crash_site.clone()),
         compare: builds::compare_link(before, after),
     })
 }

@@ -125,7 +125,11 @@ impl Side {
             .facts
             .iter()
             .filter(|fact| fact.kind.is_value());
-        lines.extend(values.map(|fact| format!("{} {}", fact.subject, fact.text)));
+        lines.extend(values.map(|fact| {
+            // Terraform's code and commits call this value unknown.
+            let text = fact.text.replace("known after apply", "unknown");
+            format!("{} {text}", fact.subject)
+        }));
         lines
     }
 

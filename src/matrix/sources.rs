@@ -29,6 +29,17 @@ pub struct Sources {
     pub git_credentials: Vec<SourceHost>,
 }
 
+impl Sources {
+    /// Whether any core or provider comes from somewhere else than its vendor or public registry.
+    pub fn has_mirrors(&self) -> bool {
+        let is_mirrored = |core: &CoreSource| core.url.is_some() || core.index.is_some();
+        is_mirrored(&self.terraform)
+            || is_mirrored(&self.opentofu)
+            || !self.providers.is_empty()
+            || !self.registries.is_empty()
+    }
+}
+
 pub type ImageMirrors = BTreeMap<ImagePrefix, ImagePrefix>;
 
 /// Where a core's releases are. Each default is the vendor's.

@@ -217,6 +217,15 @@ fn bisect(result: &BisectResult, max_items: usize, blocks: &mut Vec<String>) {
             code(&boundary.before.to_string()),
             code(&boundary.after.to_string())
         ));
+        let links = super::explanation::links(boundary);
+        if !links.is_empty() {
+            blocks.push(
+                links
+                    .iter()
+                    .map(|(label, url)| link(label, url))
+                    .join(" · "),
+            );
+        }
     }
     let remarks = [wording::scope(result)]
         .into_iter()

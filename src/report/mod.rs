@@ -2,6 +2,7 @@
 
 mod answer;
 mod details;
+mod explanation;
 mod grid;
 mod html;
 mod junit;

@@ -126,7 +126,11 @@ pub fn findings(cells: &[&CellResult]) -> Vec<String> {
         sum(|cell| cell.runs),
     );
     let rate = (failing > 0).then(|| format!("Seen in {failing} of {runs} runs."));
+    let crash_site = cells
+        .first()
+        .and_then(|cell| super::explanation::crash_site_of(cell));
     rate.into_iter()
+        .chain(crash_site)
         .chain(
             shared(cells, |cell| &cell.findings)
                 .into_iter()
@@ -180,7 +184,6 @@ pub fn segment_summary(segment: &Segment) -> String {
 
 /// The doubts about a boundary, then its confirmed causes, or else the likeliest candidates.
 pub fn causes(boundary: &Boundary) -> Vec<String> {
-    const CANDIDATES: usize = 5;
     let mut lines = Vec::new();
     lines.extend(
         boundary
@@ -193,32 +196,7 @@ pub fn causes(boundary: &Boundary) -> Vec<String> {
             list(&boundary.untested, "or")
         ));
     }
-    let (confirmed, candidates): (Vec<_>, Vec<_>) = boundary
-        .causes
-        .iter()
-        .filter(|cause| !cause.background)
-        .partition(|cause| cause.confirmed);
-    lines.extend(
-        confirmed
-            .iter()
-            .map(|cause| format!("Cause (confirmed): {}", cause.text)),
-    );
-    if confirmed.is_empty() {
-        lines.push(
-            if candidates.is_empty() {
-                "No cause found."
-            } else {
-                "No cause confirmed. What differs:"
-            }
-            .to_owned(),
-        );
-        lines.extend(
-            candidates
-                .iter()
-                .take(CANDIDATES)
-                .map(|cause| format!("- {}", cause.text)),
-        );
-    }
+    lines.extend(super::explanation::lines(boundary));
     lines
 }
 
@@ -247,6 +225,7 @@ pub fn remarks(result: &BisectResult) -> Vec<String> {
         .then(|| format!("Run: {tested}. The rest are inferred."));
     places
         .chain(result.notes.iter().cloned())
+        .chain(super::explanation::notes(result))
         .chain(inferred)
         .collect()
 }

@@ -186,6 +186,15 @@ impl Catalog {
         Ok(versions)
     }
 
+    /// Makes `commits` usable as versions of `component`, as a git range does.
+    pub async fn add_commits(
+        &self,
+        component: &Component,
+        commits: Vec<Commit>,
+    ) -> Result<Vec<Revision>> {
+        self.own_builds.add_commits(component, commits).await
+    }
+
     /// A commit that a range has selected.
     pub fn commit(&self, component: &Component, id: &CommitId) -> Result<Commit> {
         self.own_builds.commit(component, id)

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, Trust};
+use super::{History, Origin};
 use crate::axis::{CommitId, GitRange, Platform};
 use crate::error::bad_input;
 use crate::store::Store;
@@ -23,6 +24,9 @@ pub struct Commit {
     pub hash: CommitId,
     pub build: String,
     pub image: Option<String>,
+    /// Set for a commit between two releases, of which only the files that are needed are fetched.
+    #[serde(default)]
+    origin: Option<Origin>,
 }
 
 /// The store's copy of a repository, which `prune` leaves alone while this lives.
@@ -112,9 +116,21 @@ impl Commit {
                 hash,
                 build: range.build.clone(),
                 image: range.image.clone(),
+                origin: None,
             })
         };
         hashes.map(commit).collect()
+    }
+
+    /// A commit of a repository whose [`History`] has been read.
+    pub fn in_history(origin: &Origin, hash: CommitId, build: &str, image: &str) -> Self {
+        Self {
+            remote: origin.remote().to_owned(),
+            hash,
+            build: build.to_owned(),
+            image: Some(image.to_owned()),
+            origin: Some(origin.clone()),
+        }
     }
 
     pub fn id(&self) -> CommitId {
@@ -137,8 +153,13 @@ impl Commit {
     /// Writes its files into `folder`, as a tar archive with everything under `src/`.
     pub async fn archive(&self, store: &Store, offline: bool, folder: &Path) -> Result<PathBuf> {
         let write = async {
-            let copy = LocalCopy::open(store, &self.remote, Some(&self.hash), offline).await?;
             let path = folder.join("source.tar");
+            if let Some(origin) = &self.origin {
+                let history = History::open(store, origin, offline).await?;
+                history.archive(&self.hash, &path).await?;
+                return Ok(path);
+            }
+            let copy = LocalCopy::open(store, &self.remote, Some(&self.hash), offline).await?;
             let output = format!("--output={}", path.display());
             copy.git
                 .run(&[

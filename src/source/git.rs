@@ -2,10 +2,12 @@
 //! submodule of a repository ever runs.
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, setrlimit};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
 use crate::host::{self, OrLog};
@@ -22,7 +24,7 @@ const REPOSITORY_VARIABLES: [&str; 5] = [
 ];
 
 /// Who chose the remote.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Trust {
     /// The user. Git runs with all of their settings.
     User,
@@ -122,6 +124,58 @@ impl Git {
         let printed =
             printed.with_context(|| format!("git {} did not end in time", arguments[0]))??;
         Ok(String::from_utf8_lossy(&printed).trim().to_owned())
+    }
+
+    /// Runs a command with `input` on its stdin, and gives `visit` each line that it prints.
+    pub async fn stream(
+        &self,
+        arguments: &[&str],
+        input: String,
+        mut visit: impl FnMut(&str),
+    ) -> Result<()> {
+        let mut command = self.command(arguments);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .kill_on_drop(true)
+            .spawn()
+            .context("cannot run git")?;
+        let mut stdin = child.stdin.take().context("git has no input")?;
+        let mut stdout = BufReader::new(child.stdout.take().context("git has no output")?);
+        // If git stops reading, its own error says why.
+        let write = async move { stdin.write_all(input.as_bytes()).await.ok() };
+        let read = async {
+            let mut line = Vec::new();
+            while stdout.read_until(b'\n', &mut line).await? > 0 {
+                visit(String::from_utf8_lossy(&line).trim_end_matches('\n'));
+                line.clear();
+            }
+            anyhow::Ok(())
+        };
+        let all = async { tokio::join!(write, read, child.wait_with_output()) };
+        let ended = tokio::time::timeout(FETCH_TIMEOUT, all).await;
+        let (_, read, output) = ended.context("git did not end in time")?;
+        let output = output?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "git failed: {}", said.trim());
+        read
+    }
+
+    /// Makes the objects of the repository at `path` readable here, without copying them. None of
+    /// that repository's settings apply.
+    pub async fn borrow_objects(&self, path: &Path) -> Result<()> {
+        let mut ask = Command::new("git");
+        for name in REPOSITORY_VARIABLES {
+            ask.env_remove(name);
+        }
+        ask.args(["rev-parse", "--git-path", "objects"])
+            .current_dir(path);
+        let printed = host::run(&mut ask).await?;
+        let objects = path.join(String::from_utf8_lossy(&printed).trim());
+        let alternates = self.folder.join("objects/info/alternates");
+        crate::disk::replace(&alternates, format!("{}\n", objects.display()))
     }
 
     /// Copies every branch and tag of `remote`, and its `HEAD`.

@@ -57,6 +57,15 @@ impl OwnBuilds {
         base: &Path,
     ) -> Result<Vec<Revision>> {
         let commits = Commit::list(range, base, &self.store, self.offline).await?;
+        self.add_commits(component, commits).await
+    }
+
+    /// Makes `commits` usable as values of an axis.
+    pub async fn add_commits(
+        &self,
+        component: &Component,
+        commits: Vec<Commit>,
+    ) -> Result<Vec<Revision>> {
         let _only_writer = self.store.exclusive(&recent_key(component)).await?;
         let mut recent = self.recent(component);
         recent.retain(|earlier| *earlier != commits);

@@ -36,7 +36,14 @@ static RESULTS: LazyLock<[Value; 2]> = LazyLock::new(|| {
     }
     bisect["headline"] = json!(HOSTILE);
     bisect["boundaries"][0]["compare"] = json!("data:text/html,EVIL");
-    bisect["boundaries"][0]["causes"] = json!([{ "text": HOSTILE, "confirmed": true }]);
+    bisect["boundaries"][0]["causes"] = json!([{ "text": HOSTILE, "confirmed": true }, { "text": HOSTILE.repeat(2), "confirmed": false, "background": true }]);
+    let link = "javascript:alert(1)//EVIL";
+    let mut suspect = json!({ "commit": "0123456789ab", "title": HOSTILE, "pull": 1, "why": [HOSTILE], "link": link });
+    suspect["upstream"] = suspect.clone();
+    bisect["boundaries"][0]["suspects"] = json!([suspect]);
+    bisect["boundaries"][0]["history_notes"] = json!([HOSTILE]);
+    bisect["boundaries"][0]["crash_site"] =
+        json!({ "function": HOSTILE, "file": HOSTILE, "line": 1, "link": link });
     [run, bisect]
 });
 

@@ -175,3 +175,52 @@ steps:
             .ends_with("GODEBUG=x509negativeserial=1.")
     );
 }
+
+#[test]
+fn the_schema_change_that_the_symptom_names_comes_first() {
+    let arguments = format!(
+        "bisect {} --set 'hashicorp/tls=[4.1.0, 4.2.0]'",
+        own("tls-path-length-upgrade-replace")
+    );
+    let result = Folder::new().json(&arguments, 0);
+    assert_eq!(
+        result["boundaries"][0]["causes"][0]["text"],
+        "4.2.0 adds the argument max_path_length (optional, computed) to tls_self_signed_cert"
+    );
+}
+
+#[test]
+fn a_crash_gets_its_site_and_no_talk_of_tls() {
+    let arguments = format!(
+        "{} --set 'terraform=[1.9.1, 1.10.0]'",
+        own("count-self-reference-panic")
+    );
+    let folder = Folder::new();
+    let link =
+        "https://github.com/hashicorp/terraform/blob/v1.9.1/internal/instances/expander.go#L448";
+    folder
+        .run(&format!("run {arguments}"))
+        .says("(*Expander).ResourceInstanceKeys")
+        .says(link);
+
+    folder.write(
+        "result.json",
+        folder.json(&format!("bisect {arguments}"), 0).to_string(),
+    );
+    for format in ["text", "markdown", "html"] {
+        let report = folder
+            .run(&format!("report result.json --format {format}"))
+            .stdout;
+        assert!(
+            report.contains("ResourceInstanceKeys") && report.contains("#L448"),
+            "{report}"
+        );
+        for noise in ["tlskyber", "built with Go", "dependencies:"] {
+            assert_eq!(
+                report.contains(noise),
+                format == "html",
+                "{noise} in {report}"
+            );
+        }
+    }
+}

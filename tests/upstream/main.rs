@@ -18,6 +18,7 @@ mod baking;
 mod chaos;
 mod downloads;
 mod end_to_end;
+mod history;
 mod mirrors;
 mod modules;
 mod own_builds;

@@ -9,10 +9,10 @@ use crate::fixture::real::{self, UBUNTU};
 use crate::support::{Folder, Ran, each};
 
 /// The cache volumes of the builds of the repository in a folder, removed when the test ends.
-struct Volume(String);
+pub struct Volume(String);
 
 impl Volume {
-    fn of(repository: &Repository) -> Self {
+    pub fn of(repository: &Repository) -> Self {
         let path = repository.0.canonicalize().unwrap();
         Self(format!(
             "tfrepro-build-{}",

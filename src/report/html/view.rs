@@ -12,6 +12,7 @@ use crate::bisect::BisectResult;
 use crate::explain::Condition;
 use crate::outcome::OutcomeId;
 use crate::report::answer::{self, OutcomeWords};
+use crate::report::explanation;
 use crate::report::grid::{Grid, in_words};
 use crate::report::{Report, wording};
 use crate::runner::CellResult;
@@ -84,6 +85,8 @@ struct Boundary {
     before: String,
     after: String,
     causes: Vec<String>,
+    links: Vec<(String, Url)>,
+    background: Vec<String>,
     compare: Option<Url>,
 }
 
@@ -228,6 +231,8 @@ impl<'a> Page<'a> {
             before: boundary.before.to_string(),
             after: boundary.after.to_string(),
             causes: wording::causes(boundary),
+            links: explanation::links(boundary),
+            background: explanation::background(boundary),
             compare: wording::link(boundary.compare.as_ref()),
         });
         self.lead = answer::of_bisect(result);

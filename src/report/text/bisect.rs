@@ -52,6 +52,9 @@ pub fn render(result: &BisectResult, page: &mut Page) {
         if let Some(link) = &boundary.compare {
             page.line(2, [dim(link)]);
         }
+        for (label, link) in crate::report::explanation::links(boundary) {
+            page.line(2, [dim(format!("{label}: {link}"))]);
+        }
     }
     let remarks = wording::remarks(result);
     if !remarks.is_empty() || !result.mismatches.is_empty() {
