@@ -14,6 +14,8 @@ use crate::message::{Finding, FindingKind};
 use crate::network::{CloudApi, CloudReply, Request};
 use crate::scenario::{CanonicalRequest, Cloud, Hosts};
 
+const ADVICE: &str = "answer it with a route under `hosts`, or record a real account";
+
 /// Signs a cell in to its clouds, and lends it their emulators. Dropping it gives them back.
 pub struct CellClouds {
     emulators: Arc<Emulators>,
@@ -23,6 +25,8 @@ pub struct CellClouds {
 struct CloudState {
     /// The scenario has a recording of the cloud, so no emulator is started.
     is_recorded: bool,
+    /// The scenario overrides some of its replies.
+    has_routes: bool,
     /// Set by the first request that needs it, with the time of that request.
     emulator: OnceLock<(PendingEmulator, Instant)>,
     /// How long that request waited for the emulator to be ready.
@@ -37,11 +41,10 @@ impl CellClouds {
         hosts: &Hosts,
     ) -> Self {
         let with_state = |cloud: Cloud| {
-            let is_recorded = hosts
-                .iter()
-                .any(|(name, host)| !host.recorded.is_empty() && cloud.covers(name.as_str()));
+            let of_cloud = || hosts.iter().filter(|(name, _)| cloud.covers(name.as_str()));
             let state = CloudState {
-                is_recorded,
+                is_recorded: of_cloud().any(|(_, host)| !host.recorded.is_empty()),
+                has_routes: of_cloud().any(|(_, host)| !host.routes.is_empty()),
                 emulator: OnceLock::new(),
                 waited: OnceLock::new(),
             };
@@ -59,11 +62,6 @@ impl CellClouds {
 
     pub fn contains(&self, cloud: Cloud) -> bool {
         self.clouds.contains_key(&cloud)
-    }
-
-    /// Whether objects can be created in `cloud`.
-    pub fn emulates(&self, cloud: Cloud) -> bool {
-        self.contains(cloud) && emulator_name(cloud).is_some()
     }
 
     pub fn credentials(&self, settings: &Settings) -> Credentials {
@@ -98,6 +96,20 @@ impl CellClouds {
         labels
     }
 
+    /// Why a failed step that `printed` this is the emulator's fault, if it is.
+    pub fn fault_in(&self, printed: &str) -> Option<String> {
+        let state = self.clouds.get(&Cloud::Aws)?;
+        // A route may give a malformed reply on purpose.
+        if state.has_routes || state.emulator.get().is_none() {
+            return None;
+        }
+        let complaint = aws::unreadable_reply(printed)?;
+        let name = emulator_name(Cloud::Aws)?;
+        Some(format!(
+            "the emulator {name} gave a reply that the provider cannot read ({complaint}); {ADVICE}"
+        ))
+    }
+
     /// The longest that the cell was kept waiting for an emulator to start. This waits for any
     /// that is still starting.
     pub async fn longest_wait(&self) -> Duration {
@@ -123,11 +135,10 @@ impl CellClouds {
             None => format!("{} {}{}", canonical.method, request.host, canonical.path()),
         };
         let operation = crate::text::shorten(&crate::text::escape_control(&operation), 300);
-        let advice = "answer it with a route under `hosts`, or record a real account";
         let Some(name) = emulator_name(cloud) else {
             let title = cloud.description().title;
             return CloudReply::Fault(format!(
-                "there is no emulator of {title} to answer {operation}; {advice}"
+                "there is no emulator of {title} to answer {operation}; {ADVICE}"
             ));
         };
         let state = &self.clouds[&cloud];
@@ -144,10 +155,10 @@ impl CellClouds {
         match emulator.send(request).await {
             Ok(response) => CloudReply::Emulated(response),
             Err(EmulatorError::Missing) => {
-                CloudReply::Fault(format!("the emulator {name} lacks {operation}; {advice}"))
+                CloudReply::Fault(format!("the emulator {name} lacks {operation}; {ADVICE}"))
             }
             Err(EmulatorError::Failed(reason)) => CloudReply::Fault(format!(
-                "the emulator {name} failed on {operation} ({reason:#}); {advice}"
+                "the emulator {name} failed on {operation} ({reason:#}); {ADVICE}"
             )),
         }
     }
@@ -158,7 +169,7 @@ impl CellClouds {
 }
 
 /// The name and version of the emulator of `cloud`, if it has one.
-fn emulator_name(cloud: Cloud) -> Option<String> {
+pub(super) fn emulator_name(cloud: Cloud) -> Option<String> {
     match cloud {
         Cloud::Aws => Some(format!("moto {}", aws::MOTO.version)),
         Cloud::Kubernetes => Some(format!("kube-apiserver {}", kubernetes::API_SERVER.version)),

@@ -11,14 +11,17 @@ mod credentials;
 mod emulators;
 mod google;
 mod kubernetes;
+mod planted_state;
 mod server;
 
 use std::collections::BTreeSet;
 
+pub use aws::DEFAULT_ACCOUNT as AWS_ACCOUNT;
 pub use cell::CellClouds;
 pub use credentials::{Credentials, Settings};
 pub use emulators::{Emulators, ServerWorkers};
 use http::StatusCode;
+pub use planted_state::PlantedState;
 use strum::VariantArray;
 
 use crate::axis::{Axis, Component, ProviderId};
@@ -50,8 +53,16 @@ impl Cloud {
 
     /// The cloud that `provider` calls, if it is one of those that tfrepro supplies.
     pub fn of_provider(provider: &ProviderId) -> Option<Self> {
-        let calls = |cloud: &&Self| cloud.description().providers.contains(&&*provider.name);
+        Self::of_provider_name(&provider.name)
+    }
+
+    fn of_provider_name(name: &str) -> Option<Self> {
+        let calls = |cloud: &&Self| cloud.description().providers.contains(&name);
         Self::VARIANTS.iter().find(calls).copied()
+    }
+
+    pub fn has_emulator(self) -> bool {
+        cell::emulator_name(self).is_some()
     }
 
     /// Whether the host `name`, which may be a wildcard, is one of this cloud's.

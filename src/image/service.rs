@@ -60,6 +60,13 @@ impl Images {
         };
         let key = format!("stand-in service {package} {program} {version} {platform}");
         let main = self.store.package(&key, fetch).await?.main;
+        let mut start = [0; 4];
+        std::io::Read::read_exact(&mut std::fs::File::open(&main.path)?, &mut start).ok();
+        anyhow::ensure!(
+            start == *b"\x7fELF",
+            "the stand-in for a service has to be one native program, and {package}'s {program} is a script. \
+             For moto, write `cloud: aws` in place of the service"
+        );
         let base = self
             .stand_in(
                 &"ubuntu".parse().map_err(anyhow::Error::msg)?,

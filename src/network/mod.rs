@@ -60,6 +60,15 @@ pub struct Network {
     _server: AbortOnDropHandle<()>,
 }
 
+/// A request that nothing could answer.
+#[derive(Debug, Clone)]
+pub enum NetworkFault {
+    /// The cell's recording lacks this request.
+    Unrecorded(String),
+    /// A cloud could not answer, for this reason.
+    Cloud(String),
+}
+
 /// What all of a cell's connections share.
 struct NetworkShared {
     host_table: HostTable,
@@ -86,7 +95,7 @@ struct NetworkState {
     /// The steps so far. The last is running.
     steps: Vec<StepId>,
     /// Why the first request that nothing could answer got no reply.
-    fault: Option<String>,
+    fault: Option<NetworkFault>,
 }
 
 impl NetworkShared {
@@ -109,12 +118,19 @@ impl Network {
             Semaphore::new(4 * message::MAX_BODY),
             Semaphore::new(2 * message::MAX_BODY).into(),
         );
+        let state = NetworkState {
+            generated: Generated::new(&host_table.hosts),
+            ..NetworkState::default()
+        };
+        if let Some(recorder) = &recorder {
+            recorder.restart();
+        }
         let shared = Arc::new(NetworkShared {
             host_table,
             recorder,
             request_memory,
             reply_memory,
-            state: Mutex::default(),
+            state: Mutex::new(state),
         });
         for (name, address) in shared.host_table.addressed() {
             shared
@@ -198,7 +214,7 @@ impl Network {
 
     /// Why a request got no reply from a recording or an emulator. Nothing that the cell did after
     /// that can be trusted.
-    pub fn fault(&self) -> Option<String> {
+    pub fn fault(&self) -> Option<NetworkFault> {
         self.shared.state().fault.clone()
     }
 

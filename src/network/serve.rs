@@ -18,7 +18,9 @@ use super::host_table::Destination;
 use super::message::{self, MAX_BODY, Request, Response, refusal};
 use super::mock::Counted;
 use super::replay::Replay;
-use super::{CloudReply, Exchange, Handshake, NetworkShared, NetworkState, tls, upstream};
+use super::{
+    CloudReply, Exchange, Handshake, NetworkFault, NetworkShared, NetworkState, tls, upstream,
+};
 use crate::engine::Connection;
 use crate::matrix::HostGrant;
 use crate::scenario::{CanonicalRequest, Host, HostPattern, Period};
@@ -293,7 +295,9 @@ impl NetworkShared {
             CloudReply::Recorded => self.replay(request, canonical),
             CloudReply::Fault(reason) => {
                 let response = refusal(StatusCode::NOT_IMPLEMENTED, &reason);
-                self.state().fault.get_or_insert(reason);
+                self.state()
+                    .fault
+                    .get_or_insert(NetworkFault::Cloud(reason));
                 response
             }
         }
@@ -307,7 +311,7 @@ impl NetworkShared {
             fault,
             ..
         } = &mut *self.state();
-        generated.learn(&request.host, canonical, &self.host_table.hosts);
+        generated.learn(&request.host, canonical);
         let [name, target, body] = [&request.host, &canonical.target, &canonical.body]
             .map(|text| generated.as_recorded(text));
         let asked = CanonicalRequest {
@@ -327,13 +331,8 @@ impl NetworkShared {
             _ => None,
         };
         let Some(entry) = entry else {
-            fault.get_or_insert_with(|| {
-                format!(
-                    "the recording has no reply to {} {}; `tfrepro record` at these versions would add it",
-                    request.authority(),
-                    canonical.brief()
-                )
-            });
+            let request = format!("{} {}", request.authority(), canonical.brief());
+            fault.get_or_insert(NetworkFault::Unrecorded(request));
             return refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded");
         };
         let headers = entry

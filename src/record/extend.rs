@@ -6,6 +6,8 @@ use itertools::Itertools;
 
 use super::exchange::Exchange;
 use super::ids::Pseudonyms;
+use super::minted::MintedIds;
+use super::web_tokens;
 use crate::network::{Generated, Replay};
 use crate::scenario::{HostPattern, Recorded, Scenario};
 
@@ -71,7 +73,8 @@ pub(super) fn add(
     }
     ids.learn(&whole);
     let mut merges = indexmap::IndexMap::<HostPattern, Merge>::new();
-    let (mut steps, mut generated) = (Vec::new(), Generated::default());
+    let (mut steps, mut generated) = (Vec::new(), Generated::new(&scenario.hosts));
+    let mut minted = MintedIds::new(&whole);
     for Exchange {
         host,
         port,
@@ -79,12 +82,15 @@ pub(super) fn add(
     } in exchanges
     {
         let sent = format!("{host} {} {}", entry.request.target, entry.request.body);
+        for (id, earlier) in minted.sent_in(&sent) {
+            ids.pair(&id, &earlier);
+        }
         ids.learn_sent(
             &percent_encoding::percent_decode_str(&sent).decode_utf8_lossy(),
             &whole,
         );
         ids.rewrite_all(&mut entry.request)?;
-        generated.learn(&ids.rewrite(&host), &entry.request, &scenario.hosts);
+        generated.learn(&ids.rewrite(&host), &entry.request.clone().canonical());
         for (live, recorded) in generated.pairs() {
             ids.replace_text(live, recorded);
         }
@@ -113,9 +119,13 @@ pub(super) fn add(
         let known = merge.replay.reply(&merge.earlier, &entry.request, &steps);
         if let Some(place) = known {
             ids.align(&reply(&entry), &reply(&merge.earlier[place]));
+            minted.compare(&reply(&entry), &reply(&merge.earlier[place]));
             merge.passed = merge.passed.max(place + 1);
         }
         ids.learn(&reply(&entry));
+        for token in web_tokens::find(&reply(&entry)) {
+            ids.learn(&token.claim_values().join(" "));
+        }
         if known.is_none() || (merge.diverged && !entry.request.is_write()) {
             merge.diverged |= entry.request.is_write();
             merge.added.push((merge.passed, entry));

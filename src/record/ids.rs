@@ -43,6 +43,18 @@ fn find(text: &str) -> impl Iterator<Item = &str> {
         .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
 }
 
+/// An escape, or a word that may be an id.
+fn word_pattern() -> &'static regex::Regex {
+    regex!(
+        r"%[0-9A-F]{2}|\\[nrt]|\\u[0-9a-f]{4}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9A-Za-z]+"
+    )
+}
+
+/// The pieces of `text` that are replaced as one.
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    word_pattern().find_iter(text).map(|word| word.as_str())
+}
+
 fn shape(id: &str) -> (usize, bool) {
     (id.len(), id.starts_with('A') && !id.contains('-'))
 }
@@ -138,7 +150,8 @@ impl Pseudonyms {
         }
     }
 
-    fn pair(&mut self, real: &str, made_up: &str) {
+    /// Has `real` replaced with `made_up`, unless it has a replacement.
+    pub fn pair(&mut self, real: &str, made_up: &str) {
         if !self.ids.contains_key(real) {
             self.ids.insert(real.to_owned(), made_up.to_owned());
             self.taken.insert(made_up.to_owned());
@@ -159,16 +172,13 @@ impl Pseudonyms {
             .fold(text.to_owned(), |text, Replacement(real, made_up)| {
                 text.replace(real, made_up)
             });
-        let words = regex!(
-            r"%[0-9A-F]{2}|\\[nrt]|\\u[0-9a-f]{4}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9A-Za-z]+"
-        );
         let renamed = |word: &regex::Captures| {
             self.ids
                 .get(&word[0])
                 .map_or(&word[0], String::as_str)
                 .to_owned()
         };
-        words.replace_all(&text, renamed).into_owned()
+        word_pattern().replace_all(&text, renamed).into_owned()
     }
 
     /// Rewrites every key and every string in `whole`.

@@ -3,8 +3,11 @@
 mod exchange;
 mod extend;
 mod ids;
+mod minted;
 mod verify;
+mod web_tokens;
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,7 +20,7 @@ use crate::matrix::Cell;
 use crate::network::{RecordedExchange, Recorder};
 use crate::outcome::Outcome;
 use crate::runner::{Attempt, PLAIN_ID, RunOverrides, Session};
-use crate::scenario::{Env, EnvName, Host, HostPattern, Hosts, Needs, Scenario, WEB_PORTS};
+use crate::scenario::{Cloud, Env, EnvName, Host, HostPattern, Hosts, Needs, Scenario, WEB_PORTS};
 use crate::secrets::{Scrubber, is_harmless_variable};
 use crate::text::count;
 
@@ -84,9 +87,10 @@ pub async fn record(
     let access = crate::runner::ExternalAccess::of(&live, session);
     let grants = &access.grants;
     access.check().map_err(|error| bad_input!("{error}"))?;
-    if !access.is_live() {
+    let clouds = access.clouds();
+    if !access.is_live() && !clouds.iter().any(|cloud| cloud.has_emulator()) {
         return Err(bad_input!(
-            "name the real hosts to record with --allow-host; a mocked host is not recorded"
+            "name the real hosts to record with --allow-host, or an emulated cloud with --cloud; a mocked host is not recorded"
         ));
     }
     if let Some(raw) = grants.allow_host.iter().find(|grant| grant.is_raw()) {
@@ -108,14 +112,19 @@ pub async fn record(
     if let Some(reason) = &real.unavailable {
         bail!("the cell could not be run: {reason}");
     }
-    let replacements = [Replacement(recorder.id(), PLAIN_ID.to_owned())]
-        .into_iter()
-        .chain(options.replace.clone());
-    let mut ids = Pseudonyms::new(replacements.collect(), &options.keep_id);
+    let cell_id = recorder.id().map(|id| Replacement(id, PLAIN_ID.to_owned()));
+    let replacements = cell_id.into_iter().chain(options.replace.clone());
+    let mut kept_ids = options.keep_id.clone();
+    if clouds.contains(&Cloud::Aws) {
+        // The replay signs in to this account again.
+        kept_ids.push(crate::cloud::AWS_ACCOUNT.to_owned());
+    }
+    let mut ids = Pseudonyms::new(replacements.collect(), &kept_ids);
+    let random_values = recorder.random_values();
     let real_exchanges = recorder.take()?;
     ensure!(
         !real_exchanges.is_empty(),
-        "no granted host replied, so there is nothing to record. {}",
+        "no granted host or emulator replied, so there is nothing to record. {}",
         real.findings.iter().join(" ")
     );
 
@@ -155,6 +164,8 @@ pub async fn record(
         }
     };
     let added = extend::add(&mut scenario, exchanges, &mut ids)?;
+    // A cloud that gave way to a real host would now give way to nothing.
+    scenario.cloud.0 = clouds.into_iter().collect();
     add_unknown_names(&mut scenario.hosts, &real);
     ids.rewrite_all(&mut scenario)?;
     // A secret that contains an id is still a secret after that id was replaced.
@@ -166,7 +177,10 @@ pub async fn record(
         scrubber.secret(name.as_str(), value);
     }
     let secret = secret.into_iter().chain(&remains).collect_vec();
+    list_generated(&mut scenario, &random_values, &ids);
+    let tokens = web_tokens::find(&serde_json::to_string(&scenario.hosts)?);
     scrubber.scenario(&mut scenario)?;
+    web_tokens::restore_claims(&mut scenario, &tokens, &ids, &mut scrubber)?;
 
     let is_replaced = |(name, value)| scenario.env.get(name) != Some(value);
     let has_other_values = scenario.files != loaded.files
@@ -249,6 +263,32 @@ fn pass_env(scenario: &mut Scenario, passed: &[(EnvName, String)]) -> Result<()>
         );
     }
     Ok(())
+}
+
+/// Lists for each host those of `random_values` that its requests hold. One that is in a planted
+/// state is the same in every run, and is left out.
+fn list_generated(scenario: &mut Scenario, random_values: &BTreeSet<String>, ids: &Pseudonyms) {
+    let is_planted = |value: &str| {
+        let mut texts = scenario.files.texts();
+        texts.any(|(path, text)| path.name().ends_with(".tfstate") && text.contains(value))
+    };
+    let values = random_values.iter().map(|value| ids.rewrite(value));
+    let values = values.filter(|value| !is_planted(value)).collect_vec();
+    for (name, host) in &mut scenario.hosts {
+        for value in &values {
+            let is_sent = host.recorded.iter().any(|entry| {
+                [name.as_str(), &entry.request.target, &entry.request.body]
+                    .iter()
+                    .any(|text| text.contains(value))
+            });
+            if let Ok(value) = value.parse()
+                && is_sent
+                && !host.generated.contains(&value)
+            {
+                host.generated.push(value);
+            }
+        }
+    }
 }
 
 /// Makes each host name that did not resolve in the real run fail in the replay too.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::matrix::Cell;
 use crate::outcome::Outcome;
 use crate::runner::{Attempt, Scheduler, Session};
-use crate::secrets::Scrubber;
+use crate::secrets::{Redactor, Scrubber};
 use crate::text::regex;
 
 /// The outcome of the `real` run, and how the replay of `cell` differs from it.
@@ -20,6 +20,7 @@ pub(super) async fn replay(
     let _task = session.events.task("Replaying the recording offline");
     let offline = session.without_grants()?;
     let scheduler = Scheduler::new(&offline, cell.file.scenario.clone());
+    let redactor = Redactor::new(cell.scenario(), &[])?;
     let compare = async {
         let mut differences = Vec::new();
         // A second run shows which values vary by themselves.
@@ -28,7 +29,8 @@ pub(super) async fn replay(
             differences = compare(
                 &scheduler.observations.outcome_of(real),
                 &scheduler.observations.result(cell).1,
-                scrubber,
+                // The replay hides the made-up secrets, also where the real run showed the real text.
+                |line| redactor.text(&scrubber.text("results", line)).into_owned(),
             );
             if differences.is_empty() {
                 break;
@@ -41,23 +43,22 @@ pub(super) async fn replay(
     compared
 }
 
-fn compare(real: &Outcome, replayed: &Outcome, scrubber: &mut Scrubber) -> Vec<String> {
+fn compare(
+    real: &Outcome,
+    replayed: &Outcome,
+    mut as_replayed: impl FnMut(&str) -> String,
+) -> Vec<String> {
     if replayed.status == crate::scenario::Status::Unavailable {
         return vec![replayed.summary.clone()];
     }
-    // A secret and its made-up value are redacted under different labels.
     let lines = |outcome: &Outcome, text: String| -> BTreeSet<String> {
         let text = format!("status {}\n{text}", outcome.status);
-        regex!("<[^<>\n]*>")
-            .replace_all(&text, "<>")
-            .lines()
-            .map(str::to_owned)
-            .collect()
+        without_labels(&text).lines().map(str::to_owned).collect()
     };
     let (one, other) = (lines(real, real.lines()), lines(replayed, replayed.lines()));
     let (only_real, only_replayed) = (one.difference(&other), other.difference(&one));
     let only_real: BTreeSet<_> = only_real
-        .map(|line| scrubber.text("results", line))
+        .map(|line| without_labels(&as_replayed(line)))
         .collect();
     let only_replayed: BTreeSet<_> = only_replayed.cloned().collect();
     (only_real
@@ -69,4 +70,9 @@ fn compare(real: &Outcome, replayed: &Outcome, scrubber: &mut Scrubber) -> Vec<S
             .map(|line| format!("only in the replay: {line}")),
     )
     .collect()
+}
+
+/// A secret and its made-up value are redacted under different labels.
+fn without_labels(text: &str) -> String {
+    regex!("<[^<>\n]*>").replace_all(text, "<>").into_owned()
 }

@@ -91,6 +91,9 @@ pub struct Host {
     /// The first route that matches a request answers it.
     #[serde(skip_serializing_if = "is_default")]
     pub routes: Vec<Route>,
+    /// The values of `random_*` resources in `recorded`. A replay pairs them with those of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub generated: Vec<Text>,
     /// What the real host replied, in order, as `tfrepro record` writes it. Routes come first.
     #[serde(skip_serializing_if = "is_default")]
     pub recorded: Vec<Recorded>,

@@ -51,6 +51,8 @@ impl Mark {
     /// The mark for the field `key` of a secret object. A `region` or a `host` in it is no secret.
     fn for_field(&self, key: &str) -> Self {
         match self.evidence {
+            // In a Google key file, this is the domain of every API that the provider calls.
+            _ if key == "universe_domain" => self.at_most(Evidence::Faint),
             Evidence::Declared if names::is_description(key) => self.at_most(Evidence::Weak),
             _ if names::is_description(key) => self.at_most(Evidence::Faint),
             _ if names::among("user key", key) => self.at_most(Evidence::Weak),

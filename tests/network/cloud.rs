@@ -21,7 +21,11 @@ pub struct Contents {
     pub refuses: Option<&'static str>,
     /// How many more of them do, if not all.
     pub refusals_left: Option<usize>,
+    pub special: Option<SpecialReplies>,
 }
+
+/// Answers a method and a path in place of the object store, if it has a reply.
+pub type SpecialReplies = fn(&mut Contents, &Method, &str) -> Option<Response<String>>;
 
 pub struct Cloud {
     pub address: SocketAddr,
@@ -109,6 +113,11 @@ async fn answer(
         .refusals_left
         .map(|left| left - usize::from(refused));
     contents.requests.push(line);
+    if let Some(special) = contents.special
+        && let Some(response) = special(contents, &head.method, &path)
+    {
+        return Ok(response.map(Full::from));
+    }
     let found = match head.method {
         _ if refused => None,
         Method::PUT | Method::POST => {

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cloud;
+mod clouds;
 mod faults;
 mod findings;
 mod grants;

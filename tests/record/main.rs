@@ -5,6 +5,7 @@ mod aws;
 #[path = "../network/cloud.rs"]
 mod cloud;
 mod kubernetes;
+mod providers;
 mod recording;
 #[path = "../support/mod.rs"]
 mod support;

@@ -18,7 +18,7 @@ pub(super) const DESCRIPTION: Description = Description {
 };
 
 /// The account of a configuration that asks for none.
-const DEFAULT_ACCOUNT: &str = "123456789012";
+pub const DEFAULT_ACCOUNT: &str = "123456789012";
 const DEFAULT_REGION: &str = "us-east-1";
 /// The metadata service has a name, since a cell has no route to its usual address.
 const METADATA_HOST: &str = "metadata.tfrepro.amazonaws.com";
@@ -98,6 +98,14 @@ pub(super) fn sign_in(request: &Request) -> Option<Response> {
          <{action}Result>{result}</{action}Result></{action}Response>"
     );
     Some(text_response("text/xml", body))
+}
+
+/// The SDK's complaint that it could not decode a successful reply, if a step `printed` one.
+pub(super) fn unreadable_reply(printed: &str) -> Option<String> {
+    let complaint = regex!(
+        r#"operation error ([\w ]+: \w+), https response error StatusCode: 2[0-9]{2}, [^\n]{0,200}?deserialization failed"#
+    );
+    Some(complaint.captures(printed)?[1].to_owned())
 }
 
 /// What the metadata service of an instance with a role replies at `path`.

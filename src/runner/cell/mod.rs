@@ -40,6 +40,7 @@ pub struct CellRun<'a> {
     logs: &'a Logs,
     redactor: Redactor,
     deleted_program_in: Option<StepId>,
+    planting: cloud::Planting,
 }
 
 impl<'a> CellRun<'a> {
@@ -59,6 +60,7 @@ impl<'a> CellRun<'a> {
             logs: &runner.logs,
             redactor,
             deleted_program_in: None,
+            planting: cloud::Planting::NotTried,
         })
     }
 
@@ -159,6 +161,9 @@ impl<'a> CellRun<'a> {
 
     async fn run_step(&mut self) -> Result<StepResult> {
         let planned = self.worker.step();
+        if self.planting == cloud::Planting::NotTried {
+            self.planting = Box::pin(cloud::plant_objects(&mut self.worker)).await?;
+        }
         let action = match self.hooks.before_running(&mut self.worker).await? {
             Some(substitute) => Action::Core(substitute),
             None if self.worker.settings.overrides.apply_as_text => as_text(&planned.step.action),
@@ -195,6 +200,7 @@ impl<'a> CellRun<'a> {
             .core()?
             .unread_files(&printed.result.command, &planned.files);
         printed.result.unread_files = unread.into_iter().cloned().collect();
+        cloud::note_random_values(&self.worker).await?;
         if let (Action::Core(line), Some(invocation)) = (&action, &invocation) {
             read_back::complete(&mut self.worker, &mut printed, line, invocation).await?;
         }
@@ -237,7 +243,7 @@ impl<'a> CellRun<'a> {
     /// Gives the worker back, and sums up the run.
     pub(super) async fn close(mut self, steps: Vec<StepResult>) -> Result<Attempt> {
         self.add_network_findings(self.worker.network.missed_connections(&self.worker.log));
-        let network_fault = self.worker.network.fault();
+        let network_fault = cloud::unanswered(&self.worker, &steps).or(self.planting.fault(&steps));
         let labels = self.worker.clouds.labels(self.worker.context.profile);
         self.worker.findings.splice(..0, labels);
         self.hooks.before_closing(&mut self.worker).await;
