@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use super::{Credentials, Description, json_response};
+use super::{Credentials, Description, Settings, json_response};
 use crate::network::{Request, Response};
 use crate::text::regex;
 
@@ -28,7 +28,7 @@ const PRINCIPAL: &str = "00000000-0000-4000-a000-000000000004";
 /// The start of 2099, in seconds since 1970.
 const EXPIRATION: u64 = 4_070_908_800;
 
-pub(super) fn add_credentials(credentials: &mut Credentials) {
+pub(super) fn add_credentials(credentials: &mut Credentials, settings: &Settings) {
     credentials.set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION);
     credentials.set("ARM_TENANT_ID", TENANT);
     credentials.set("ARM_CLIENT_ID", CLIENT);
@@ -36,6 +36,10 @@ pub(super) fn add_credentials(credentials: &mut Credentials) {
     credentials.set("ARM_CLIENT_SECRET", "made-up");
     let identity_endpoint = format!("http://{LOGIN_HOST}/{TENANT}/oauth2/token");
     credentials.set("ARM_MSI_ENDPOINT", identity_endpoint);
+    // Version 3 fails unless every resource provider is listed, and version 4 warns of this setting.
+    if settings.runs_release("azurerm", regex!(r"^[0-3]\.")) {
+        credentials.set("ARM_SKIP_PROVIDER_REGISTRATION", "true");
+    }
     // That validation asks which locations exist, and is skipped if it gets no answer.
     credentials.set("ARM_PROVIDER_ENHANCED_VALIDATION", "false");
 }

@@ -70,7 +70,7 @@ impl CellClouds {
             match cloud {
                 Cloud::Aws => aws::add_credentials(&mut credentials, settings),
                 Cloud::Google => google::add_credentials(&mut credentials),
-                Cloud::Azure => azure::add_credentials(&mut credentials),
+                Cloud::Azure => azure::add_credentials(&mut credentials, settings),
                 Cloud::Kubernetes => kubernetes::add_credentials(&mut credentials, settings),
             }
         }

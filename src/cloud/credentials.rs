@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::axis::{ProviderId, Revision};
 use crate::matrix::PlannedStep;
 use crate::scenario::Action;
 use crate::text::regex;
@@ -23,8 +24,13 @@ impl Credentials {
     }
 }
 
-/// Every text in which a cell can name a profile, a context or an account.
-pub struct Settings(Vec<String>);
+/// What a cell's credentials depend on.
+#[derive(Default)]
+pub struct Settings {
+    /// Every text in which the cell can name a profile, a context or an account.
+    texts: Vec<String>,
+    providers: Vec<(ProviderId, Revision)>,
+}
 
 impl Settings {
     pub fn of(steps: &[PlannedStep]) -> Self {
@@ -41,12 +47,26 @@ impl Settings {
             }
         }
         arguments.extend(texts.into_iter().map(str::to_owned));
-        Self(arguments)
+        Self {
+            texts: arguments,
+            providers: steps
+                .iter()
+                .flat_map(|step| step.providers.clone())
+                .collect(),
+        }
+    }
+
+    /// Whether any step runs the provider `name` at a release that `version` matches.
+    pub(super) fn runs_release(&self, name: &str, version: &regex::Regex) -> bool {
+        self.providers.iter().any(|(provider, revision)| {
+            let release = revision.release().map(ToString::to_string);
+            &*provider.name == name && release.is_some_and(|release| version.is_match(&release))
+        })
     }
 
     /// The first group of the first match of `pattern`.
     pub(super) fn find(&self, pattern: &regex::Regex) -> Option<&str> {
-        let found = self.0.iter().find_map(|text| pattern.captures(text))?;
+        let found = self.texts.iter().find_map(|text| pattern.captures(text))?;
         Some(found.get(1)?.as_str())
     }
 
@@ -58,7 +78,7 @@ impl Settings {
         let word = regex!(r#"(?-u)["=]([\w@][\w.@:/+-]{0,99})"#);
         let mut values = BTreeSet::new();
         let mut has_expression = false;
-        for text in &self.0 {
+        for text in &self.texts {
             for found in setting.find_iter(text).take(MAX_NAMES) {
                 let literal = regex!(r#"^"([^"$\\\[\]\n]{1,200})""#).captures(&text[found.end()..]);
                 match literal.and_then(|literal| literal.get(1)) {
@@ -68,7 +88,7 @@ impl Settings {
             }
         }
         if has_expression {
-            let words = self.0.iter().flat_map(|text| word.captures_iter(text));
+            let words = self.texts.iter().flat_map(|text| word.captures_iter(text));
             for found in words.filter_map(|found| found.get(1)) {
                 if values.len() >= MAX_NAMES {
                     break;
@@ -91,7 +111,10 @@ mod tests {
     #[case("profile = var.p\ndefault = \"dev\"\n-var p=prod", &["dev", "prod"])]
     #[case("name = \"other\"", &[])]
     fn a_setting_has_its_literal_or_else_any_word(#[case] text: &str, #[case] values: &[&str]) {
-        let settings = Settings(vec![text.to_owned()]);
+        let settings = Settings {
+            texts: vec![text.to_owned()],
+            ..Settings::default()
+        };
         let found = settings.values_of(regex!("profile = "));
         assert_eq!(Vec::from_iter(found), values);
     }

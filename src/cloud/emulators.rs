@@ -8,22 +8,25 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use super::server::Launcher;
 use super::{aws, kubernetes};
-use crate::engine::{Image, Worker};
+use crate::engine::{Engine, Image};
 use crate::image::ServerImage;
-use crate::network::{Request, Response};
+use crate::network::{Request, Response, ServerLauncher};
 use crate::scenario::Cloud;
 
-/// Builds the image of an emulator's server, and starts a worker in it.
+/// Builds the images of the emulators' servers.
 #[async_trait]
-pub trait ServerWorkers: Send + Sync {
+pub trait ServerImages: Send + Sync {
     async fn image(&self, server: &'static ServerImage) -> Result<Image>;
+}
 
-    async fn start(&self, image: &Image, cancel: &CancellationToken) -> Result<Worker>;
+/// What it takes to start an emulator. Its workers are outside the pool, since a cell that waits
+/// for its emulator already has a turn.
+#[derive(Clone)]
+pub(super) struct Launcher {
+    pub images: Arc<dyn ServerImages>,
+    pub servers: ServerLauncher,
 }
 
 /// A running emulator.
@@ -52,23 +55,17 @@ pub struct Emulators {
 }
 
 impl Emulators {
-    pub fn new(workers: Arc<dyn ServerWorkers>) -> Self {
+    pub fn new(engine: Arc<dyn Engine>, images: Arc<dyn ServerImages>) -> Self {
+        let servers = ServerLauncher::new(engine);
         Self {
-            launcher: Launcher {
-                workers,
-                tasks: TaskTracker::new(),
-                closing: CancellationToken::new(),
-            },
+            launcher: Launcher { images, servers },
             idle: Mutex::default(),
         }
     }
 
     /// Removes every emulator, and returns when they are gone.
     pub async fn close(&self) {
-        self.launcher.closing.cancel();
-        self.idle.lock().clear();
-        self.launcher.tasks.close();
-        self.launcher.tasks.wait().await;
+        self.launcher.servers.close().await;
     }
 
     /// An empty emulator of `cloud`: the one that has been idle longest, else a new one.
@@ -82,7 +79,7 @@ impl Emulators {
     }
 
     pub(super) fn give_back(&self, cloud: Cloud, used: PendingEmulator) {
-        if self.launcher.closing.is_cancelled() || matches!(used.peek(), Some(Err(_))) {
+        if self.launcher.servers.is_closed() || matches!(used.peek(), Some(Err(_))) {
             return;
         }
         let launcher = self.launcher.clone();
@@ -102,11 +99,7 @@ impl Emulators {
         &self,
         work: impl Future<Output = Result<Arc<dyn Emulator>>> + Send + 'static,
     ) -> PendingEmulator {
-        let closing = self.launcher.closing.clone();
-        let task = self
-            .launcher
-            .tasks
-            .spawn(closing.run_until_cancelled_owned(work));
+        let task = self.launcher.servers.spawn(work);
         let result = async {
             match task.await {
                 Ok(Some(result)) => result.map_err(|error| format!("{error:#}")),

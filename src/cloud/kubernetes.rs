@@ -12,12 +12,11 @@ use http_body_util::Full;
 use serde_json::json;
 use tokio::io::DuplexStream;
 
-use super::emulators::{Emulator, EmulatorError};
-use super::server::{Launcher, Program, Server};
+use super::emulators::{Emulator, EmulatorError, Launcher};
 use super::{Credentials, Description, Settings};
 use crate::engine::protocol::{HOME, STAGE};
 use crate::image::{CondaBuild, ServerImage};
-use crate::network::{self, Request, Response};
+use crate::network::{self, Program, Request, Response, Server};
 use crate::text::regex;
 
 const HOST: &str = "kubernetes.default.svc";
@@ -72,18 +71,13 @@ impl Cluster {
     pub async fn start(launcher: &Launcher) -> Result<Self> {
         let words = |command: String| command.split_whitespace().map(str::to_owned).collect();
         let etcd_url = format!("http://127.0.0.1:{ETCD_PORT}");
-        let etcd = Program {
-            image: &ETCD,
-            // A cluster of one member waits out an election timeout before it serves.
-            argv: words(format!(
-                "etcd --data-dir=etcd --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
-                 --heartbeat-interval=10 --election-timeout=50"
-            )),
-            files: Vec::new(),
-            port: ETCD_PORT,
-            backend: None,
-        };
-        let etcd = Arc::new(launcher.launch(etcd).await?);
+        // A cluster of one member waits out an election timeout before it serves.
+        let argv = words(format!(
+            "etcd --data-dir=etcd --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
+             --heartbeat-interval=10 --election-timeout=50"
+        ));
+        let etcd = Program::new(launcher.images.image(&ETCD).await?, argv);
+        let etcd = Arc::new(launcher.servers.launch(etcd));
         let (certificate, key) = network::certificate_pem(HOST)?;
         // The three plugins each wait for a controller or a node to do its part.
         let argv = words(format!(
@@ -97,17 +91,15 @@ impl Cluster {
         ));
         let tokens = format!("{TOKEN},tfrepro,tfrepro,system:masters\n");
         let api_server = Program {
-            image: &API_SERVER,
-            argv,
             files: vec![
                 ("server.crt", certificate),
                 ("server.key", key),
                 ("tokens.csv", tokens),
             ],
-            port: API_PORT,
-            backend: Some(etcd.clone()),
+            backend: Some((etcd.clone(), ETCD_PORT)),
+            ..Program::new(launcher.images.image(&API_SERVER).await?, argv)
         };
-        let cluster = Self(launcher.launch(api_server).await?);
+        let cluster = Self(launcher.servers.launch(api_server));
         let ready = async {
             for path in ["/readyz", "/api/v1/namespaces/default"] {
                 while !cluster.has(path).await.unwrap_or(false) {
@@ -126,7 +118,7 @@ impl Cluster {
         let request = http::Request::get(path)
             .header(header::HOST, HOST)
             .body(Full::default())?;
-        let response = send_as_administrator(self.0.connect().await?, request).await?;
+        let response = send_as_administrator(self.0.connect(API_PORT).await?, request).await?;
         Ok(response.status().is_success())
     }
 }
@@ -152,7 +144,7 @@ impl Emulator for Cluster {
         if is_watch || request.header("upgrade").is_some() {
             return Err(EmulatorError::Missing);
         }
-        let exchange = self.0.with_connection(|stream| async {
+        let exchange = self.0.with_connection(API_PORT, |stream| async {
             send_as_administrator(stream, request.outgoing()?).await
         });
         exchange.await.map_err(EmulatorError::Failed)

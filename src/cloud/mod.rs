@@ -12,14 +12,13 @@ mod emulators;
 mod google;
 mod kubernetes;
 mod planted_state;
-mod server;
 
 use std::collections::BTreeSet;
 
 pub use aws::DEFAULT_ACCOUNT as AWS_ACCOUNT;
 pub use cell::CellClouds;
 pub use credentials::{Credentials, Settings};
-pub use emulators::{Emulators, ServerWorkers};
+pub use emulators::{Emulators, ServerImages};
 use http::StatusCode;
 pub use planted_state::PlantedState;
 use strum::VariantArray;

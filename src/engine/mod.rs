@@ -149,6 +149,12 @@ pub trait Engine: Send + Sync {
         false
     }
 
+    /// The command line that `image` runs when it is given `arguments`, if the engine knows it. A
+    /// service can then run in a worker of its own.
+    async fn command_line(&self, _image: &Image, _arguments: &[String]) -> Option<Vec<String>> {
+        None
+    }
+
     /// Starts a server in the network and process namespaces of `worker`, which may be in the
     /// middle of a cell. It does not wait for the server to be ready.
     async fn start_service(

@@ -13,6 +13,7 @@ mod mock;
 mod recorder;
 mod replay;
 mod serve;
+mod server;
 mod template;
 mod tls;
 mod upstream;
@@ -23,7 +24,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use cloud::{CloudApi, CloudReply};
-pub use dns::no_such_name;
 pub use generated::Generated;
 pub use host_table::HostTable;
 use itertools::Itertools;
@@ -32,6 +32,7 @@ pub use message::{Request, Response, response};
 use parking_lot::{Mutex, MutexGuard};
 pub use recorder::{RecordedExchange, Recorder};
 pub use replay::Replay;
+pub use server::{Program, Server, ServerLauncher};
 pub use tls::{certificate_pem, connect_trusting_own_ca};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -40,7 +41,7 @@ pub use upstream::send;
 
 use crate::axis::StepId;
 use crate::engine::protocol::{STAGE, Staged};
-use crate::engine::{Link, LinkEvent};
+use crate::engine::{Link, LinkEvent, LinkHandle};
 use crate::text::regex;
 
 /// The variables through which Go, OpenSSL, curl, git, Python and Node find a CA.
@@ -57,6 +58,7 @@ const MAX_CONNECTIONS: usize = 512;
 /// The network of one cell. Dropping it ends everything in it.
 pub struct Network {
     shared: Arc<NetworkShared>,
+    link: LinkHandle,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -89,6 +91,8 @@ struct NetworkState {
     /// `localhost` and `127.0.0.1` are two hosts at one address.
     addressed: HashMap<SocketAddrV4, String>,
     listeners: usize,
+    /// The servers in other workers that addresses on loopback lead to.
+    relayed: HashMap<SocketAddrV4, Arc<Server>>,
     mocks: mock::State,
     replays: HashMap<String, replay::Replay>,
     generated: Generated,
@@ -150,7 +154,7 @@ impl Network {
         }
         let listeners = shared.state().addressed.len();
         shared.state().listeners = listeners;
-        let for_server = shared.clone();
+        let (for_server, handle) = (shared.clone(), link.handle.clone());
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Some(event) = link.events.recv().await {
@@ -168,8 +172,16 @@ impl Network {
         });
         Ok(Self {
             shared,
+            link: handle,
             _server: AbortOnDropHandle::new(server),
         })
+    }
+
+    /// Has `port` of the cell's loopback lead to the same port of `server`.
+    pub async fn relay(&self, port: u16, server: Arc<Server>) {
+        let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, port);
+        self.shared.state().relayed.insert(address, server);
+        self.link.listen(address).await;
     }
 
     /// Adds the file and the variables that make programs trust the mocks, if there are any.

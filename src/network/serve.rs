@@ -67,6 +67,10 @@ impl NetworkShared {
             reset,
         }: Connection,
     ) {
+        let relayed = self.state().relayed.get(&to).cloned();
+        if let Some(server) = relayed {
+            return server.relay(to.port(), stream).await;
+        }
         let addressed = self.state().addressed.get(&to).cloned();
         let Some(name) = addressed.or_else(|| self.state().names.get(to.ip()).cloned()) else {
             return;
@@ -123,7 +127,12 @@ impl NetworkShared {
             names = vec!["localhost".to_owned(), "127.0.0.1".to_owned()];
         }
         let accepted = TlsAcceptor::from(tls::server(names)?).accept(stream).await;
-        let failed = |error: &_| {
+        let failed = |error: &std::io::Error| {
+            // An SDK drops a spare connection as soon as another one becomes free.
+            let is_dropped = error.kind() == std::io::ErrorKind::UnexpectedEof;
+            if is_dropped && self.host_table.cloud_at(name).is_some() {
+                return;
+            }
             self.note(format!(
                 "A TLS handshake with {name} failed ({error}). Its client has to trust the CA in $SSL_CERT_FILE."
             ));

@@ -10,7 +10,7 @@ mod attempt;
 mod cell;
 mod cell_runner;
 mod cost;
-mod emulator_workers;
+mod emulator_images;
 mod launcher;
 mod live;
 mod logs;

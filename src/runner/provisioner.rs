@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::SessionContext;
-use super::emulator_workers::EmulatorWorkers;
+use super::emulator_images::EmulatorImages;
 use super::launcher::Launcher;
 use crate::axis::{Component, Platform, Product, Revision};
 use crate::cloud::Emulators;
@@ -173,8 +173,8 @@ impl Provisioner {
     pub(super) async fn emulators(&self) -> Result<&Arc<Emulators>> {
         let engine = self.pool().await?.engine();
         let create = async || {
-            let workers = EmulatorWorkers::new(self.context.clone(), engine.clone());
-            Arc::new(Emulators::new(Arc::new(workers)))
+            let images = EmulatorImages::new(self.context.clone(), engine.clone());
+            Arc::new(Emulators::new(engine.clone(), Arc::new(images)))
         };
         Ok(self.emulators.get_or_init(create).await)
     }

@@ -3,6 +3,8 @@
 //! The engine starts and measures them. This module waits until each is ready, and remembers the
 //! first failure, after which the cell's result cannot be trusted.
 
+mod isolated;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +13,11 @@ use itertools::Itertools;
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::isolated::IsolatedService;
 use super::{Prepared, Provisioner};
 use crate::engine::protocol::Tool;
-use crate::engine::{Image, RunningService, ServiceSpec, WorkerLease};
+use crate::engine::{Engine, Finished, Image, RunningService, ServiceSpec, WorkerLease};
+use crate::network::Network;
 use crate::scenario::{HostPattern, Service};
 use crate::text::{regex, shorten};
 
@@ -65,14 +69,8 @@ impl Provisioner {
     /// The image of each of the cell's services, in order.
     pub(super) async fn service_images(&self, prepared: &Prepared) -> Result<Vec<Image>> {
         let mut images = Vec::new();
-        for (name, service) in &prepared.cell.scenario().services {
+        for service in prepared.cell.scenario().services.values() {
             let engine = self.pool().await?.engine();
-            ensure!(
-                engine.runs_services(),
-                "the service {name} needs a container, which the {} engine cannot start; use --engine docker, \
-                 or replace the service with a mock under `hosts`",
-                engine.kind()
-            );
             let recipe = self
                 .context
                 .images
@@ -97,7 +95,7 @@ impl Services {
     pub async fn start(
         &mut self,
         provisioner: &Provisioner,
-        lease: &WorkerLease,
+        (lease, network): (&WorkerLease, &Network),
         (name, service): (&HostPattern, &Service),
         image: &Image,
     ) -> Result<()> {
@@ -118,26 +116,51 @@ impl Services {
             ready_text: service.ready.as_ref().map(ToString::to_string),
             ready_timeout: timeout.min(provisioner.context.project.settings.limits.time.0),
         };
-        self.add(lease, &prepared).await
+        let engine = provisioner.pool().await?.engine();
+        self.add(engine, lease, network, &prepared).await
     }
 
-    /// Starts `prepared` beside the worker of `lease`, and waits until it is ready. This works
-    /// between the steps of a running cell as well as before the first.
-    pub async fn add(&mut self, lease: &WorkerLease, prepared: &PreparedService) -> Result<()> {
+    /// Starts `prepared` beside the worker of `lease`, and waits until it is ready.
+    async fn add(
+        &mut self,
+        engine: &Arc<dyn Engine>,
+        lease: &WorkerLease,
+        network: &Network,
+        prepared: &PreparedService,
+    ) -> Result<()> {
         let name = &prepared.spec.name;
         ensure!(
             !self.is_concluded(),
             "cannot start the service {name}, because the cell's services have been stopped"
         );
-        let service = lease.start_service(&prepared.spec).await;
-        let service = service.with_context(|| format!("cannot start the service {name}"))?;
+        let (spec, mut server) = (&prepared.spec, None);
+        let service: Arc<dyn RunningService> = if engine.runs_services() {
+            let service = lease.start_service(spec).await;
+            service.with_context(|| format!("cannot start the service {name}"))?
+        } else if let Some(argv) = engine.command_line(&spec.image, &spec.command).await {
+            let service =
+                IsolatedService::start(engine, network, spec, argv, &prepared.ports).await;
+            server = Some(service.server.clone());
+            Arc::new(service)
+        } else {
+            bail!(
+                "the service {name} needs a container, which the {} engine cannot start; use --engine docker, \
+                 or replace the service with a mock under `hosts`",
+                engine.kind()
+            );
+        };
+        // The ports are looked for in the worker that shares the service's network.
+        let tool = async |tool| match &server {
+            Some(server) => server.tool(tool).await,
+            None => lease.tool(tool).await,
+        };
         self.running.push(Started {
             name: name.clone(),
             watcher: self.watch(name, service.clone()),
             service: service.clone(),
         });
         let ready = tokio::select! {
-            ready = wait_until_ready(lease, prepared, &*service) => ready,
+            ready = wait_until_ready(tool, prepared, &*service) => ready,
             () = self.failure() => Ok(()),
         };
         if let Some(Failure { service, reason }) = self.first_failure.get() {
@@ -233,13 +256,13 @@ fn record(first_failure: &SetOnce<Failure>, service: &str, reason: &anyhow::Erro
 }
 
 async fn wait_until_ready(
-    lease: &WorkerLease,
+    tool: impl AsyncFn(Tool) -> Result<Finished>,
     prepared: &PreparedService,
     service: &dyn RunningService,
 ) -> Result<()> {
     let poll = async {
         loop {
-            let listening = listening_ports(lease).await?;
+            let listening = listening_ports(&tool).await?;
             let text = prepared.ready_text.as_ref();
             if prepared.ports.iter().all(|port| listening.contains(port))
                 && text.is_none_or(|text| service.log().contains(text))
@@ -257,14 +280,14 @@ async fn wait_until_ready(
 }
 
 /// The TCP ports that are listening in the worker's network namespace.
-async fn listening_ports(lease: &WorkerLease) -> Result<Vec<u16>> {
+async fn listening_ports(tool: impl AsyncFn(Tool) -> Result<Finished>) -> Result<Vec<u16>> {
     let mut ports = Vec::new();
     for table in ["/proc/net/tcp", "/proc/net/tcp6"] {
         let read = Tool::Read {
             path: table.to_owned(),
             limit: 1 << 20,
         };
-        let sockets = lease.tool(read).await?.stdout;
+        let sockets = tool(read).await?.stdout;
         // A row has the local port in hex, the remote address, and the state. 0A is LISTEN.
         for row in
             regex!(r":([0-9A-F]{4}) \S+ 0A ").captures_iter(&String::from_utf8_lossy(&sockets))

@@ -14,6 +14,8 @@ const AWS: &str = r#"aws() {
 
 fn kinds(cell: &Value) -> Vec<&str> {
     let kinds = cell["finding_kinds"].as_array().into_iter().flatten();
+    // The signature in the `aws` function is redacted from the log.
+    let kinds = kinds.filter(|kind| *kind != "secrets-redacted");
     kinds.filter_map(Value::as_str).collect()
 }
 
@@ -56,6 +58,24 @@ aws sns Action=ListTopics | grep -c orders"#;
 }
 
 #[test]
+fn cloudwatch_is_answered_in_cbor() {
+    let script = r#"
+cbor() {
+  printf "$2" >body
+  get --header 'Authorization: AWS4-HMAC-SHA256 Credential=key/20240101/us-east-1/monitoring/aws4_request,' --post-file body \
+    "http://monitoring.us-east-1.amazonaws.com/service/GraniteServiceVersion20100801/operation/$1" | tr -cd '[:print:]'; echo
+}
+cbor PutDashboard '\242\155DashboardName\146orders\155DashboardBody\142{}'
+cbor GetDashboard '\241\155DashboardName\146orders'"#;
+    let cell = cell(&shell("cloud: aws", script), "");
+    // In CBOR, `f` announces a text of six bytes.
+    assert!(
+        printed(&cell)[1].contains("DashboardNameforders"),
+        "{cell:#}"
+    );
+}
+
+#[test]
 fn a_route_overrides_one_reply_and_leaves_the_rest_to_the_emulator() {
     let rest = "cloud: aws\nhosts:\n  sns.us-east-1.amazonaws.com:\n    routes:\n    \
                 - { request: { body: ListTopics }, response: { body: odd } }";
@@ -92,6 +112,11 @@ fn a_route_overrides_one_reply_and_leaves_the_rest_to_the_emulator() {
     "aws sns Action=ListTopics; echo 'operation error SNS: ListTopics, https response error StatusCode: 200, \
      RequestID: 1, deserialization failed'; false",
     "cannot read (SNS: ListTopics)"
+)]
+#[case(
+    "aws",
+    "get http://b.s3.amazonaws.com/?metrics",
+    "lacks GET b.s3.amazonaws.com/"
 )]
 fn what_no_emulator_answers_is_named_and_is_no_outcome(
     #[case] cloud: &str,
@@ -175,7 +200,7 @@ fn a_run_that_lacks_the_key_says_so_and_new_writes_it() {
         data \"aws_caller_identity\" \"me\" {}\n\
         output \"account\" { value = data.aws_caller_identity.me.account_id }\n";
     folder.write("infra/main.tf", configuration);
-    let versions = "--set image=ubuntu --set terraform=1.9.8 --set hashicorp/aws=5.67.0";
+    let versions = "--fast --set image=ubuntu --set terraform=1.9.8 --set hashicorp/aws=5.67.0";
     // The profile is missing, so the provider stops before it looks for a metadata service.
     let without = folder.json(&format!("run infra {versions}"), 0);
     assert_eq!(kinds(&without["cells"][0])[0], "cloud-needed");

@@ -88,12 +88,27 @@ fn a_service_does_not_outlive_a_killed_tfrepro() {
 }
 
 #[test]
-fn an_engine_without_containers_names_the_remedy() {
-    let folder = Folder::with_scenario(&shell(&service("a.test", "true"), "true"));
-    folder
-        .run("run s.yaml --engine embedded --allow-service alpine")
+fn on_the_embedded_engine_a_service_has_a_sandbox_of_its_own() {
+    const EMBEDDED: &str = "--engine embedded --allow-service alpine";
+    let serve = "echo serving; nc -ll -p 7000 -e sh -c 'echo x >>calls; wc -l <calls; wc -l </proc/net/route; ls'";
+    let rest = service("a.test", serve) + "repeat: 2";
+    let cell = cell(
+        &shell(&rest, "touch of-cell; sleep 1 | nc a.test 7000"),
+        EMBEDDED,
+    );
+    assert_eq!(cell["runs"], 2);
+    let lines = printed(&cell);
+    assert!(
+        matches!(lines[..], ["1", "0" | "1", "calls"]),
+        "one call, no route and no file of the cell: {lines:?}"
+    );
+
+    let rest = service("a.test", "echo serving; nc -l -p 7000 -e true; echo gone");
+    Folder::with_scenario(&shell(&rest, "sleep 1 | nc a.test 7000; sleep 600"))
+        .run(&format!("run s.yaml {EMBEDDED}"))
         .exits(3)
-        .says("use --engine docker");
+        .says("a.test stopped")
+        .says("gone");
 }
 
 #[rstest]

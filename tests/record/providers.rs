@@ -143,6 +143,8 @@ fn a_google_recording_replays_with_a_current_key_file() {
     let folder = Folder::with_scenario(
         r#"
 matrix: { image: ubuntu, terraform: 1.9.8, hashicorp/google: 7.33.0 }
+env: { GCE_METADATA_HOST: metadata.test }
+hosts: { metadata.test: { routes: [{ response: { status: 404 } }] } }
 files:
   main.tf: |
     provider "google" { project = "acme-prod-481516" }
@@ -157,7 +159,7 @@ steps: [apply]
         "type": "service_account",
         "project_id": "acme-prod-481516",
         "private_key_id": "3f7a9c1e5b2d8f4a6c0e9b7d1f3a5c8e2b4d6f0a",
-        "private_key": include_str!("../../src/secrets/keys/rsa-pkcs8.txt"),
+        "private_key": format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", include_str!("../../src/secrets/keys/rsa-pkcs8.txt").trim()),
         "client_email": "deploy@acme-prod-481516.iam.gserviceaccount.com",
         "token_uri": "https://oauth2.googleapis.com/token",
         "universe_domain": "googleapis.com",

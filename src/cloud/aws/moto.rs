@@ -3,10 +3,10 @@
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 
-use crate::cloud::emulators::{Emulator, EmulatorError};
-use crate::cloud::server::{Launcher, Program, Server};
+use crate::cloud::emulators::{Emulator, EmulatorError, Launcher};
 use crate::image::{CondaBuild, ServerImage};
-use crate::network::{self, Request, Response};
+use crate::network::{self, Program, Request, Response, Server};
+use crate::text::regex;
 
 pub const MOTO: ServerImage = ServerImage {
     name: "moto",
@@ -25,16 +25,9 @@ pub struct Moto(Server);
 impl Moto {
     pub async fn start(launcher: &Launcher) -> Result<Self> {
         let script = include_str!("serve_moto.py");
-        let program = Program {
-            image: &MOTO,
-            argv: ["python3", "-c", script, &PORT.to_string()]
-                .map(str::to_owned)
-                .into(),
-            files: Vec::new(),
-            port: PORT,
-            backend: None,
-        };
-        let server = launcher.launch(program).await?;
+        let argv = ["python3", "-c", script, &PORT.to_string()].map(str::to_owned);
+        let image = launcher.images.image(&MOTO).await?;
+        let server = launcher.servers.launch(Program::new(image, argv.into()));
         server.wait_for_ready_line(0).await?;
         Ok(Self(server))
     }
@@ -43,7 +36,10 @@ impl Moto {
 #[async_trait]
 impl Emulator for Moto {
     async fn send(&self, request: &Request) -> Result<Response, EmulatorError> {
-        let exchange = self.0.with_connection(|stream| async {
+        if is_mistaken_by_moto(request) {
+            return Err(EmulatorError::Missing);
+        }
+        let exchange = self.0.with_connection(PORT, |stream| async {
             let mut outgoing = request.outgoing()?;
             let account = super::account_of(request).try_into()?;
             outgoing.headers_mut().insert("x-moto-account-id", account);
@@ -64,4 +60,14 @@ impl Emulator for Moto {
         self.0.signal(SIGUSR1).await;
         self.0.wait_for_ready_line(times).await
     }
+}
+
+/// Whether this is an S3 operation that moto lacks, and would take for another on the same bucket.
+fn is_mistaken_by_moto(request: &Request) -> bool {
+    let setting = regex!(
+        "(?:^|&)(?:analytics|metrics|intelligent-tiering|metadata[A-Z][A-Za-z]*|session)(?:[=&]|$)"
+    );
+    let is_s3 = regex!(r"(?:^|\.)s3[.-]").is_match(&request.host);
+    let query = request.head.uri.query().unwrap_or_default();
+    regex!(r"(?:^|\.)s3express-").is_match(&request.host) || (is_s3 && setting.is_match(query))
 }

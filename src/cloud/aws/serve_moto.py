@@ -13,10 +13,12 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any, NoReturn, TextIO
 
-from botocore.model import OperationNotFoundError
+from botocore.model import DenormalizedStructureBuilder, OperationNotFoundError
+from botocore.parsers import create_parser
+from botocore.serialize import create_serializer
 from flask import Flask
 from moto.core import utils
 from moto.core.base_backend import BackendDict
@@ -24,11 +26,15 @@ from moto.moto_api._internal import mock_random
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import make_server
-from werkzeug.wrappers import Response
+from werkzeug.test import EnvironBuilder
+from werkzeug.wrappers import Request, Response
 
 READY = "tfrepro: ready"
 FAULT_HEADER = "x-tfrepro-fault"
 MISSING = "missing"
+CBOR = "smithy-rpc-v2-cbor"
+CLOUDWATCH_CBOR_PATH = "/service/GraniteServiceVersion20100801/operation/"
+OPERATION_FACTS = ("name", "http", "metadata", "service_model", "endpoint", "has_event_stream_output")
 # The exit status of a child that was asked to end.
 RENEWED = 75
 
@@ -69,8 +75,52 @@ def create_app(service: str | None) -> Flask:
 dispatcher = DomainDispatcherApplication(create_app)
 
 
-def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+def call_cloudwatch(request: Request) -> Response:
+    """Translates between CBOR, which current SDKs use for CloudWatch, and moto's JSON."""
+    name = request.path.removeprefix(CLOUDWATCH_CBOR_PATH)
+    operation = utils.get_service_model("cloudwatch").operation_model(name)
+
+    def decode(protocol: str, body: bytes, shape: Any, status: int = 200) -> dict[str, Any]:
+        message = {"body": body, "headers": {}, "status_code": status}
+        values: dict[str, Any] = create_parser(protocol).parse(message, shape)
+        values.pop("ResponseMetadata", None)
+        return values
+
+    def encode(protocol: str, values: dict[str, Any], shape: Any) -> bytes:
+        # botocore serializes only requests, so `shape` is presented as an operation's input.
+        facts = {key: getattr(operation, key) for key in OPERATION_FACTS}
+        model = SimpleNamespace(input_shape=shape, **facts)
+        serializer = create_serializer(protocol, include_validation=False)
+        return bytes(serializer.serialize_to_request(values, model)["body"])
+
+    values = decode(CBOR, request.get_data(), operation.input_shape)
+    headers = {key: request.headers.get(key, "") for key in ("authorization", "x-moto-account-id")}
+    translated = EnvironBuilder(
+        method="POST",
+        base_url=request.host_url,
+        content_type="application/x-amz-json-1.0",
+        headers=headers | {"x-amz-target": f"GraniteServiceVersion20100801.{name}"},
+        data=encode("json", values, operation.input_shape),
+    )
+    reply = Response.from_app(dispatcher, translated.get_environ())
+    if FAULT_HEADER in reply.headers:
+        return reply
+    values = decode("json", reply.get_data(), operation.output_shape, reply.status_code)
+    shape = operation.output_shape
+    if reply.status_code >= 300:
+        values = {"__type": values["Error"]["Code"], "message": values["Error"]["Message"]}
+        members = {key: {"type": "string"} for key in values}
+        shape = DenormalizedStructureBuilder().with_members(members).build_model()
+    reply.set_data(encode(CBOR, values, shape))
+    reply.headers.update({"content-type": "application/cbor", "smithy-protocol": "rpc-v2-cbor"})
+    reply.headers.remove("x-amz-crc32")
+    return reply
+
+
+def application(environ: dict[str, Any], start_response: Any) -> Any:
     try:
+        if environ["PATH_INFO"].startswith(CLOUDWATCH_CBOR_PATH):
+            return call_cloudwatch(Request(environ))(environ, start_response)
         return dispatcher(environ, start_response)
     except Exception as error:
         return on_exception(error)(environ, start_response)

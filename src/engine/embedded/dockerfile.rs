@@ -16,6 +16,11 @@ pub struct Settings {
     pub env: Variables,
     pub folder: PathBuf,
     pub user: String,
+    #[serde(default)]
+    pub entry_point: Vec<String>,
+    /// The default arguments for the entry point.
+    #[serde(default)]
+    pub command: Vec<String>,
 }
 
 /// A change to the image's files.
@@ -148,15 +153,7 @@ impl<'a> Dockerfile<'a> {
                         is_root,
                         unsupported(&format!("RUN as the user {}", settings.user))
                     );
-                    let argv = match &run.arguments {
-                        Command::Exec(argv) => texts(&argv.value),
-                        Command::Shell(script) => shell
-                            .iter()
-                            .cloned()
-                            .chain([joined(script.value)])
-                            .collect(),
-                        _ => return Err(unsupported("this form of RUN")),
-                    };
+                    let argv = argv(&run.arguments, &shell)?;
                     let folder = settings.folder.to_string_lossy().into_owned();
                     actions.push(Action::Run(Run {
                         argv,
@@ -164,10 +161,13 @@ impl<'a> Dockerfile<'a> {
                         folder,
                     }));
                 }
+                Instruction::Cmd(command) => settings.command = argv(&command.arguments, &shell)?,
+                Instruction::Entrypoint(command) => {
+                    settings.entry_point = argv(&command.arguments, &shell)?;
+                    settings.command.clear();
+                }
                 // These concern how a container starts, and the agent replaces that on every engine.
-                Instruction::Cmd(_)
-                | Instruction::Entrypoint(_)
-                | Instruction::Expose(_)
+                Instruction::Expose(_)
                 | Instruction::Healthcheck(_)
                 | Instruction::Label(_)
                 | Instruction::Maintainer(_)
@@ -178,6 +178,14 @@ impl<'a> Dockerfile<'a> {
             }
         }
         Ok(actions)
+    }
+}
+
+fn argv(command: &Command, shell: &[String]) -> Result<Vec<String>> {
+    match command {
+        Command::Exec(argv) => Ok(texts(&argv.value)),
+        Command::Shell(script) => Ok([shell, &[joined(script.value)]].concat()),
+        _ => Err(unsupported("this form of command")),
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Embedded {
     shortages: Shortages,
     /// The root filesystem of each built image, by name. `prune` leaves these alone.
     roots: Mutex<HashMap<String, Arc<Root>>>,
+    /// The settings of each image, by its name.
+    settings: Mutex<HashMap<String, dockerfile::Settings>>,
 }
 
 impl Embedded {
@@ -57,6 +59,7 @@ impl Embedded {
             kernel,
             shortages: Shortages::find(),
             roots: Mutex::default(),
+            settings: Mutex::default(),
         };
         engine.try_sandbox().await?;
         Ok(engine)
@@ -136,6 +139,8 @@ impl Engine for Embedded {
         let built = self.build(recipe).await?;
         let name = built.root.name.clone();
         self.roots.lock().await.insert(name.clone(), built.root);
+        let settings = built.settings.clone();
+        self.settings.lock().await.insert(name.clone(), settings);
         let env = built.settings.env.into_iter().collect();
         Ok(Image {
             name,
@@ -154,6 +159,16 @@ impl Engine for Embedded {
             .cloned()
             .context("the image was not built")?;
         sandbox::start(root, &self.agent, blobs, self.engine_context.limits).await
+    }
+
+    async fn command_line(&self, image: &Image, arguments: &[String]) -> Option<Vec<String>> {
+        let settings = self.settings.lock().await.get(&image.name)?.clone();
+        let arguments = if arguments.is_empty() {
+            &settings.command
+        } else {
+            arguments
+        };
+        Some([&settings.entry_point, arguments].concat())
     }
 
     fn memory_shortages(&self) -> Option<u64> {

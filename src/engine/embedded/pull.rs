@@ -48,8 +48,8 @@ impl Embedded {
                     .task(format!("Pulling {reference}"));
                 unpack(&repository()?, &digest, tree, store.scratch()?.path()).await
             };
-            let root =
-                Root::obtain(store, &format!("image {digest} {}", Platform::HOST), fill).await?;
+            let key = format!("image {digest} {} with entry point", Platform::HOST);
+            let root = Root::obtain(store, &key, fill).await?;
             anyhow::Ok((root, digest))
         };
         let (root, digest) = pull
@@ -120,6 +120,8 @@ async fn unpack(
             .collect(),
         folder: config.working_dir.unwrap_or_default().into(),
         user: config.user.unwrap_or_default(),
+        entry_point: config.entrypoint.unwrap_or_default(),
+        command: config.cmd.unwrap_or_default(),
     })
 }
 

@@ -124,7 +124,7 @@ impl<'a> CellWorker<'a> {
             let recorder = settings.overrides.recorder.clone();
             let network = Network::start(lease.link().await?, host_table, recorder).await?;
             for (service, image) in scenario.services.iter().zip(&images) {
-                Box::pin(services.start(provisioner, &lease, service, image)).await?;
+                Box::pin(services.start(provisioner, (&lease, &network), service, image)).await?;
             }
             anyhow::Ok((lease, network))
         };

@@ -1,4 +1,4 @@
-//! Gives the emulators their images and workers, from the session's engine.
+//! Builds the emulators' images, from the session's sources.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,22 +6,20 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use tokio::sync::Mutex;
-use tokio_util::sync::CancellationToken;
 
 use super::SessionContext;
-use crate::cloud::ServerWorkers;
-use crate::engine::{Engine, Image, Worker};
+use crate::cloud::ServerImages;
+use crate::engine::{Engine, Image};
 use crate::image::ServerImage;
 
-/// These workers are outside the pool: a cell that waits for its emulator already has a turn.
-pub(super) struct EmulatorWorkers {
+pub(super) struct EmulatorImages {
     context: Arc<SessionContext>,
     engine: Arc<dyn Engine>,
     /// Each server's image, or why it cannot be had. None is tried twice.
     images: Mutex<HashMap<&'static str, Result<Image, String>>>,
 }
 
-impl EmulatorWorkers {
+impl EmulatorImages {
     pub fn new(context: Arc<SessionContext>, engine: Arc<dyn Engine>) -> Self {
         Self {
             context,
@@ -38,7 +36,7 @@ impl EmulatorWorkers {
 }
 
 #[async_trait]
-impl ServerWorkers for EmulatorWorkers {
+impl ServerImages for EmulatorImages {
     async fn image(&self, server: &'static ServerImage) -> Result<Image> {
         let mut images = self.images.lock().await;
         if !images.contains_key(server.name) {
@@ -48,9 +46,5 @@ impl ServerWorkers for EmulatorWorkers {
         images[server.name]
             .clone()
             .map_err(|reason| anyhow!(reason))
-    }
-
-    async fn start(&self, image: &Image, cancel: &CancellationToken) -> Result<Worker> {
-        Worker::greet(self.engine.start(image, &[], cancel).await?).await
     }
 }
