@@ -173,6 +173,10 @@ pub async fn bisect(
         notes.insert(0, "The reported version does not show the symptom, so this may not be the reporter's bug.".to_owned());
     }
     let findings = results.iter().flat_map(|(result, _)| &result.findings);
+    let labels = findings
+        .clone()
+        .filter(|finding| finding.kind == FindingKind::Emulated);
+    notes.extend(labels.map(ToString::to_string).unique().take(4));
     let left_out = findings.filter(|finding| finding.kind == FindingKind::NoiseMasked);
     notes.extend(left_out.map(ToString::to_string).unique().take(10));
     let mut mismatches = reported

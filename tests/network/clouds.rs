@@ -63,7 +63,7 @@ fn cloudwatch_is_answered_in_cbor() {
 cbor() {
   printf "$2" >body
   get --header 'Authorization: AWS4-HMAC-SHA256 Credential=key/20240101/us-east-1/monitoring/aws4_request,' --post-file body \
-    "http://monitoring.us-east-1.amazonaws.com/service/GraniteServiceVersion20100801/operation/$1" | tr -cd '[:print:]'; echo
+    "http://monitoring.us-east-1.amazonaws.com/service/GraniteServiceVersion20100801/operation/$1" | tr -cd A-Za-z; echo
 }
 cbor PutDashboard '\242\155DashboardName\146orders\155DashboardBody\142{}'
 cbor GetDashboard '\241\155DashboardName\146orders'"#;

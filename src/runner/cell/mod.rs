@@ -247,7 +247,9 @@ impl<'a> CellRun<'a> {
         let labels = self.worker.clouds.labels(self.worker.context.profile);
         self.worker.findings.splice(..0, labels);
         self.hooks.before_closing(&mut self.worker).await;
-        cloud::check_waits(&self.worker, &steps).await?;
+        if network_fault.is_none() {
+            cloud::check_waits(&self.worker, &steps).await?;
+        }
         // A worker that held credentials, or shared its namespaces with a service, serves no other cell.
         let reusable = self.hooks.allows_reuse() && self.worker.services.is_empty();
         let services = std::mem::take(&mut self.worker.services);
