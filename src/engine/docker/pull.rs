@@ -246,7 +246,7 @@ fn repo_digest(image: &ImageInspect, source: &Reference) -> Option<String> {
 /// Whether a registry has said that it lacks an image, or will not give it to this user. The
 /// daemon passes many of those answers on as a status 500, so the text is read too.
 fn is_refusal(error: &DaemonError) -> bool {
-    let refusal = regex!(r"(?i)not found|unknown|denied|unauthorized|no basic auth|no match");
+    let refusal = regex!(r"(?i)not found|(manifest|name) unknown|denied|unauthorized|no basic auth|no match");
     match error {
         DaemonError::DockerResponseServerError {
             status_code: 401 | 403 | 404,
@@ -276,6 +276,7 @@ mod tests {
     #[case(500, "no matching manifest for linux/arm64/v8", false)]
     #[case(500, "received unexpected HTTP status: 503 Service Unavailable", true)]
     #[case(500, "read tcp: connection reset by peer", true)]
+    #[case(500, "x509: certificate signed by unknown authority", true)]
     fn only_temporary_failures_are_tried_again(
         #[case] status_code: u16,
         #[case] message: String,

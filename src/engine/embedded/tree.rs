@@ -191,7 +191,10 @@ impl Tree {
             .map(walkdir::DirEntry::into_path)
             .filter(|path| !in_this_layer.contains(path))
             .collect();
-        Ok(older.iter().try_for_each(|path| remove(path))?)
+        for path in older {
+            remove(&path)?;
+        }
+        Ok(())
     }
 
     fn extract(
