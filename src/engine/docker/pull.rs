@@ -246,7 +246,8 @@ fn repo_digest(image: &ImageInspect, source: &Reference) -> Option<String> {
 /// Whether a registry has said that it lacks an image, or will not give it to this user. The
 /// daemon passes many of those answers on as a status 500, so the text is read too.
 fn is_refusal(error: &DaemonError) -> bool {
-    let refusal = regex!(r"(?i)not found|(manifest|name) unknown|denied|unauthorized|no basic auth|no match");
+    let refusal =
+        regex!(r"(?i)not found|(manifest|name) unknown|denied|unauthorized|no basic auth|no match");
     match error {
         DaemonError::DockerResponseServerError {
             status_code: 401 | 403 | 404,
