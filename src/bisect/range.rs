@@ -51,7 +51,7 @@ impl VersionRange {
         })?;
         for (other, value) in held
             .iter()
-            .filter(|(other, _)| *other != axis && !(other.is_core() && axis.is_core()))
+            .filter(|(other, _)| !other.is_same_dimension(&axis))
         {
             notes.push(format!(
                 "Held {other} at {value}; `reported` or --set chooses another."
@@ -84,8 +84,7 @@ impl VersionRange {
             );
             let mut wider = (*file.scenario).clone();
             let mut set = session.resolver.set();
-            set.0
-                .retain(|other, _| *other != axis && !(other.is_core() && axis.is_core()));
+            set.0.retain(|other, _| !other.is_same_dimension(&axis));
             wider.matrix.overlay(&crate::axis::Selections(
                 [(axis.clone(), Selection(everything))].into(),
             ));

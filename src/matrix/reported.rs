@@ -48,7 +48,7 @@ impl Matrix {
         let several = |axis: &Axis| {
             self.values
                 .iter()
-                .filter(|(other, _)| *other == axis || (other.is_core() && axis.is_core()))
+                .filter(|(other, _)| other.is_same_dimension(axis))
                 .flat_map(|(_, values)| values)
                 .count()
                 > 1

@@ -30,10 +30,8 @@ pub fn bands<'a>(grid: &Grid<'a>, cells: &[&'a CellResult]) -> Vec<Band<'a>> {
         }];
     }
     // Terraform and OpenTofu are one axis.
-    let on = |axes: &'a Axes, axis: &Axis| {
-        axes.iter()
-            .find(|(own, _)| *own == axis || (own.is_core() && axis.is_core()))
-    };
+    let on =
+        |axes: &'a Axes, axis: &Axis| axes.iter().find(|(other, _)| other.is_same_dimension(axis));
     let values = |axis: &Axis| {
         cells
             .iter()

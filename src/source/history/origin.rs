@@ -53,8 +53,9 @@ impl Origin {
             remote: format!("https://{repository}"),
             trust: Trust::Foreign {
                 credentials: access.lends_credentials(host),
-                // Repositories are renamed and moved, and binaries keep the old name.
-                redirects: true,
+                // GitHub redirects a renamed repository, whose binaries keep the old name. Another
+                // host could redirect to one that is not allowed.
+                redirects: host == PUBLIC_HOST,
             },
         })
     }
