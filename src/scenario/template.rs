@@ -69,7 +69,7 @@ impl Template {
         let mut copied = 0;
         for placeholder in placeholder_pattern().captures_iter(&self.0) {
             let span = placeholder.get_match().range();
-            rendered.extend(self.0[copied..span.start].as_bytes());
+            rendered.extend(&self.0.as_bytes()[copied..span.start]);
             copied = span.end;
             let filling = Placeholder::parse(&placeholder[1]).and_then(&look_up);
             let as_json = placeholder.get(2).is_some();
@@ -79,7 +79,7 @@ impl Template {
                 None => Vec::new(),
             });
         }
-        rendered.extend(self.0[copied..].as_bytes());
+        rendered.extend(&self.0.as_bytes()[copied..]);
         rendered
     }
 }
