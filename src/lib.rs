@@ -50,6 +50,7 @@ pub mod symptom;
 pub mod terraform;
 mod testing;
 mod text;
+pub mod triage;
 mod yaml;
 
 pub use runner::Options;

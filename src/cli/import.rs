@@ -21,14 +21,30 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Import {
+    #[command(flatten)]
+    issue: Issue,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Import {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        self.output.check()?;
+        let thread = self.issue.read(context).await?;
+        self.output.deliver(thread.draft(self.issue.comment)?, context)?;
+        Ok(Exit::Matched)
+    }
+}
+
+/// The arguments that name an issue.
+#[derive(Debug, clap::Args)]
+pub struct Issue {
     /// A file, the address of a GitHub issue, or - for stdin
     #[arg(value_name = "FILE|URL", default_value = "-")]
     source: PathBuf,
-    #[command(flatten)]
-    output: Output,
     /// Prefer what this comment says; 0 is the issue itself
     #[arg(long, value_name = "N")]
-    comment: Option<usize>,
+    pub comment: Option<usize>,
     /// The API to ask for an issue. GITHUB_TOKEN is sent to it, if that is set
     #[arg(
         long,
@@ -39,9 +55,8 @@ pub struct Import {
     github_api: Url,
 }
 
-impl Import {
-    pub async fn run(self, context: &Context) -> Result<Exit> {
-        self.output.check()?;
+impl Issue {
+    pub async fn read(&self, context: &Context) -> Result<Thread> {
         let thread = match self.source.to_str() {
             Some("-") => {
                 let bytes = tokio::task::spawn_blocking(|| {
@@ -61,7 +76,6 @@ impl Import {
             }
             _ => Thread::from_text(&disk::read_text(&self.source)?),
         };
-        self.output.deliver(thread.draft(self.comment)?, context)?;
-        Ok(Exit::Matched)
+        Ok(thread)
     }
 }

@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod schema;
 mod shell;
+mod triage;
 mod verbose;
 
 use std::process::ExitCode;
@@ -76,6 +77,7 @@ enum Command {
     Shell(shell::Shell),
     New(new::New),
     Import(import::Import),
+    Triage(triage::Triage),
     Record(record::Record),
     Reduce(reduce::Reduce),
     Export(export::Export),
@@ -97,6 +99,7 @@ impl Command {
             Self::Shell(command) => command.run(context).await,
             Self::New(command) => command.run(context).await,
             Self::Import(command) => command.run(context).await,
+            Self::Triage(command) => command.run(context).await,
             Self::Record(command) => command.run(context).await,
             Self::Reduce(command) => command.run(context).await,
             Self::Export(command) => command.run(context).await,

@@ -1,5 +1,7 @@
 //! Finds code in a post, with or without fences.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::thread::{LineKind, Post, Snippet};
@@ -9,7 +11,7 @@ use crate::text::regex;
 
 fn starts_block(line: &str) -> bool {
     regex!(
-        r#"^\s*(?:(?:terraform|locals|moved|import|removed)|(?:provider|variable|output|module|check|run)\s+["“]?[\w-]+["”]?|(?:resource|data|ephemeral|action)(?:\s+["“]?[\w-]+["”]?){2})\s*\{"#
+        r#"^\s*(?:(?:terraform|locals|moved|import|removed|variables)|(?:provider|variable|output|module|check|run|mock_provider)\s+["“]?[\w-]+["”]?|(?:resource|data|ephemeral|action)(?:\s+["“]?[\w-]+["”]?){2})\s*\{"#
     )
     .is_match(line)
 }
@@ -17,68 +19,121 @@ fn starts_block(line: &str) -> bool {
 /// The last file name in `label`, if the label is there to name what follows.
 pub(super) fn file_name(label: &str) -> Option<FilePath> {
     let names = regex!(
-        r"(?:^|[\s`*'\x22(:=])((?:[\w.-]+/)*[\w.-]*\w\.(?:tfvars|tftpl|tofu|tf|hcl|json|ya?ml|tpl|tmpl|txt|sh|py))(?-u:\b)"
+        r"(?:^|[\s`*'\x22(:=\[#])/?((?:[\w.-]+/)*[\w.-]*\w\.(?:tfvars|tftpl|tofu|tf|hcl|json|ya?ml|tpl|tmpl|txt|sh|py))(?-u:\b)"
     );
-    names.captures_iter(label).exactly_one().ok()?[1]
-        .parse()
-        .ok()
+    let label = label.replace('\\', "/").replace("../", "");
+    let names = names.captures_iter(&label).map(|found| found[1].to_owned());
+    names.unique().exactly_one().ok()?.parse().ok()
 }
 
-/// Whether `line` is nothing but a file's name, as a comment or after `cat`.
+/// Whether `line` is nothing but a file's name: bare, as a comment, in a banner, or after `cat`.
 fn names_file(line: &str) -> bool {
-    regex!(r"^(?:#+|//|\$ cat|==>)[ =-]*(?:[Ff]ile: *)?[\w./-]+\.(?:tf|tofu|tfvars|tftest\.hcl)[ :=<#-]*$")
-        .is_match(line)
+    regex!(
+        r"^(?:[#/*=>\[ -]*|(?:\S*[$%❯] )?cat +)(?:(?i:file(?:name)?|in|contents of):? +)?`?[\w./\\-]+\.(?:tf|tofu|tfvars|hcl|tf\.json|tftpl|tpl|tmpl)`?(?: \([\w ]+\))?[ :=<#*/\]-]*$|^(?:\S*[$%❯] cat +[\w./-]+\.\w+|[\w./-]+\.(?:json|ya?ml|txt|sh|py):)$"
+    )
+    .is_match(line)
+}
+
+/// Whether `snippet` configures Terragrunt, whose files no core reads.
+pub(super) fn is_terragrunt(snippet: &Snippet) -> bool {
+    snippet.label.contains("terragrunt.hcl")
+        || regex!(
+            r#"(?m)^(?:(?:dependency|generate|include|unit) +"[^"]*" *\{|(?:include|remote_state|dependencies) *\{|inputs *= *\{|terraform *\{\s*source *=)"#
+        )
+        .is_match(&snippet.text)
+}
+
+/// The fences of `post`, each split where a line in it names a file.
+pub(super) fn named_parts(post: &Post) -> Vec<Snippet> {
+    let mut parts = Vec::new();
+    for fence in post.fences() {
+        let lines = fence.text.lines().collect_vec();
+        for mut part in lines.chunk_by(|_, next| !names_file(next)) {
+            let mut label = fence.label.as_str();
+            if names_file(part[0]) {
+                label = part[0];
+                let is_hcl_comment = label.starts_with('#') && regex!(r"\.(?:tf|tofu|tfvars|hcl)\W*$").is_match(label);
+                part = &part[usize::from(!is_hcl_comment)..];
+            }
+            let text = part.iter().join("\n");
+            parts.push(Snippet {
+                label: label.to_owned(),
+                text: format!("{}\n", text.trim_matches('\n')),
+                section: fence.section,
+            });
+        }
+    }
+    parts
+}
+
+/// `text` with plain quotes, if an editor's typographic ones keep it from parsing.
+fn with_plain_quotes(text: String) -> String {
+    if text.contains(['“', '”']) && syntax_error(&text).is_some() {
+        text.replace(['“', '”'], "\"")
+    } else {
+        text
+    }
+}
+
+/// The blocks in `text` that a module can have only once.
+pub(super) fn addresses(text: &str) -> Vec<String> {
+    let headers = regex!(r"(?m)^(?:(?:resource|data|module|output|variable)\s[^{\n]*|\s+required_providers)");
+    let address = |header: regex::Match| header.as_str().replace('"', " ").split_whitespace().join(" ");
+    headers.find_iter(text).map(address).collect()
+}
+
+/// Joins `blocks` into texts, and starts a new text where a block is given again.
+fn alternatives(blocks: Vec<(usize, String)>) -> Vec<String> {
+    let (mut texts, mut declared) = (Vec::<String>::new(), HashSet::new());
+    for (_, block) in blocks {
+        let addresses = addresses(&block);
+        match texts.last_mut() {
+            Some(text) if !addresses.iter().any(|address| declared.contains(address)) => {
+                text.extend(["\n", &block]);
+            }
+            _ => {
+                declared.clear();
+                texts.push(block);
+            }
+        }
+        declared.extend(addresses);
+    }
+    texts
 }
 
 /// The pieces of HCL in `post`, fenced ones first.
 pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
+    let is_about_duplicates = post.text(&[]).contains("Error: Duplicate ");
     let mut found = Vec::new();
-    for fence in post
-        .fences()
-        .into_iter()
-        .filter(|fence| !regex!(r"(?m)^files:|^ *# \S+ (?:will|must) be ").is_match(&fence.text))
-    {
-        let lines = fence.text.lines().collect_vec();
-        for part in lines.chunk_by(|_, next| !names_file(next)) {
-            let label = if names_file(part[0]) {
-                part[0]
-            } else {
-                &fence.label
-            };
-            let text = part[usize::from(part[0].starts_with(['$', '=']))..]
-                .iter()
-                .map(|line| format!("{line}\n"))
-                .join("");
-            let is_hcl = syntax_error(&text).is_none();
-            let is_variables = is_hcl && label.contains(".tfvars");
-            let text = if is_variables || (is_hcl && part.iter().any(|line| starts_block(line))) {
-                text
-            } else {
-                blocks(part).into_iter().map(|(_, block)| block).join("\n")
-            };
-            found.extend((!text.is_empty()).then(|| Snippet {
-                label: label.to_owned(),
-                text,
-                section: fence.section,
-            }));
+    for part in named_parts(post) {
+        let is_other_file = file_name(&part.label).is_some_and(|path| regex!(r"\.(?:tftpl|tpl|tmpl)$").is_match(path.as_str()));
+        if is_other_file || is_terragrunt(&part) || regex!(r"(?m)^files:|^ *# \S+ (?:will|must) be ").is_match(&part.text) {
+            continue;
         }
+        let text = with_plain_quotes(part.text.clone());
+        let lines = text.lines().collect_vec();
+        let mut texts = alternatives(blocks(&lines));
+        let is_whole = match texts.len() {
+            0 => part.label.contains("tfvars"),
+            1 => true,
+            _ => is_about_duplicates,
+        };
+        if is_whole && syntax_error(&text).is_none() {
+            texts = vec![text];
+        }
+        found.extend(texts.into_iter().map(|text| Snippet { text, ..part.clone() }));
     }
     let mut at = 0;
     for run in post.lines.chunk_by(|one, next| one.kind == next.kind) {
-        let lines = run
-            .iter()
-            .map(|line| line.text.as_str())
-            .filter(|_| run[0].kind == LineKind::Prose)
-            .collect_vec();
+        let prose = run.iter().filter(|line| line.kind == LineKind::Prose);
+        let lines = prose.map(|line| line.text.as_str()).collect_vec();
         for (index, (start, text)) in blocks(&lines).into_iter().enumerate() {
-            let label = post.label(at + start);
-            match found.last_mut().filter(|_| {
-                index > 0
-                    && (label.trim_end().ends_with('}')
-                        || (label.starts_with('#') && !names_file(&label)))
-            }) {
-                Some(last) => last.text += &format!("\n{text}"),
-                None => found.push(Snippet {
+            let (label, text) = (post.label(at + start), with_plain_quotes(text));
+            let continues = index > 0
+                && (label.trim_end().ends_with('}') || (label.starts_with('#') && !names_file(&label)));
+            match found.last_mut() {
+                Some(last) if continues => last.text += &format!("\n{text}"),
+                _ => found.push(Snippet {
                     label,
                     text,
                     section: run[0].section,
@@ -87,6 +142,7 @@ pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
         }
         at += run.len();
     }
+    found.retain(|snippet| !is_terragrunt(snippet));
     found
 }
 

@@ -1,21 +1,34 @@
-//! Puts a thread's code into files, and says what keeps them from running.
+//! Puts a thread's code into files.
 
 use std::collections::{HashMap, HashSet};
 
+use hcl_edit::structure::Structure;
 use itertools::Itertools;
 
 use super::code::{self, file_name};
 use super::thread::{Post, Section, Snippet};
 use crate::capture::Draft;
-use crate::configuration::{parse, syntax_error};
-use crate::scenario::{File, FilePath, Files};
-use crate::text::{list, regex, shorten};
+use super::gaps::modules_without_files;
+use crate::configuration::parse_native;
+use crate::scenario::{Action, CommandLine, File, FilePath, Files};
+use crate::text::{list, regex};
+
+/// Which of a post's code is its configuration.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum CodeChoice {
+    /// That of its section for configuration, with the first form of a block that is given twice.
+    Usual,
+    /// The same, with the last form.
+    LastForm,
+    /// That of every section but the one for expected behaviour.
+    Everywhere,
+}
 
 /// `chosen` says that the first of `posts` was picked by the person.
-pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
+pub(super) fn read(posts: &[&Post], chosen: bool, choice: CodeChoice, draft: &mut Draft) {
     let offers = posts
         .iter()
-        .map(|post| (*post, snippets(post)))
+        .map(|post| (*post, snippets(post, choice)))
         .filter(|(_, code)| !code.is_empty())
         .collect_vec();
     let has = |code: &[Snippet], block: &regex::Regex| {
@@ -54,15 +67,19 @@ pub(super) fn read(posts: &[&Post], chosen: bool, draft: &mut Draft) {
             other.number
         ));
     }
-    lay_out(code, draft);
+    lay_out(code, choice, draft);
+    add_variable_values(post, &mut draft.scenario.files);
+    enter_root_module(draft);
     companions(post, &mut draft.scenario.files);
     draft.remove_backends();
 }
 
 /// Where a post has a section for its configuration, code in its other sections is output or a workaround.
-fn snippets(post: &Post) -> Vec<Snippet> {
+fn snippets(post: &Post, choice: CodeChoice) -> Vec<Snippet> {
     let mut all = code::configuration(post);
-    if all
+    if choice == CodeChoice::Everywhere {
+        all.retain(|snippet| snippet.section != Section::Expected);
+    } else if all
         .iter()
         .any(|snippet| snippet.section == Section::Configuration)
     {
@@ -71,22 +88,13 @@ fn snippets(post: &Post) -> Vec<Snippet> {
     all
 }
 
-/// The blocks that a module can have only once.
-fn addresses(text: &str) -> Vec<String> {
-    let headers = regex!(r"(?m)^(?:resource|data|module|output|variable)\s[^{\n]*").find_iter(text);
-    headers
-        .map(|header| {
-            header
-                .as_str()
-                .replace('"', " ")
-                .split_whitespace()
-                .join(" ")
-        })
-        .collect()
-}
-
 /// A snippet that declares a block again is the configuration after a change, for the last step.
-fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
+fn lay_out(snippets: &[Snippet], choice: CodeChoice, draft: &mut Draft) {
+    let all_code = snippets.iter().map(|snippet| &snippet.text).join("\n");
+    let mut lacking = modules_without_files(&Files([(path("main.tf"), File::plain(all_code))].into()));
+    let named: HashSet<_> = snippets.iter().filter_map(|snippet| Some(file_name(&snippet.label)?.folder().to_owned())).collect();
+    lacking.retain(|folder| !named.contains(folder));
+    lacking.truncate(20);
     let mut first: Vec<(FilePath, &str)> = Vec::new();
     let (mut owners, mut changed) = (HashMap::new(), HashMap::new());
     for snippet in snippets {
@@ -97,8 +105,8 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
         };
         let path = file_name(&snippet.label)
             .filter(is_hcl)
-            .unwrap_or_else(|| "main.tf".parse().expect("a valid path"));
-        let declared = addresses(&snippet.text)
+            .unwrap_or_else(|| default_path(snippet, &lacking));
+        let declared = code::addresses(&snippet.text)
             .into_iter()
             .map(|address| (path.folder().to_owned(), address))
             .collect_vec();
@@ -125,6 +133,10 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
                 .collect(),
         )
     };
+    if choice == CodeChoice::LastForm {
+        draft.scenario.files = files(&changed);
+        return;
+    }
     draft.scenario.files = files(&HashMap::new());
     let changes = files(&changed).changes_since(&draft.scenario.files);
     match &mut draft.scenario.steps[..] {
@@ -145,7 +157,7 @@ fn lay_out(snippets: &[Snippet], draft: &mut Draft) {
 /// Adds the scripts and data files that the configuration names.
 fn companions(post: &Post, files: &mut Files) {
     let configuration = files.texts().map(|(_, text)| text).join("\n");
-    for fence in post.fences().into_iter().take(50) {
+    for fence in code::named_parts(post).into_iter().take(50) {
         let named = file_name(&fence.label).filter(|path| {
             path.as_str().ends_with(".tf.json")
                 || (!path.is_configuration() && configuration.contains(path.name()))
@@ -177,93 +189,66 @@ fn companions(post: &Post, files: &mut Files) {
     }
 }
 
-/// Notes what does not parse, and what is used and not declared.
-pub(super) fn check(draft: &mut Draft) {
+/// The scenario's steps run where the root module is, if that is not the top folder.
+fn enter_root_module(draft: &mut Draft) {
     let files = &draft.scenario.files;
-    if files.0.is_empty() {
-        return draft
-            .notes
-            .push("Not found: the configuration. Put it under `files`.".to_owned());
-    }
-    let (mut declared, mut used) = (HashSet::new(), Vec::new());
-    let given = format!("{:?}", draft.scenario.steps)
-        + &files
-            .texts()
-            .filter(|(path, _)| path.as_str().ends_with(".tfvars"))
-            .map(|(_, text)| text)
-            .join("\n");
-    let given: HashSet<&str> = regex!(r"[\w-]+")
-        .find_iter(&given)
-        .map(|word| word.as_str())
-        .collect();
-    let mut unset = Vec::new();
-    for (path, text) in files
-        .texts()
-        .filter(|(path, _)| path.is_configuration() && !path.as_str().ends_with(".json"))
-    {
-        if let Some(error) = syntax_error(text) {
-            let line = shorten(
-                text.lines()
-                    .nth(error.line.saturating_sub(1))
-                    .unwrap_or_default()
-                    .trim(),
-                80,
-            );
-            draft.notes.push(format!(
-                "{path}:{} is not valid HCL, and was kept as it is: `{line}` ({}).",
-                error.line, error.message
-            ));
-        }
-        let Some(root) = parse(path, text) else {
+    let configuration = files.texts().filter(|(path, _)| path.is_configuration());
+    let root = configuration
+        .min_by_key(|(path, text)| (!path.folder().is_empty(), !text.contains("module \"")))
+        .map_or("", |(path, _)| path.folder());
+    let mut steps = draft.scenario.steps_of(None);
+    for step in &mut steps {
+        let Action::Core(line) = &step.action else { continue };
+        let named = line.folder().trim_start_matches("./").trim_end_matches('/');
+        if named != "." && files.0.keys().any(|path| path.folder() == named) {
             continue;
+        }
+        let (_, subcommand, arguments) = line.parts();
+        let chdir = (!root.is_empty()).then(|| format!("-chdir={root}"));
+        let words = chdir.into_iter().chain([subcommand.to_owned()]).chain(arguments.iter().cloned());
+        step.action = Action::Core(CommandLine::of(words.collect_vec()));
+    }
+    if steps != draft.scenario.steps_of(None) {
+        draft.scenario.steps = steps;
+    }
+}
+
+/// Adds a fence with no name that gives values to declared variables and does nothing else.
+fn add_variable_values(post: &Post, files: &mut Files) {
+    if files.0.keys().any(|path| path.as_str().ends_with(".tfvars")) {
+        return;
+    }
+    let declared: HashSet<String> = files.texts().flat_map(|(_, text)| code::addresses(text)).collect();
+    let sets_variables = |fence: &Snippet| {
+        let is_value = |item: &Structure| {
+            let attribute = item.as_attribute();
+            attribute.is_some_and(|value| declared.contains(&format!("variable {}", value.key.as_str())))
         };
-        for (block, prefix) in [
-            ("variable", "var"),
-            ("locals", "local"),
-            ("module", "module"),
-        ] {
-            declared.extend(
-                root.under(block)
-                    .map(|block| format!("{prefix}.{}", block.name)),
-            );
-        }
-        for (block, prefix) in [("resource", ""), ("data", "data."), ("ephemeral", "")] {
-            declared.extend(root.under(block).flat_map(|kind| {
-                kind.children()
-                    .iter()
-                    .map(move |block| format!("{prefix}{}.{}", kind.name, block.name))
-            }));
-        }
-        let required = root
-            .under("variable")
-            .filter(|block| path.folder().is_empty() && block.named("default").next().is_none());
-        unset.extend(
-            required
-                .map(|block| block.name.clone())
-                .filter(|name| !given.contains(name.as_str())),
-        );
-        // Of a string, only its interpolations are code.
-        let code =
-            regex!(r#"(?m)"[^"$\n]*"|#.*|^\s*(?:from|provider)\s*=.*"#).replace_all(text, "");
-        let references =
-            regex!(r"[\s(\[{,=!]((?:var|local|module|(?:data\.)?[a-z0-9]+_\w+)\.[A-Za-z_][\w-]*)");
-        used.extend(
-            references
-                .captures_iter(&code)
-                .map(|found| found[1].to_owned()),
-        );
+        matches!(fence.section, Section::Configuration | Section::Steps)
+            && parse_native(&fence.text).is_ok_and(|body| !body.is_empty() && body.iter().all(is_value))
+    };
+    if let Some(fence) = post.fences().into_iter().find(sets_variables) {
+        files.0.insert(path("terraform.tfvars"), File::plain(fence.text));
     }
-    let missing = used
-        .into_iter()
-        .filter(|name| !declared.contains(name))
-        .unique()
-        .collect_vec();
-    for (names, what) in [
-        (missing, "Used and not declared"),
-        (unset, "Variables with no value"),
-    ] {
-        draft.notes.extend(
-            (!names.is_empty()).then(|| format!("{what}: {}.", shorten(&names.join(", "), 600))),
-        );
+}
+
+fn path(text: &str) -> FilePath {
+    text.parse().expect("the path is valid")
+}
+
+/// The file for a snippet that nothing names. `lacking` are the modules that have no files yet.
+fn default_path(snippet: &Snippet, lacking: &[String]) -> FilePath {
+    if regex!(r#"(?m)^run +""#).is_match(&snippet.text) {
+        return path("main.tftest.hcl");
     }
+    let first_line = snippet.text.lines().next().filter(|line| line.starts_with(['#', '/']));
+    let label = format!("{} {}", snippet.label, first_line.unwrap_or_default()).to_lowercase();
+    let is_named = |folder: &&String| folder.rsplit('/').next().is_some_and(|name| label.contains(name));
+    let module = match lacking {
+        _ if snippet.text.contains("\"./") || label.contains("root") => None,
+        [only] if label.contains("module") => Some(only),
+        _ => lacking.iter().find(is_named),
+    };
+    let in_module = module.and_then(|folder| format!("{folder}/main.tf").parse().ok());
+    in_module.unwrap_or_else(|| path("main.tf"))
 }

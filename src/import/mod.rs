@@ -1,24 +1,58 @@
 //! `import`: the text of an issue as a scenario. Nothing in it is run, and no command in it other
 //! than a core's becomes a step.
 
+mod claim;
 mod code;
+mod diagnostic;
 mod files;
+mod gaps;
 mod github;
+mod image;
+mod logs;
+mod markdown;
 mod steps;
 mod symptom;
 mod thread;
+mod upgrade;
 mod versions;
 
 use anyhow::Result;
+pub use claim::{Claim, ReportedChange, ReportedCrash};
+pub use diagnostic::ReportedDiagnostic;
 pub use github::IssueUrl;
 use itertools::Itertools;
 pub use thread::Thread;
 
-use self::thread::Post;
+use self::files::CodeChoice;
+use self::thread::{Post, Section};
 use crate::capture::Draft;
 use crate::error::bad_input;
 use crate::scenario::Scenario;
-use crate::text::regex;
+use crate::text::{regex, shorten};
+
+/// How many comments with configuration are offered as other readings.
+const MAX_OTHER_POSTS: usize = 4;
+
+/// What is said of a report whose configuration is Terragrunt's.
+pub const TERRAGRUNT: &str = "This is a Terragrunt report, and tfrepro runs only Terraform and OpenTofu. \
+    It needs the module's own .tf files, and the inputs that Terragrunt gives it.";
+
+/// One way to read a thread.
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    pub draft: Draft,
+    pub claim: Option<Claim>,
+    /// The notes of `draft` that say what was guessed, chosen or left out.
+    pub assumptions: Vec<String>,
+    /// Whether the thread lists no commands.
+    pub steps_are_guessed: bool,
+    /// Whether someone pasted the scenario whole.
+    pub is_pasted: bool,
+    /// Whether the issue has Terragrunt's configuration or version.
+    pub is_terragrunt: bool,
+    /// The registry address of the module whose repository has the issue, and its reported version.
+    pub module: Option<(String, Option<String>)>,
+}
 
 /// Makes a scenario of an issue's text. It fails only if the text has nothing to make one from.
 pub fn parse(text: &str) -> Result<Draft> {
@@ -28,11 +62,66 @@ pub fn parse(text: &str) -> Result<Draft> {
 impl Thread {
     /// The scenario that the thread describes. `comment` is the post to believe first: 0 is the issue.
     pub fn draft(&self, comment: Option<usize>) -> Result<Draft> {
-        let mut posts = self
-            .posts
-            .iter()
-            .filter(|post| !post.is_by_bot())
-            .collect_vec();
+        let reading = self.read(&self.posts_in_order(comment)?, comment.is_some(), CodeChoice::Usual);
+        let scenario = &reading.draft.scenario;
+        if scenario.files.0.is_empty() && reading.is_terragrunt {
+            return Err(bad_input!("{TERRAGRUNT}"));
+        }
+        if scenario.files.0.is_empty() && scenario.matrix.is_empty() && scenario.expect.is_empty() {
+            return Err(bad_input!(
+                "the text has no configuration, no version and no error; is it a bug report?"
+            ));
+        }
+        Ok(reading.draft)
+    }
+
+    /// The reading that [`Self::draft`] takes, then the others that give another scenario. All have
+    /// the first one's claim, since a comment's own error may be another bug.
+    pub fn readings(&self, comment: Option<usize>) -> Result<Vec<Reading>> {
+        let (posts, chosen) = (self.posts_in_order(comment)?, comment.is_some());
+        let first = self.read(&posts, chosen, CodeChoice::Usual);
+        if first.is_pasted {
+            return Ok(vec![first]);
+        }
+        let mut others = Vec::new();
+        if let Some(post) = posts.first() {
+            let mut upgraded = first.clone();
+            if upgraded.draft.scenario.steps.iter().all(|step| step.with.is_empty()) {
+                let title = self.title.as_deref().unwrap_or_default();
+                let prose = post.text(&[Section::Other, Section::Actual, Section::Expected]);
+                upgrade::read(&format!("{title}\n{prose}"), &mut upgraded.draft);
+            }
+            others.push((upgraded, "The upgrade that the issue tells of is one of the steps.".to_owned()));
+        }
+        for (choice, departure) in [
+            (CodeChoice::LastForm, "Of a block that is given twice, the last form was taken."),
+            (CodeChoice::Everywhere, "Code from all parts of the issue was taken."),
+        ] {
+            others.push((self.read(&posts, chosen, choice), departure.to_owned()));
+        }
+        let with_code = posts.iter().skip(1).filter(|post| !code::configuration(post).is_empty());
+        for post in with_code.take(MAX_OTHER_POSTS) {
+            let mut reading = self.read(&self.posts_in_order(Some(post.number))?, true, CodeChoice::Usual);
+            if first.claim.is_some() {
+                reading.claim.clone_from(&first.claim);
+                reading.draft.scenario.expect.clone_from(&first.draft.scenario.expect);
+                reading.draft.scenario.symptom.clone_from(&first.draft.scenario.symptom);
+            }
+            others.push((reading, format!("What {} says was preferred to the issue.", post.place())));
+        }
+        let mut readings = vec![first];
+        for (mut reading, departure) in others {
+            if readings.iter().all(|known| known.draft.scenario != reading.draft.scenario) {
+                reading.assumptions.insert(0, departure);
+readings.push(reading);
+            }
+        }
+        Ok(readings)
+    }
+
+    /// The posts that people wrote, with `comment` first.
+    fn posts_in_order(&self, comment: Option<usize>) -> Result<Vec<&Post>> {
+        let mut posts = self.posts.iter().filter(|post| !post.is_by_bot()).collect_vec();
         if let Some(number) = comment {
             let last = self.posts.len().saturating_sub(1);
             let chosen = self
@@ -42,28 +131,62 @@ impl Thread {
             posts.retain(|post| post.number != number);
             posts.insert(0, chosen);
         }
+        Ok(posts)
+    }
+
+    /// `chosen` says that the first of `posts` is to be believed even where another looks fuller.
+    fn read(&self, posts: &[&Post], chosen: bool, choice: CodeChoice) -> Reading {
+        let Some(first) = posts.first() else {
+            return Reading::default();
+        };
         let mut draft = Draft::default();
-        if let Some(scenario) = pasted(
-            &posts[..comment.map_or(posts.len(), |_| 1)],
-            &mut draft.notes,
-        ) {
-            return Ok(Draft { scenario, ..draft });
+        if let Some(scenario) = pasted(if chosen { &posts[..1] } else { posts }, &mut draft.notes) {
+            return Reading { draft: Draft { scenario, ..draft }, is_pasted: true, ..Reading::default() };
         }
         draft.scenario.title = self.title.clone();
         draft.scenario.issue = self.url.clone();
-        steps::read(&posts, &mut draft);
-        files::read(&posts, comment.is_some(), &mut draft);
-        versions::read(&posts, &mut draft);
-        symptom::read(&posts, &mut draft);
-        let scenario = &draft.scenario;
-        if scenario.files.0.is_empty() && scenario.matrix.is_empty() && scenario.expect.is_empty() {
-            return Err(bad_input!(
-                "the text has no configuration, no version and no error; is it a bug report?"
-            ));
+        let steps_are_guessed = steps::read(posts, &mut draft);
+        files::read(posts, chosen, choice, &mut draft);
+        image::read(posts, &mut draft);
+        versions::read(posts, &mut draft);
+        upgrade::read(&first.text(&[Section::Steps]), &mut draft);
+        let assumptions = draft.notes.clone();
+        let claim = self.claim(posts, &mut draft);
+        let text = first.text(&[]);
+        let is_terragrunt = code::named_parts(first).iter().any(code::is_terragrunt)
+            || regex!(r"(?im)^\W*terragrunt(?: version)?\W+v?[0-9]|terragrunt\.hcl").is_match(&text);
+        if is_terragrunt {
+            draft.notes.push(TERRAGRUNT.to_owned());
         }
-        files::check(&mut draft);
+        gaps::note(&mut draft);
         draft.add_clouds();
-        Ok(draft)
+        let module = self.url.as_ref().and_then(|url| {
+            let repository = regex!(r"/([\w-]+)/terraform-([a-z0-9]+)-([\w-]+)/issues/").captures(url)?;
+            let (_, [namespace, provider, name]) = repository.extract();
+            let version = regex!(r"(?i)module version[^0-9\n]{0,30}([0-9]+\.[0-9]+\.[0-9]+)").captures(&text);
+            (provider != "provider" && provider != "plugin")
+                .then(|| (format!("{namespace}/{name}/{provider}"), version.map(|found| found[1].to_owned())))
+        });
+        Reading { draft, claim, assumptions, steps_are_guessed, is_pasted: false, is_terragrunt, module }
+    }
+
+    /// Finds what the thread says goes wrong, and makes the scenario expect it.
+    fn claim(&self, posts: &[&Post], draft: &mut Draft) -> Option<Claim> {
+        let shown = posts.iter().find_map(|post| Some((post, claim::shown_in(post, &draft.scenario)?)));
+        let told = || {
+            let post = posts.first()?;
+            Some((post, claim::told_in(self.title.as_deref().unwrap_or_default(), post)?))
+        };
+        let Some((post, claim)) = shown.or_else(told) else {
+            draft.notes.push(
+                "Not found: an error. Nothing tells the bug from a good run until you add `match` or `expect`."
+                    .to_owned(),
+            );
+            return None;
+        };
+        draft.notes.push(format!("Reported in {}: {}", post.place(), shorten(&claim.to_string(), 400)));
+        symptom::expect(&claim, draft);
+        Some(claim)
     }
 }
 

@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use serde::Deserialize;
 
+pub(super) use super::markdown::LineKind;
+use super::markdown::{self, MarkdownLine};
 use crate::text::{collapse, regex, shorten};
 
 /// An issue with its comments.
@@ -13,6 +15,7 @@ pub struct Thread {
     pub(super) posts: Vec<Post>,
 }
 
+/// The issue itself, or one comment.
 #[derive(Debug)]
 pub(super) struct Post {
     /// 0 for the issue itself.
@@ -21,20 +24,12 @@ pub(super) struct Post {
     pub lines: Vec<Line>,
 }
 
+/// One line of a post.
 #[derive(Debug)]
 pub(super) struct Line {
     pub text: String,
     pub section: Section,
     pub kind: LineKind,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum LineKind {
-    Prose,
-    Heading,
-    /// The line that opens or closes a fence.
-    Rail,
-    Fenced,
 }
 
 /// The parts of the templates, whatever each template calls them.
@@ -78,22 +73,25 @@ impl Thread {
         if let Ok(json) = serde_json::from_str::<serde_json::Value>(text)
             && let Ok(issue @ Entry { body: Some(_), .. }) = Entry::deserialize(&json)
         {
-            return Self::from_entries(
-                issue,
-                Vec::deserialize(&json["comments"]).unwrap_or_default(),
-            );
+            let comments = Vec::deserialize(&json["comments"]).unwrap_or_default();
+            let url = json["html_url"].as_str().or(json["url"].as_str());
+            return Self {
+                url: url
+                    .filter(|url| url.parse::<super::IssueUrl>().is_ok())
+                    .map(str::to_owned),
+                ..Self::from_entries(issue, comments)
+            };
         }
-        let text = clean(text);
-        let (mut posts, mut fence) = (vec![(String::new(), Vec::new())], Fence::default());
+        let mut posts = vec![(String::new(), Vec::new())];
         let byline = regex!(
             r"^(?:\[([A-Za-z0-9-]+(?:\[bot\])?)\]|author:\s+(\S+)|\W*([A-Za-z0-9-]+(?:\[bot\]| bot)?)\W* (?:commented|opened)(?: this issue)?(?: on \w+ [0-9].{0,30}| .{1,20} ago.{0,20}|\W*))$"
         );
         let mut after_gap = true;
-        for line in text.lines() {
-            let outside = fence.step(line) == LineKind::Prose;
-            let by = byline
-                .captures(line.trim_end())
-                .filter(|_| outside && (after_gap || !line.starts_with('[')));
+        for line in markdown::lines(text) {
+            let can_be_byline =
+                line.kind == LineKind::Prose && (after_gap || !line.text.starts_with('['));
+            after_gap = line.text.trim().is_empty();
+            let by = can_be_byline.then(|| byline.captures(&line.text)).flatten();
             match by.and_then(|by| by.iter().skip(1).flatten().next()) {
                 Some(author) => posts.push((author.as_str().to_owned(), Vec::new())),
                 None => {
@@ -102,12 +100,11 @@ impl Thread {
                     }
                 }
             }
-            after_gap = line.trim().is_empty();
         }
         let head = posts[0]
             .1
             .iter()
-            .map(|line| line.trim())
+            .map(|line| line.text.trim())
             .filter(|line| !line.is_empty())
             .collect_vec();
         let is_title = |line: &&&str| {
@@ -118,7 +115,7 @@ impl Thread {
         let title = head
             .first()
             .filter(is_title)
-            .map(|line| line.trim_start_matches("title:").trim_start_matches('#'));
+            .map(|line| tidy_title(line.trim_start_matches("title:").trim_start_matches('#')));
         // What stands before the first name is the issue's own heading, unless there is more to it.
         let url = head
             .iter()
@@ -131,9 +128,9 @@ impl Thread {
         let posts = posts
             .into_iter()
             .enumerate()
-            .map(|(number, (author, lines))| Post::new(number, author, &lines));
+            .map(|(number, (author, lines))| Post::new(number, author, lines));
         Self {
-            title: title.map(tidy_title),
+            title,
             url,
             posts: posts.collect(),
         }
@@ -146,7 +143,7 @@ impl Thread {
             Post::new(
                 number,
                 author,
-                &clean(&entry.body.unwrap_or_default()).lines().collect_vec(),
+                markdown::lines(&entry.body.unwrap_or_default()),
             )
         };
         Self {
@@ -169,48 +166,6 @@ fn tidy_title(title: &str) -> String {
     )
 }
 
-/// Without what an editor, a browser or a terminal added.
-fn clean(text: &str) -> String {
-    let text = regex!(r"\r\n?")
-        .replace_all(text, "\n")
-        .replace(['\u{a0}', '\u{202f}'], " ");
-    let text = regex!(r"\x1b\[[0-9;]*m|[\x00\u{feff}\u{200b}]").replace_all(&text, "");
-    // A terminal pads what is copied from it, and a heredoc's marker then no longer parses.
-    text.split('\n')
-        .map(|line| line.trim_end_matches([' ', '\t']))
-        .join("\n")
-}
-
-/// The fence that is open, if any: its character and length.
-#[derive(Default)]
-struct Fence(Option<(char, usize)>);
-
-impl Fence {
-    fn step(&mut self, line: &str) -> LineKind {
-        let line = line.trim();
-        let mark = line.chars().next().filter(|mark| "`~".contains(*mark));
-        let rail = mark
-            .map(|mark| {
-                (
-                    mark,
-                    line.chars().take_while(|letter| *letter == mark).count(),
-                )
-            })
-            .filter(|(_, length)| *length >= 3);
-        match (self.0, rail) {
-            (None, Some((mark, length))) if !line[length..].contains(mark) => self.0 = rail,
-            (None, _) => return LineKind::Prose,
-            (Some(open), Some(found))
-                if open.0 == found.0 && found.1 >= open.1 && found.1 == line.len() =>
-            {
-                self.0 = None
-            }
-            (Some(_), _) => return LineKind::Fenced,
-        }
-        LineKind::Rail
-    }
-}
-
 /// The section that `line` starts, if it is one of the templates' headings. Copied from the page, a
 /// heading has no mark, so only its words tell.
 fn section_of(line: &str) -> Option<Section> {
@@ -218,7 +173,11 @@ fn section_of(line: &str) -> Option<Section> {
         .trim()
         .trim_matches(['#', '*', '_', ':', ' ', '?'])
         .to_lowercase()
-        .replace("(s)", "s");
+        .replace("(s)", "s")
+        .replace(" [required]", "");
+    if words.len() >= 90 {
+        return None;
+    }
     let headings = [
         (
             Section::Versions,
@@ -229,7 +188,7 @@ fn section_of(line: &str) -> Option<Section> {
         (
             Section::Configuration,
             regex!(
-                r"^(?:(?:sample|example|minimal|relevant) )?(?:(?:terraform|opentofu|hcl) )?(?:config|configuration|code)s?(?: files?)?$"
+                r"^(?:(?:sample|example|minimal|relevant) )?(?:(?:terraform|opentofu|hcl) )?(?:config|configuration|code)s?(?: files?)?$|^reproduction code$"
             ),
         ),
         (
@@ -245,7 +204,7 @@ fn section_of(line: &str) -> Option<Section> {
         (
             Section::Actual,
             regex!(
-                r"^(?:(?:actual|current|observed)(?: behaviou?r| results?| output)?|what happened|(?:relevant )?(?:error|panic|crash)(?:/panic)? (?:output|messages?|logs?)(?: snippet)?)$"
+                r"^(?:(?:actual|current|observed)(?: behaviou?r| results?| output)?|what (?:actually )?happened|terminal output(?: screenshots)?|(?:relevant )?(?:error|panic|crash)(?:/panic)? (?:output|messages?|logs?)(?: snippet)?)$"
             ),
         ),
         (
@@ -255,58 +214,40 @@ fn section_of(line: &str) -> Option<Section> {
         (
             Section::Other,
             regex!(
-                r"^(?:community note|affected resources?.{0,30}|important (?:factoids|facts.{0,20})|additional (?:context|information)|references|description|summary|workarounds?|would you like to implement a fix|gen(?:erative )?ai.{0,50})$"
+                r"^(?:community note|affected resources?.{0,30}|important (?:factoids|facts.{0,20})|additional (?:context|information)|references|description|describe the bug|summary|workarounds?|would you like to implement a fix|gen(?:erative )?ai.{0,50})$"
             ),
         ),
     ];
     headings
         .into_iter()
-        .find(|(_, heading)| words.len() < 90 && heading.is_match(&words))
+        .find(|(_, heading)| heading.is_match(&words))
         .map(|(section, _)| section)
 }
 
 impl Post {
-    fn new(number: usize, author: String, raw: &[&str]) -> Self {
-        let (mut section, mut fence, mut hidden) = (Section::Other, Fence::default(), false);
-        let mut lines = Vec::new();
-        for line in raw {
-            // The templates' instructions are HTML comments, and hold examples of everything.
-            let start = line.trim_start();
-            hidden |= fence.0.is_none() && start.starts_with("<!--");
-            if hidden {
-                hidden = !line.contains("-->");
+    fn new(number: usize, author: String, source: Vec<MarkdownLine>) -> Self {
+        let mut section = Section::Other;
+        let mut lines: Vec<Line> = Vec::new();
+        for MarkdownLine { mut text, mut kind, is_quoted } in source {
+            // A comment quotes what someone else has said.
+            if is_quoted && number > 0 {
                 continue;
             }
-            let mut kind = fence.step(line);
-            let mut text = (*line).to_owned();
             if kind == LineKind::Prose {
-                if number > 0 && start.starts_with('>') {
-                    continue;
-                }
-                text = regex!(r"</?(?:details|summary|pre|code|p|b)>|^> ?")
-                    .replace_all(line, "")
-                    .into_owned();
-                // A single `#` more often starts a comment in code that has no fence.
-                let known = section_of(&text).filter(|_| {
-                    !line.starts_with("  ") && !start.starts_with("# ")
-                        || lines.last().is_none_or(|last: &Line| last.text.is_empty())
-                });
-                if known.is_some() || line.starts_with("## ") || line.starts_with("### ") {
-                    (section, kind) = (
-                        known.unwrap_or(if line.contains('.') {
-                            section
-                        } else {
-                            Section::Other
-                        }),
-                        LineKind::Heading,
-                    );
+                text = regex!(r"^> ?").replace(&text, "").into_owned();
+                let may_be_code = text.starts_with("  ") || text.starts_with("# ");
+                let after_gap = lines.last().is_none_or(|last| last.text.is_empty());
+                if (after_gap || !may_be_code) && section_of(&text).is_some() {
+                    kind = LineKind::Heading;
                 }
             }
-            lines.push(Line {
-                text,
-                section,
-                kind,
-            });
+            if kind == LineKind::Heading {
+                // A heading that names a file or a module is a part of the section that it is in.
+                let names_code = regex!(r"[./]|(?i:module)").is_match(&text);
+                section =
+                    section_of(&text).unwrap_or(if names_code { section } else { Section::Other });
+            }
+            lines.push(Line { text, section, kind });
         }
         Self {
             number,
@@ -347,7 +288,10 @@ impl Post {
             .rev()
             .take(4)
             .find(|line| !line.text.trim().is_empty());
-        before.map(|line| line.text.clone()).unwrap_or_default()
+        before
+            .filter(|line| line.kind != LineKind::Delimiter)
+            .map(|line| line.text.clone())
+            .unwrap_or_default()
     }
 
     pub fn fences(&self) -> Vec<Snippet> {
@@ -355,16 +299,9 @@ impl Post {
         let mut fences = Vec::new();
         for lines in self.lines.chunk_by(|one, next| one.kind == next.kind) {
             if lines[0].kind == LineKind::Fenced {
-                let rail = &self.lines[at - 1].text;
-                let margin = &rail[..rail.len() - rail.trim_start().len()];
-                let text = lines
-                    .iter()
-                    .map(|line| {
-                        format!("{}\n", line.text.strip_prefix(margin).unwrap_or(&line.text))
-                    })
-                    .join("");
+                let text = lines.iter().map(|line| format!("{}\n", line.text)).join("");
                 fences.push(Snippet {
-                    label: format!("{} {}", self.label(at - 1), rail.trim()),
+                    label: format!("{} {}", self.label(at - 1), self.lines[at - 1].text),
                     text,
                     section: lines[0].section,
                 });

@@ -1,10 +1,10 @@
-//! The core, the providers and the image that a thread names.
+//! The core and the providers that a thread names.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::thread::{LineKind, Post, Section};
-use crate::axis::{Component, Name, Product, ProviderId, Version};
+use crate::axis::{Axis, Component, Pick, Product, ProviderId, Selection, Selections, Version};
 use crate::capture::Draft;
 use crate::capture::words::{core_banner, product};
 use crate::configuration::Requirements;
@@ -18,12 +18,23 @@ fn first_version(text: &str) -> Option<Version> {
         .ok()
 }
 
+/// The ends of a range such as `1.8.0...1.9.1` or `1.8.0 to 1.9.1`.
+fn version_range(text: &str) -> Option<(Version, Version)> {
+    let range = regex!(r"v?([0-9]+\.[0-9]+(?:\.[0-9]+)?)(?: *(?:\.{2,3}|[-–…]|, *<=) *| (?:to|through) )v?([0-9]+\.[0-9]+(?:\.[0-9]+)?)");
+    let (_, [oldest, newest]) = range.captures(text)?.extract();
+    Some((oldest.parse().ok()?, newest.parse().ok()?)).filter(|(oldest, newest)| oldest < newest)
+}
+
 /// What one post says. Of two statements on one program, the first counts.
 #[derive(Default)]
 struct Stated {
     core: Option<(Product, Version)>,
     /// By address, by name alone, or by no name for "the provider".
     providers: IndexMap<String, Version>,
+    /// The names that the post itself calls providers, unlike a label such as "Helm: 3.14".
+    provider_names: Vec<String>,
+    /// The ranges in the section for versions. The oldest end is recorded as the program's version.
+    ranges: Vec<(Version, Version)>,
 }
 
 impl Stated {
@@ -38,16 +49,26 @@ impl Stated {
             .iter()
             .filter(|line| line.section == Section::Versions)
         {
+            let range = version_range(&line.text);
+            let text = match &range {
+                Some(_) => regex!(r"\.{2,3}|[–…]").replace(&line.text, " "),
+                None => line.text.as_str().into(),
+            };
+            stated.ranges.extend(range);
             match line.kind {
-                LineKind::Heading => heading = line.text.to_lowercase(),
-                _ if stated.sentence(&line.text) || line.text.contains("provider") => {}
-                _ => stated.bare(&heading, &line.text),
+                LineKind::Heading => {
+                    heading = text.to_lowercase();
+                    stated.sentence(&text);
+                }
+                _ if stated.sentence(&text) || text.contains("provider") => {}
+                _ => stated.bare(&heading, &text),
             }
         }
         stated.core = stated.core.take().or_else(|| core_banner(&whole));
         stated.listed(&whole);
         for line in whole.lines() {
-            if !line.contains("required_version") {
+            // A debug log lists the Go modules of the core in the form of providers.
+            if !regex!(r"required_version|(?:github\.com|golang\.org)/\S+ v[0-9]").is_match(line) {
                 stated.sentence(line);
             }
         }
@@ -61,6 +82,12 @@ impl Stated {
         );
         for found in listing.captures_iter(text) {
             let (_, [name, version]) = found.extract();
+            self.provider(name, version.parse().ok());
+        }
+        let executable = regex!(r"terraform-provider-([a-z0-9-]+)_v([0-9]+\.[0-9]+\.[0-9]+)");
+        for found in executable.captures_iter(text) {
+            let (_, [name, version]) = found.extract();
+            self.provider_names.push(name.to_owned());
             self.provider(name, version.parse().ok());
         }
     }
@@ -77,7 +104,7 @@ impl Stated {
     /// "Terraform version: 1.5.7", "aws provider 5.1.0", "hashicorp/tls v4.2.0". Says whether there was any.
     fn sentence(&mut self, line: &str) -> bool {
         let statement = regex!(
-            r#"(?i-u)(?:\b(terraform|opentofu|tofu)(?:[ _](?:core|cli))?|(?:([\w-]+) )?(provider)|terraform-provider-([a-z0-9-]+)|\b([\w-]+/[\w-]+))(?:[ _]version)?(?: is)?[ :=*`"]+v?([0-9]+\.[0-9]+\.[0-9]+(?:-(?:alpha|beta|rc)[0-9]*)?)"#
+            r#"(?i-u)(?:\b(terraform|opentofu|tofu)(?:[ _](?:core|cli))?|(?:([\w-]+) )?(provider)|terraform-provider-([a-z0-9-]+)|\b([\w-]+/[\w-]+))(?:[ _]version(?:s|\(s\))?)?(?: is)?[ :=*`"]+v?([0-9]+\.[0-9]+\.[0-9]+(?:-(?:alpha|beta|rc)[0-9]*)?)"#
         );
         let mut any = false;
         for found in statement.captures_iter(line) {
@@ -96,6 +123,9 @@ impl Stated {
                     let name = part(2).or(part(4)).or(part(5)).unwrap_or_default();
                     let unnamed = ["the", "with", "using", "on", "in", "and", "to", "terraform"]
                         .contains(&&*name.to_lowercase());
+                    if !unnamed && !name.is_empty() && !name.contains('/') {
+                        self.provider_names.push(name.to_lowercase());
+                    }
                     self.provider(if unnamed { "" } else { name }, version);
                 }
             }
@@ -123,6 +153,7 @@ impl Stated {
                     .get(1)
                     .map(|name| name.as_str())
                     .filter(|name| !["terraform", "and"].contains(name));
+                self.provider_names.extend(name.map(str::to_owned));
                 self.provider(name.unwrap_or_default(), Some(version));
             }
             None => {}
@@ -146,12 +177,16 @@ impl Stated {
 
 pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     let stated = posts.iter().map(|post| Stated::of(post)).collect_vec();
-    image(posts, draft);
     match stated.iter().find_map(|statement| statement.core.clone()) {
         Some((product, version)) => draft.run_with(Component::Core(product), version),
-        None => draft
-            .notes
-            .push("Not found: the version of Terraform or OpenTofu.".to_owned()),
+        None => {
+            let names_opentofu = regex!(r"(?m)^\W*OpenTofu (?:Version|Configuration)|(?-u:\b)tofu (?:init|plan|apply|test|validate)");
+            if posts.first().is_some_and(|post| names_opentofu.is_match(&post.text(&[]))) {
+                let core = Axis::Version(Component::Core(Product::OpenTofu));
+                draft.place(&Selections([(core, Selection(vec![Pick::Latest]))].into()));
+            }
+            draft.notes.push("Not found: the version of Terraform or OpenTofu.".to_owned());
+        }
     }
     let listed = stated
         .iter()
@@ -162,6 +197,11 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     let mut used = Requirements::of(&draft.scenario.files).providers;
     if draft.scenario.files.0.is_empty() {
         used.extend(listed.iter().filter_map(|(name, _)| name.parse().ok()));
+        for name in stated.iter().take(1).flat_map(|statement| &statement.provider_names) {
+            if !used.iter().take(50).any(|id| *id.name == **name) {
+                used.extend(format!("hashicorp/{name}").parse::<ProviderId>());
+            }
+        }
     }
     let mut sourced = Vec::new();
     for id in used.iter().take(50) {
@@ -199,6 +239,20 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
         ));
     }
     declare(&sourced, draft);
+    for (oldest, newest) in stated.iter().take(1).flat_map(|statement| &statement.ranges).take(20) {
+        widen(oldest, newest, draft);
+    }
+}
+
+/// Gives the program that was recorded at `oldest` the whole range. It counts as reported at `newest`.
+fn widen(oldest: &Version, newest: &Version, draft: &mut Draft) {
+    let Ok(range) = format!(">= {oldest}, <= {newest}").parse() else { return };
+    let at_oldest = Selection::exactly(oldest.clone().into());
+    let scenario = &mut draft.scenario;
+    if let Some((axis, selection)) = scenario.matrix.0.iter_mut().find(|(_, selection)| **selection == at_oldest) {
+        *selection = Selection(vec![Pick::Range(range)]);
+        scenario.reported.0.insert(axis.clone(), Selection::exactly(newest.clone().into()));
+    }
 }
 
 /// Without a `source`, a core would look for each of `providers` under `hashicorp/`.
@@ -232,67 +286,3 @@ fn declare(providers: &[ProviderId], draft: &mut Draft) {
     ));
 }
 
-/// What the first post mentions, else what a Dockerfile in any post starts from.
-fn image(posts: &[&Post], draft: &mut Draft) {
-    let texts = posts.iter().map(|post| post.text(&[])).collect_vec();
-    let base = regex!(
-        r"(?m)^\s*FROM +(?:--\S+ +)?(?:\S+/)??(alpine|ubuntu|debian|hashicorp/terraform)(?::([\w.-]+))?"
-    );
-    let mention = regex!(
-        r"(?i-u)\b(alpine|ubuntu)\b(?: linux)?(?:[: ]v?([0-9]+\.[0-9]+(?:\.[0-9]+)?))?|(hashicorp/terraform):(\w+)"
-    );
-    let prose = posts
-        .first()
-        .map(|post| {
-            post.lines
-                .iter()
-                .filter(|line| !line.text.contains(['=', '{']))
-                .map(|line| &line.text)
-                .join("\n")
-        })
-        .unwrap_or_default();
-    let bases = texts
-        .iter()
-        .filter_map(|text| Some((base.captures(text)?, text)))
-        .collect_vec();
-    let name = |found: &regex::Captures| {
-        found
-            .get(1)
-            .or(found.get(3))
-            .map_or("", |name| name.as_str())
-            .to_lowercase()
-    };
-    let mentioned = mention.captures(&prose);
-    let built = bases.iter().find(|(found, text)| {
-        **text == texts[0]
-            || mentioned
-                .as_ref()
-                .is_none_or(|mention| name(mention) == name(found))
-    });
-    let Some(found) = built.map(|(found, _)| found).or(mentioned.as_ref()) else {
-        return draft
-            .notes
-            .push("Not found: an image. The default one will run.".to_owned());
-    };
-    let tag = found.get(2).map(|tag| tag.as_str());
-    let installs_compat =
-        built.is_some_and(|(_, text)| regex!(r"RUN .*(?:libc6-compat|gcompat)").is_match(text));
-    let musl_image = |base: &str| {
-        let base: Name = base.parse().expect("a built-in image's name is valid");
-        if installs_compat {
-            base.with_compat()
-        } else {
-            base
-        }
-    };
-    match &*name(found) {
-        "alpine" => draft.run_on(musl_image("alpine").as_str(), tag),
-        // Its images are tagged 22.04, whatever the point release.
-        "ubuntu" => draft.run_on(
-            "ubuntu",
-            tag.map(|tag| tag.split('.').take(2).join(".")).as_deref(),
-        ),
-        "debian" => draft.run_on("ubuntu", None),
-        _ => draft.run_on(musl_image("terraform").as_str(), None),
-    }
-}

@@ -323,7 +323,7 @@ fn ticks(text: &str, least: usize) -> String {
     )
 }
 
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     code_up_to(text, 300)
 }
 
@@ -339,7 +339,7 @@ fn code_up_to(text: &str, max_characters: usize) -> String {
 
 /// A sentence of the harness's own. It is code unless it has only words and version numbers, since
 /// a saved result can hold any text in its place.
-fn sentence(text: &str) -> String {
+pub(super) fn sentence(text: &str) -> String {
     let is_plain = regex!(r"^(?:(?:[A-Za-z]+|[0-9]+(?:\.[0-9]+)*)[.,]?(?: |$))+$").is_match(text);
     if is_plain {
         text.to_owned()
@@ -348,7 +348,7 @@ fn sentence(text: &str) -> String {
     }
 }
 
-fn fence(language: &str, text: &str) -> String {
+pub(super) fn fence(language: &str, text: &str) -> String {
     let ticks = ticks(text, 3);
     format!("{ticks}{language}\n{}\n{ticks}", escape_control(text))
 }
@@ -362,7 +362,7 @@ fn link(label: &str, url: &url::Url) -> String {
     format!("[{label}]({address})")
 }
 
-fn folded(summary: &str, body: &str) -> String {
+pub(super) fn folded(summary: &str, body: &str) -> String {
     format!("<details><summary>{summary}</summary>\n\n{body}\n\n</details>")
 }
 

@@ -8,6 +8,7 @@ mod html;
 mod junit;
 mod markdown;
 mod text;
+mod triage;
 mod wording;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,78 @@
+//! `tfrepro triage`.
+
+use anyhow::Result;
+
+use super::import::Issue;
+use super::output::Output;
+use super::{Context, Exit};
+use crate::capture::Draft;
+use crate::error::bad_input;
+use crate::runner::stored_sensitive_attributes;
+use crate::scenario::Period;
+use crate::triage::{Request, TriageResult, Verdict, triage};
+
+const EXAMPLES: &str = "\
+Examples:
+  tfrepro triage issue.md -o bug.yaml
+  tfrepro triage https://github.com/hashicorp/terraform/issues/35427 -o bug.yaml --format markdown
+
+Exit codes: 0 reproduced, 1 not reproduced, 2 bad input, 3 incomplete.";
+
+/// Reproduce an issue, bisect it, reduce it, and print an answer to paste
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Triage {
+    #[command(flatten)]
+    issue: Issue,
+    #[command(flatten)]
+    output: Output,
+    /// What to bisect: terraform, opentofu or a provider [default: found by trying each]
+    #[arg(long)]
+    axis: Option<String>,
+    /// Stop after this long, and answer with what is known
+    #[arg(long, value_name = "TIME", default_value = "15m")]
+    time_limit: Period,
+}
+
+impl Triage {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        self.output.check()?;
+        if !TriageResult::has_format(context.format) {
+            return Err(bad_input!("`triage` prints text, markdown or json"));
+        }
+        let (thread, session) = (self.issue.read(context).await?, context.session()?);
+        let mut readings = thread.readings(self.issue.comment)?;
+        // Secrets go first, so that what is run is what is written and posted.
+        for reading in &mut readings {
+            let Draft { scenario, .. } = std::mem::take(&mut reading.draft);
+            let mut draft = Draft { scenario, notes: std::mem::take(&mut reading.assumptions) };
+            draft.place(&session.resolver.set());
+            let schemas = stored_sensitive_attributes(&context.options, &draft.scenario);
+            self.output.scrub(&mut draft, schemas, context)?;
+            reading.assumptions = std::mem::take(&mut draft.notes);
+            if draft.scenario.made_up_values {
+                reading.assumptions.push("Values that look secret were replaced with made-up ones.".to_owned());
+            }
+            reading.draft = draft;
+        }
+        let stem = self.output.path.file_stem().unwrap_or_default().to_string_lossy();
+        let request = Request {
+            name: stem.parse().map_err(|error| bad_input!("--output: {error}"))?,
+            time_limit: self.time_limit.0,
+            bisect: crate::bisect::Request { axis: self.axis, ..Default::default() },
+        };
+        let (mut result, scenario) = Box::pin(triage(session, &readings, &request)).await?;
+        if !scenario.files.0.is_empty() {
+            result.scenario = Some(scenario.to_yaml()?);
+            self.output.write(&Draft { scenario, notes: result.assumed.clone() })?;
+            context.tell(&format!("Wrote {}.", self.output.path.display()));
+        }
+        context.progress.clear();
+        result.write(context.format, console::colors_enabled(), &mut std::io::stdout().lock())?;
+        Ok(match result.verdict {
+            Verdict::Reproduced => Exit::Matched,
+            Verdict::NotReproduced => Exit::Differs,
+            Verdict::Incomplete => Exit::CouldNotRun,
+        })
+    }
+}

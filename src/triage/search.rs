@@ -1,0 +1,260 @@
+//! Runs and repairs the readings of an issue until one shows the reported symptom.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::candidate::Candidate;
+use super::judge::{self, Judgement, Sighting};
+use super::{repair, versions};
+use crate::axis::{Axis, Component};
+use crate::import::{Claim, Reading};
+use crate::matrix::Cell;
+use crate::outcome::Presence;
+use crate::runner::{Attempt, Interrupted, RunOverrides, Scheduler, Session, provider_schema};
+use crate::scenario::{Action, CommandLine, Period, Scenario, ScenarioFile, Status, Step};
+use crate::symptom::{Origin, Reported, Symptom};
+use crate::terraform::{ProviderSchema, Severity};
+use crate::text::{collapse, shorten};
+
+/// How many times one candidate is repaired.
+const MAX_ROUNDS: usize = 12;
+/// The time limit of a step. A provider that retries a missing service would otherwise use up the whole.
+const STEP_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A candidate that shows the symptom.
+pub struct Reproduction {
+    pub candidate: Candidate,
+    pub cell: Cell,
+    pub attempt: Attempt,
+    pub sighting: Sighting,
+}
+
+/// One run of a candidate.
+struct Trial {
+    cell: Cell,
+    attempt: Attempt,
+    judgement: Judgement,
+}
+
+/// A search, with what it has learned so far. That outlasts a search that the time limit cuts short.
+pub struct Search<'a> {
+    pub session: &'a Session,
+    /// The name and path that each candidate runs under.
+    pub file: ScenarioFile,
+    /// What the issue claims. A pasted scenario has none, and is held to its own rules.
+    pub claim: Option<Claim>,
+    pub tried: Vec<String>,
+    /// The first candidate that did not show the symptom, or else the first that ran to its end.
+    pub nearest_miss: Option<(Candidate, Judgement)>,
+}
+
+impl Search<'_> {
+    pub fn file_of(&self, scenario: Scenario) -> Arc<ScenarioFile> {
+        Arc::new(self.file.with(scenario))
+    }
+
+    pub async fn run(&mut self, readings: &[Reading]) -> Result<Option<Reproduction>> {
+        // A configuration that the reporter gave comes before one that has to be built.
+        let has_configuration = |reading: &Reading| reading.is_pasted || reading.draft.scenario.files.0.keys().any(|path| path.is_configuration());
+        for reading in readings.iter().sorted_by_key(|reading| !has_configuration(reading)) {
+            let mut candidate = Candidate::of(reading);
+            if !has_configuration(reading) && !repair::supply_configuration(&mut candidate, reading) {
+                continue;
+            }
+            match self.try_reading(reading, &mut candidate).await {
+                Ok(None) => {}
+                Err(error) if !error.is::<Interrupted>() => {
+                    self.record_miss(candidate, Judgement::Lacks(format!("A cell that can run here: {error:#}")));
+                }
+                ended => return ended,
+            }
+        }
+        Ok(None)
+    }
+
+    fn record_miss(&mut self, candidate: Candidate, judgement: Judgement) {
+        let is_nearer = match &self.nearest_miss {
+            Some((_, known)) => *known != Judgement::Absent && judgement == Judgement::Absent,
+            None => true,
+        };
+        if is_nearer {
+            self.nearest_miss = Some((candidate, judgement));
+        }
+    }
+
+    /// Tries one reading as it is, then in the default image, with more steps, and at other versions.
+    async fn try_reading(&mut self, reading: &Reading, candidate: &mut Candidate) -> Result<Option<Reproduction>> {
+        let substitutes = versions::settle(self.session, candidate).await?;
+        let mut trial = self.repair_and_run(candidate).await?;
+        let is_blocked = |trial: &Trial| matches!(trial.judgement, Judgement::Lacks(_));
+        if is_blocked(&trial) && let Some(image) = candidate.scenario.matrix.0.shift_remove(&Axis::Image) {
+            candidate.scenario.reported.0.shift_remove(&Axis::Image);
+            candidate.scenario.tags.clear();
+            candidate.assumed.push(format!("The default image was run in place of {image}."));
+            trial = self.repair_and_run(candidate).await?;
+        }
+        if trial.judgement == Judgement::Absent
+            && trial.attempt.status() == Status::Ok
+            && let Some(mut longer) = self.with_more_steps(candidate)
+        {
+            let further = self.repair_and_run(&mut longer).await?;
+            // Steps that the reporter listed have had their say, whatever stops the added ones.
+            if reading.steps_are_guessed || !is_blocked(&further) {
+                (*candidate, trial) = (longer, further);
+            }
+        }
+        for substitute in substitutes {
+            if matches!(trial.judgement, Judgement::Shown(_)) {
+                break;
+            }
+            let mut other = candidate.clone();
+            substitute.apply(&mut other);
+            let at_other = self.repair_and_run(&mut other).await?;
+            if matches!(at_other.judgement, Judgement::Shown(_)) {
+                (*candidate, trial) = (other, at_other);
+            }
+        }
+        let Trial { cell, attempt, judgement } = trial;
+        let candidate = candidate.clone();
+        if let Judgement::Shown(sighting) = judgement {
+            return Ok(Some(Reproduction { candidate, cell, attempt, sighting }));
+        }
+        self.record_miss(candidate, judgement);
+        Ok(None)
+    }
+
+    /// `candidate` with the steps that a reporter may have taken for granted, if it lacks them.
+    fn with_more_steps(&self, candidate: &Candidate) -> Option<Candidate> {
+        let steps = candidate.scenario.steps_of(None);
+        let has_tests = candidate.scenario.files.0.keys().any(|path| path.name().contains("test."));
+        let wanted: &[&str] = match self.claim.as_ref()? {
+            _ if has_tests => &["test"],
+            Claim::Change(_) | Claim::Counts(_) => &["apply", "plan"],
+            Claim::Outputs(_) => &["apply"],
+            Claim::Crash(_) | Claim::Diagnostic(_) => &["apply", "plan", "apply", "destroy"],
+        };
+        let mut listed = steps.iter().map(|step| step.action.name());
+        let added = wanted.iter().skip_while(|name| listed.contains(name)).collect_vec();
+        let Action::Core(last) = &steps.last()?.action else { return None };
+        if added.is_empty() {
+            return None;
+        }
+        let (global, _, arguments) = last.parts();
+        let is_variable = |at: &usize| arguments[*at].starts_with("-var") || (*at > 0 && matches!(&*arguments[at - 1], "-var" | "-var-file"));
+        let variables = (0..arguments.len()).filter(is_variable).map(|at| arguments[at].clone()).collect_vec();
+        let step = |name: &&&str| Step::core(CommandLine::of([global, &[(**name).to_owned()], &variables].concat()));
+        let mut longer = candidate.clone();
+        longer.scenario.steps = steps.iter().cloned().chain(added.iter().map(step)).collect();
+        longer.assumed.push(format!("More steps were tried after the reported ones: {}.", added.iter().join(", ")));
+        Some(longer)
+    }
+
+    /// Runs `candidate`, and repairs it for as long as its errors say how.
+    async fn repair_and_run(&mut self, candidate: &mut Candidate) -> Result<Trial> {
+        let mut round = 0;
+        loop {
+            let clouds = crate::cloud::needed_by(&candidate.scenario);
+            candidate.scenario.cloud.0.extend(clouds);
+            let matrix = self.session.resolver.matrix(&self.file_of(candidate.scenario.clone())).await?;
+            let mut trial = self.trial(candidate, matrix.reported_cell()?.0).await?;
+            if matches!(trial.judgement, Judgement::Shown(_)) {
+                self.confirm(candidate, &mut trial).await?;
+                return Ok(trial);
+            }
+            round += 1;
+            let schemas = self.schemas(&trial).await?;
+            if round > MAX_ROUNDS || !repair::repair(candidate, &trial.attempt.steps, self.claim.as_ref(), &schemas) {
+                self.note_trial(&trial);
+                return Ok(trial);
+            }
+        }
+    }
+
+    /// Withdraws a sighting that goes away when each made-up value is changed.
+    async fn confirm(&mut self, candidate: &Candidate, trial: &mut Trial) -> Result<()> {
+        let other = candidate.with_other_values();
+        if other.scenario == candidate.scenario {
+            return Ok(());
+        }
+        let matrix = self.session.resolver.matrix(&self.file_of(other.scenario.clone())).await?;
+        let again = self.trial(&other, matrix.reported_cell()?.0).await?;
+        if !matches!(again.judgement, Judgement::Shown(_)) {
+            let subjects = candidate.made_up.iter().map(|value| &value.subject).join(", ");
+            trial.judgement = Judgement::Lacks(format!("The real values of {subjects}. The symptom shows with some made-up values and not with others."));
+            self.note_trial(&again);
+        }
+        Ok(())
+    }
+
+    async fn trial(&self, candidate: &Candidate, cell: Cell) -> Result<Trial> {
+        let (attempt, judgement) = self.judge_cell(candidate, &cell).await?;
+        Ok(Trial { cell, attempt, judgement })
+    }
+
+    /// Runs `cell`, which is one of `candidate`, once.
+    pub async fn judge_cell(&self, candidate: &Candidate, cell: &Cell) -> Result<(Attempt, Judgement)> {
+        let _task = self.session.events.task(format!("Trying {}", cell.axes));
+        let cell = cell.edited(|scenario| {
+            scenario.timeout.get_or_insert(Period(STEP_TIMEOUT));
+        });
+        let attempt = self.session.runner.attempt(&cell, &RunOverrides::default()).await?;
+        let judgement = match &self.claim {
+            Some(claim) => judge::judge(claim, candidate, &attempt),
+            None => self.judge_by_rules(candidate, &cell, &attempt),
+        };
+        Ok((attempt, judgement))
+    }
+
+    /// Holds a pasted scenario to its own `match` or rule, or else takes its failure for the bug.
+    fn judge_by_rules(&self, candidate: &Candidate, cell: &Cell, attempt: &Attempt) -> Judgement {
+        let observations = Scheduler::new(self.session, cell.file.scenario.clone()).observations;
+        observations.record(&cell.axes, attempt.clone());
+        let without = judge::without_symptom(candidate, attempt);
+        let (Some(evidence), Some(step)) = (observations.evidence(&cell.axes), attempt.steps.last()) else {
+            return without;
+        };
+        let reported = Reported { axes: &cell.axes, is_explicit: !cell.scenario().reported.is_empty() };
+        let symptom = Symptom::of(cell.scenario(), self.session.profile, Some(reported), std::slice::from_ref(&evidence));
+        let is_stated = matches!(symptom.origin(), Origin::Match | Origin::Rule);
+        if symptom.presence(&evidence) == Presence::Present && (is_stated || without == Judgement::Absent) {
+            Judgement::Shown(Sighting { step: step.id.clone(), text: evidence.outcome.summary, change: None })
+        } else {
+            without
+        }
+    }
+
+    /// The schemas of the providers in whose blocks `trial` found something missing.
+    async fn schemas(&self, trial: &Trial) -> Result<Vec<ProviderSchema>> {
+        let diagnostics = trial.attempt.steps.iter().flat_map(|step| &step.diagnostics);
+        let blocks = diagnostics.filter(|found| repair::needs_schema(found)).map(|found| &found.block).join(" ");
+        let mut schemas = Vec::new();
+        for (axis, _) in trial.cell.axes.iter() {
+            if let Axis::Version(Component::Provider(id)) = axis
+                && blocks.contains(&format!("\"{}", id.name.trim_end_matches("-beta")))
+            {
+                match provider_schema(self.session, &trial.cell, id).await {
+                    Ok(schema) => schemas.push(schema),
+                    Err(error) if error.is::<Interrupted>() => return Err(error),
+                    Err(error) => self.session.events.note(format!("The schema of {id} could not be read: {error:#}.")),
+                }
+            }
+        }
+        Ok(schemas)
+    }
+
+    fn note_trial(&mut self, Trial { cell, attempt, .. }: &Trial) {
+        let mut diagnostics = attempt.steps.iter().flat_map(|step| &step.diagnostics);
+        let ending = (attempt.unavailable.clone())
+            .or_else(|| attempt.steps.iter().find_map(|step| Some(format!("panic: {}", step.crash.as_ref()?))))
+            .or_else(|| diagnostics.find(|found| found.severity == Severity::Error).map(judge::describe))
+            .unwrap_or_else(|| attempt.status().to_string());
+        let steps = attempt.steps.iter().map(|step| &step.id).join(", ");
+        let line = format!("{} ({steps}): {}", cell.axes, shorten(&collapse(&ending), 300));
+        if !self.tried.contains(&line) {
+            self.tried.push(line);
+        }
+    }
+}
