@@ -1,9 +1,9 @@
 name: tfrepro
-description: Run tfrepro scenarios, or merge their shards, and put the result in the job summary
+description: Run tfrepro scenarios, merge their shards or triage an issue, and put the result in the job summary
 
 inputs:
   args:
-    description: More arguments for `tfrepro run` or `tfrepro report`, split at spaces and line breaks
+    description: More arguments for `tfrepro run`, `report` or `triage`, split at spaces and line breaks
     default: ""
   shard:
     description: Run one part of the cells, such as 2/4, and upload it for a later job to merge
@@ -11,6 +11,9 @@ inputs:
   merge:
     description: Set to true to merge the shards that earlier jobs uploaded, in place of running
     default: "false"
+  issue:
+    description: The number of an issue to triage, in place of running. It writes answer.md and bug.yaml to tfrepro/triage in the runner's temporary folder
+    default: ""
 
 outputs:
   result:
@@ -59,8 +62,9 @@ runs:
         key: ${{ steps.program.outputs.cache-primary-key }}
 
     # A shard needs the same binaries in every run, so each has a cache of its own.
+    # A triage has none, since a stranger would choose what goes into it.
     - id: store
-      if: inputs.merge != 'true'
+      if: inputs.merge != 'true' && inputs.issue == ''
       uses: actions/cache/restore@v4
       with:
         path: |
@@ -81,6 +85,8 @@ runs:
         ARGS: ${{ inputs.args }}
         SHARD: ${{ inputs.shard }}
         MERGE: ${{ inputs.merge }}
+        ISSUE: ${{ inputs.issue }}
+        ISSUE_TOKEN: ${{ inputs.issue != '' && github.token || '' }}
       run: '"$GITHUB_ACTION_PATH/scripts/action"'
 
     - if: ${{ !cancelled() && steps.store.outcome == 'success' && steps.store.outputs.cache-hit != 'true' }}

@@ -22,12 +22,12 @@ impl Baked {
         let chain = chain.collect_vec().into_iter().rev().collect_vec();
         for recipe in &chain {
             for (name, blob) in &recipe.context {
-                write(&folder.join(name), |path| {
+                write(&folder.join(name), 0o755, |path| {
                     fs::copy(&blob.path, path).map(drop)
                 })?;
             }
             for (name, bytes) in &recipe.literals {
-                write(&folder.join(name), |path| fs::write(path, bytes))?;
+                write(&folder.join(name), 0o755, |path| fs::write(path, bytes))?;
             }
         }
         disk::replace(
@@ -37,13 +37,17 @@ impl Baked {
     }
 }
 
-fn write(path: &Path, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+pub(super) fn write(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&Path) -> std::io::Result<()>,
+) -> Result<()> {
     let write = || {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         // Remove any existing file first, since it may be a link to another.
         fs::remove_file(path).ok();
         fill(path)?;
-        fs::set_permissions(path, PermissionsExt::from_mode(0o755))
+        fs::set_permissions(path, PermissionsExt::from_mode(mode))
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

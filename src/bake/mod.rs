@@ -1,9 +1,11 @@
-//! A cell as an image of its own, which runs the steps without tfrepro.
+//! A cell as an image or a folder of its own, which runs the steps without tfrepro.
 
 mod export;
+mod folder;
 mod script;
 
 use anyhow::Result;
+pub use folder::PlainFolder;
 
 use crate::engine::protocol::{HOME, SCRATCH, STAGE, STEP_USER, WORKING_FOLDER};
 use crate::image::{Base, Recipe};

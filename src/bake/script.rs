@@ -62,7 +62,7 @@ pub fn add(prepared: &Prepared, profile: Profile, recipe: &mut Recipe) -> Result
     Ok(())
 }
 
-fn quote(word: &str) -> Result<String> {
+pub(super) fn quote(word: &str) -> Result<String> {
     Ok(shlex::try_quote(word)
         .context("a step holds a NUL character")?
         .into_owned())

@@ -31,7 +31,8 @@ impl Import {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         self.output.check()?;
         let thread = self.issue.read(context).await?;
-        self.output.deliver(thread.draft(self.issue.comment)?, context)?;
+        self.output
+            .deliver(thread.draft(self.issue.comment)?, context)?;
         Ok(Exit::Matched)
     }
 }

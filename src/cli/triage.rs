@@ -45,30 +45,52 @@ impl Triage {
         // Secrets go first, so that what is run is what is written and posted.
         for reading in &mut readings {
             let Draft { scenario, .. } = std::mem::take(&mut reading.draft);
-            let mut draft = Draft { scenario, notes: std::mem::take(&mut reading.assumptions) };
+            let mut draft = Draft {
+                scenario,
+                notes: std::mem::take(&mut reading.assumptions),
+            };
             draft.place(&session.resolver.set());
             let schemas = stored_sensitive_attributes(&context.options, &draft.scenario);
             self.output.scrub(&mut draft, schemas, context)?;
             reading.assumptions = std::mem::take(&mut draft.notes);
             if draft.scenario.made_up_values {
-                reading.assumptions.push("Values that look secret were replaced with made-up ones.".to_owned());
+                reading
+                    .assumptions
+                    .push("Values that look secret were replaced with made-up ones.".to_owned());
             }
             reading.draft = draft;
         }
-        let stem = self.output.path.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = self
+            .output
+            .path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
         let request = Request {
-            name: stem.parse().map_err(|error| bad_input!("--output: {error}"))?,
+            name: stem
+                .parse()
+                .map_err(|error| bad_input!("--output: {error}"))?,
             time_limit: self.time_limit.0,
-            bisect: crate::bisect::Request { axis: self.axis, ..Default::default() },
+            bisect: crate::bisect::Request {
+                axis: self.axis,
+                ..Default::default()
+            },
         };
         let (mut result, scenario) = Box::pin(triage(session, &readings, &request)).await?;
         if !scenario.files.0.is_empty() {
             result.scenario = Some(scenario.to_yaml()?);
-            self.output.write(&Draft { scenario, notes: result.assumed.clone() })?;
+            self.output.write(&Draft {
+                scenario,
+                notes: result.assumed.clone(),
+            })?;
             context.tell(&format!("Wrote {}.", self.output.path.display()));
         }
         context.progress.clear();
-        result.write(context.format, console::colors_enabled(), &mut std::io::stdout().lock())?;
+        result.write(
+            context.format,
+            console::colors_enabled(),
+            &mut std::io::stdout().lock(),
+        )?;
         Ok(match result.verdict {
             Verdict::Reproduced => Exit::Matched,
             Verdict::NotReproduced => Exit::Differs,

@@ -52,8 +52,13 @@ impl fmt::Display for Claim {
                 write!(f, "{}: {}", found.severity, found.key_parts().join(" ... "))
             }
             Self::Change(change) => {
-                let action = change.action.map_or("change".to_owned(), |action| action.to_string());
-                let object = change.resource_type.as_deref().unwrap_or("an existing object");
+                let action = change
+                    .action
+                    .map_or("change".to_owned(), |action| action.to_string());
+                let object = change
+                    .resource_type
+                    .as_deref()
+                    .unwrap_or("an existing object");
                 write!(f, "a plan to {action} {object}")?;
                 if !change.attributes.is_empty() {
                     write!(f, " because of {}", list(&change.attributes, "and"))?;
@@ -62,7 +67,9 @@ impl fmt::Display for Claim {
             }
             Self::Counts(counts) => write!(f, "a plan with {counts}"),
             Self::Outputs(outputs) => {
-                let values = outputs.iter().map(|(name, value)| format!("{name} = {value}"));
+                let values = outputs
+                    .iter()
+                    .map(|(name, value)| format!("{name} = {value}"));
                 write!(f, "output {}", list(values, "and"))
             }
         }
@@ -108,16 +115,20 @@ pub(super) fn shown_in(post: &Post, scenario: &Scenario) -> Option<Claim> {
     let texts = sections.each_ref().map(|lines| joined(lines));
     let (actual, expected) = (&texts[0], joined(&output_lines(post, Section::Expected)));
     let first = |severity, sections: &[Vec<OutputLine>]| {
-        let found = sections.iter().find_map(|lines| diagnostic::first(lines, severity))?;
-        let is_crash = regex!(r"^(?:Plugin did not respond|The terraform-provider-\S+ plugin crashed)");
+        let found = sections
+            .iter()
+            .find_map(|lines| diagnostic::first(lines, severity))?;
+        let is_crash =
+            regex!(r"^(?:Plugin did not respond|The terraform-provider-\S+ plugin crashed)");
         Some(if is_crash.is_match(&found.summary) {
             Claim::Crash(ReportedCrash::default())
         } else {
             Claim::Diagnostic(found)
         })
     };
-    let failure =
-        regex!(r"(?m)^[^\w\n]*([A-Za-z].{0,100}(?:failed|[Ee]rror|ERROR|Exception)\w*: \S.{8,300}[^:\n])$");
+    let failure = regex!(
+        r"(?m)^[^\w\n]*([A-Za-z].{0,100}(?:failed|[Ee]rror|ERROR|Exception)\w*: \S.{8,300}[^:\n])$"
+    );
     (texts.iter().find_map(|text| crash(text)))
         .or_else(|| first(Severity::Error, &sections))
         .or_else(|| first(Severity::Warning, &sections[..1]))
@@ -127,8 +138,13 @@ pub(super) fn shown_in(post: &Post, scenario: &Scenario) -> Option<Claim> {
         .or_else(|| first(Severity::Warning, &sections))
         .or_else(|| {
             let quoted = regex!(r#"[`"“]Error: ([^`"”\n]{10,})[`"”]"#);
-            let line = quoted.captures(actual).or_else(|| failure.captures(actual))?;
-            Some(Claim::Diagnostic(ReportedDiagnostic::new(Severity::Error, &line[1])))
+            let line = quoted
+                .captures(actual)
+                .or_else(|| failure.captures(actual))?;
+            Some(Claim::Diagnostic(ReportedDiagnostic::new(
+                Severity::Error,
+                &line[1],
+            )))
         })
 }
 
@@ -138,10 +154,13 @@ pub(super) fn told_in(title: &str, post: &Post) -> Option<Claim> {
     let text = format!("{title}\n{}", actual.split_once('\n').unwrap_or_default().1);
     let is_told = |words: &regex::Regex| {
         text.split(['\n', '.']).any(|sentence| {
-            words.is_match(sentence) && !regex!(r"(?i-u)\b(?:no|not|never|without)\b|n't").is_match(sentence)
+            words.is_match(sentence)
+                && !regex!(r"(?i-u)\b(?:no|not|never|without)\b|n't").is_match(sentence)
         })
     };
-    if is_told(regex!(r"(?i-u)\b(?:crash(?:e[sd]|ing)?|panic(?:s|ked|king)?|segfaults?)\b")) {
+    if is_told(regex!(
+        r"(?i-u)\b(?:crash(?:e[sd]|ing)?|panic(?:s|ked|king)?|segfaults?)\b"
+    )) {
         return Some(Claim::Crash(ReportedCrash::default()));
     }
     let repeats = regex!(
@@ -151,18 +170,24 @@ pub(super) fn told_in(title: &str, post: &Post) -> Option<Claim> {
 }
 
 fn crash(text: &str) -> Option<Claim> {
-    let labelled = regex!(r"(?m)^(?:\S+ \[\w+\] \S+ )?[ \t│]*(?:panic|fatal error): (.+?)(?: \[recovered.*)?$");
+    let labelled = regex!(
+        r"(?m)^(?:\S+ \[\w+\] \S+ )?[ \t│]*(?:panic|fatal error): (.+?)(?: \[recovered.*)?$"
+    );
     // Some versions print the message bare, after the banner.
     let bare = || {
         let (_, rest) = text.rsplit_once("CRASH !!!")?;
-        rest.lines().skip(1).map(str::trim).find(|line| !line.is_empty())
+        rest.lines()
+            .skip(1)
+            .map(str::trim)
+            .find(|line| !line.is_empty())
     };
     let message = match labelled.captures(text) {
         Some(found) => found.get(1)?.as_str(),
         None => bare()?,
     };
     let is_message = !regex!(r"^(?:╵|goroutine |(?:Terraform|OpenTofu) crashed)").is_match(message);
-    let frames = regex!(r"(?m)^\s*github\.com/\S+\.([A-Za-z]\w+)(?:\.func[0-9.]+)?\(").captures_iter(text);
+    let frames =
+        regex!(r"(?m)^\s*github\.com/\S+\.([A-Za-z]\w+)(?:\.func[0-9.]+)?\(").captures_iter(text);
     let function = frames
         .filter(|frame| !regex!(r"(?i)panic|\.func[0-9]").is_match(&frame[0]))
         .map(|frame| frame[1].to_owned())
@@ -196,7 +221,10 @@ fn change(text: &str, expected: &str) -> Option<Claim> {
         None if text.contains("# forces replacement") => (ChangeAction::Replace, text),
         None => return None,
     };
-    if found.as_ref().is_some_and(|found| expected.contains(&found[0])) {
+    if found
+        .as_ref()
+        .is_some_and(|found| expected.contains(&found[0]))
+    {
         return None;
     }
     let changed = regex!(r#"(?m)^ *[-+~] +"?([\w-]+)"? *(?:=|\{).*"#).captures_iter(body);
@@ -206,13 +234,18 @@ fn change(text: &str, expected: &str) -> Option<Claim> {
         _ => false,
     });
     let resource_type = found.and_then(|found| {
-        let address = regex!(r"([\w-]+)\.[\w-]+(?:\[[^\]]*\])?$").captures(found.get(1)?.as_str())?;
+        let address =
+            regex!(r"([\w-]+)\.[\w-]+(?:\[[^\]]*\])?$").captures(found.get(1)?.as_str())?;
         Some(address[1].to_owned())
     });
     Some(Claim::Change(ReportedChange {
         action: Some(action),
         resource_type,
-        attributes: attributes.map(|line| line[1].to_owned()).unique().take(8).collect(),
+        attributes: attributes
+            .map(|line| line[1].to_owned())
+            .unique()
+            .take(8)
+            .collect(),
     }))
 }
 
@@ -259,7 +292,9 @@ fn values(text: &str, outputs: &[String]) -> IndexMap<String, serde_json::Value>
         .filter_map(|found| Some((found[1].to_owned(), parse(&found[2])?)))
         .collect();
     if let ([only], true) = (outputs, values.is_empty()) {
-        let bare = text.lines().filter_map(|line| parse(line.trim().trim_matches('`')));
+        let bare = text
+            .lines()
+            .filter_map(|line| parse(line.trim().trim_matches('`')));
         if let Ok(value) = bare.exactly_one() {
             values.insert(only.clone(), value);
         }

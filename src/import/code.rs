@@ -52,7 +52,8 @@ pub(super) fn named_parts(post: &Post) -> Vec<Snippet> {
             let mut label = fence.label.as_str();
             if names_file(part[0]) {
                 label = part[0];
-                let is_hcl_comment = label.starts_with('#') && regex!(r"\.(?:tf|tofu|tfvars|hcl)\W*$").is_match(label);
+                let is_hcl_comment = label.starts_with('#')
+                    && regex!(r"\.(?:tf|tofu|tfvars|hcl)\W*$").is_match(label);
                 part = &part[usize::from(!is_hcl_comment)..];
             }
             let text = part.iter().join("\n");
@@ -77,8 +78,15 @@ fn with_plain_quotes(text: String) -> String {
 
 /// The blocks in `text` that a module can have only once.
 pub(super) fn addresses(text: &str) -> Vec<String> {
-    let headers = regex!(r"(?m)^(?:(?:resource|data|module|output|variable)\s[^{\n]*|\s+required_providers)");
-    let address = |header: regex::Match| header.as_str().replace('"', " ").split_whitespace().join(" ");
+    let headers =
+        regex!(r"(?m)^(?:(?:resource|data|module|output|variable)\s[^{\n]*|\s+required_providers)");
+    let address = |header: regex::Match| {
+        header
+            .as_str()
+            .replace('"', " ")
+            .split_whitespace()
+            .join(" ")
+    };
     headers.find_iter(text).map(address).collect()
 }
 
@@ -106,8 +114,12 @@ pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
     let is_about_duplicates = post.text(&[]).contains("Error: Duplicate ");
     let mut found = Vec::new();
     for part in named_parts(post) {
-        let is_other_file = file_name(&part.label).is_some_and(|path| regex!(r"\.(?:tftpl|tpl|tmpl)$").is_match(path.as_str()));
-        if is_other_file || is_terragrunt(&part) || regex!(r"(?m)^files:|^ *# \S+ (?:will|must) be ").is_match(&part.text) {
+        let is_other_file = file_name(&part.label)
+            .is_some_and(|path| regex!(r"\.(?:tftpl|tpl|tmpl)$").is_match(path.as_str()));
+        if is_other_file
+            || is_terragrunt(&part)
+            || regex!(r"(?m)^files:|^ *# \S+ (?:will|must) be ").is_match(&part.text)
+        {
             continue;
         }
         let text = with_plain_quotes(part.text.clone());
@@ -121,7 +133,10 @@ pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
         if is_whole && syntax_error(&text).is_none() {
             texts = vec![text];
         }
-        found.extend(texts.into_iter().map(|text| Snippet { text, ..part.clone() }));
+        found.extend(texts.into_iter().map(|text| Snippet {
+            text,
+            ..part.clone()
+        }));
     }
     let mut at = 0;
     for run in post.lines.chunk_by(|one, next| one.kind == next.kind) {
@@ -130,7 +145,8 @@ pub(super) fn configuration(post: &Post) -> Vec<Snippet> {
         for (index, (start, text)) in blocks(&lines).into_iter().enumerate() {
             let (label, text) = (post.label(at + start), with_plain_quotes(text));
             let continues = index > 0
-                && (label.trim_end().ends_with('}') || (label.starts_with('#') && !names_file(&label)));
+                && (label.trim_end().ends_with('}')
+                    || (label.starts_with('#') && !names_file(&label)));
             match found.last_mut() {
                 Some(last) if continues => last.text += &format!("\n{text}"),
                 _ => found.push(Snippet {

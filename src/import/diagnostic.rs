@@ -43,15 +43,22 @@ impl ReportedDiagnostic {
         let Some(first) = self.detail.first() else {
             return parts;
         };
-        let sentence = first.split_once(". ").map_or(&**first, |(sentence, _)| sentence);
-        let is_name = |word: &&str| regex!(r#"^(?:"[\w-]+"|\.[\w.\[\]]+|[a-z]+_[a-z_]+)[:,]?$"#).is_match(word);
+        let sentence = first
+            .split_once(". ")
+            .map_or(&**first, |(sentence, _)| sentence);
+        let is_name = |word: &&str| {
+            regex!(r#"^(?:"[\w-]+"|\.[\w.\[\]]+|[a-z]+_[a-z_]+)[:,]?$"#).is_match(word)
+        };
         let last = self.detail.last().filter(|_| self.detail.len() > 1);
         if let Some((chain, cause)) = root_cause(sentence) {
             parts.extend(chain.split(' ').filter(is_name).take(3));
             parts.push(cause);
         } else {
             parts.push(sentence);
-            parts.extend(last.and_then(|last| root_cause(last)).map(|(_, cause)| cause));
+            parts.extend(
+                last.and_then(|last| root_cause(last))
+                    .map(|(_, cause)| cause),
+            );
         }
         parts
     }
@@ -68,7 +75,8 @@ fn root_cause(text: &str) -> Option<(&str, &str)> {
 pub(super) fn first(lines: &[OutputLine], severity: Severity) -> Option<ReportedDiagnostic> {
     let heading = regex!(r"^[│|╷\s`*]*(Error|Warning): +(\S.*?)[`*]*$");
     // A wrapper says only that the core failed.
-    let is_wrapper = regex!(r"(?i)^(?:Process completed with|(?:Terraform|OpenTofu) exited with|exit status)");
+    let is_wrapper =
+        regex!(r"(?i)^(?:Process completed with|(?:Terraform|OpenTofu) exited with|exit status)");
     lines.iter().enumerate().find_map(|(at, line)| {
         if line.text.contains("\"@level\"") {
             return from_json(&line.text).filter(|found| found.severity == severity);
@@ -80,25 +88,45 @@ pub(super) fn first(lines: &[OutputLine], severity: Severity) -> Option<Reported
 }
 
 fn from_json(line: &str) -> Option<ReportedDiagnostic> {
-    let start = regex!(r#""@level":"(error|warn)\w*","@message":"\w+: ((?:[^"\\]|\\.)+)""#).captures(line)?;
-    let severity = if &start[1] == "error" { Severity::Error } else { Severity::Warning };
+    let start = regex!(r#""@level":"(error|warn)\w*","@message":"\w+: ((?:[^"\\]|\\.)+)""#)
+        .captures(line)?;
+    let severity = if &start[1] == "error" {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
     // The line may have been cut short.
-    let json: serde_json::Value = serde_json::from_str(&line[line.find('{')?..]).unwrap_or_default();
+    let json: serde_json::Value =
+        serde_json::from_str(&line[line.find('{')?..]).unwrap_or_default();
     let (diagnostic, snippet) = (&json["diagnostic"], &json["diagnostic"]["snippet"]);
     Some(ReportedDiagnostic {
         detail: paragraphs(diagnostic["detail"].as_str().unwrap_or_default()),
         block: snippet["context"].as_str().map(str::to_owned),
-        source: snippet["code"].as_str().into_iter().map(str::to_owned).collect(),
-        ..ReportedDiagnostic::new(severity, diagnostic["summary"].as_str().unwrap_or(&start[2]))
+        source: snippet["code"]
+            .as_str()
+            .into_iter()
+            .map(str::to_owned)
+            .collect(),
+        ..ReportedDiagnostic::new(
+            severity,
+            diagnostic["summary"].as_str().unwrap_or(&start[2]),
+        )
     })
 }
 
 fn paragraphs(text: &str) -> Vec<String> {
     let paragraphs = text.split("\n\n").map(collapse);
-    paragraphs.filter(|paragraph| !paragraph.is_empty()).collect()
+    paragraphs
+        .filter(|paragraph| !paragraph.is_empty())
+        .collect()
 }
 
-fn from_text(severity: Severity, summary: &str, first: &OutputLine, rest: &[OutputLine]) -> ReportedDiagnostic {
+fn from_text(
+    severity: Severity,
+    summary: &str,
+    first: &OutputLine,
+    rest: &[OutputLine],
+) -> ReportedDiagnostic {
     // Copied from a page, a diagnostic may have lost its line breaks.
     let summary = regex!(r" *(?:│| on \S+ line [0-9]).*").replace(summary, "");
     let mut found = ReportedDiagnostic::new(severity, &summary);
@@ -110,17 +138,37 @@ fn from_text(severity: Severity, summary: &str, first: &OutputLine, rest: &[Outp
         .iter()
         .take(MAX_LINES)
         .map(|line| line.text.trim())
-        .take_while(|line| if is_boxed { line.starts_with(['│', '|']) } else { !ends.is_match(line) })
-        .map(|line| if is_boxed { line.strip_prefix(['│', '|']).unwrap_or(line).trim() } else { line });
+        .take_while(|line| {
+            if is_boxed {
+                line.starts_with(['│', '|'])
+            } else {
+                !ends.is_match(line)
+            }
+        })
+        .map(|line| {
+            if is_boxed {
+                line.strip_prefix(['│', '|']).unwrap_or(line).trim()
+            } else {
+                line
+            }
+        });
     let (mut detail, mut has_source, mut in_summary) = (String::new(), false, true);
     for line in rest {
         if let Some(place) = regex!(r"^on .+ line [0-9]+(?:, in (.+))?:").captures(line) {
-            found.block = found.block.or(place.get(1).map(|block| block.as_str().to_owned()));
+            found.block = found
+                .block
+                .or(place.get(1).map(|block| block.as_str().to_owned()));
             (has_source, in_summary) = (true, false);
-        } else if let Some(code) = regex!(r"^[0-9]+:(?: (.*))?$").captures(line) && has_source {
-            found.source.push(code.get(1).map_or("", |code| code.as_str()).to_owned());
+        } else if let Some(code) = regex!(r"^[0-9]+:(?: (.*))?$").captures(line)
+            && has_source
+        {
+            found
+                .source
+                .push(code.get(1).map_or("", |code| code.as_str()).to_owned());
         } else if let Some(value) = regex!(r"^[│|] +(\S+) is (.+)").captures(line) {
-            found.values.push((value[1].to_owned(), value[2].to_owned()));
+            found
+                .values
+                .push((value[1].to_owned(), value[2].to_owned()));
         } else if regex!(r"^(?:with \S.*,$|[├│|]|\(source code not)").is_match(line) {
             in_summary = false;
         } else {
@@ -146,7 +194,12 @@ fn from_text(severity: Severity, summary: &str, first: &OutputLine, rest: &[Outp
                 && paragraph.len() < 600
                 && !regex!(r"(?-u:\b)(?:I|[Ww]e|my)(?-u:\b)").is_match(paragraph)
         };
-        found.detail = found.detail.into_iter().take(1).filter(is_detail).collect_vec();
+        found.detail = found
+            .detail
+            .into_iter()
+            .take(1)
+            .filter(is_detail)
+            .collect_vec();
     }
     found
 }

@@ -6,9 +6,9 @@ use hcl_edit::structure::Structure;
 use itertools::Itertools;
 
 use super::code::{self, file_name};
+use super::gaps::modules_without_files;
 use super::thread::{Post, Section, Snippet};
 use crate::capture::Draft;
-use super::gaps::modules_without_files;
 use crate::configuration::parse_native;
 use crate::scenario::{Action, CommandLine, File, FilePath, Files};
 use crate::text::{list, regex};
@@ -91,8 +91,12 @@ fn snippets(post: &Post, choice: CodeChoice) -> Vec<Snippet> {
 /// A snippet that declares a block again is the configuration after a change, for the last step.
 fn lay_out(snippets: &[Snippet], choice: CodeChoice, draft: &mut Draft) {
     let all_code = snippets.iter().map(|snippet| &snippet.text).join("\n");
-    let mut lacking = modules_without_files(&Files([(path("main.tf"), File::plain(all_code))].into()));
-    let named: HashSet<_> = snippets.iter().filter_map(|snippet| Some(file_name(&snippet.label)?.folder().to_owned())).collect();
+    let mut lacking =
+        modules_without_files(&Files([(path("main.tf"), File::plain(all_code))].into()));
+    let named: HashSet<_> = snippets
+        .iter()
+        .filter_map(|snippet| Some(file_name(&snippet.label)?.folder().to_owned()))
+        .collect();
     lacking.retain(|folder| !named.contains(folder));
     lacking.truncate(20);
     let mut first: Vec<(FilePath, &str)> = Vec::new();
@@ -198,14 +202,19 @@ fn enter_root_module(draft: &mut Draft) {
         .map_or("", |(path, _)| path.folder());
     let mut steps = draft.scenario.steps_of(None);
     for step in &mut steps {
-        let Action::Core(line) = &step.action else { continue };
+        let Action::Core(line) = &step.action else {
+            continue;
+        };
         let named = line.folder().trim_start_matches("./").trim_end_matches('/');
         if named != "." && files.0.keys().any(|path| path.folder() == named) {
             continue;
         }
         let (_, subcommand, arguments) = line.parts();
         let chdir = (!root.is_empty()).then(|| format!("-chdir={root}"));
-        let words = chdir.into_iter().chain([subcommand.to_owned()]).chain(arguments.iter().cloned());
+        let words = chdir
+            .into_iter()
+            .chain([subcommand.to_owned()])
+            .chain(arguments.iter().cloned());
         step.action = Action::Core(CommandLine::of(words.collect_vec()));
     }
     if steps != draft.scenario.steps_of(None) {
@@ -215,20 +224,31 @@ fn enter_root_module(draft: &mut Draft) {
 
 /// Adds a fence with no name that gives values to declared variables and does nothing else.
 fn add_variable_values(post: &Post, files: &mut Files) {
-    if files.0.keys().any(|path| path.as_str().ends_with(".tfvars")) {
+    if files
+        .0
+        .keys()
+        .any(|path| path.as_str().ends_with(".tfvars"))
+    {
         return;
     }
-    let declared: HashSet<String> = files.texts().flat_map(|(_, text)| code::addresses(text)).collect();
+    let declared: HashSet<String> = files
+        .texts()
+        .flat_map(|(_, text)| code::addresses(text))
+        .collect();
     let sets_variables = |fence: &Snippet| {
         let is_value = |item: &Structure| {
             let attribute = item.as_attribute();
-            attribute.is_some_and(|value| declared.contains(&format!("variable {}", value.key.as_str())))
+            attribute
+                .is_some_and(|value| declared.contains(&format!("variable {}", value.key.as_str())))
         };
         matches!(fence.section, Section::Configuration | Section::Steps)
-            && parse_native(&fence.text).is_ok_and(|body| !body.is_empty() && body.iter().all(is_value))
+            && parse_native(&fence.text)
+                .is_ok_and(|body| !body.is_empty() && body.iter().all(is_value))
     };
     if let Some(fence) = post.fences().into_iter().find(sets_variables) {
-        files.0.insert(path("terraform.tfvars"), File::plain(fence.text));
+        files
+            .0
+            .insert(path("terraform.tfvars"), File::plain(fence.text));
     }
 }
 
@@ -241,9 +261,18 @@ fn default_path(snippet: &Snippet, lacking: &[String]) -> FilePath {
     if regex!(r#"(?m)^run +""#).is_match(&snippet.text) {
         return path("main.tftest.hcl");
     }
-    let first_line = snippet.text.lines().next().filter(|line| line.starts_with(['#', '/']));
+    let first_line = snippet
+        .text
+        .lines()
+        .next()
+        .filter(|line| line.starts_with(['#', '/']));
     let label = format!("{} {}", snippet.label, first_line.unwrap_or_default()).to_lowercase();
-    let is_named = |folder: &&String| folder.rsplit('/').next().is_some_and(|name| label.contains(name));
+    let is_named = |folder: &&String| {
+        folder
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| label.contains(name))
+    };
     let module = match lacking {
         _ if snippet.text.contains("\"./") || label.contains("root") => None,
         [only] if label.contains("module") => Some(only),

@@ -19,7 +19,11 @@ pub(super) fn modules_without_files(files: &Files) -> Vec<String> {
             absent.push(folder.trim_start_matches('/').to_owned());
         }
     }
-    absent.into_iter().filter(|folder| !folders.contains(&**folder)).unique().collect()
+    absent
+        .into_iter()
+        .filter(|folder| !folders.contains(&**folder))
+        .unique()
+        .collect()
 }
 
 /// Notes what does not parse, and what is used and not declared.
@@ -105,7 +109,9 @@ pub(super) fn note(draft: &mut Draft) {
         .collect_vec();
     let absent_files = files
         .texts()
-        .flat_map(|(_, text)| regex!(r#"file\w*\(\s*"(?:\$\{path\.\w+\}/)?([\w./-]+)""#).captures_iter(text))
+        .flat_map(|(_, text)| {
+            regex!(r#"file\w*\(\s*"(?:\$\{path\.\w+\}/)?([\w./-]+)""#).captures_iter(text)
+        })
         .map(|found| found[1].to_owned())
         .unique()
         .take(50)
@@ -118,7 +124,9 @@ pub(super) fn note(draft: &mut Draft) {
         (unset, "Variables with no value"),
     ] {
         if !names.is_empty() {
-            draft.notes.push(format!("{what}: {}.", shorten(&names.join(", "), 600)));
+            draft
+                .notes
+                .push(format!("{what}: {}.", shorten(&names.join(", "), 600)));
         }
     }
 }

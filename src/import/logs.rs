@@ -27,7 +27,8 @@ pub(super) fn restore<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
 }
 
 fn without_damage(line: &str) -> String {
-    let colour = regex!(r"(?:[␛←\u{fffd}]|\^\[|\\(?:e|x1[bB]|033|u001[bB]))?\[[0-9;]{1,12}m|##\[error\]");
+    let colour =
+        regex!(r"(?:[␛←\u{fffd}]|\^\[|\\(?:e|x1[bB]|033|u001[bB]))?\[[0-9;]{1,12}m|##\[error\]");
     let mut line = colour.replace_all(line, "").into_owned();
     if !line.is_ascii() {
         for (character, spellings) in MISREAD {
@@ -62,7 +63,10 @@ fn strip_like<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
     let padding = &prefix[wanted.len()..];
     while let Some(letter) = wanted.chars().next() {
         if is_digit(letter) && rest.starts_with(is_digit) {
-            (rest, wanted) = (rest.trim_start_matches(is_digit), wanted.trim_start_matches(is_digit));
+            (rest, wanted) = (
+                rest.trim_start_matches(is_digit),
+                wanted.trim_start_matches(is_digit),
+            );
         } else {
             (rest, wanted) = (rest.strip_prefix(letter)?, &wanted[letter.len_utf8()..]);
         }

@@ -76,7 +76,8 @@ pub(super) fn lines(text: &str) -> Vec<MarkdownLine> {
             Tag::Heading { .. } => push(&text[span.clone()], LineKind::Heading, in_quote),
             _ => {}
         }
-        copied = span.end + usize::from(!text[..span.end].ends_with('\n') && text[span.end..].starts_with('\n'));
+        copied = span.end
+            + usize::from(!text[..span.end].ends_with('\n') && text[span.end..].starts_with('\n'));
     }
     push(&text[copied..], LineKind::Prose, false);
     lines
@@ -112,17 +113,20 @@ fn mend_fences(text: &str) -> String {
             let (before, delimiter, after) = opening;
             let margin = &before[..before.len() - before.trim_start().len()];
             let is_info = delimiter != "`"
-                && regex!(r#"^\s*[\w+#-]*(?:[ :]+(?:\w+=)?"?[\w./-]+\.[a-z]+"?)?$"#).is_match(after);
+                && regex!(r#"^\s*[\w+#-]*(?:[ :]+(?:\w+=)?"?[\w./-]+\.[a-z]+"?)?$"#)
+                    .is_match(after);
             let info = if is_info { after } else { "" };
             mended += &format!("{}\n\n{}{info}\n", before.trim(), fence_for(delimiter));
             open = Some((margin, delimiter));
             if is_info {
                 continue;
             }
-            rest = regex!(r"^(?:(?:hcl|terraform|tf) +(?:resource|variable|provider|data|module|output) )")
-                .find(after)
-                .and_then(|_| after.split_once(' '))
-                .map_or(after, |(_, code)| code);
+            rest = regex!(
+                r"^(?:(?:hcl|terraform|tf) +(?:resource|variable|provider|data|module|output) )"
+            )
+            .find(after)
+            .and_then(|_| after.split_once(' '))
+            .map_or(after, |(_, code)| code);
         }
         let Some((margin, delimiter)) = open else {
             continue;
@@ -148,7 +152,11 @@ fn mend_fences(text: &str) -> String {
 }
 
 fn fence_for(delimiter: &str) -> &str {
-    if delimiter.len() < 3 { "```" } else { delimiter }
+    if delimiter.len() < 3 {
+        "```"
+    } else {
+        delimiter
+    }
 }
 
 fn closes_span(line: &str) -> bool {
@@ -161,10 +169,9 @@ fn opening<'a>(line: &'a str, later: &[&str]) -> Option<(&'a str, &'a str, &'a s
     let delimiter = found.as_str().trim_start();
     let (before, after) = (&line[..found.end() - delimiter.len()], &line[found.end()..]);
     let opens = if delimiter == "`" {
-        let mut later = later
-            .iter()
-            .take(MAX_SPAN_LINES)
-            .take_while(|line| !line.starts_with("### ") && !line.starts_with('`') || **line == "`");
+        let mut later = later.iter().take(MAX_SPAN_LINES).take_while(|line| {
+            !line.starts_with("### ") && !line.starts_with('`') || **line == "`"
+        });
         !after.contains('`') && later.any(|line| closes_span(line))
     } else if before.trim().is_empty() {
         !after.contains(delimiter) || after.ends_with(delimiter)

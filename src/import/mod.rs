@@ -62,7 +62,11 @@ pub fn parse(text: &str) -> Result<Draft> {
 impl Thread {
     /// The scenario that the thread describes. `comment` is the post to believe first: 0 is the issue.
     pub fn draft(&self, comment: Option<usize>) -> Result<Draft> {
-        let reading = self.read(&self.posts_in_order(comment)?, comment.is_some(), CodeChoice::Usual);
+        let reading = self.read(
+            &self.posts_in_order(comment)?,
+            comment.is_some(),
+            CodeChoice::Usual,
+        );
         let scenario = &reading.draft.scenario;
         if scenario.files.0.is_empty() && reading.is_terragrunt {
             return Err(bad_input!("{TERRAGRUNT}"));
@@ -86,34 +90,70 @@ impl Thread {
         let mut others = Vec::new();
         if let Some(post) = posts.first() {
             let mut upgraded = first.clone();
-            if upgraded.draft.scenario.steps.iter().all(|step| step.with.is_empty()) {
+            if upgraded
+                .draft
+                .scenario
+                .steps
+                .iter()
+                .all(|step| step.with.is_empty())
+            {
                 let title = self.title.as_deref().unwrap_or_default();
                 let prose = post.text(&[Section::Other, Section::Actual, Section::Expected]);
                 upgrade::read(&format!("{title}\n{prose}"), &mut upgraded.draft);
             }
-            others.push((upgraded, "The upgrade that the issue tells of is one of the steps.".to_owned()));
+            others.push((
+                upgraded,
+                "The upgrade that the issue tells of is one of the steps.".to_owned(),
+            ));
         }
         for (choice, departure) in [
-            (CodeChoice::LastForm, "Of a block that is given twice, the last form was taken."),
-            (CodeChoice::Everywhere, "Code from all parts of the issue was taken."),
+            (
+                CodeChoice::LastForm,
+                "Of a block that is given twice, the last form was taken.",
+            ),
+            (
+                CodeChoice::Everywhere,
+                "Code from all parts of the issue was taken.",
+            ),
         ] {
             others.push((self.read(&posts, chosen, choice), departure.to_owned()));
         }
-        let with_code = posts.iter().skip(1).filter(|post| !code::configuration(post).is_empty());
+        let with_code = posts
+            .iter()
+            .skip(1)
+            .filter(|post| !code::configuration(post).is_empty());
         for post in with_code.take(MAX_OTHER_POSTS) {
-            let mut reading = self.read(&self.posts_in_order(Some(post.number))?, true, CodeChoice::Usual);
+            let mut reading = self.read(
+                &self.posts_in_order(Some(post.number))?,
+                true,
+                CodeChoice::Usual,
+            );
             if first.claim.is_some() {
                 reading.claim.clone_from(&first.claim);
-                reading.draft.scenario.expect.clone_from(&first.draft.scenario.expect);
-                reading.draft.scenario.symptom.clone_from(&first.draft.scenario.symptom);
+                reading
+                    .draft
+                    .scenario
+                    .expect
+                    .clone_from(&first.draft.scenario.expect);
+                reading
+                    .draft
+                    .scenario
+                    .symptom
+                    .clone_from(&first.draft.scenario.symptom);
             }
-            others.push((reading, format!("What {} says was preferred to the issue.", post.place())));
+            others.push((
+                reading,
+                format!("What {} says was preferred to the issue.", post.place()),
+            ));
         }
         let mut readings = vec![first];
         for (mut reading, departure) in others {
-            if readings.iter().all(|known| known.draft.scenario != reading.draft.scenario) {
+            if readings
+                .iter()
+                .all(|known| known.draft.scenario != reading.draft.scenario)
+            {
                 reading.assumptions.insert(0, departure);
-readings.push(reading);
+                readings.push(reading);
             }
         }
         Ok(readings)
@@ -121,7 +161,11 @@ readings.push(reading);
 
     /// The posts that people wrote, with `comment` first.
     fn posts_in_order(&self, comment: Option<usize>) -> Result<Vec<&Post>> {
-        let mut posts = self.posts.iter().filter(|post| !post.is_by_bot()).collect_vec();
+        let mut posts = self
+            .posts
+            .iter()
+            .filter(|post| !post.is_by_bot())
+            .collect_vec();
         if let Some(number) = comment {
             let last = self.posts.len().saturating_sub(1);
             let chosen = self
@@ -141,7 +185,11 @@ readings.push(reading);
         };
         let mut draft = Draft::default();
         if let Some(scenario) = pasted(if chosen { &posts[..1] } else { posts }, &mut draft.notes) {
-            return Reading { draft: Draft { scenario, ..draft }, is_pasted: true, ..Reading::default() };
+            return Reading {
+                draft: Draft { scenario, ..draft },
+                is_pasted: true,
+                ..Reading::default()
+            };
         }
         draft.scenario.title = self.title.clone();
         draft.scenario.issue = self.url.clone();
@@ -154,28 +202,48 @@ readings.push(reading);
         let claim = self.claim(posts, &mut draft);
         let text = first.text(&[]);
         let is_terragrunt = code::named_parts(first).iter().any(code::is_terragrunt)
-            || regex!(r"(?im)^\W*terragrunt(?: version)?\W+v?[0-9]|terragrunt\.hcl").is_match(&text);
+            || regex!(r"(?im)^\W*terragrunt(?: version)?\W+v?[0-9]|terragrunt\.hcl")
+                .is_match(&text);
         if is_terragrunt {
             draft.notes.push(TERRAGRUNT.to_owned());
         }
         gaps::note(&mut draft);
         draft.add_clouds();
         let module = self.url.as_ref().and_then(|url| {
-            let repository = regex!(r"/([\w-]+)/terraform-([a-z0-9]+)-([\w-]+)/issues/").captures(url)?;
+            let repository =
+                regex!(r"/([\w-]+)/terraform-([a-z0-9]+)-([\w-]+)/issues/").captures(url)?;
             let (_, [namespace, provider, name]) = repository.extract();
-            let version = regex!(r"(?i)module version[^0-9\n]{0,30}([0-9]+\.[0-9]+\.[0-9]+)").captures(&text);
-            (provider != "provider" && provider != "plugin")
-                .then(|| (format!("{namespace}/{name}/{provider}"), version.map(|found| found[1].to_owned())))
+            let version =
+                regex!(r"(?i)module version[^0-9\n]{0,30}([0-9]+\.[0-9]+\.[0-9]+)").captures(&text);
+            (provider != "provider" && provider != "plugin").then(|| {
+                (
+                    format!("{namespace}/{name}/{provider}"),
+                    version.map(|found| found[1].to_owned()),
+                )
+            })
         });
-        Reading { draft, claim, assumptions, steps_are_guessed, is_pasted: false, is_terragrunt, module }
+        Reading {
+            draft,
+            claim,
+            assumptions,
+            steps_are_guessed,
+            is_pasted: false,
+            is_terragrunt,
+            module,
+        }
     }
 
     /// Finds what the thread says goes wrong, and makes the scenario expect it.
     fn claim(&self, posts: &[&Post], draft: &mut Draft) -> Option<Claim> {
-        let shown = posts.iter().find_map(|post| Some((post, claim::shown_in(post, &draft.scenario)?)));
+        let shown = posts
+            .iter()
+            .find_map(|post| Some((post, claim::shown_in(post, &draft.scenario)?)));
         let told = || {
             let post = posts.first()?;
-            Some((post, claim::told_in(self.title.as_deref().unwrap_or_default(), post)?))
+            Some((
+                post,
+                claim::told_in(self.title.as_deref().unwrap_or_default(), post)?,
+            ))
         };
         let Some((post, claim)) = shown.or_else(told) else {
             draft.notes.push(
@@ -184,7 +252,11 @@ readings.push(reading);
             );
             return None;
         };
-        draft.notes.push(format!("Reported in {}: {}", post.place(), shorten(&claim.to_string(), 400)));
+        draft.notes.push(format!(
+            "Reported in {}: {}",
+            post.place(),
+            shorten(&claim.to_string(), 400)
+        ));
         symptom::expect(&claim, draft);
         Some(claim)
     }

@@ -20,14 +20,21 @@ fn instructions(post: &Post, section: Option<Section>) -> Vec<Instruction> {
     let mut found: Vec<Instruction> = Vec::new();
     for line in &post.lines {
         let is_text = matches!(line.kind, LineKind::Prose | LineKind::Fenced);
-        if !is_text || line.text.is_empty() || section.is_some_and(|section| section != line.section) {
+        if !is_text
+            || line.text.is_empty()
+            || section.is_some_and(|section| section != line.section)
+        {
             continue;
         }
         let text = line.text.replace(['“', '”'], "\"").replace(['‘', '’'], "'");
         let text = regex!(r" [–—−]([a-z])").replace_all(&text, " -$1");
         match found.last_mut() {
             // These are the continuation marks of a POSIX shell, PowerShell and cmd.
-            Some(last) if [" \\", " `", " ^"].iter().any(|mark| last.text.ends_with(mark)) => {
+            Some(last)
+                if [" \\", " `", " ^"]
+                    .iter()
+                    .any(|mark| last.text.ends_with(mark)) =>
+            {
                 last.text.pop();
                 last.text += text.trim_start();
             }
@@ -42,7 +49,9 @@ fn instructions(post: &Post, section: Option<Section>) -> Vec<Instruction> {
 
 /// Sets the steps, and says whether they are a guess.
 pub(super) fn read(posts: &[&Post], draft: &mut Draft) -> bool {
-    let mut lists = posts.iter().map(|post| instructions(post, Some(Section::Steps)));
+    let mut lists = posts
+        .iter()
+        .map(|post| instructions(post, Some(Section::Steps)));
     let listed = lists.find(|list| !list.is_empty()).unwrap_or_default();
     let (mut found, mut by_hand, mut is_guess) = (Vec::new(), Vec::new(), true);
     for line in &listed {
@@ -57,14 +66,22 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) -> bool {
             by_hand.push(format!("\"{}\"", shorten(item[1].trim(), 80)));
         }
         found.extend(commands);
-        for variable in regex!(r#"(TF_VAR_\w+)=('[^']*'|"[^"]*"|[^\s`]+)"#).captures_iter(&line.text) {
-            if let (Ok(name), Ok(value)) = (variable[1].parse(), variable[2].trim_matches(['"', '\'']).parse()) {
+        for variable in
+            regex!(r#"(TF_VAR_\w+)=('[^']*'|"[^"]*"|[^\s`]+)"#).captures_iter(&line.text)
+        {
+            if let (Ok(name), Ok(value)) = (
+                variable[1].parse(),
+                variable[2].trim_matches(['"', '\'']).parse(),
+            ) {
                 draft.scenario.env.insert(name, value);
             }
         }
     }
     found.truncate(MAX_STEPS);
-    let whole = posts.first().map(|post| instructions(post, None)).unwrap_or_default();
+    let whole = posts
+        .first()
+        .map(|post| instructions(post, None))
+        .unwrap_or_default();
     if found.is_empty() {
         let mut mentioned = whole.iter().flat_map(|line| commands(line, None));
         found.extend(mentioned.find(|line| line.subcommand() != "init"));
@@ -85,8 +102,15 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) -> bool {
     // The harness runs `init` whenever it is needed.
     let only_init = found.iter().all(|line| line.subcommand() == "init");
     found.retain(|line| only_init || line.subcommand() != "init");
-    let typed = whole.iter().filter(|line| line.is_fenced).filter_map(|line| line.text.strip_prefix("> "));
-    let typed = typed.unique().take(MAX_STEPS).map(|line| format!("{line}\n")).join("");
+    let typed = whole
+        .iter()
+        .filter(|line| line.is_fenced)
+        .filter_map(|line| line.text.strip_prefix("> "));
+    let typed = typed
+        .unique()
+        .take(MAX_STEPS)
+        .map(|line| format!("{line}\n"))
+        .join("");
     for line in found {
         let mut step = Step::core(line);
         if step.action.name() == "console" && !typed.is_empty() {
@@ -113,7 +137,9 @@ fn imperatives(line: &str) -> Vec<CommandLine> {
 
 /// Where `line` starts to say what not to run.
 fn negation(line: &str) -> Option<usize> {
-    let words = regex!(r"(?i-u)\b(?:(?:do not|don't|never|no need to) (?:run|use|do|call|apply|destroy)|without (?:running|a|an)\b|instead of)");
+    let words = regex!(
+        r"(?i-u)\b(?:(?:do not|don't|never|no need to) (?:run|use|do|call|apply|destroy)|without (?:running|a|an)\b|instead of)"
+    );
     Some(words.find(line)?.start())
 }
 
@@ -123,12 +149,20 @@ fn commands(line: &Instruction, previous: Option<&CommandLine>) -> Vec<CommandLi
         r#"(?:^|[^\w-])(?:[Tt]erraform|tofu|tf|opentofu|terragrunt)(?:\.exe)? +(?:(-chdir=\S+) +)?([a-z]+)(`? +(?:is|was|will|would|should|fails|failed|crashes|shows|errors|succeeds|works|does|outputs?)(?-u:\b))?"#
     );
     // In a fence, a command follows a prompt. Any other mention is in what a core printed.
-    let prompt = regex!(r"^(?:.*(?:[$%>❯➜#)\]] |&& |; |\| |>)|[\s0-9.)*`-]*)(?:\w+=\S+ +)*(?:\S*[/\\]|\s)?$");
+    let prompt = regex!(
+        r"^(?:.*(?:[$%>❯➜#)\]] |&& |; |\| |>)|[\s0-9.)*`-]*)(?:\w+=\S+ +)*(?:\S*[/\\]|\s)?$"
+    );
     let text = &line.text[..negation(&line.text).unwrap_or(line.text.len())];
     let mut commands = Vec::new();
     for found in command.captures_iter(text).take(MAX_STEPS) {
-        let (Some(whole), Some(subcommand)) = (found.get(0), found.get(2)) else { continue };
-        let start = whole.end() - whole.as_str().trim_start_matches(|letter: char| !letter.is_alphabetic()).len();
+        let (Some(whole), Some(subcommand)) = (found.get(0), found.get(2)) else {
+            continue;
+        };
+        let start = whole.end()
+            - whole
+                .as_str()
+                .trim_start_matches(|letter: char| !letter.is_alphabetic())
+                .len();
         let describes_previous = found.get(3).is_some()
             && previous.is_some_and(|previous| previous.subcommand() == subcommand.as_str());
         if !is_subcommand(subcommand.as_str())
@@ -138,7 +172,10 @@ fn commands(line: &Instruction, previous: Option<&CommandLine>) -> Vec<CommandLi
         {
             continue;
         }
-        let rest = text[subcommand.start()..].split(['`', ';', '|', '&']).next().unwrap_or_default();
+        let rest = text[subcommand.start()..]
+            .split(['`', ';', '|', '&'])
+            .next()
+            .unwrap_or_default();
         commands.extend(arguments(found.get(1).map(|chdir| chdir.as_str()), rest));
     }
     commands
@@ -158,13 +195,19 @@ fn arguments(chdir: Option<&str>, text: &str) -> Option<CommandLine> {
         ("state", Some("list" | "pull"))
         | ("providers", Some("schema" | "lock"))
         | ("taint" | "untaint", _) => 1,
-        ("output", Some(next)) if next.starts_with('-') || text.split_whitespace().count() == 2 => 1,
+        ("output", Some(next)) if next.starts_with('-') || text.split_whitespace().count() == 2 => {
+            1
+        }
         ("state", Some("rm" | "show")) | ("workspace", Some("new" | "select")) | ("import", _) => 2,
         // "the terraform state is ...", "a Terraform workspace".
         ("state" | "workspace" | "providers" | "get", _) => return None,
         _ => 0,
     };
-    let mut kept = chdir.map(str::to_owned).into_iter().chain([subcommand]).collect_vec();
+    let mut kept = chdir
+        .map(str::to_owned)
+        .into_iter()
+        .chain([subcommand])
+        .collect_vec();
     while let Some(word) = words.next() {
         if regex!(r"^--?[a-z]").is_match(&word) {
             let takes_value =

@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::claim::Claim;
 use crate::capture::Draft;
 use crate::scenario::{
-    Action, ChangeAction, CommandLine, DiagnosticRule, Pattern, RegexMatch, Rule, Status, Step, TextMatch,
+    Action, ChangeAction, CommandLine, DiagnosticRule, Pattern, RegexMatch, Rule, Status, Step,
+    TextMatch,
 };
 use crate::terraform::Severity;
 use crate::text::regex;
@@ -20,7 +21,9 @@ impl Claim {
             Self::Crash(crash) => generalise(crash.message.as_ref()?),
             Self::Diagnostic(found) => found.key_parts().into_iter().map(generalise).join(".*"),
             Self::Change(change) => match change.action {
-                Some(ChangeAction::Replace) if !change.attributes.is_empty() => "forces replacement",
+                Some(ChangeAction::Replace) if !change.attributes.is_empty() => {
+                    "forces replacement"
+                }
                 Some(ChangeAction::Replace) => "must be replaced",
                 Some(ChangeAction::Delete) => "will be destroyed",
                 Some(_) => "will be updated in-place",
@@ -37,7 +40,8 @@ impl Claim {
 /// Writes `claim` into the scenario. `match` lets a bisect follow it. The rule makes a run that
 /// lacks it fail, as one does whose configuration is incomplete.
 pub(super) fn expect(claim: &Claim, draft: &mut Draft) {
-    let finding = |regex: Option<Pattern>| regex.map(|regex| TextMatch::Regex(RegexMatch { regex }));
+    let finding =
+        |regex: Option<Pattern>| regex.map(|regex| TextMatch::Regex(RegexMatch { regex }));
     let (pattern, mut rule) = (claim.pattern(), Rule::default());
     let text = finding(pattern.clone());
     match claim {

@@ -228,7 +228,12 @@ impl Post {
     fn new(number: usize, author: String, source: Vec<MarkdownLine>) -> Self {
         let mut section = Section::Other;
         let mut lines: Vec<Line> = Vec::new();
-        for MarkdownLine { mut text, mut kind, is_quoted } in source {
+        for MarkdownLine {
+            mut text,
+            mut kind,
+            is_quoted,
+        } in source
+        {
             // A comment quotes what someone else has said.
             if is_quoted && number > 0 {
                 continue;
@@ -247,7 +252,11 @@ impl Post {
                 section =
                     section_of(&text).unwrap_or(if names_code { section } else { Section::Other });
             }
-            lines.push(Line { text, section, kind });
+            lines.push(Line {
+                text,
+                section,
+                kind,
+            });
         }
         Self {
             number,

@@ -20,7 +20,9 @@ fn first_version(text: &str) -> Option<Version> {
 
 /// The ends of a range such as `1.8.0...1.9.1` or `1.8.0 to 1.9.1`.
 fn version_range(text: &str) -> Option<(Version, Version)> {
-    let range = regex!(r"v?([0-9]+\.[0-9]+(?:\.[0-9]+)?)(?: *(?:\.{2,3}|[-–…]|, *<=) *| (?:to|through) )v?([0-9]+\.[0-9]+(?:\.[0-9]+)?)");
+    let range = regex!(
+        r"v?([0-9]+\.[0-9]+(?:\.[0-9]+)?)(?: *(?:\.{2,3}|[-–…]|, *<=) *| (?:to|through) )v?([0-9]+\.[0-9]+(?:\.[0-9]+)?)"
+    );
     let (_, [oldest, newest]) = range.captures(text)?.extract();
     Some((oldest.parse().ok()?, newest.parse().ok()?)).filter(|(oldest, newest)| oldest < newest)
 }
@@ -180,12 +182,19 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     match stated.iter().find_map(|statement| statement.core.clone()) {
         Some((product, version)) => draft.run_with(Component::Core(product), version),
         None => {
-            let names_opentofu = regex!(r"(?m)^\W*OpenTofu (?:Version|Configuration)|(?-u:\b)tofu (?:init|plan|apply|test|validate)");
-            if posts.first().is_some_and(|post| names_opentofu.is_match(&post.text(&[]))) {
+            let names_opentofu = regex!(
+                r"(?m)^\W*OpenTofu (?:Version|Configuration)|(?-u:\b)tofu (?:init|plan|apply|test|validate)"
+            );
+            if posts
+                .first()
+                .is_some_and(|post| names_opentofu.is_match(&post.text(&[])))
+            {
                 let core = Axis::Version(Component::Core(Product::OpenTofu));
                 draft.place(&Selections([(core, Selection(vec![Pick::Latest]))].into()));
             }
-            draft.notes.push("Not found: the version of Terraform or OpenTofu.".to_owned());
+            draft
+                .notes
+                .push("Not found: the version of Terraform or OpenTofu.".to_owned());
         }
     }
     let listed = stated
@@ -197,7 +206,11 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
     let mut used = Requirements::of(&draft.scenario.files).providers;
     if draft.scenario.files.0.is_empty() {
         used.extend(listed.iter().filter_map(|(name, _)| name.parse().ok()));
-        for name in stated.iter().take(1).flat_map(|statement| &statement.provider_names) {
+        for name in stated
+            .iter()
+            .take(1)
+            .flat_map(|statement| &statement.provider_names)
+        {
             if !used.iter().take(50).any(|id| *id.name == **name) {
                 used.extend(format!("hashicorp/{name}").parse::<ProviderId>());
             }
@@ -239,19 +252,34 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
         ));
     }
     declare(&sourced, draft);
-    for (oldest, newest) in stated.iter().take(1).flat_map(|statement| &statement.ranges).take(20) {
+    for (oldest, newest) in stated
+        .iter()
+        .take(1)
+        .flat_map(|statement| &statement.ranges)
+        .take(20)
+    {
         widen(oldest, newest, draft);
     }
 }
 
 /// Gives the program that was recorded at `oldest` the whole range. It counts as reported at `newest`.
 fn widen(oldest: &Version, newest: &Version, draft: &mut Draft) {
-    let Ok(range) = format!(">= {oldest}, <= {newest}").parse() else { return };
+    let Ok(range) = format!(">= {oldest}, <= {newest}").parse() else {
+        return;
+    };
     let at_oldest = Selection::exactly(oldest.clone().into());
     let scenario = &mut draft.scenario;
-    if let Some((axis, selection)) = scenario.matrix.0.iter_mut().find(|(_, selection)| **selection == at_oldest) {
+    if let Some((axis, selection)) = scenario
+        .matrix
+        .0
+        .iter_mut()
+        .find(|(_, selection)| **selection == at_oldest)
+    {
         *selection = Selection(vec![Pick::Range(range)]);
-        scenario.reported.0.insert(axis.clone(), Selection::exactly(newest.clone().into()));
+        scenario
+            .reported
+            .0
+            .insert(axis.clone(), Selection::exactly(newest.clone().into()));
     }
 }
 
@@ -285,4 +313,3 @@ fn declare(providers: &[ProviderId], draft: &mut Draft) {
         list(providers, "or")
     ));
 }
-

@@ -37,18 +37,30 @@ impl TriageResult {
     /// The verdict and the newest release, in sentences. `quote` marks what is not tfrepro's own text.
     fn headline(&self, quote: fn(&str) -> String) -> String {
         let verdict = match (self.verdict, &self.cell) {
-            (Verdict::Reproduced, Some(cell)) => format!("Reproduced with {}.", quote(&cell.to_string())),
+            (Verdict::Reproduced, Some(cell)) => {
+                format!("Reproduced with {}.", quote(&cell.to_string()))
+            }
             (Verdict::Reproduced, None) => "Reproduced.".to_owned(),
-            (Verdict::NotReproduced, _) => "Not reproduced: the configuration ran, and did not show what is reported.".to_owned(),
-            (Verdict::Incomplete, _) => "Incomplete: this could be neither reproduced nor ruled out.".to_owned(),
+            (Verdict::NotReproduced, _) => {
+                "Not reproduced: the configuration ran, and did not show what is reported."
+                    .to_owned()
+            }
+            (Verdict::Incomplete, _) => {
+                "Incomplete: this could be neither reproduced nor ruled out.".to_owned()
+            }
         };
-        let Some(newest) = &self.newest else { return verdict };
+        let Some(newest) = &self.newest else {
+            return verdict;
+        };
         let state = match newest.symptom {
             Presence::Present => "still has it",
             Presence::Absent => "does not have it",
             Presence::Unknown => "fails in another way",
         };
-        format!("{verdict} The newest release, {}, {state}.", quote(&format!("{} {}", newest.axis, newest.version)))
+        format!(
+            "{verdict} The newest release, {}, {state}.",
+            quote(&format!("{} {}", newest.axis, newest.version))
+        )
     }
 
     /// The reported symptom, or the one that was seen, under its heading.
@@ -59,27 +71,60 @@ impl TriageResult {
 
     /// The lists that have items, each under its heading.
     fn lists(&self) -> Vec<(&'static str, &[String])> {
-        let tried = if self.verdict == Verdict::Reproduced { &[][..] } else { &self.tried };
-        let lists = [("Please add", &self.missing[..]), ("Tried", tried), ("Assumed", &self.assumed), ("Notes", &self.notes)];
-        lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+        let tried = if self.verdict == Verdict::Reproduced {
+            &[][..]
+        } else {
+            &self.tried
+        };
+        let lists = [
+            ("Please add", &self.missing[..]),
+            ("Tried", tried),
+            ("Assumed", &self.assumed),
+            ("Notes", &self.notes),
+        ];
+        lists
+            .into_iter()
+            .filter(|(_, items)| !items.is_empty())
+            .collect()
     }
 
     fn shown_scenario(&self) -> Option<&String> {
-        self.scenario.as_ref().filter(|yaml| self.verdict == Verdict::Reproduced && yaml.len() <= MAX_PART_BYTES)
+        self.scenario
+            .as_ref()
+            .filter(|yaml| self.verdict == Verdict::Reproduced && yaml.len() <= MAX_PART_BYTES)
     }
 
     fn as_text(&self, colour: bool) -> String {
         let indented = |heading: &str, text: &str| {
-            let lines = text.lines().map(|line| format!("  {line}").trim_end().to_owned());
+            let lines = text
+                .lines()
+                .map(|line| format!("  {line}").trim_end().to_owned());
             escape_control(&format!("{heading}:\n{}", lines.format("\n")))
         };
-        let mut parts = vec![escape_control(&format!("{} ({} profile)", self.headline(str::to_owned), self.profile))];
+        let mut parts = vec![escape_control(&format!(
+            "{} ({} profile)",
+            self.headline(str::to_owned),
+            self.profile
+        ))];
         match &self.bisect {
-            Some(bisect) => parts.push(text::render(&Report::Bisect(bisect.clone()), colour).trim_end().to_owned()),
-            None => parts.extend(self.symptom().map(|(heading, text)| indented(heading, text))),
+            Some(bisect) => parts.push(
+                text::render(&Report::Bisect(bisect.clone()), colour)
+                    .trim_end()
+                    .to_owned(),
+            ),
+            None => parts.extend(
+                self.symptom()
+                    .map(|(heading, text)| indented(heading, text)),
+            ),
         }
         for (heading, items) in self.lists() {
-            parts.push(indented(heading, &items.iter().map(|item| format!("- {}", collapse(item))).join("\n")));
+            parts.push(indented(
+                heading,
+                &items
+                    .iter()
+                    .map(|item| format!("- {}", collapse(item)))
+                    .join("\n"),
+            ));
         }
         parts.extend(self.shown_scenario().map(|yaml| indented("Scenario", yaml)));
         format!("{}\n", parts.join("\n\n"))
@@ -87,23 +132,39 @@ impl TriageResult {
 
     fn as_markdown(&self) -> String {
         let mut blocks = vec![format!("**{}**", self.headline(code))];
-        blocks.extend(self.bisect.as_ref().map(|bisect| sentence(&answer::of_bisect(bisect))));
+        blocks.extend(
+            self.bisect
+                .as_ref()
+                .map(|bisect| sentence(&answer::of_bisect(bisect))),
+        );
         if let Some((heading, text)) = self.symptom() {
             blocks.push(format!("{heading}:\n\n{}", fence("text", text)));
         }
         if let Some(bisect) = &self.bisect {
             let timeline = markdown::render(&Report::Bisect(bisect.clone()));
             if timeline.len() <= MAX_PART_BYTES {
-                blocks.push(format!("<details open><summary>Versions and causes</summary>\n\n{timeline}\n</details>"));
+                blocks.push(format!(
+                    "<details open><summary>Versions and causes</summary>\n\n{timeline}\n</details>"
+                ));
             }
         }
         for (heading, items) in self.lists() {
-            let shown = items.iter().take(MAX_ITEMS).map(|item| format!("- {}", shorten(&collapse(item), 400)));
-            let left_out = (items.len() > MAX_ITEMS).then(|| format!("({} more)", items.len() - MAX_ITEMS));
-            blocks.push(format!("{heading}:\n\n{}", fence("text", &shown.chain(left_out).join("\n"))));
+            let shown = items
+                .iter()
+                .take(MAX_ITEMS)
+                .map(|item| format!("- {}", shorten(&collapse(item), 400)));
+            let left_out =
+                (items.len() > MAX_ITEMS).then(|| format!("({} more)", items.len() - MAX_ITEMS));
+            blocks.push(format!(
+                "{heading}:\n\n{}",
+                fence("text", &shown.chain(left_out).join("\n"))
+            ));
         }
         if let Some(yaml) = self.shown_scenario() {
-            blocks.push(folded("The scenario, for <code>tfrepro run</code>", &fence("yaml", yaml.trim_end())));
+            blocks.push(folded(
+                "The scenario, for <code>tfrepro run</code>",
+                &fence("yaml", yaml.trim_end()),
+            ));
         }
         if self.profile == Profile::StandIn {
             blocks.push("_This ran on stand-ins: rebuilt binaries and look-alike images, not the vendors' own._".to_owned());

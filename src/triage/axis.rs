@@ -14,17 +14,29 @@ use crate::scenario::Status;
 /// The axis along which the symptom comes or goes, with what its newest release shows. If none is
 /// found, it is the axis that the symptom points at.
 pub async fn choose(search: &Search<'_>, found: &Reproduction) -> Result<Option<NewestRelease>> {
-    let core = found.cell.axes.core().map_or(Product::Terraform, |(product, _)| product);
-    let axes = found.cell.axes.iter().filter_map(|(axis, value)| match axis {
-        Axis::Version(component) => Some((axis, component, value.release()?)),
-        _ => None,
-    });
-    let axes = axes.sorted_by_key(|(_, component, _)| likelihood_rank(component, found)).collect_vec();
+    let core = found
+        .cell
+        .axes
+        .core()
+        .map_or(Product::Terraform, |(product, _)| product);
+    let axes = found
+        .cell
+        .axes
+        .iter()
+        .filter_map(|(axis, value)| match axis {
+            Axis::Version(component) => Some((axis, component, value.release()?)),
+            _ => None,
+        });
+    let axes = axes
+        .sorted_by_key(|(_, component, _)| likelihood_rank(component, found))
+        .collect_vec();
     let mut fallback = None;
     for (axis, component, current) in &axes {
         let mut releases = versions::releases(search.session, component, core).await?;
         releases.retain(|release| !release.is_prerelease());
-        let Some(newest) = releases.last() else { continue };
+        let Some(newest) = releases.last() else {
+            continue;
+        };
         let presence = async |version: &Version| {
             if version == *current {
                 return Ok((Presence::Present, false));
@@ -34,13 +46,22 @@ pub async fn choose(search: &Search<'_>, found: &Reproduction) -> Result<Option<
             let presence = match judgement {
                 Judgement::Shown(_) => Presence::Present,
                 // A crash is mostly fixed into an ordinary error.
-                Judgement::Absent if attempt.status() == Status::Ok || attempt.status() < found.attempt.status() => Presence::Absent,
+                Judgement::Absent
+                    if attempt.status() == Status::Ok
+                        || attempt.status() < found.attempt.status() =>
+                {
+                    Presence::Absent
+                }
                 _ => Presence::Unknown,
             };
             anyhow::Ok((presence, attempt.status() == Status::Ok))
         };
         let (symptom, _) = presence(newest).await?;
-        let answer = NewestRelease { axis: (*axis).clone(), version: newest.clone(), symptom };
+        let answer = NewestRelease {
+            axis: (*axis).clone(),
+            version: newest.clone(),
+            symptom,
+        };
         if symptom == Presence::Absent || axes.len() == 1 {
             return Ok(Some(answer));
         }
@@ -58,22 +79,44 @@ pub async fn choose(search: &Search<'_>, found: &Reproduction) -> Result<Option<
 /// symptom, then the core.
 fn likelihood_rank(component: &Component, found: &Reproduction) -> u8 {
     let axis = Axis::Version(component.clone());
-    if found.candidate.scenario.steps.iter().any(|step| step.with.get(&axis).is_some()) {
+    if found
+        .candidate
+        .scenario
+        .steps
+        .iter()
+        .any(|step| step.with.get(&axis).is_some())
+    {
         return 0;
     }
-    let Component::Provider(id) = component else { return 2 };
+    let Component::Provider(id) = component else {
+        return 2;
+    };
     let prefix = format!("{}_", id.name);
     let is_named = found.sighting.text.contains(&prefix)
-        || found.attempt.steps.iter().filter(|step| step.id == found.sighting.step).any(|step| {
-            (step.crash.is_some() && step.log.contains(&id.program()))
-                || step.diagnostics.iter().any(|diagnostic| diagnostic.block.contains(&prefix))
-        });
+        || found
+            .attempt
+            .steps
+            .iter()
+            .filter(|step| step.id == found.sighting.step)
+            .any(|step| {
+                (step.crash.is_some() && step.log.contains(&id.program()))
+                    || step
+                        .diagnostics
+                        .iter()
+                        .any(|diagnostic| diagnostic.block.contains(&prefix))
+            });
     if is_named { 1 } else { 3 }
 }
 
 /// The release before `current`, the last of the line before, and one about twice as far back.
 fn older_probes<'a>(releases: &'a [Version], current: &Version) -> Vec<&'a Version> {
     let older = &releases[..releases.partition_point(|release| release < current)];
-    let previous_line = older.iter().rfind(|release| release.line() != current.line());
-    [older.last(), previous_line, older.get(older.len() / 2)].into_iter().flatten().unique().collect()
+    let previous_line = older
+        .iter()
+        .rfind(|release| release.line() != current.line());
+    [older.last(), previous_line, older.get(older.len() / 2)]
+        .into_iter()
+        .flatten()
+        .unique()
+        .collect()
 }

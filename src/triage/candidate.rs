@@ -67,9 +67,17 @@ impl Candidate {
     /// Every assumption, as a sentence.
     pub fn assumptions(&self) -> Vec<String> {
         let values = self.made_up.iter().map(|value| {
-            format!("The value of {} was made up: {}.", value.subject, value.forms[0])
+            format!(
+                "The value of {} was made up: {}.",
+                value.subject, value.forms[0]
+            )
         });
-        self.assumed.iter().cloned().chain(values).unique().collect()
+        self.assumed
+            .iter()
+            .cloned()
+            .chain(values)
+            .unique()
+            .collect()
     }
 
     /// The same scenario with the second form of each made-up value.
@@ -95,20 +103,32 @@ impl Candidate {
         let of_steps = steps.iter_mut().flat_map(|step| &mut step.files);
         let of_steps = of_steps.filter_map(|(path, file)| Some((path, file.as_mut()?)));
         for (path, file) in files.0.iter_mut().chain(of_steps) {
-            if let Some(text) = file.text() && regex!(r"\.(?:tf|tofu)$").is_match(path.as_str()) {
+            if let Some(text) = file.text()
+                && regex!(r"\.(?:tf|tofu)$").is_match(path.as_str())
+            {
                 *file = file.rewritten(edit(path, text));
             }
         }
     }
 
     /// Lets `edit` give the lines to add to the block with `header` in `folder`, and to its nested blocks.
-    pub fn add_to_block(&mut self, folder: &str, header: &str, mut edit: impl FnMut(&Block) -> Vec<Insertion>) {
+    pub fn add_to_block(
+        &mut self,
+        folder: &str,
+        header: &str,
+        mut edit: impl FnMut(&Block) -> Vec<Insertion>,
+    ) {
         self.rewrite(|path, text| {
             let body = parse_native(text).unwrap_or_default();
-            let block = body.blocks().find(|block| path.folder() == folder && header_of(block) == header);
+            let block = body
+                .blocks()
+                .find(|block| path.folder() == folder && header_of(block) == header);
             let insertions = block.map(&mut edit).unwrap_or_default();
             let mut text = text.to_owned();
-            for insertion in insertions.into_iter().sorted_by_key(|insertion| std::cmp::Reverse(insertion.block.start)) {
+            for insertion in insertions
+                .into_iter()
+                .sorted_by_key(|insertion| std::cmp::Reverse(insertion.block.start))
+            {
                 insertion.apply(&mut text);
             }
             text
@@ -126,13 +146,19 @@ impl Candidate {
     /// The text of all the configuration.
     pub fn code(&self) -> String {
         let files = self.scenario.files.texts();
-        files.filter(|(path, _)| path.is_configuration()).map(|(_, text)| text).join("\n")
+        files
+            .filter(|(path, _)| path.is_configuration())
+            .map(|(_, text)| text)
+            .join("\n")
     }
 
     /// Where `diagnostic`, which `step` gave, points.
     pub fn source(&self, step: &StepResult, diagnostic: &Diagnostic) -> Option<Source> {
         let steps = self.scenario.steps_of(None);
-        let position = step_ids(&steps).iter().position(|id| *id == step.id).unwrap_or(0);
+        let position = step_ids(&steps)
+            .iter()
+            .position(|id| *id == step.id)
+            .unwrap_or(0);
         let mut files = self.scenario.files.clone();
         for step in &steps[..=position] {
             files.apply(&step.files);
@@ -151,8 +177,16 @@ impl Candidate {
             }
         }
         let path: FilePath = parts.join("/").parse().ok()?;
-        let lines = files.0.get(&path)?.text()?.lines().skip(line.parse::<usize>().ok()?.checked_sub(1)?);
-        Some(Source { folder: path.folder().to_owned(), code: statement(lines) })
+        let lines = files
+            .0
+            .get(&path)?
+            .text()?
+            .lines()
+            .skip(line.parse::<usize>().ok()?.checked_sub(1)?);
+        Some(Source {
+            folder: path.folder().to_owned(),
+            code: statement(lines),
+        })
     }
 
     /// The made-up values and added resources that `code` uses, directly or through locals and the
@@ -160,16 +194,23 @@ impl Candidate {
     pub fn assumptions_behind(&self, code: &str) -> BTreeSet<String> {
         let all = self.code();
         let lines = all.lines().collect_vec();
-        let (mut pending, mut seen, mut found) = (vec![code.to_owned()], BTreeSet::new(), BTreeSet::new());
+        let (mut pending, mut seen, mut found) =
+            (vec![code.to_owned()], BTreeSet::new(), BTreeSet::new());
         while let Some(code) = pending.pop() {
-            let marked = code.lines().filter_map(|line| line.split_once(&format!("{MARK}: ")));
+            let marked = code
+                .lines()
+                .filter_map(|line| line.split_once(&format!("{MARK}: ")));
             found.extend(marked.map(|(_, subject)| subject.to_owned()));
             for reference in regex!(r"([\w-]+)\.([\w-]+)").captures_iter(&code) {
                 let (whole, [kind, name]) = reference.extract();
                 if !seen.insert(whole.to_owned()) || seen.len() > 200 {
                     continue;
                 }
-                let mut assumed = self.made_up.iter().map(|value| &value.subject).chain(&self.added_resources);
+                let mut assumed = self
+                    .made_up
+                    .iter()
+                    .map(|value| &value.subject)
+                    .chain(&self.added_resources);
                 if assumed.any(|subject| subject == whole) {
                     found.insert(whole.to_owned());
                 }
@@ -179,8 +220,17 @@ impl Candidate {
                     "count" => "count",
                     _ => continue,
                 };
-                let defines = |line: &&str| line.split_once('=').is_some_and(|(left, _)| left.trim().rsplit(' ').next() == Some(name));
-                pending.extend(lines.iter().positions(defines).take(20).map(|at| statement(lines[at..].iter().copied())));
+                let defines = |line: &&str| {
+                    line.split_once('=')
+                        .is_some_and(|(left, _)| left.trim().rsplit(' ').next() == Some(name))
+                };
+                pending.extend(
+                    lines
+                        .iter()
+                        .positions(defines)
+                        .take(20)
+                        .map(|at| statement(lines[at..].iter().copied())),
+                );
             }
         }
         found
@@ -216,8 +266,14 @@ pub fn closing_brackets(code: &str) -> String {
 
 /// A block's type and labels as a diagnostic writes them: `resource "a" "b"`.
 pub fn header_of(block: &Block) -> String {
-    let labels = block.labels.iter().map(|label| format!("\"{}\"", label.as_str()));
-    [block.ident.as_str().to_owned()].into_iter().chain(labels).join(" ")
+    let labels = block
+        .labels
+        .iter()
+        .map(|label| format!("\"{}\"", label.as_str()));
+    [block.ident.as_str().to_owned()]
+        .into_iter()
+        .chain(labels)
+        .join(" ")
 }
 
 /// Lines to put at the start of a block.
@@ -233,7 +289,10 @@ impl Insertion {
     }
 
     fn apply(self, text: &mut String) {
-        let Some(brace) = text[self.block.start..].find('{').map(|at| self.block.start + at + 1) else {
+        let Some(brace) = text[self.block.start..]
+            .find('{')
+            .map(|at| self.block.start + at + 1)
+        else {
             return;
         };
         let rest_of_line = text[brace..].lines().next().unwrap_or_default().trim();

@@ -34,15 +34,23 @@ pub struct Sighting {
 }
 
 fn shown(step: &StepResult, text: String) -> Judgement {
-    Judgement::Shown(Sighting { step: step.id.clone(), text, change: None })
+    Judgement::Shown(Sighting {
+        step: step.id.clone(),
+        text,
+        change: None,
+    })
 }
 
 pub fn judge(claim: &Claim, candidate: &Candidate, attempt: &Attempt) -> Judgement {
     let pattern = claim.pattern();
     let of_step = |step: &StepResult| match claim {
-        Claim::Crash(crash) => has_crash(crash, pattern.as_ref(), step).map(|message| shown(step, format!("panic: {message}"))),
+        Claim::Crash(crash) => has_crash(crash, pattern.as_ref(), step)
+            .map(|message| shown(step, format!("panic: {message}"))),
         Claim::Diagnostic(reported) => {
-            let alike = step.diagnostics.iter().filter(|found| is_reported(reported, pattern.as_ref(), found, candidate));
+            let alike = step
+                .diagnostics
+                .iter()
+                .filter(|found| is_reported(reported, pattern.as_ref(), found, candidate));
             let judgements = alike.map(|found| match doubt(candidate, step, found) {
                 Some(missing) => Judgement::Lacks(missing),
                 None => shown(step, found.to_string()),
@@ -51,17 +59,36 @@ pub fn judge(claim: &Claim, candidate: &Candidate, attempt: &Attempt) -> Judgeme
         }
         Claim::Change(reported) => planned_change(reported, candidate, step),
         Claim::Counts(counts) => {
-            let is_last_plan = attempt.steps.iter().rfind(|step| step.command.plans()).is_some_and(|last| last.id == step.id);
-            let has_counts = pattern.as_ref().is_some_and(|pattern| pattern.is_match(&step.stdout));
-            (is_last_plan && has_counts && candidate.added_resources.is_empty()).then(|| shown(step, format!("Plan: {counts}.")))
+            let is_last_plan = attempt
+                .steps
+                .iter()
+                .rfind(|step| step.command.plans())
+                .is_some_and(|last| last.id == step.id);
+            let has_counts = pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.is_match(&step.stdout));
+            (is_last_plan && has_counts && candidate.added_resources.is_empty())
+                .then(|| shown(step, format!("Plan: {counts}.")))
         }
         Claim::Outputs(outputs) => {
-            let rule = Rule { outputs: outputs.clone(), ..Rule::default() };
-            let is_last = attempt.steps.iter().rfind(|step| !step.outputs.is_empty()).is_some_and(|last| last.id == step.id);
-            (is_last && meets(&rule, step.status, std::slice::from_ref(step))).then(|| shown(step, claim.to_string()))
+            let rule = Rule {
+                outputs: outputs.clone(),
+                ..Rule::default()
+            };
+            let is_last = attempt
+                .steps
+                .iter()
+                .rfind(|step| !step.outputs.is_empty())
+                .is_some_and(|last| last.id == step.id);
+            (is_last && meets(&rule, step.status, std::slice::from_ref(step)))
+                .then(|| shown(step, claim.to_string()))
         }
     };
-    attempt.steps.iter().find_map(of_step).unwrap_or_else(|| without_symptom(candidate, attempt))
+    attempt
+        .steps
+        .iter()
+        .find_map(of_step)
+        .unwrap_or_else(|| without_symptom(candidate, attempt))
 }
 
 /// The judgement on a run that does not have the symptom.
@@ -71,14 +98,24 @@ pub fn without_symptom(candidate: &Candidate, attempt: &Attempt) -> Judgement {
     }
     for step in &attempt.steps {
         if step.status == Status::Timeout || step.exit.is_none() {
-            return Judgement::Lacks(format!("A configuration whose `{}` can run to its end with no network.", step.id));
+            return Judgement::Lacks(format!(
+                "A configuration whose `{}` can run to its end with no network.",
+                step.id
+            ));
         }
-        for found in step.diagnostics.iter().filter(|found| found.severity == Severity::Error) {
+        for found in step
+            .diagnostics
+            .iter()
+            .filter(|found| found.severity == Severity::Error)
+        {
             if let Some(missing) = doubt(candidate, step, found) {
                 return Judgement::Lacks(missing);
             }
             if is_about_omission(found) {
-                return Judgement::Lacks(format!("The rest of the configuration. It stops at: {}", describe(found)));
+                return Judgement::Lacks(format!(
+                    "The rest of the configuration. It stops at: {}",
+                    describe(found)
+                ));
             }
         }
     }
@@ -86,8 +123,16 @@ pub fn without_symptom(candidate: &Candidate, attempt: &Attempt) -> Judgement {
 }
 
 pub fn describe(found: &Diagnostic) -> String {
-    let place = if found.place.is_empty() { String::new() } else { format!(" ({})", found.place) };
-    let detail = if found.detail.is_empty() { String::new() } else { format!(": {}", found.detail) };
+    let place = if found.place.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", found.place)
+    };
+    let detail = if found.detail.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", found.detail)
+    };
     shorten(&collapse(&format!("{}{place}{detail}", found.summary)), 300)
 }
 
@@ -96,21 +141,39 @@ fn finds(pattern: &Pattern, text: &str) -> bool {
 }
 
 /// The message of the crash in `step`, if it is the reported one.
-fn has_crash<'a>(crash: &ReportedCrash, pattern: Option<&Pattern>, step: &'a StepResult) -> Option<&'a str> {
+fn has_crash<'a>(
+    crash: &ReportedCrash,
+    pattern: Option<&Pattern>,
+    step: &'a StepResult,
+) -> Option<&'a str> {
     let message = step.crash.as_deref()?;
     // Many bugs share one message of the Go runtime, so the function has to agree too.
     let is_elsewhere = message.contains("runtime error")
         && step.log.contains("goroutine ")
-        && crash.function.as_ref().is_some_and(|function| !step.log.contains(function));
+        && crash
+            .function
+            .as_ref()
+            .is_some_and(|function| !step.log.contains(function));
     (pattern.is_none_or(|pattern| finds(pattern, message)) && !is_elsewhere).then_some(message)
 }
 
 /// Whether `found` has the reported words, and is about the reported block as far as can be told.
-fn is_reported(reported: &ReportedDiagnostic, pattern: Option<&Pattern>, found: &Diagnostic, candidate: &Candidate) -> bool {
-    if found.severity != reported.severity || !pattern.is_some_and(|pattern| finds(pattern, &found.to_string())) {
+fn is_reported(
+    reported: &ReportedDiagnostic,
+    pattern: Option<&Pattern>,
+    found: &Diagnostic,
+    candidate: &Candidate,
+) -> bool {
+    if found.severity != reported.severity
+        || !pattern.is_some_and(|pattern| finds(pattern, &found.to_string()))
+    {
         return false;
     }
-    let Some(block) = reported.block.as_ref().filter(|block| **block != found.block && !found.block.is_empty()) else {
+    let Some(block) = reported
+        .block
+        .as_ref()
+        .filter(|block| **block != found.block && !found.block.is_empty())
+    else {
         return true;
     };
     // Reporters rename blocks when they make an example, so only the kind of block has to agree.
@@ -118,9 +181,12 @@ fn is_reported(reported: &ReportedDiagnostic, pattern: Option<&Pattern>, found: 
         let words = header.split(' ').collect_vec();
         words[..words.len().saturating_sub(1).max(1)].join(" ")
     };
-    let are_resources = [block, &found.block].iter().all(|header| header.split(' ').count() == 3);
+    let are_resources = [block, &found.block]
+        .iter()
+        .all(|header| header.split(' ').count() == 3);
     let is_in_configuration = block != "locals" && collapse(&candidate.code()).contains(block);
-    !is_in_configuration && (kind(block) == kind(&found.block) || !(are_resources || reported.detail.is_empty()))
+    !is_in_configuration
+        && (kind(block) == kind(&found.block) || !(are_resources || reported.detail.is_empty()))
 }
 
 /// Whether `found` is what a core says of a configuration with parts left out.
@@ -139,15 +205,23 @@ fn doubt(candidate: &Candidate, step: &StepResult, found: &Diagnostic) -> Option
         r"(?i)dial tcp|no such host|connection refused|valid credential|default credentials|shared config profile|Failed to (?:query available provider|install provider|download module)|not (?:yet )?(?:been )?implemented|no client config"
     );
     if needs_network.is_match(&message) {
-        return Some(format!("A way to show it with no real service, such as a recording. Without one it stops at: {described}"));
+        return Some(format!(
+            "A way to show it with no real service, such as a recording. Without one it stops at: {described}"
+        ));
     }
     if regex!(r"no file exists at|no such file or directory|Unreadable module directory|executable file not found|Failed to read variables file|: not found").is_match(&message) {
         return Some(format!("A file or a program that the configuration uses: {described}"));
     }
-    let code = candidate.source(step, found).map(|source| source.code).unwrap_or_default();
-    let was_cut = candidate.is_excerpt && (is_about_omission(found) || message.contains("must be specified"));
+    let code = candidate
+        .source(step, found)
+        .map(|source| source.code)
+        .unwrap_or_default();
+    let was_cut =
+        candidate.is_excerpt && (is_about_omission(found) || message.contains("must be specified"));
     if was_cut || code.lines().next().is_some_and(is_placeholder) {
-        return Some(format!("The whole configuration, since what was left out of it may cause: {described}"));
+        return Some(format!(
+            "The whole configuration, since what was left out of it may cause: {described}"
+        ));
     }
     let mut causes = candidate.assumptions_behind(&code);
     // An added resource has the attributes that the reporter's has, whatever their values.
@@ -159,37 +233,78 @@ fn doubt(candidate: &Candidate, step: &StepResult, found: &Diagnostic) -> Option
             causes.insert(address.clone());
         }
     }
-    (!causes.is_empty()).then(|| format!("The real {}, on which this depends: {described}", list(causes, "and")))
+    (!causes.is_empty()).then(|| {
+        format!(
+            "The real {}, on which this depends: {described}",
+            list(causes, "and")
+        )
+    })
 }
 
-fn planned_change(reported: &ReportedChange, candidate: &Candidate, step: &StepResult) -> Option<Judgement> {
+fn planned_change(
+    reported: &ReportedChange,
+    candidate: &Candidate,
+    step: &StepResult,
+) -> Option<Judgement> {
     if !matches!(step.command, Subcommand::Plan | Subcommand::Apply) {
         return None;
     }
     let is_like = |change: &&Change| {
         let diffs = step.diffs.get(&change.address).into_iter().flatten();
         let is_replacement = change.action == ChangeAction::Replace;
-        let paths = diffs.filter(|diff| diff.forces_replacement || !is_replacement).map(|diff| &diff.path);
-        let listed = if is_replacement { &change.forced_by } else { &change.attributes };
-        let names = paths.chain(listed).flat_map(|path| path.split(['.', '[', ']', '"'])).collect_vec();
+        let paths = diffs
+            .filter(|diff| diff.forces_replacement || !is_replacement)
+            .map(|diff| &diff.path);
+        let listed = if is_replacement {
+            &change.forced_by
+        } else {
+            &change.attributes
+        };
+        let names = paths
+            .chain(listed)
+            .flat_map(|path| path.split(['.', '[', ']', '"']))
+            .collect_vec();
         let action_fits = match reported.action {
             Some(action) => action == change.action,
             None => is_replacement || change.action == ChangeAction::Update,
         };
         action_fits
-            && reported.resource_type.as_ref().is_none_or(|kind| change.address.split('.').contains(&kind.as_str()))
-            && reported.attributes.iter().all(|name| names.contains(&name.as_str()))
+            && reported
+                .resource_type
+                .as_ref()
+                .is_none_or(|kind| change.address.split('.').contains(&kind.as_str()))
+            && reported
+                .attributes
+                .iter()
+                .all(|name| names.contains(&name.as_str()))
     };
     let change = step.changes.iter().find(is_like)?;
-    let is_made_up = |name: &String| candidate.made_up.iter().any(|value| value.argument == *name);
-    let is_assumed = candidate.added_resources.iter().any(|address| change.address.contains(address))
-        || change.forced_by.iter().chain(&reported.attributes).any(is_made_up);
+    let is_made_up = |name: &String| {
+        candidate
+            .made_up
+            .iter()
+            .any(|value| value.argument == *name)
+    };
+    let is_assumed = candidate
+        .added_resources
+        .iter()
+        .any(|address| change.address.contains(address))
+        || change
+            .forced_by
+            .iter()
+            .chain(&reported.attributes)
+            .any(is_made_up);
     // An emulator, or an edit between steps, changes a plan in ways of its own.
     let scenario = &candidate.scenario;
     let is_vague = reported.attributes.is_empty()
-        && (!scenario.cloud.0.is_empty() || (reported.action.is_none() && scenario.steps.iter().any(|step| !step.files.is_empty())));
+        && (!scenario.cloud.0.is_empty()
+            || (reported.action.is_none()
+                && scenario.steps.iter().any(|step| !step.files.is_empty())));
     Some(if is_assumed {
-        Judgement::Lacks(format!("The whole of {}, whose change may come from what was assumed.", change.address))
+        Judgement::Lacks(format!(
+            "The whole of {}, whose change may come from what was assumed.",
+            change.address
+        ))
     } else if is_vague {
         Judgement::Lacks("The plan, with the attributes that change.".to_owned())
     } else {

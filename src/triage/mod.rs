@@ -45,12 +45,20 @@ pub struct Request {
 
 /// Tries `readings`, of which the first is the likeliest. With the result comes the scenario that
 /// shows the symptom, or else the one that came nearest.
-pub async fn triage(session: &Session, readings: &[Reading], request: &Request) -> Result<(TriageResult, Scenario)> {
+pub async fn triage(
+    session: &Session,
+    readings: &[Reading],
+    request: &Request,
+) -> Result<(TriageResult, Scenario)> {
     let deadline = Instant::now() + request.time_limit.min(MAX_TIME_LIMIT);
     if !session.options.grants.allow_host.is_empty() {
-        return Err(bad_input!("`triage` runs a stranger's text with made-up values, so it reaches no real host; leave out --allow-host"));
+        return Err(bad_input!(
+            "`triage` runs a stranger's text with made-up values, so it reaches no real host; leave out --allow-host"
+        ));
     }
-    let first = readings.first().ok_or_else(|| bad_input!("the issue has no text"))?;
+    let first = readings
+        .first()
+        .ok_or_else(|| bad_input!("the issue has no text"))?;
     let claim = readings.iter().find_map(|reading| reading.claim.clone());
     let mut result = TriageResult {
         verdict: Verdict::Incomplete,
@@ -67,13 +75,30 @@ pub async fn triage(session: &Session, readings: &[Reading], request: &Request) 
         scenario: None,
     };
     // The path is outside any project, whose grants would otherwise hold for a pasted scenario.
-    let file = ScenarioFile { name: request.name.clone(), path: "/issue.yaml".into(), scenario: Arc::default() };
-    let mut search = Search { session, file, claim, tried: Vec::new(), nearest_miss: None };
+    let file = ScenarioFile {
+        name: request.name.clone(),
+        path: "/issue.yaml".into(),
+        scenario: Arc::default(),
+    };
+    let mut search = Search {
+        session,
+        file,
+        claim,
+        tried: Vec::new(),
+        nearest_miss: None,
+    };
     let mut found = None;
     if search.claim.is_some() || first.is_pasted {
         // With no engine, the fault is this machine's and not the report's.
         session.provisioner.pool().await?;
-        found = within(deadline, "The search", &mut result.notes, search.run(readings)).await?.flatten();
+        found = within(
+            deadline,
+            "The search",
+            &mut result.notes,
+            search.run(readings),
+        )
+        .await?
+        .flatten();
     }
     result.tried = search.tried.clone();
     let scenario = match found {
@@ -84,7 +109,12 @@ pub async fn triage(session: &Session, readings: &[Reading], request: &Request) 
 }
 
 /// The result of `work`, or `None` with a note if it fails or `deadline` passes first.
-async fn within<T>(deadline: Instant, name: &str, notes: &mut Vec<String>, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+async fn within<T>(
+    deadline: Instant,
+    name: &str,
+    notes: &mut Vec<String>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<Option<T>> {
     match timeout_at(deadline, Box::pin(work)).await {
         Ok(Ok(value)) => return Ok(Some(value)),
         Ok(Err(error)) if error.is::<Interrupted>() => return Err(error),
@@ -99,17 +129,26 @@ fn explain_miss(search: Search, readings: &[Reading], result: &mut TriageResult)
     let first = &readings[0];
     if first.is_terragrunt {
         result.missing.push(TERRAGRUNT.to_owned());
-    } else if readings.iter().all(|reading| reading.draft.scenario.files.0.is_empty()) {
-        result.missing.push("The configuration, as text in the issue.".to_owned());
+    } else if readings
+        .iter()
+        .all(|reading| reading.draft.scenario.files.0.is_empty())
+    {
+        result
+            .missing
+            .push("The configuration, as text in the issue.".to_owned());
     }
     if search.claim.is_none() && !first.is_pasted {
         result.missing.push("What goes wrong: the whole error, the plan, or the actual value beside the expected one.".to_owned());
     }
     if !first.is_pasted && !first.draft.scenario.reported.0.keys().any(Axis::is_core) {
-        result.missing.push("The output of `terraform version` or `tofu version`.".to_owned());
+        result
+            .missing
+            .push("The output of `terraform version` or `tofu version`.".to_owned());
     }
     if first.steps_are_guessed {
-        result.missing.push("The exact commands, in order.".to_owned());
+        result
+            .missing
+            .push("The exact commands, in order.".to_owned());
     }
     let Some((candidate, judgement)) = search.nearest_miss else {
         return first.draft.scenario.clone();
@@ -120,8 +159,15 @@ fn explain_miss(search: Search, readings: &[Reading], result: &mut TriageResult)
         // A search that was cut short, or that had only a part of the configuration, refutes nothing.
         _ if !result.notes.is_empty() || first.is_terragrunt => {}
         _ if candidate.is_excerpt || !candidate.made_up.is_empty() => {
-            let subjects = candidate.made_up.iter().map(|value| format!(", {}", value.subject)).join("");
-            result.missing.push(format!("What the issue leaves out: the whole configuration{}.", shorten(&subjects, 400)));
+            let subjects = candidate
+                .made_up
+                .iter()
+                .map(|value| format!(", {}", value.subject))
+                .join("");
+            result.missing.push(format!(
+                "What the issue leaves out: the whole configuration{}.",
+                shorten(&subjects, 400)
+            ));
         }
         _ => {
             result.verdict = Verdict::NotReproduced;
@@ -132,59 +178,114 @@ fn explain_miss(search: Search, readings: &[Reading], result: &mut TriageResult)
 }
 
 /// Bisects and reduces a reproduction for as long as there is time, and returns the smallest scenario.
-async fn investigate(search: &Search<'_>, found: &Reproduction, request: &Request, deadline: Instant, result: &mut TriageResult) -> Result<Scenario> {
+async fn investigate(
+    search: &Search<'_>,
+    found: &Reproduction,
+    request: &Request,
+    deadline: Instant,
+    result: &mut TriageResult,
+) -> Result<Scenario> {
     let session = search.session;
-    session.events.note(format!("Reproduced with {}.", found.cell.axes));
+    session
+        .events
+        .note(format!("Reproduced with {}.", found.cell.axes));
     result.verdict = Verdict::Reproduced;
     result.cell = Some(found.cell.axes.clone());
     result.observed = Some(shorten(&found.sighting.text, 1500));
     result.assumed = found.candidate.assumptions();
     let scenario = pinned(found, search.claim.is_some());
     if !scenario.cloud.0.is_empty() {
-        result.assumed.push(format!("No real account was used: tfrepro stood in for {}.", scenario.cloud.0.iter().join(", ")));
+        result.assumed.push(format!(
+            "No real account was used: tfrepro stood in for {}.",
+            scenario.cloud.0.iter().join(", ")
+        ));
     }
 
-    let share = |part: f64| Instant::now() + deadline.saturating_duration_since(Instant::now()).mul_f64(part);
+    let share = |part: f64| {
+        Instant::now()
+            + deadline
+                .saturating_duration_since(Instant::now())
+                .mul_f64(part)
+    };
     let mut along = request.bisect.clone();
     if along.axis.is_none() {
-        result.newest = within(share(0.5), "Choosing what to bisect", &mut result.notes, axis::choose(search, found)).await?.flatten();
+        result.newest = within(
+            share(0.5),
+            "Choosing what to bisect",
+            &mut result.notes,
+            axis::choose(search, found),
+        )
+        .await?
+        .flatten();
         along.axis = result.newest.as_ref().map(|newest| newest.axis.to_string());
     }
     let file = search.file_of(for_bisect(&scenario, found, search.claim.as_ref()));
-    result.bisect = within(share(0.75), "The bisect", &mut result.notes, bisect::bisect(session, &file, &along)).await?;
+    result.bisect = within(
+        share(0.75),
+        "The bisect",
+        &mut result.notes,
+        bisect::bisect(session, &file, &along),
+    )
+    .await?;
 
     let file = search.file_of(scenario.clone());
-    let reduction = reduce::Request { against: Selections::default(), time_limit: share(0.6).saturating_duration_since(Instant::now()) };
+    let reduction = reduce::Request {
+        against: Selections::default(),
+        time_limit: share(0.6).saturating_duration_since(Instant::now()),
+    };
     let shrink = async {
         let reduced = reduce::reduce(session, &file, &reduction).await?;
         // The reduction keeps `match`, which is looser than the test that the verdict rests on.
-        let smaller = candidate::Candidate { scenario: reduced.scenario.clone(), ..Default::default() };
-        let (cell, _) = session.resolver.matrix(&search.file_of(reduced.scenario.clone())).await?.reported_cell()?;
+        let smaller = candidate::Candidate {
+            scenario: reduced.scenario.clone(),
+            ..Default::default()
+        };
+        let (cell, _) = session
+            .resolver
+            .matrix(&search.file_of(reduced.scenario.clone()))
+            .await?
+            .reported_cell()?;
         let (attempt, judgement) = search.judge_cell(&smaller, &cell).await?;
-        anyhow::ensure!(matches!(judgement, Judgement::Shown(_)), "the smaller scenario ends with another {}", attempt.status());
+        anyhow::ensure!(
+            matches!(judgement, Judgement::Shown(_)),
+            "the smaller scenario ends with another {}",
+            attempt.status()
+        );
         Ok(reduced)
     };
-    Ok(match within(deadline, "The reduction", &mut result.notes, shrink).await? {
-        Some(reduced) => {
-            result.notes.extend(reduced.notes);
-            reduced.scenario
-        }
-        None => scenario,
-    })
+    Ok(
+        match within(deadline, "The reduction", &mut result.notes, shrink).await? {
+            Some(reduced) => {
+                result.notes.extend(reduced.notes);
+                reduced.scenario
+            }
+            None => scenario,
+        },
+    )
 }
 
 /// The scenario of `found` at the cell that showed the symptom. One that was imported ends with the
 /// step that showed it.
 fn pinned(found: &Reproduction, is_imported: bool) -> Scenario {
-    let mut draft = Draft { scenario: found.candidate.scenario.clone(), notes: Vec::new() };
+    let mut draft = Draft {
+        scenario: found.candidate.scenario.clone(),
+        notes: Vec::new(),
+    };
     draft.place(&Selections::released(&found.cell.axes));
     let mut scenario = draft.scenario;
-    if is_imported && let Some(last) = step_ids(&scenario.steps).iter().position(|id| *id == found.sighting.step) {
+    if is_imported
+        && let Some(last) = step_ids(&scenario.steps)
+            .iter()
+            .position(|id| *id == found.sighting.step)
+    {
         scenario.steps.truncate(last + 1);
     }
     if let Some(change) = &found.sighting.change {
         scenario.symptom = None;
-        scenario.expect = vec![Rule { changes: Some([change.clone()].into()), ..Rule::default() }];
+        scenario.expect = vec![Rule {
+            changes: Some([change.clone()].into()),
+            ..Rule::default()
+        }];
     }
     scenario
 }
@@ -194,9 +295,15 @@ fn pinned(found: &Reproduction, is_imported: bool) -> Scenario {
 fn for_bisect(scenario: &Scenario, found: &Reproduction, claim: Option<&Claim>) -> Scenario {
     let mut scenario = scenario.clone();
     if let (Some(Claim::Diagnostic(reported)), Some(pattern)) = (claim, &scenario.symptom) {
-        let diagnostics = found.attempt.steps.iter().flat_map(|step| &step.diagnostics);
+        let diagnostics = found
+            .attempt
+            .steps
+            .iter()
+            .flat_map(|step| &step.diagnostics);
         let mut errors = diagnostics.filter(|diagnostic| diagnostic.severity == Severity::Error);
-        if reported.severity == Severity::Error && errors.all(|error| pattern.is_match(&collapse(&error.to_string()))) {
+        if reported.severity == Severity::Error
+            && errors.all(|error| pattern.is_match(&collapse(&error.to_string())))
+        {
             scenario.symptom = None;
         }
     }

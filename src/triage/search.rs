@@ -58,16 +58,32 @@ impl Search<'_> {
 
     pub async fn run(&mut self, readings: &[Reading]) -> Result<Option<Reproduction>> {
         // A configuration that the reporter gave comes before one that has to be built.
-        let has_configuration = |reading: &Reading| reading.is_pasted || reading.draft.scenario.files.0.keys().any(|path| path.is_configuration());
-        for reading in readings.iter().sorted_by_key(|reading| !has_configuration(reading)) {
+        let has_configuration = |reading: &Reading| {
+            reading.is_pasted
+                || reading
+                    .draft
+                    .scenario
+                    .files
+                    .0
+                    .keys()
+                    .any(|path| path.is_configuration())
+        };
+        for reading in readings
+            .iter()
+            .sorted_by_key(|reading| !has_configuration(reading))
+        {
             let mut candidate = Candidate::of(reading);
-            if !has_configuration(reading) && !repair::supply_configuration(&mut candidate, reading) {
+            if !has_configuration(reading) && !repair::supply_configuration(&mut candidate, reading)
+            {
                 continue;
             }
             match self.try_reading(reading, &mut candidate).await {
                 Ok(None) => {}
                 Err(error) if !error.is::<Interrupted>() => {
-                    self.record_miss(candidate, Judgement::Lacks(format!("A cell that can run here: {error:#}")));
+                    self.record_miss(
+                        candidate,
+                        Judgement::Lacks(format!("A cell that can run here: {error:#}")),
+                    );
                 }
                 ended => return ended,
             }
@@ -86,14 +102,22 @@ impl Search<'_> {
     }
 
     /// Tries one reading as it is, then in the default image, with more steps, and at other versions.
-    async fn try_reading(&mut self, reading: &Reading, candidate: &mut Candidate) -> Result<Option<Reproduction>> {
+    async fn try_reading(
+        &mut self,
+        reading: &Reading,
+        candidate: &mut Candidate,
+    ) -> Result<Option<Reproduction>> {
         let substitutes = versions::settle(self.session, candidate).await?;
         let mut trial = self.repair_and_run(candidate).await?;
         let is_blocked = |trial: &Trial| matches!(trial.judgement, Judgement::Lacks(_));
-        if is_blocked(&trial) && let Some(image) = candidate.scenario.matrix.0.shift_remove(&Axis::Image) {
+        if is_blocked(&trial)
+            && let Some(image) = candidate.scenario.matrix.0.shift_remove(&Axis::Image)
+        {
             candidate.scenario.reported.0.shift_remove(&Axis::Image);
             candidate.scenario.tags.clear();
-            candidate.assumed.push(format!("The default image was run in place of {image}."));
+            candidate
+                .assumed
+                .push(format!("The default image was run in place of {image}."));
             trial = self.repair_and_run(candidate).await?;
         }
         if trial.judgement == Judgement::Absent
@@ -117,10 +141,19 @@ impl Search<'_> {
                 (*candidate, trial) = (other, at_other);
             }
         }
-        let Trial { cell, attempt, judgement } = trial;
+        let Trial {
+            cell,
+            attempt,
+            judgement,
+        } = trial;
         let candidate = candidate.clone();
         if let Judgement::Shown(sighting) = judgement {
-            return Ok(Some(Reproduction { candidate, cell, attempt, sighting }));
+            return Ok(Some(Reproduction {
+                candidate,
+                cell,
+                attempt,
+                sighting,
+            }));
         }
         self.record_miss(candidate, judgement);
         Ok(None)
@@ -129,7 +162,12 @@ impl Search<'_> {
     /// `candidate` with the steps that a reporter may have taken for granted, if it lacks them.
     fn with_more_steps(&self, candidate: &Candidate) -> Option<Candidate> {
         let steps = candidate.scenario.steps_of(None);
-        let has_tests = candidate.scenario.files.0.keys().any(|path| path.name().contains("test."));
+        let has_tests = candidate
+            .scenario
+            .files
+            .0
+            .keys()
+            .any(|path| path.name().contains("test."));
         let wanted: &[&str] = match self.claim.as_ref()? {
             _ if has_tests => &["test"],
             Claim::Change(_) | Claim::Counts(_) => &["apply", "plan"],
@@ -137,18 +175,40 @@ impl Search<'_> {
             Claim::Crash(_) | Claim::Diagnostic(_) => &["apply", "plan", "apply", "destroy"],
         };
         let mut listed = steps.iter().map(|step| step.action.name());
-        let added = wanted.iter().skip_while(|name| listed.contains(name)).collect_vec();
-        let Action::Core(last) = &steps.last()?.action else { return None };
+        let added = wanted
+            .iter()
+            .skip_while(|name| listed.any(|step| step == **name))
+            .collect_vec();
+        let Action::Core(last) = &steps.last()?.action else {
+            return None;
+        };
         if added.is_empty() {
             return None;
         }
         let (global, _, arguments) = last.parts();
-        let is_variable = |at: &usize| arguments[*at].starts_with("-var") || (*at > 0 && matches!(&*arguments[at - 1], "-var" | "-var-file"));
-        let variables = (0..arguments.len()).filter(is_variable).map(|at| arguments[at].clone()).collect_vec();
-        let step = |name: &&&str| Step::core(CommandLine::of([global, &[(**name).to_owned()], &variables].concat()));
+        let is_variable = |at: &usize| {
+            arguments[*at].starts_with("-var")
+                || (*at > 0 && matches!(&*arguments[at - 1], "-var" | "-var-file"))
+        };
+        let variables = (0..arguments.len())
+            .filter(is_variable)
+            .map(|at| arguments[at].clone())
+            .collect_vec();
+        let step = |name: &&&str| {
+            Step::core(CommandLine::of(
+                [global, &[(**name).to_owned()], &variables].concat(),
+            ))
+        };
         let mut longer = candidate.clone();
-        longer.scenario.steps = steps.iter().cloned().chain(added.iter().map(step)).collect();
-        longer.assumed.push(format!("More steps were tried after the reported ones: {}.", added.iter().join(", ")));
+        longer.scenario.steps = steps
+            .iter()
+            .cloned()
+            .chain(added.iter().map(step))
+            .collect();
+        longer.assumed.push(format!(
+            "More steps were tried after the reported ones: {}.",
+            added.iter().join(", ")
+        ));
         Some(longer)
     }
 
@@ -158,7 +218,11 @@ impl Search<'_> {
         loop {
             let clouds = crate::cloud::needed_by(&candidate.scenario);
             candidate.scenario.cloud.0.extend(clouds);
-            let matrix = self.session.resolver.matrix(&self.file_of(candidate.scenario.clone())).await?;
+            let matrix = self
+                .session
+                .resolver
+                .matrix(&self.file_of(candidate.scenario.clone()))
+                .await?;
             let mut trial = self.trial(candidate, matrix.reported_cell()?.0).await?;
             if matches!(trial.judgement, Judgement::Shown(_)) {
                 self.confirm(candidate, &mut trial).await?;
@@ -166,7 +230,14 @@ impl Search<'_> {
             }
             round += 1;
             let schemas = self.schemas(&trial).await?;
-            if round > MAX_ROUNDS || !repair::repair(candidate, &trial.attempt.steps, self.claim.as_ref(), &schemas) {
+            if round > MAX_ROUNDS
+                || !repair::repair(
+                    candidate,
+                    &trial.attempt.steps,
+                    self.claim.as_ref(),
+                    &schemas,
+                )
+            {
                 self.note_trial(&trial);
                 return Ok(trial);
             }
@@ -179,11 +250,21 @@ impl Search<'_> {
         if other.scenario == candidate.scenario {
             return Ok(());
         }
-        let matrix = self.session.resolver.matrix(&self.file_of(other.scenario.clone())).await?;
+        let matrix = self
+            .session
+            .resolver
+            .matrix(&self.file_of(other.scenario.clone()))
+            .await?;
         let again = self.trial(&other, matrix.reported_cell()?.0).await?;
         if !matches!(again.judgement, Judgement::Shown(_)) {
-            let subjects = candidate.made_up.iter().map(|value| &value.subject).join(", ");
-            trial.judgement = Judgement::Lacks(format!("The real values of {subjects}. The symptom shows with some made-up values and not with others."));
+            let subjects = candidate
+                .made_up
+                .iter()
+                .map(|value| &value.subject)
+                .join(", ");
+            trial.judgement = Judgement::Lacks(format!(
+                "The real values of {subjects}. The symptom shows with some made-up values and not with others."
+            ));
             self.note_trial(&again);
         }
         Ok(())
@@ -191,16 +272,28 @@ impl Search<'_> {
 
     async fn trial(&self, candidate: &Candidate, cell: Cell) -> Result<Trial> {
         let (attempt, judgement) = self.judge_cell(candidate, &cell).await?;
-        Ok(Trial { cell, attempt, judgement })
+        Ok(Trial {
+            cell,
+            attempt,
+            judgement,
+        })
     }
 
     /// Runs `cell`, which is one of `candidate`, once.
-    pub async fn judge_cell(&self, candidate: &Candidate, cell: &Cell) -> Result<(Attempt, Judgement)> {
+    pub async fn judge_cell(
+        &self,
+        candidate: &Candidate,
+        cell: &Cell,
+    ) -> Result<(Attempt, Judgement)> {
         let _task = self.session.events.task(format!("Trying {}", cell.axes));
         let cell = cell.edited(|scenario| {
             scenario.timeout.get_or_insert(Period(STEP_TIMEOUT));
         });
-        let attempt = self.session.runner.attempt(&cell, &RunOverrides::default()).await?;
+        let attempt = self
+            .session
+            .runner
+            .attempt(&cell, &RunOverrides::default())
+            .await?;
         let judgement = match &self.claim {
             Some(claim) => judge::judge(claim, candidate, &attempt),
             None => self.judge_by_rules(candidate, &cell, &attempt),
@@ -213,14 +306,30 @@ impl Search<'_> {
         let observations = Scheduler::new(self.session, cell.file.scenario.clone()).observations;
         observations.record(&cell.axes, attempt.clone());
         let without = judge::without_symptom(candidate, attempt);
-        let (Some(evidence), Some(step)) = (observations.evidence(&cell.axes), attempt.steps.last()) else {
+        let (Some(evidence), Some(step)) =
+            (observations.evidence(&cell.axes), attempt.steps.last())
+        else {
             return without;
         };
-        let reported = Reported { axes: &cell.axes, is_explicit: !cell.scenario().reported.is_empty() };
-        let symptom = Symptom::of(cell.scenario(), self.session.profile, Some(reported), std::slice::from_ref(&evidence));
+        let reported = Reported {
+            axes: &cell.axes,
+            is_explicit: !cell.scenario().reported.is_empty(),
+        };
+        let symptom = Symptom::of(
+            cell.scenario(),
+            self.session.profile,
+            Some(reported),
+            std::slice::from_ref(&evidence),
+        );
         let is_stated = matches!(symptom.origin(), Origin::Match | Origin::Rule);
-        if symptom.presence(&evidence) == Presence::Present && (is_stated || without == Judgement::Absent) {
-            Judgement::Shown(Sighting { step: step.id.clone(), text: evidence.outcome.summary, change: None })
+        if symptom.presence(&evidence) == Presence::Present
+            && (is_stated || without == Judgement::Absent)
+        {
+            Judgement::Shown(Sighting {
+                step: step.id.clone(),
+                text: evidence.outcome.summary,
+                change: None,
+            })
         } else {
             without
         }
@@ -228,8 +337,15 @@ impl Search<'_> {
 
     /// The schemas of the providers in whose blocks `trial` found something missing.
     async fn schemas(&self, trial: &Trial) -> Result<Vec<ProviderSchema>> {
-        let diagnostics = trial.attempt.steps.iter().flat_map(|step| &step.diagnostics);
-        let blocks = diagnostics.filter(|found| repair::needs_schema(found)).map(|found| &found.block).join(" ");
+        let diagnostics = trial
+            .attempt
+            .steps
+            .iter()
+            .flat_map(|step| &step.diagnostics);
+        let blocks = diagnostics
+            .filter(|found| repair::needs_schema(found))
+            .map(|found| &found.block)
+            .join(" ");
         let mut schemas = Vec::new();
         for (axis, _) in trial.cell.axes.iter() {
             if let Axis::Version(Component::Provider(id)) = axis
@@ -238,7 +354,10 @@ impl Search<'_> {
                 match provider_schema(self.session, &trial.cell, id).await {
                     Ok(schema) => schemas.push(schema),
                     Err(error) if error.is::<Interrupted>() => return Err(error),
-                    Err(error) => self.session.events.note(format!("The schema of {id} could not be read: {error:#}.")),
+                    Err(error) => self
+                        .session
+                        .events
+                        .note(format!("The schema of {id} could not be read: {error:#}.")),
                 }
             }
         }
@@ -248,11 +367,24 @@ impl Search<'_> {
     fn note_trial(&mut self, Trial { cell, attempt, .. }: &Trial) {
         let mut diagnostics = attempt.steps.iter().flat_map(|step| &step.diagnostics);
         let ending = (attempt.unavailable.clone())
-            .or_else(|| attempt.steps.iter().find_map(|step| Some(format!("panic: {}", step.crash.as_ref()?))))
-            .or_else(|| diagnostics.find(|found| found.severity == Severity::Error).map(judge::describe))
+            .or_else(|| {
+                attempt
+                    .steps
+                    .iter()
+                    .find_map(|step| Some(format!("panic: {}", step.crash.as_ref()?)))
+            })
+            .or_else(|| {
+                diagnostics
+                    .find(|found| found.severity == Severity::Error)
+                    .map(judge::describe)
+            })
             .unwrap_or_else(|| attempt.status().to_string());
         let steps = attempt.steps.iter().map(|step| &step.id).join(", ");
-        let line = format!("{} ({steps}): {}", cell.axes, shorten(&collapse(&ending), 300));
+        let line = format!(
+            "{} ({steps}): {}",
+            cell.axes,
+            shorten(&collapse(&ending), 300)
+        );
         if !self.tried.contains(&line) {
             self.tried.push(line);
         }

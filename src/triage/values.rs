@@ -29,7 +29,8 @@ fn value(name: &str, kind: &Type, form: Form) -> String {
         Some("map") => format!("{{ key{number} = {} }}", value("value", &kind[1], form)),
         Some("object") => {
             let fields = kind[1].as_object().into_iter().flatten();
-            let fields = fields.map(|(field, kind)| format!("{field} = {}", value(field, kind, form)));
+            let fields =
+                fields.map(|(field, kind)| format!("{field} = {}", value(field, kind, form)));
             format!("{{ {} }}", fields.format(", "))
         }
         _ => json!(text(name, number)).to_string(),
@@ -40,7 +41,9 @@ fn value(name: &str, kind: &Type, form: Form) -> String {
 fn text(name: &str, number: u8) -> String {
     let has = |word: &str| name.split(['_', '-']).any(|part| part == word);
     match () {
-        () if has("arn") || has("role") => format!("arn:aws:iam::123456789012:role/example{number}"),
+        () if has("arn") || has("role") => {
+            format!("arn:aws:iam::123456789012:role/example{number}")
+        }
         () if has("cidr") => format!("10.{number}.0.0/16"),
         () if has("account") => "123456789012".to_owned(),
         () if has("region") => format!("us-east-{number}"),
@@ -59,14 +62,22 @@ fn text(name: &str, number: u8) -> String {
 /// The type that a variable's `type` argument names.
 pub fn declared_type(expression: &Expression) -> Type {
     match expression {
-        Expression::Variable(name) if matches!(name.as_str(), "list" | "map") => json!([name.as_str(), "string"]),
+        Expression::Variable(name) if matches!(name.as_str(), "list" | "map") => {
+            json!([name.as_str(), "string"])
+        }
         Expression::Variable(name) => json!(name.as_str()),
         Expression::FuncCall(call) => match (call.name.name.as_str(), call.args.iter().next()) {
             ("object", Some(Expression::Object(fields))) => {
-                let is_optional = |kind: &Expression| kind.as_func_call().is_some_and(|call| call.name.name.as_str() == "optional");
+                let is_optional = |kind: &Expression| {
+                    kind.as_func_call()
+                        .is_some_and(|call| call.name.name.as_str() == "optional")
+                };
                 let required = fields.iter().filter(|(_, kind)| !is_optional(kind.expr()));
                 let fields = required.filter_map(|(name, kind)| {
-                    Some((name.as_ident()?.as_str().to_owned(), declared_type(kind.expr())))
+                    Some((
+                        name.as_ident()?.as_str().to_owned(),
+                        declared_type(kind.expr()),
+                    ))
                 });
                 json!(["object", fields.collect::<serde_json::Map<_, _>>()])
             }
@@ -83,22 +94,41 @@ pub fn used_type(reference: &str, code: &str) -> Type {
         let before = code[..at].rsplit('\n').next().unwrap_or_default();
         (before, &code[at + reference.len()..])
     });
-    let uses = uses.filter(|(_, after)| !after.starts_with(|next: char| next.is_alphanumeric() || next == '_')).collect_vec();
+    let uses = uses
+        .filter(|(_, after)| !after.starts_with(|next: char| next.is_alphanumeric() || next == '_'))
+        .collect_vec();
     let fields: serde_json::Map<_, _> = uses
         .iter()
-        .filter_map(|(_, after)| Some(regex!(r"^\.([A-Za-z_][\w-]*)").captures(after)?[1].to_owned()))
-        .map(|field| (field.clone(), used_type(&format!("{reference}.{field}"), code)))
+        .filter_map(|(_, after)| {
+            Some(regex!(r"^\.([A-Za-z_][\w-]*)").captures(after)?[1].to_owned())
+        })
+        .map(|field| {
+            (
+                field.clone(),
+                used_type(&format!("{reference}.{field}"), code),
+            )
+        })
         .collect();
     let follows = |pattern: &regex::Regex| uses.iter().any(|(before, _)| pattern.is_match(before));
     if !fields.is_empty() {
         json!(["object", fields])
-    } else if follows(regex!(r"(?:for_each *= *|(?:merge|lookup|keys|values)\()$")) || regex!(r"(?:tags|labels)$").is_match(reference) {
+    } else if follows(regex!(r"(?:for_each *= *|(?:merge|lookup|keys|values)\()$"))
+        || regex!(r"(?:tags|labels)$").is_match(reference)
+    {
         json!(["map", "string"])
-    } else if follows(regex!(r"(?:(?:toset|concat|element|length|contains)\(| in )$")) || regex!(r"(?:ids|arns|zones|names|list|subnets)$").is_match(reference) {
+    } else if follows(regex!(
+        r"(?:(?:toset|concat|element|length|contains)\(| in )$"
+    )) || regex!(r"(?:ids|arns|zones|names|list|subnets)$").is_match(reference)
+    {
         json!(["list", "string"])
-    } else if uses.iter().any(|(before, after)| after.starts_with(" ?") && !before.ends_with("= = ") && !before.ends_with("== ")) || regex!(r"[._](?:enabled?|create)(?:_|$)").is_match(reference) {
+    } else if uses.iter().any(|(before, after)| {
+        after.starts_with(" ?") && !before.ends_with("= = ") && !before.ends_with("== ")
+    }) || regex!(r"[._](?:enabled?|create)(?:_|$)").is_match(reference)
+    {
         json!("bool")
-    } else if follows(regex!(r"(?:count|length) *= *$")) || regex!(r"(?:count|size|port|length|days)$").is_match(reference) {
+    } else if follows(regex!(r"(?:count|length) *= *$"))
+        || regex!(r"(?:count|size|port|length|days)$").is_match(reference)
+    {
         json!("number")
     } else {
         json!("string")
@@ -107,7 +137,8 @@ pub fn used_type(reference: &str, code: &str) -> Type {
 
 /// The type that a diagnostic asks for, as in "list of string required".
 pub fn required_type(detail: &str) -> Option<Type> {
-    let found = regex!(r"(?:(list|set|map) of )?(string|number|bool) (?:is )?required").captures(detail)?;
+    let found =
+        regex!(r"(?:(list|set|map) of )?(string|number|bool) (?:is )?required").captures(detail)?;
     Some(match found.get(1) {
         Some(collection) => json!([collection.as_str(), &found[2]]),
         None => json!(&found[2]),
@@ -117,7 +148,9 @@ pub fn required_type(detail: &str) -> Option<Type> {
 /// The first two of the values that a diagnostic lists as allowed.
 pub fn allowed_values(message: &str) -> Option<[String; 2]> {
     let listed = regex!(r"one of:? \[([^\]]+)\]").captures(message)?;
-    let mut values = regex!(r"[\w./:-]+").find_iter(&listed[1]).map(|value| json!(value.as_str()).to_string());
+    let mut values = regex!(r"[\w./:-]+")
+        .find_iter(&listed[1])
+        .map(|value| json!(value.as_str()).to_string());
     let first = values.next()?;
     Some([first.clone(), values.next().unwrap_or(first)])
 }
@@ -127,7 +160,9 @@ pub fn reported_value(description: &str) -> Option<String> {
     match description.split(' ').collect_vec()[..] {
         ["empty", "list" | "tuple" | "set", ..] => Some("[]".to_owned()),
         ["empty", "map" | "object", ..] => Some("{}".to_owned()),
-        _ => serde_json::from_str::<Type>(description).is_ok().then(|| description.to_owned()),
+        _ => serde_json::from_str::<Type>(description)
+            .is_ok()
+            .then(|| description.to_owned()),
     }
 }
 
@@ -142,14 +177,21 @@ mod tests {
     #[case("count = var.a ? 1 : 0", "true")]
     #[case("count = var.a", "1")]
     #[case("x = toset(var.a)\ny = var.ab.c", r#"["example1"]"#)]
-    #[case("x = var.a.port\ny = var.a.cidr", r#"{ port = 1, cidr = "10.1.0.0/16" }"#)]
+    #[case(
+        "x = var.a.port\ny = var.a.cidr",
+        r#"{ port = 1, cidr = "10.1.0.0/16" }"#
+    )]
     fn a_value_fits_its_uses(#[case] code: &str, #[case] want: &str) {
         assert_eq!(made_up("a", &used_type("var.a", code))[0], want);
     }
 
     #[test]
     fn a_value_fits_its_declared_type() {
-        let kind = declared_type(&"list(object({ a = number, b = optional(string) }))".parse().unwrap());
+        let kind = declared_type(
+            &"list(object({ a = number, b = optional(string) }))"
+                .parse()
+                .unwrap(),
+        );
         assert_eq!(made_up("x", &kind), ["[{ a = 1 }]", "[{ a = 2 }]"]);
     }
 }

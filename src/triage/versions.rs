@@ -19,20 +19,45 @@ pub struct Substitute {
 
 impl Substitute {
     pub fn apply(&self, candidate: &mut Candidate) {
-        let Self { component, reported, release } = self;
-        let (axis, selection) = (Axis::Version(component.clone()), Selection::exactly(release.clone().into()));
-        candidate.scenario.matrix.0.insert(axis.clone(), selection.clone());
+        let Self {
+            component,
+            reported,
+            release,
+        } = self;
+        let (axis, selection) = (
+            Axis::Version(component.clone()),
+            Selection::exactly(release.clone().into()),
+        );
+        candidate
+            .scenario
+            .matrix
+            .0
+            .insert(axis.clone(), selection.clone());
         candidate.scenario.reported.0.insert(axis, selection);
         let start = format!("{component} {reported} cannot be had, so");
-        candidate.assumed.retain(|assumption| !assumption.starts_with(&start));
-        candidate.assumed.push(format!("{start} {release} was run."));
+        candidate
+            .assumed
+            .retain(|assumption| !assumption.starts_with(&start));
+        candidate
+            .assumed
+            .push(format!("{start} {release} was run."));
     }
 }
 
 /// The releases of `component`, oldest first.
-pub async fn releases(session: &Session, component: &Component, core: Product) -> Result<Vec<Version>> {
-    let listed = session.catalog.releases(ProgramRef { component, core }).await?;
-    Ok(listed.iter().map(|release| release.version.clone()).collect())
+pub async fn releases(
+    session: &Session,
+    component: &Component,
+    core: Product,
+) -> Result<Vec<Version>> {
+    let listed = session
+        .catalog
+        .releases(ProgramRef { component, core })
+        .await?;
+    Ok(listed
+        .iter()
+        .map(|release| release.version.clone())
+        .collect())
 }
 
 /// The releases on either side of `wanted`, the nearer first. It is empty if `wanted` is released.
@@ -41,12 +66,20 @@ fn neighbours(releases: &[Version], wanted: &Version) -> Vec<Version> {
         return Vec::new();
     }
     let stable = releases.iter().filter(|release| !release.is_prerelease());
-    let sides = [stable.clone().rfind(|release| *release < wanted), stable.clone().find(|release| *release > wanted)];
+    let sides = [
+        stable.clone().rfind(|release| *release < wanted),
+        stable.clone().find(|release| *release > wanted),
+    ];
     let distance = |release: &Version| {
         let ((major, minor), (wanted_major, wanted_minor)) = (release.line(), wanted.line());
         (major.abs_diff(wanted_major), minor.abs_diff(wanted_minor))
     };
-    sides.into_iter().flatten().cloned().sorted_by_key(distance).collect()
+    sides
+        .into_iter()
+        .flatten()
+        .cloned()
+        .sorted_by_key(distance)
+        .collect()
 }
 
 /// Makes every version of `candidate` one that can be had. Returns the releases on the other side
@@ -54,9 +87,16 @@ fn neighbours(releases: &[Version], wanted: &Version) -> Vec<Version> {
 pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<Substitute>> {
     let reported = candidate.scenario.reported.clone();
     candidate.scenario.matrix.overlay(&reported);
-    let (core, set) = (candidate.scenario.matrix.default_core(), session.resolver.set());
+    let (core, set) = (
+        candidate.scenario.matrix.default_core(),
+        session.resolver.set(),
+    );
     let requirements = Requirements::of(&candidate.scenario.files);
-    let providers = requirements.providers.iter().cloned().map(Component::Provider);
+    let providers = requirements
+        .providers
+        .iter()
+        .cloned()
+        .map(Component::Provider);
     let mut others = Vec::new();
     for component in providers.chain([Component::Core(core)]) {
         let axis = Axis::Version(component.clone());
@@ -71,7 +111,11 @@ pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<
             None => constraint.bounds().next(),
         };
         if let Some(reported) = wanted.cloned() {
-            let substitute = |release| Substitute { component: component.clone(), reported: reported.clone(), release };
+            let substitute = |release| Substitute {
+                component: component.clone(),
+                reported: reported.clone(),
+                release,
+            };
             let mut substitutes = neighbours(&releases, &reported).into_iter().map(substitute);
             if let Some(nearest) = substitutes.next() {
                 nearest.apply(candidate);
@@ -81,7 +125,10 @@ pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<
         for step in &mut candidate.scenario.steps {
             // State has to come from before the upgrade, so the older neighbour is taken.
             if let Some(selection) = step.with.0.get_mut(&axis)
-                && let Some(old) = selection.single().and_then(|value| value.release()).cloned()
+                && let Some(old) = selection
+                    .single()
+                    .and_then(|value| value.release())
+                    .cloned()
                 && let Some(release) = neighbours(&releases, &old).into_iter().min()
             {
                 candidate.assumed.push(format!("Before the upgrade, {component} {release} stands for {old}, which cannot be had."));
@@ -104,7 +151,13 @@ mod tests {
     #[case("1.9.4", "1.9.1 1.9.8")]
     #[case("1.12.0", "1.9.8")]
     fn the_nearer_release_comes_first(#[case] wanted: &str, #[case] want: &str) {
-        let releases = ["1.8.5", "1.9.1", "1.9.8", "1.13.0-rc1"].map(|version| version.parse().unwrap());
-        assert_eq!(neighbours(&releases, &wanted.parse().unwrap()).iter().join(" "), want);
+        let releases =
+            ["1.8.5", "1.9.1", "1.9.8", "1.13.0-rc1"].map(|version| version.parse().unwrap());
+        assert_eq!(
+            neighbours(&releases, &wanted.parse().unwrap())
+                .iter()
+                .join(" "),
+            want
+        );
     }
 }

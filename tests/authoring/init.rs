@@ -38,7 +38,12 @@ fn the_workflow_passes_actionlint(#[values("", "--action acme/tfrepro@v1")] argu
     folder
         .run(&format!("init --provider acme/widget {arguments}"))
         .exits(0);
-    Ran::of(tool("actionlint").arg(folder.path(".github/workflows/tfrepro.yml"))).exits(0);
+    Ran::of(
+        tool("actionlint")
+            .args(["tfrepro.yml", "tfrepro-triage.yml"])
+            .current_dir(folder.path(".github/workflows")),
+    )
+    .exits(0);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! From a failing folder or an issue to a scenario, and from a result to something to share.
 
+mod bot;
+mod export_folder;
 mod formats;
 mod guides;
 mod import;
+mod import_spellings;
 mod init;
 mod new;
 mod reduce;
@@ -11,6 +14,7 @@ mod secret_places;
 mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
+mod triage;
 
 use proptest::test_runner::{Config, RngSeed};
 use tfrepro::scenario::Scenario;
@@ -22,6 +26,14 @@ fn seeded(cases: u32) -> Config {
         failure_persistence: None,
         ..Config::default()
     }
+}
+
+/// An issue in the core's template. `code` and `actual` go into fences.
+fn issue(version: &str, code: &str, actual: &str, steps: &str) -> String {
+    format!(
+        "### Terraform Version\n\n```\n{version}\n```\n\n### Terraform Configuration Files\n\n```hcl\n{code}\n```\n\n\
+         ### Actual Behavior\n\n```\n{actual}\n```\n\n### Steps to Reproduce\n\n{steps}\n"
+    )
 }
 
 fn scenario(yaml: &str) -> Scenario {

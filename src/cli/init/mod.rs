@@ -24,7 +24,7 @@ checked_text!(
     "an action such as OWNER/REPOSITORY@REF"
 );
 
-/// Set a provider's repository up: matrix.yaml, a first scenario, and a GitHub workflow
+/// Set a provider's repository up: matrix.yaml, a first scenario, and GitHub workflows that run it and answer issues
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Init {
@@ -65,8 +65,15 @@ impl Init {
                 ".github/workflows/tfrepro.yml",
                 [include_str!("workflow.yml"), last_steps].concat(),
             ),
+            (
+                ".github/workflows/tfrepro-triage.yml",
+                include_str!("triage.yml").to_owned(),
+            ),
         ];
-        let action = self.action.as_ref().map_or("", ActionRef::as_str);
+        let (clone_step, action) = match &self.action {
+            Some(action) => ("", action.as_str()),
+            None => (include_str!("clone-action.yml"), "./.tfrepro-action"),
+        };
         for (name, _) in &files {
             disk::refuse_existing(&self.folder.join(name), self.force)?;
         }
@@ -74,6 +81,7 @@ impl Init {
             let text = template
                 .replace("@ADDRESS@", &provider.to_string())
                 .replace("@NAME@", &provider.name)
+                .replace("@CLONE@", clone_step)
                 .replace("@ACTION@", action);
             disk::create(&self.folder.join(name), text, self.force)?;
         }
