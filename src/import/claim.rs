@@ -227,7 +227,10 @@ fn change(text: &str, expected: &str) -> Option<Claim> {
     {
         return None;
     }
-    let changed = regex!(r#"(?m)^ *[-+~] +"?([\w-]+)"? *(?:=|\{).*"#).captures_iter(body);
+    // The mark of a replacement may follow the closing bracket of a value.
+    let body = regex!(r"[{\[]\n(?:[^\n]*[^{\[\n]\n)*? *[}\]] # forces replacement")
+        .replace_all(body, " # forces replacement");
+    let changed = regex!(r#"(?m)^ *[-+~] +"?([\w-]+)"? *(?:=|\{).*"#).captures_iter(&body);
     let attributes = changed.filter(|line| match action {
         ChangeAction::Replace => line[0].contains("# forces replacement"),
         ChangeAction::Update => !line[0].ends_with("(known after apply)"),

@@ -115,6 +115,8 @@ fn from_json(line: &str) -> Option<ReportedDiagnostic> {
 }
 
 fn paragraphs(text: &str) -> Vec<String> {
+    // The stack of a function that panicked differs from build to build.
+    let text = regex!(r"(?s)\sgoroutine [0-9].*").replace(text, "");
     let paragraphs = text.split("\n\n").map(collapse);
     paragraphs
         .filter(|paragraph| !paragraph.is_empty())
@@ -130,7 +132,11 @@ fn from_text(
     // Copied from a page, a diagnostic may have lost its line breaks.
     let summary = regex!(r" *(?:│| on \S+ line [0-9]).*").replace(summary, "");
     let mut found = ReportedDiagnostic::new(severity, &summary);
-    let is_boxed = first.text.trim_start().starts_with(['│', '|']);
+    // A selection often starts after the first line's edge.
+    let is_boxed = [first]
+        .into_iter()
+        .chain(rest.first())
+        .any(|line| line.text.trim_start().starts_with(['│', '|']));
     let ends = regex!(
         r"^(?:╵|╷|Error: |Warning: |[$❯➜] |\(and \w+ more similar|(?:Apply|Destroy) complete|Plan: |Success!|Releasing state|exit status|[-─]{10})"
     );
@@ -190,7 +196,7 @@ fn from_text(
     // A box says where a diagnostic ends. Without one, what follows may be the reporter's own words.
     if !is_boxed {
         let is_detail = |paragraph: &String| {
-            (has_source || first.is_fenced)
+            (has_source || first.is_fenced || paragraph.contains('"'))
                 && paragraph.len() < 600
                 && !regex!(r"(?-u:\b)(?:I|[Ww]e|my)(?-u:\b)").is_match(paragraph)
         };

@@ -8,30 +8,66 @@ use crate::configuration::Requirements;
 use crate::scenario::{CommandLine, Step};
 use crate::text::regex;
 
+fn versions(text: &str) -> Vec<Version> {
+    let numbers = regex!(r"(?:^|[^\w.])v?([0-9]+\.[0-9]+\.[0-9]+)(?:$|[^\w./]|\.(?:\s|$))")
+        .captures_iter(text);
+    numbers
+        .filter_map(|found| found[1].parse().ok())
+        .take(20)
+        .collect()
+}
+
+/// The version before an upgrade that `text` tells of, and the one after it if that is given.
+fn told(text: &str) -> Option<(Version, Option<Version>)> {
+    let verb = regex!(
+        r"(?i-u)\b(?:upgrad|bump|switch|(?:updat|chang)\w* (?:the )?(?:\w+ )?(?:provider|version))"
+    );
+    let mut applied_with: Option<Version> = None;
+    for line in text.lines() {
+        let (named, is_upgrade) = (versions(line), verb.is_match(line));
+        let is_range = regex!(r"[0-9]`? (?:to|->|→) `?\S*v?[0-9]").is_match(line);
+        let upgrade = match (&applied_with, &named[..]) {
+            (_, [old, new, ..]) if old < new && (is_upgrade || is_range) => Some((old, Some(new))),
+            (Some(old), [new, ..]) if old < new => Some((old, Some(new))),
+            (Some(old), []) if is_upgrade => Some((old, None)),
+            (None, [old])
+                if regex!(r"(?i)upgrad\w* from|appl.*upgrad|(?:revert|downgrad|roll\w* back)")
+                    .is_match(line) =>
+            {
+                Some((old, None))
+            }
+            _ => None,
+        };
+        if let Some((old, new)) = upgrade {
+            return Some((old.clone(), new.cloned()));
+        }
+        if regex!(r"(?i)appl|creat|install|init|us(?:e|ing) |with ").is_match(line) {
+            applied_with = applied_with.or(named.into_iter().next());
+        }
+    }
+    None
+}
+
 /// If `text` tells of an upgrade, makes the steps up to the first `apply` run the older version.
 pub(super) fn read(text: &str, draft: &mut Draft) {
-    let Some(word) = regex!(
-        r"(?i-u)\b(?:upgrad|bump|switch|(?:updat|chang)\w* (?:the )?(?:\w+ )?(?:provider|version))"
-    )
-    .find(text) else {
+    let Some((old, new)) = told(text) else { return };
+    let (old, new) = (&old, new.as_ref());
+    // The version of a database or a chart is an argument, and no upgrade of a program.
+    let is_argument = |line: &str| {
+        versions(line)
+            .iter()
+            .any(|version| version == old || Some(version) == new)
+            && !regex!(r"(?:^|[\s#{,])(?:required_)?version *=").is_match(line)
+    };
+    if draft
+        .scenario
+        .files
+        .texts()
+        .flat_map(|(_, text)| text.lines())
+        .any(is_argument)
+    {
         return;
-    };
-    let versions = |text: &str| {
-        let numbers = regex!(r"(?:^|[^\w.])v?([0-9]+\.[0-9]+\.[0-9]+)(?:$|[^\w./]|\.(?:\s|$))")
-            .captures_iter(text);
-        numbers
-            .filter_map(|found| found[1].parse::<Version>().ok())
-            .take(20)
-            .collect_vec()
-    };
-    let sentence = text[word.start()..].lines().next().unwrap_or_default();
-    let (before, after) = (versions(&text[..word.start()]), versions(sentence));
-    let (old, new) = match (before.last(), &after[..]) {
-        (_, [old, new, ..]) if old < new => (old, Some(new)),
-        (_, [old]) if sentence.contains(" from ") => (old, None),
-        (Some(old), after) if after.first() != Some(old) => (old, after.first()),
-        _ => return,
-    };
+    }
     let Some(component) = upgraded(text, [Some(old), new], draft) else {
         return;
     };

@@ -80,7 +80,7 @@ impl Stated {
     /// Providers as `version` and `init` list them, old and new.
     fn listed(&mut self, text: &str) {
         let listing = regex!(
-            r#"(?:provider[ .]|Install(?:ed|ing) |Using (?:previously-installed )?|provider\[")([a-z0-9][\w./-]*)"?\]?:? v([0-9]+\.[0-9]+\.[0-9]+(?:-[a-z0-9]+)?)|"(registry\.[\w./-]+)": "([0-9][\w.-]*)""#
+            r#"(?:provider[ .]|Install(?:ed|ing) |Using (?:previously-installed )?|provider\[")([a-z0-9][\w./-]*)"?\]?:? v([0-9]+\.[0-9]+\.[0-9]+(?:-[a-z0-9]+)?)|"(registry\.[\w./-]+)"(?:: | \{\s*version *= *)"([0-9][\w.-]*)""#
         );
         for found in listing.captures_iter(text) {
             let (_, [name, version]) = found.extract();
