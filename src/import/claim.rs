@@ -171,7 +171,7 @@ pub(super) fn told_in(title: &str, post: &Post) -> Option<Claim> {
 
 fn crash(text: &str) -> Option<Claim> {
     let labelled = regex!(
-        r"(?m)^(?:\S+ \[\w+\] \S+ )?[ \t│]*(?:panic|fatal error): (.+?)(?: \[recovered.*)?$"
+        r"(?m)^(?:\S+ \[\w+\] \S+ )?[ \t│]*(?:panic|fatal error): (.+?)(?: \[recovered.*)?$|`panic: ([^`\n]+)`"
     );
     // Some versions print the message bare, after the banner.
     let bare = || {
@@ -182,7 +182,7 @@ fn crash(text: &str) -> Option<Claim> {
             .find(|line| !line.is_empty())
     };
     let message = match labelled.captures(text) {
-        Some(found) => found.get(1)?.as_str(),
+        Some(found) => found.get(1).or(found.get(2))?.as_str(),
         None => bare()?,
     };
     let is_message = !regex!(r"^(?:╵|goroutine |(?:Terraform|OpenTofu) crashed)").is_match(message);

@@ -136,7 +136,7 @@ pub fn describe(found: &Diagnostic) -> String {
     shorten(&collapse(&format!("{}{place}{detail}", found.summary)), 300)
 }
 
-fn finds(pattern: &Pattern, text: &str) -> bool {
+pub fn finds(pattern: &Pattern, text: &str) -> bool {
     pattern.is_match(text) || pattern.is_match(&collapse(text))
 }
 

@@ -26,7 +26,7 @@ use crate::import::{Claim, Reading, TERRAGRUNT};
 use crate::runner::{Interrupted, Session};
 use crate::scenario::{Rule, Scenario, ScenarioFile, ScenarioName, step_ids};
 use crate::terraform::Severity;
-use crate::text::{collapse, shorten};
+use crate::text::shorten;
 use crate::{bisect, reduce};
 
 /// A longer time limit is taken as this one, which no clock overflows on.
@@ -240,16 +240,10 @@ async fn investigate(
             scenario: reduced.scenario.clone(),
             ..Default::default()
         };
-        let (cell, _) = session
-            .resolver
-            .matrix(&search.file_of(reduced.scenario.clone()))
-            .await?
-            .reported_cell()?;
-        let (attempt, judgement) = search.judge_cell(&smaller, &cell).await?;
+        let judgement = search.trial(&smaller).await?.judgement;
         anyhow::ensure!(
             matches!(judgement, Judgement::Shown(_)),
-            "the smaller scenario ends with another {}",
-            attempt.status()
+            "the smaller scenario shows something else"
         );
         Ok(reduced)
     };
@@ -302,7 +296,7 @@ fn for_bisect(scenario: &Scenario, found: &Reproduction, claim: Option<&Claim>) 
             .flat_map(|step| &step.diagnostics);
         let mut errors = diagnostics.filter(|diagnostic| diagnostic.severity == Severity::Error);
         if reported.severity == Severity::Error
-            && errors.all(|error| pattern.is_match(&collapse(&error.to_string())))
+            && errors.all(|error| judge::finds(pattern, &error.to_string()))
         {
             scenario.symptom = None;
         }

@@ -12,7 +12,7 @@ use super::{repair, versions};
 use crate::axis::{Axis, Component};
 use crate::import::{Claim, Reading};
 use crate::matrix::Cell;
-use crate::outcome::Presence;
+use crate::outcome::{Presence, StepResult};
 use crate::runner::{Attempt, Interrupted, RunOverrides, Scheduler, Session, provider_schema};
 use crate::scenario::{Action, CommandLine, Period, Scenario, ScenarioFile, Status, Step};
 use crate::symptom::{Origin, Reported, Symptom};
@@ -33,10 +33,10 @@ pub struct Reproduction {
 }
 
 /// One run of a candidate.
-struct Trial {
+pub struct Trial {
     cell: Cell,
     attempt: Attempt,
-    judgement: Judgement,
+    pub judgement: Judgement,
 }
 
 /// A search, with what it has learned so far. That outlasts a search that the time limit cuts short.
@@ -214,34 +214,46 @@ impl Search<'_> {
 
     /// Runs `candidate`, and repairs it for as long as its errors say how.
     async fn repair_and_run(&mut self, candidate: &mut Candidate) -> Result<Trial> {
+        // The last candidate that showed the symptom, beside other errors that a repair may remove.
+        let mut shown: Option<(Candidate, Trial)> = None;
         let mut round = 0;
-        loop {
+        let mut trial = loop {
             let clouds = crate::cloud::needed_by(&candidate.scenario);
             candidate.scenario.cloud.0.extend(clouds);
-            let matrix = self
-                .session
-                .resolver
-                .matrix(&self.file_of(candidate.scenario.clone()))
-                .await?;
-            let mut trial = self.trial(candidate, matrix.reported_cell()?.0).await?;
-            if matches!(trial.judgement, Judgement::Shown(_)) {
-                self.confirm(candidate, &mut trial).await?;
-                return Ok(trial);
+            let trial = self.trial(candidate).await?;
+            let is_shown = matches!(trial.judgement, Judgement::Shown(_));
+            if !is_shown && let Some((earlier, trial)) = shown {
+                *candidate = earlier;
+                break trial;
+            }
+            let mut steps = trial.attempt.steps.clone();
+            if is_shown {
+                // The symptom itself is not to be repaired. Nor is a scenario that someone pasted.
+                let pattern = self.claim.as_ref().and_then(Claim::pattern);
+                for step in &mut steps {
+                    step.diagnostics.retain(|found| {
+                        pattern
+                            .as_ref()
+                            .is_some_and(|pattern| !judge::finds(pattern, &found.to_string()))
+                    });
+                }
             }
             round += 1;
-            let schemas = self.schemas(&trial).await?;
+            let (before, schemas) = (candidate.clone(), self.schemas(&trial.cell, &steps).await?);
             if round > MAX_ROUNDS
-                || !repair::repair(
-                    candidate,
-                    &trial.attempt.steps,
-                    self.claim.as_ref(),
-                    &schemas,
-                )
+                || !repair::repair(candidate, &steps, self.claim.as_ref(), &schemas)
             {
-                self.note_trial(&trial);
-                return Ok(trial);
+                *candidate = before;
+                break trial;
             }
+            shown = is_shown.then_some((before, trial));
+        };
+        if matches!(trial.judgement, Judgement::Shown(_)) {
+            self.confirm(candidate, &mut trial).await?;
+        } else {
+            self.note_trial(&trial);
         }
+        Ok(trial)
     }
 
     /// Withdraws a sighting that goes away when each made-up value is changed.
@@ -250,12 +262,7 @@ impl Search<'_> {
         if other.scenario == candidate.scenario {
             return Ok(());
         }
-        let matrix = self
-            .session
-            .resolver
-            .matrix(&self.file_of(other.scenario.clone()))
-            .await?;
-        let again = self.trial(&other, matrix.reported_cell()?.0).await?;
+        let again = self.trial(&other).await?;
         if !matches!(again.judgement, Judgement::Shown(_)) {
             let subjects = candidate
                 .made_up
@@ -270,7 +277,10 @@ impl Search<'_> {
         Ok(())
     }
 
-    async fn trial(&self, candidate: &Candidate, cell: Cell) -> Result<Trial> {
+    /// Runs the reported cell of `candidate` once.
+    pub async fn trial(&self, candidate: &Candidate) -> Result<Trial> {
+        let file = self.file_of(candidate.scenario.clone());
+        let (cell, _) = self.session.resolver.matrix(&file).await?.reported_cell()?;
         let (attempt, judgement) = self.judge_cell(candidate, &cell).await?;
         Ok(Trial {
             cell,
@@ -335,23 +345,19 @@ impl Search<'_> {
         }
     }
 
-    /// The schemas of the providers in whose blocks `trial` found something missing.
-    async fn schemas(&self, trial: &Trial) -> Result<Vec<ProviderSchema>> {
-        let diagnostics = trial
-            .attempt
-            .steps
-            .iter()
-            .flat_map(|step| &step.diagnostics);
+    /// The schemas of the providers in whose blocks `steps` found something missing.
+    async fn schemas(&self, cell: &Cell, steps: &[StepResult]) -> Result<Vec<ProviderSchema>> {
+        let diagnostics = steps.iter().flat_map(|step| &step.diagnostics);
         let blocks = diagnostics
             .filter(|found| repair::needs_schema(found))
             .map(|found| &found.block)
             .join(" ");
         let mut schemas = Vec::new();
-        for (axis, _) in trial.cell.axes.iter() {
+        for (axis, _) in cell.axes.iter() {
             if let Axis::Version(Component::Provider(id)) = axis
                 && blocks.contains(&format!("\"{}", id.name.trim_end_matches("-beta")))
             {
-                match provider_schema(self.session, &trial.cell, id).await {
+                match provider_schema(self.session, cell, id).await {
                     Ok(schema) => schemas.push(schema),
                     Err(error) if error.is::<Interrupted>() => return Err(error),
                     Err(error) => self

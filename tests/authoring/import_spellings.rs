@@ -33,7 +33,7 @@ fn a_prefix_that_lines_share_is_removed(
         "some tool> "
     )]
     prefix: &str,
-    #[values("│ ", "Γöé ", "â”‚ ", "[31m│[0m ", "")] edge: &str,
+    #[values("│ ", "\u{393}öé ", "â”‚ ", "[31m│[0m ", "")] edge: &str,
 ) {
     let lines = ERROR.lines().enumerate().map(|(number, line)| {
         let line = line
