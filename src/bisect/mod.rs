@@ -148,6 +148,12 @@ pub async fn bisect(
         .chain(range.notes.clone())
         .chain(timeline.notes)
         .collect_vec();
+    if request.axis.is_none() && !range.axis.is_core() && timeline.segments.len() == 1 {
+        notes.push(format!(
+            "No version of {} changes the outcome, so try --axis {core}.",
+            range.axis
+        ));
+    }
     if !scheduler.may_rerun(&range.cells[0]) && scheduler.repeat() == 1 {
         notes.push(
             "These cells reach real hosts, so each ran once, unconfirmed; --repeat 2 confirms."

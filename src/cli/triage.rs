@@ -32,6 +32,8 @@ pub struct Triage {
     /// Stop after this long, and answer with what is known
     #[arg(long, value_name = "TIME", default_value = "15m")]
     time_limit: Period,
+    #[command(flatten)]
+    history: crate::explain::HistoryOptions,
 }
 
 impl Triage {
@@ -73,6 +75,7 @@ impl Triage {
             time_limit: self.time_limit.0,
             bisect: crate::bisect::Request {
                 axis: self.axis,
+                history: self.history,
                 ..Default::default()
             },
         };

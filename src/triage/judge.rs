@@ -111,7 +111,7 @@ pub fn without_symptom(candidate: &Candidate, attempt: &Attempt) -> Judgement {
             if let Some(missing) = doubt(candidate, step, found) {
                 return Judgement::Lacks(missing);
             }
-            if is_about_omission(found) {
+            if is_about_omission(&found.summary) {
                 return Judgement::Lacks(format!(
                     "The rest of the configuration. It stops at: {}",
                     describe(found)
@@ -189,13 +189,13 @@ fn is_reported(
         && (kind(block) == kind(&found.block) || !(are_resources || reported.detail.is_empty()))
 }
 
-/// Whether `found` is what a core says of a configuration with parts left out.
-fn is_about_omission(found: &Diagnostic) -> bool {
-    needs_schema(found)
+/// Whether `summary` is what a core says of a configuration with parts left out.
+pub fn is_about_omission(summary: &str) -> bool {
+    needs_schema(summary)
         || regex!(
-            r"^(?:Reference to undeclared|No value for required variable|No configuration files|Provider configuration not present|Module not installed|Unclosed configuration block|Argument or block definition required|Invalid (?:expression|block definition|character)|Missing (?:newline|expression)|Unsupported block type$)"
+            r"^(?:Reference to undeclared|No value for required variable|No configuration files|Provider configuration not present|Module not installed|Unclosed configuration block|Argument or block definition required|Invalid (?:expression|block definition|character)|Missing (?:newline|expression))"
         )
-        .is_match(&found.summary)
+        .is_match(summary)
 }
 
 /// If `found` may come from a repair or from the cell's isolation, what is needed to rule that out.
@@ -216,8 +216,8 @@ fn doubt(candidate: &Candidate, step: &StepResult, found: &Diagnostic) -> Option
         .source(step, found)
         .map(|source| source.code)
         .unwrap_or_default();
-    let was_cut =
-        candidate.is_excerpt && (is_about_omission(found) || message.contains("must be specified"));
+    let was_cut = candidate.is_excerpt
+        && (is_about_omission(&found.summary) || message.contains("must be specified"));
     if was_cut || code.lines().next().is_some_and(is_placeholder) {
         return Some(format!(
             "The whole configuration, since what was left out of it may cause: {described}"

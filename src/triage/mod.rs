@@ -26,7 +26,7 @@ use crate::import::{Claim, Reading, TERRAGRUNT};
 use crate::runner::{Interrupted, Session};
 use crate::scenario::{Rule, Scenario, ScenarioFile, ScenarioName, step_ids};
 use crate::terraform::Severity;
-use crate::text::shorten;
+use crate::text::{list, shorten};
 use crate::{bisect, reduce};
 
 /// A longer time limit is taken as this one, which no clock overflows on.
@@ -127,12 +127,12 @@ async fn within<T>(
 /// Gives the verdict on an issue that was not reproduced, and says what to ask for.
 fn explain_miss(search: Search, readings: &[Reading], result: &mut TriageResult) -> Scenario {
     let first = &readings[0];
+    let lacks_configuration = readings
+        .iter()
+        .all(|reading| reading.draft.scenario.files.0.is_empty());
     if first.is_terragrunt {
         result.missing.push(TERRAGRUNT.to_owned());
-    } else if readings
-        .iter()
-        .all(|reading| reading.draft.scenario.files.0.is_empty())
-    {
+    } else if lacks_configuration {
         result
             .missing
             .push("The configuration, as text in the issue.".to_owned());
@@ -156,22 +156,20 @@ fn explain_miss(search: Search, readings: &[Reading], result: &mut TriageResult)
     result.assumed = candidate.assumptions();
     match judgement {
         Judgement::Lacks(missing) => result.missing.push(missing),
-        // A search that was cut short, or that had only a part of the configuration, refutes nothing.
-        _ if !result.notes.is_empty() || first.is_terragrunt => {}
-        _ if candidate.is_excerpt || !candidate.made_up.is_empty() => {
-            let subjects = candidate
-                .made_up
-                .iter()
-                .map(|value| format!(", {}", value.subject))
-                .join("");
-            result.missing.push(format!(
-                "What the issue leaves out: the whole configuration{}.",
-                shorten(&subjects, 400)
-            ));
-        }
+        // A search that was cut short, or that had none of the configuration, refutes nothing.
+        _ if !result.notes.is_empty() || first.is_terragrunt || lacks_configuration => {}
         _ => {
             result.verdict = Verdict::NotReproduced;
-            result.missing.push("Whatever else differs from these runs, such as state, variables or other files. `tfrepro new` captures them.".to_owned());
+            if !candidate.made_up.is_empty() {
+                let subjects = candidate.made_up.iter().map(|value| &value.subject);
+                result.missing.push(format!(
+                    "The real {}.",
+                    shorten(&list(subjects, "and"), 400)
+                ));
+            }
+            result.missing.push(
+                "Whatever else differs from these runs, such as state, variables or other files. `tfrepro new` captures them.".to_owned(),
+            );
         }
     }
     candidate.scenario
@@ -193,6 +191,16 @@ async fn investigate(
     result.cell = Some(found.cell.axes.clone());
     result.observed = Some(shorten(&found.sighting.text, 1500));
     result.assumed = found.candidate.assumptions();
+    let reported = match &search.claim {
+        Some(Claim::Diagnostic(reported)) => Some(reported),
+        _ => None,
+    };
+    if reported.is_some_and(|reported| reported.detail.is_empty() && reported.block.is_none()) {
+        result.assumed.push(
+            "The issue gives only the first line of the message, so only that was compared."
+                .to_owned(),
+        );
+    }
     let scenario = pinned(found, search.claim.is_some());
     if !scenario.cloud.0.is_empty() {
         result.assumed.push(format!(
@@ -227,6 +235,24 @@ async fn investigate(
         bisect::bisect(session, &file, &along),
     )
     .await?;
+
+    // A bisect also follows the symptom through rewordings, so its view of the newest release holds.
+    let last = result
+        .bisect
+        .as_ref()
+        .and_then(|bisect| bisect.segments.last());
+    if let (Some(newest), Some(last)) = (&mut result.newest, last)
+        && last.last.release() == Some(&newest.version)
+    {
+        newest.symptom = last.symptom.unwrap_or(newest.symptom);
+    }
+    if reported.is_some_and(|reported| judge::is_about_omission(&reported.summary)) {
+        result.notes.push(
+            "The scenario was not reduced, since removing parts of it would cause this error too."
+                .to_owned(),
+        );
+        return Ok(scenario);
+    }
 
     let file = search.file_of(scenario.clone());
     let reduction = reduce::Request {

@@ -23,10 +23,10 @@ pub fn is_placeholder(line: &str) -> bool {
     regex!(r"^\s*(?:[\w-]+ *= *)?(?:[(\[<]?(?:\.{2,}|…)[^={}]*|<[^<>=]+>)\s*$").is_match(line)
 }
 
-/// Whether `diagnostic` says that a block lacks an argument or a nested block.
-pub fn needs_schema(diagnostic: &Diagnostic) -> bool {
+/// Whether the `summary` of a diagnostic says that a block lacks an argument or a nested block.
+pub fn needs_schema(summary: &str) -> bool {
     regex!(r"^(?:Missing required (?:argument|attribute)|Insufficient \w+ blocks|Missing Configuration for Required|Invalid combination of arguments|ExactlyOne|AtLeastOne)|required field is not set")
-        .is_match(&diagnostic.summary)
+        .is_match(summary)
 }
 
 /// Gives a candidate with no configuration one: the lines that the reported diagnostic quotes, or a
@@ -63,6 +63,14 @@ pub fn supply_configuration(candidate: &mut Candidate, reading: &Reading) -> boo
 
 fn quoted_block(found: &ReportedDiagnostic) -> Option<String> {
     let header = found.block.as_ref()?;
+    // A line from a nested block would be unsupported at the top of this one, whatever the bug is.
+    let is_nested = found
+        .source
+        .first()
+        .is_some_and(|line| line.starts_with("   "));
+    if header.starts_with("module ") || (is_nested && found.summary.starts_with("Unsupported")) {
+        return None;
+    }
     let lines = found.source.iter().map(|line| line.trim());
     let body = lines
         .filter(|line| !line.starts_with(header))
@@ -202,7 +210,7 @@ impl Repairer<'_> {
             } else {
                 self.declare_resource(folder, kind, name);
             }
-        } else if needs_schema(found) {
+        } else if needs_schema(&found.summary) {
             self.complete_block(folder, found, &message);
         } else {
             self.correct_value(&message, before.assumptions_behind(&source.code));

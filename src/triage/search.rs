@@ -349,7 +349,7 @@ impl Search<'_> {
     async fn schemas(&self, cell: &Cell, steps: &[StepResult]) -> Result<Vec<ProviderSchema>> {
         let diagnostics = steps.iter().flat_map(|step| &step.diagnostics);
         let blocks = diagnostics
-            .filter(|found| repair::needs_schema(found))
+            .filter(|found| repair::needs_schema(&found.summary))
             .map(|found| &found.block)
             .join(" ");
         let mut schemas = Vec::new();

@@ -60,6 +60,26 @@ fn an_excerpt_is_repaired_and_the_axis_is_found_by_trying() {
 }
 
 #[test]
+fn a_bisect_of_a_bystander_provider_points_at_the_core() {
+    let folder = Folder::new();
+    let code = format!("resource \"random_pet\" \"a\" {{}}\n{LAST}");
+    folder.write(
+        "issue.md",
+        issue(
+            "Terraform v1.9.8\n+ provider registry.terraform.io/hashicorp/random v3.6.0",
+            &code,
+            NEGATIVE_INDEX,
+            PLAN,
+        ),
+    );
+    folder.run("import issue.md -o bug.yaml").exits(0);
+    folder
+        .run("bisect bug.yaml --set 'hashicorp/random=[3.5.1, 3.6.0]'")
+        .exits(0)
+        .says("try --axis terraform");
+}
+
+#[test]
 fn a_configuration_is_built_from_the_error() {
     let result = triage(
         &Folder::new(),

@@ -26,7 +26,8 @@ jobs:
         uses: @ACTION@
         with:
           issue: ${{ github.event.issue.number }}
-          args: --time-limit 15m
+          # The source repository is fetched to name the likely commit.
+          args: --time-limit 15m --allow-source github.com
       - uses: actions/upload-artifact@v4
         with:
           name: tfrepro-triage
