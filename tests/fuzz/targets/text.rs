@@ -44,16 +44,12 @@ pub fn what_a_core_prints() -> Target {
                 ..
             } = terraform::read(reading, (bytes.len() % 3) as i32, stdout, stderr);
             understood |= !diagnostics.is_empty();
-            let blank = StepResult::blank("plan".parse().unwrap(), terraform::Subcommand::Plan);
-            let outputs = outputs.unwrap_or_default();
-            let step = StepResult {
-                diagnostics,
-                crash,
-                changes,
-                outputs,
-                stdout,
-                ..blank
-            };
+            let mut step = StepResult::blank("plan".parse().unwrap(), terraform::Subcommand::Plan);
+            step.diagnostics = diagnostics;
+            step.crash = crash;
+            step.changes = changes;
+            step.outputs = outputs.unwrap_or_default();
+            step.stdout = stdout;
             outcome::facts(&[step], &scenario, |_| true);
         }
         understood
