@@ -132,7 +132,7 @@ impl CellClouds {
     ) -> CloudReply {
         let operation = match canonical.action() {
             Some(action) => format!("{action} at {}", request.host),
-            None => format!("{} {}{}", canonical.method, request.host, canonical.path()),
+            None => format!("{} {}{}", canonical.method, request.host, canonical.target),
         };
         let operation = crate::text::shorten(&crate::text::escape_control(&operation), 300);
         let Some(name) = emulator_name(cloud) else {
