@@ -119,7 +119,7 @@ fn an_upgrade_gets_its_same_version_control() {
     assert!(
         result["notes"]
             .to_string()
-            .contains("Control: 4.2.0 in every step is ok with another outcome"),
+            .contains("With 4.2.0 in every step it does not occur, so the upgrade triggers it."),
         "{}",
         result["notes"]
     );
