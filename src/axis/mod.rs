@@ -29,6 +29,12 @@ checked_text!(
     r"[^\s=,@:[:cntrl:]]+",
     "a step id: leave out spaces, commas, `=`, `:` and `@`"
 );
+checked_text!(
+    /// The label of a `module` block.
+    ModuleName,
+    r"[\w-]+",
+    "the name of a module block"
+);
 
 /// Ends the name of an image that adds glibc compatibility to a musl image.
 const COMPAT_SUFFIX: &str = "-compat";
@@ -126,6 +132,9 @@ pub enum Axis {
     /// The version in one step only, written `hashicorp/tls@create`. It typically says which
     /// version wrote the state.
     StepVersion(Component, StepId),
+    /// The version of the calls of a registry or git module that have this name, written
+    /// `module.vpc`. With a step, as in `module.vpc@apply`, it holds in that step only.
+    Module(ModuleName, Option<StepId>),
     Variant,
     /// Not a dimension of a run, but `when` and `exclude` can name it.
     Profile,
@@ -138,7 +147,7 @@ impl Axis {
     /// An ordered axis need not belong to a program: ask [`Self::component`] for that.
     pub fn is_ordered(&self) -> bool {
         match self {
-            Self::Version(_) | Self::StepVersion(..) => true,
+            Self::Version(_) | Self::StepVersion(..) | Self::Module(..) => true,
             Self::Image | Self::Variant | Self::Profile => false,
         }
     }
@@ -152,7 +161,33 @@ impl Axis {
     pub fn component(&self) -> Option<&Component> {
         match self {
             Self::Version(component) | Self::StepVersion(component, _) => Some(component),
-            Self::Image | Self::Variant | Self::Profile => None,
+            Self::Image | Self::Module(..) | Self::Variant | Self::Profile => None,
+        }
+    }
+
+    /// The one step in which this axis holds, if it does not hold in all.
+    pub fn step(&self) -> Option<&StepId> {
+        match self {
+            Self::StepVersion(_, step) | Self::Module(_, Some(step)) => Some(step),
+            _ => None,
+        }
+    }
+
+    /// The axis of the same program or module in every step.
+    pub fn in_every_step(&self) -> Self {
+        match self {
+            Self::StepVersion(component, _) => Self::Version(component.clone()),
+            Self::Module(name, _) => Self::Module(name.clone(), None),
+            other => other.clone(),
+        }
+    }
+
+    /// The axis of the same program or module in `step` only.
+    pub fn in_step(&self, step: &StepId) -> Self {
+        match self.in_every_step() {
+            Self::Version(component) => Self::StepVersion(component, step.clone()),
+            Self::Module(name, _) => Self::Module(name, Some(step.clone())),
+            other => other,
         }
     }
 
@@ -169,16 +204,22 @@ impl FromStr for Axis {
         let component = |name: &str| match name.parse() {
             Err(_) if !name.contains('/') => Err(format!(
                 "`{name}` is not an axis: use image, terraform, opentofu, variant, \
-                 or a provider such as hashicorp/random"
+                 module.NAME, or a provider such as hashicorp/random"
             )),
             parsed => parsed,
+        };
+        let ordered = |name: &str| match name.strip_prefix("module.") {
+            Some(module) if !module.contains('/') => {
+                module.parse().map(|module| Self::Module(module, None))
+            }
+            _ => component(name).map(Self::Version),
         };
         Ok(match (text, text.split_once('@')) {
             ("image", _) => Self::Image,
             ("variant", _) => Self::Variant,
             ("profile", _) => Self::Profile,
-            (_, Some((name, step))) => Self::StepVersion(component(name)?, step.parse()?),
-            (name, None) => Self::Version(component(name)?),
+            (_, Some((name, step))) => ordered(name)?.in_step(&step.parse()?),
+            (name, None) => ordered(name)?,
         })
     }
 }
@@ -189,6 +230,8 @@ impl fmt::Display for Axis {
             Self::Image => f.write_str("image"),
             Self::Version(component) => component.fmt(f),
             Self::StepVersion(component, step) => write!(f, "{component}@{step}"),
+            Self::Module(name, None) => write!(f, "module.{name}"),
+            Self::Module(name, Some(step)) => write!(f, "module.{name}@{step}"),
             Self::Variant => f.write_str("variant"),
             Self::Profile => f.write_str("profile"),
         }

@@ -94,10 +94,11 @@ pub async fn bisect(
         .iter()
         .skip_while(|(boundary, _)| boundary.turn != BoundaryKind::Gone)
         .any(|(boundary, _)| boundary.turn == BoundaryKind::Introduced)
+        && let Some(component) = range.axis.component()
         && let Ok(releases) = session
             .catalog
             .releases(ProgramRef {
-                component: &range.component,
+                component,
                 core,
             })
             .await
@@ -263,15 +264,14 @@ fn controls(session: &Session, range: &VersionRange, timeline: &Timeline) -> Vec
     let control = |at: usize| {
         let (cell, revision) = (&range.cells[at], range.revision(at));
         let steps = cell.steps(session.profile);
-        let differing = steps.iter().filter(|step| {
-            step.programs()
-                .any(|(component, of_step)| component == range.component && of_step != revision)
-        });
-        let axes =
-            differing.map(|step| Axis::StepVersion(range.component.clone(), step.id.clone()));
-        let control = axes.fold(cell.clone(), |cell, axis| {
-            cell.at(&axis, Value::Revision(revision.clone()))
-        });
+        let (axis, value) = (range.axis.in_every_step(), Value::Revision(revision.clone()));
+        let mut control = cell.clone();
+        for step in &steps {
+            let during = step.step.axes_during(&step.id, &cell.axes);
+            if during.get(&axis).is_some_and(|other| *other != value) {
+                control = control.at(&axis.in_step(&step.id), value.clone());
+            }
+        }
         (control.axes != cell.axes).then_some(control)
     };
     starts

@@ -15,7 +15,6 @@ use crate::text::list;
 /// The cells along one axis, oldest first, with every other axis held.
 pub struct VersionRange {
     pub axis: Axis,
-    pub component: Component,
     pub cells: Vec<Cell>,
     pub matrix: Matrix,
     /// The reported cell, if it is on the line.
@@ -44,11 +43,11 @@ impl VersionRange {
             Some(name) => named_axis(name, &start)?,
             None => sensible_axis(&matrix, &start)?,
         };
-        let component = axis.component().cloned().ok_or_else(|| {
-            bad_input!(
+        if !axis.is_ordered() {
+            return Err(bad_input!(
                 "`{axis}` has no order to bisect along; `tfrepro run` shows each of its values"
-            )
-        })?;
+            ));
+        }
         for (other, value) in held
             .iter()
             .filter(|(other, _)| !other.is_same_dimension(&axis))
@@ -73,7 +72,7 @@ impl VersionRange {
             let current = start
                 .axes
                 .get(&axis)
-                .or(start.axes.get(&Axis::Version(component.clone())));
+                .or(start.axes.get(&axis.in_every_step()));
             seen_at = seen_at.or(current.cloned());
             let mut everything = vec![Pick::Range(Constraint::default())];
             everything.extend(
@@ -98,7 +97,7 @@ impl VersionRange {
             .selections
             .get(&axis)
             .is_some_and(|selection| selection.0.iter().any(open));
-        let at = |value: &Value| matrix.cell(start.axes.with(&axis, value.clone()));
+        let at = |value: &Value| matrix.neighbour(&start, &axis, value.clone());
         let cells = matrix.values[&axis]
             .iter()
             .map(at)
@@ -116,7 +115,10 @@ impl VersionRange {
         let mut anchor = reported;
         let reported_axes = seen_at
             .as_ref()
-            .map(|value| start.axes.with(&axis, value.clone()));
+            .map(|value| match reported {
+                Some(at) => cells[at].axes.clone(),
+                None => start.axes.with(&axis, value.clone()),
+            });
         let mut missing_reported = None;
         if let (Some(value), None) = (seen_at, reported) {
             anchor = cells
@@ -141,7 +143,6 @@ impl VersionRange {
         }
         Ok(Self {
             axis,
-            component,
             cells,
             matrix,
             reported,
@@ -168,7 +169,11 @@ impl VersionRange {
 
     /// Where the other axes are held.
     pub fn fixed(&self) -> Axes {
-        self.cells[0].axes.without(&self.axis)
+        let first = self.cells[0].axes.iter();
+        let held = first.filter(|(axis, value)| {
+            **axis != self.axis && self.cells.iter().all(|cell| cell.axes.get(axis) == Some(value))
+        });
+        held.map(|(axis, value)| (axis.clone(), value.clone())).collect()
     }
 }
 
@@ -183,7 +188,7 @@ fn named_axis(name: &str, start: &Cell) -> Result<Axis> {
         .map_err(|error| bad_input!("--axis: {error}"))?;
     let steps = crate::scenario::step_ids(&start.scenario().steps_of(start.axes.variant()));
     match &axis {
-        Axis::StepVersion(_, step) if !steps.contains(step) => Err(bad_input!(
+        Axis::StepVersion(_, step) | Axis::Module(_, Some(step)) if !steps.contains(step) => Err(bad_input!(
             "--axis {axis}: the steps are {}",
             list(steps, "and")
         )),
@@ -208,7 +213,7 @@ fn sensible_axis(matrix: &Matrix, start: &Cell) -> Result<Axis> {
     let ranged = matrix
         .values
         .iter()
-        .filter(|(axis, values)| axis.component().is_some() && values.len() > 1);
+        .filter(|(axis, values)| axis.is_ordered() && values.len() > 1);
     let mut candidates = ranged.map(|(axis, _)| axis).collect_vec();
     if candidates.is_empty() {
         let versions = start

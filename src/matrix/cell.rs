@@ -69,7 +69,7 @@ impl Cell {
         let (scenario, variant) = (self.scenario(), self.axes.variant());
         let steps = scenario.steps_of(variant);
         let plan = |(index, (step, id)): (usize, (&Step, StepId))| {
-            let axes = self.axes_in(step, &id);
+            let axes = step.axes_during(&id, &self.axes);
             let mut files = scenario.files_of(variant);
             for overlay in &scenario.by_version {
                 if overlay.when.fits(&axes, profile) {
@@ -119,24 +119,5 @@ impl Cell {
             .filter(|id| !step.providers.contains_key(id))
             .filter(|id| mocks_provider_registry(&hosts, id.host_for(step.core.0)))
             .collect()
-    }
-
-    /// The coordinates during one step: a per-step axis wins over `with`, which wins over the cell.
-    fn axes_in(&self, step: &Step, id: &StepId) -> Axes {
-        let with = step
-            .with
-            .0
-            .iter()
-            .filter_map(|(axis, one)| Some((axis.clone(), one.single()?)));
-        let per_step = self.axes.iter().filter_map(|(axis, value)| match axis {
-            Axis::StepVersion(component, step) if step == id => {
-                Some((Axis::Version(component.clone()), value))
-            }
-            _ => None,
-        });
-        with.chain(per_step)
-            .fold(self.axes.clone(), |axes, (axis, value)| {
-                axes.with(&axis, value.clone())
-            })
     }
 }

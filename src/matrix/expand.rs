@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
-use super::{Cell, Project};
+use super::{Cell, Project, module_axis};
 use crate::axis::{
     Axes, Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection,
-    Selections, Value,
+    Selections, StepId, Value,
 };
 use crate::configuration::registry_of;
 use crate::configuration::{Requirements, join};
@@ -56,8 +56,9 @@ pub struct Matrix {
     /// What was asked for, after the defaults and `--set`.
     pub selections: Selections,
     pub values: BTreeMap<Axis, Vec<Value>>,
-    /// For each variant, the versions of the programs that no axis names.
-    implied: BTreeMap<Option<Name>, Axes>,
+    /// The versions of the programs that no axis names, for each variant and each set of module
+    /// versions: those are what decides the files.
+    implied: BTreeMap<Axes, Axes>,
     exclude: Vec<Selections>,
     image_cores: Vec<(Name, Option<Product>)>,
     profile: Profile,
@@ -89,6 +90,7 @@ pub async fn expand(
                 let revisions = Revision::in_order(try_join_all(picked).await?.concat());
                 revisions.into_iter().map(Value::Revision).collect()
             }
+            Axis::Module(name, _) => module_axis::values(file, name, selection)?,
             Axis::Image => names(&file.path, axis, selection, &images)?,
             Axis::Variant | Axis::Profile => {
                 let variants = scenario.variants.keys().collect_vec();
@@ -104,8 +106,15 @@ pub async fn expand(
 
     let mut implied = BTreeMap::new();
     for variant in scenario.variant_names() {
-        let axes = implied_versions(scenario, variant, &selections, product, versions).await?;
-        implied.insert(variant.cloned(), axes);
+        for modules in module_axis::combinations(file, &values)? {
+            let scenario = module_axis::at(scenario, variant, &modules);
+            let axes = implied_versions(&scenario, variant, &selections, product, versions).await?;
+            let key = match variant {
+                Some(name) => modules.with(&Axis::Variant, Value::Name(name.clone())),
+                None => modules,
+            };
+            implied.insert(key, axes);
+        }
     }
     let exclude = [&project.settings.exclude[..], &scenario.exclude].concat();
     let profile = versions.profile();
@@ -126,7 +135,7 @@ pub fn default_core(scenario: &Scenario, project: &Project, set: &Selections) ->
 }
 
 /// The selection on each axis. Later layers win: `reported`, the project, the scenario, `--set`.
-fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> Selections {
+pub fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> Selections {
     let name = |name: &Name| Pick::Exact(Value::Name(name.clone()));
     let image = name(&DEFAULT_IMAGE.parse().expect("a valid name"));
     let mut all = Selections([(Axis::Image, Selection(vec![image]))].into());
@@ -146,6 +155,10 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
     }
     // The project and `--set` apply to many scenarios, so drop the axes that this one lacks.
     let mut providers = None;
+    let has_step = |id: &StepId| {
+        let mut variants = scenario.variant_names().into_iter();
+        variants.any(|name| step_ids(&scenario.steps_of(name)).contains(id))
+    };
     let mut applicable = |general: &Selections| {
         let mut kept = general.clone();
         kept.0.retain(|axis, _| match axis {
@@ -153,10 +166,10 @@ fn selections(scenario: &Scenario, defaults: &Selections, set: &Selections) -> S
             Axis::Version(Component::Provider(id)) => providers
                 .get_or_insert_with(|| all_providers(scenario))
                 .contains(id),
-            Axis::StepVersion(_, id) => scenario
-                .variant_names()
-                .into_iter()
-                .any(|name| step_ids(&scenario.steps_of(name)).contains(id)),
+            Axis::StepVersion(_, id) => has_step(id),
+            Axis::Module(name, step) => {
+                module_axis::is_called(scenario, name) && step.as_ref().is_none_or(has_step)
+            }
             Axis::Variant => !scenario.variants.is_empty(),
             Axis::Profile => false,
             Axis::Image | Axis::Version(Component::Core(_)) => true,
@@ -378,7 +391,13 @@ impl Matrix {
 
     /// The cell at `axes`, completed with the versions of the programs that no axis names.
     pub fn cell(&self, axes: Axes) -> Cell {
-        let axes = match self.implied.get(&axes.variant().cloned()) {
+        let decides_files = |axis: &Axis| matches!(axis, Axis::Variant | Axis::Module(..));
+        let key: Axes = axes
+            .iter()
+            .filter(|(axis, _)| decides_files(axis))
+            .map(|(axis, value)| (axis.clone(), value.clone()))
+            .collect();
+        let axes = match self.implied.get(&key) {
             Some(implied) => axes.or(implied),
             None => axes,
         };
@@ -386,6 +405,20 @@ impl Matrix {
             file: self.file.clone(),
             axes,
         }
+    }
+
+    /// The neighbour of `cell` with `axis` at `value`. The programs that no axis names follow a
+    /// module to the versions that it needs.
+    pub fn neighbour(&self, cell: &Cell, axis: &Axis, value: Value) -> Cell {
+        let mut axes = cell.axes.with(axis, value);
+        if matches!(axis, Axis::Module(..)) {
+            for (other, _) in cell.axes.iter() {
+                if other.component().is_some() && !self.values.contains_key(other) {
+                    axes = axes.without(other);
+                }
+            }
+        }
+        self.cell(axes)
     }
 
     /// Whether there is a cell at `axes`.

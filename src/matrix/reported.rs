@@ -29,7 +29,7 @@ impl Matrix {
                     .unwrap_or(0);
                 (
                     axis.clone(),
-                    if axis.component().is_some() {
+                    if axis.is_ordered() {
                         values.len().saturating_sub(at)
                     } else {
                         at

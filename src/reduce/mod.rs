@@ -169,7 +169,7 @@ fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell
             .try_fold(cell.clone(), |cell, (axis, selection)| {
                 let known = axis.is_core()
                     || cell.axes.get(axis).is_some()
-                    || matches!(axis, Axis::StepVersion(..));
+                    || axis.step().is_some();
                 let value = if known { selection.single() } else { None };
                 value
                     .map(|value| cell.at(axis, value.clone()))

@@ -73,7 +73,7 @@ pub fn anchor(scenario: &mut Scenario, cell: &Axes, set: &Selections) {
     for (axis, exact) in Selections::from(&used_axes(scenario, cell)).0 {
         let (declared, value) = (scenario.matrix.get(&axis), cell.get(&axis));
         if exact.0.iter().any(Pick::reaches_host)
-            || matches!(&axis, Axis::StepVersion(_, step) if !steps.contains(step))
+            || axis.step().is_some_and(|step| !steps.contains(step))
         {
             continue;
         }

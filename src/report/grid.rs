@@ -66,12 +66,12 @@ impl<'a> Grid<'a> {
             .filter(|(axis, on_axis)| {
                 (2..=MAX_COLUMNS).contains(&on_axis.len())
                     && !on_axis.contains(&None)
-                    && (several || axis.component().is_none())
+                    && (several || !axis.is_ordered())
             })
             .min_by_key(|(axis, on_axis)| {
                 (
-                    axis.component().is_some(),
-                    if axis.component().is_some() {
+                    axis.is_ordered(),
+                    if axis.is_ordered() {
                         on_axis.len()
                     } else {
                         0
@@ -79,7 +79,7 @@ impl<'a> Grid<'a> {
                 )
             });
         let heading = |axis: &Axis, value: &Value| {
-            if axis.component().is_some() {
+            if axis.is_ordered() {
                 coordinate((axis, value))
             } else {
                 value.to_string()

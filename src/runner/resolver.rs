@@ -8,12 +8,12 @@ use async_trait::async_trait;
 
 use super::SessionContext;
 use crate::axis::{
-    Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selections,
+    Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection, Selections,
 };
 use crate::error::bad_input;
 use crate::matrix::{self, Matrix, Versions};
-use crate::scenario::ScenarioFile;
-use crate::source::{Modules, ProgramRef};
+use crate::scenario::{Scenario, ScenarioFile};
+use crate::source::{ModulePicks, Modules, ProgramRef, VersionedCall};
 
 /// Expands scenarios into matrices: it resolves version ranges, and fetches remote modules.
 pub struct Resolver {
@@ -38,35 +38,70 @@ impl Resolver {
     /// The matrix of `file`, with the axes of `set` in place of its own. Its cells have copies
     /// of the remote modules among their files.
     pub async fn matrix_with(&self, file: &Arc<ScenarioFile>, set: &Selections) -> Result<Matrix> {
-        let SessionContext {
-            profile,
-            project,
-            options,
-            store,
-            lock,
-            events,
-            ..
-        } = &*self.context;
-        let modules = Modules::new(
-            *profile,
-            project,
-            &options.grants,
-            store,
-            lock.clone(),
-            options.offline,
-            events.clone(),
-        );
+        let SessionContext { project, options, .. } = &*self.context;
         let core = matrix::default_core(&file.scenario, project, set);
-        let vendored = modules.vendor(&file.scenario, core).await;
+        let vendored = self.vendor(&file.scenario, core, set).await;
         let vendored = vendored.with_context(|| file.path.display().to_string())?;
         let mut file =
             vendored.map_or_else(|| file.clone(), |scenario| Arc::new(file.with(scenario)));
         if !options.cloud.is_empty() {
-            let mut scenario = crate::scenario::Scenario::clone(&file.scenario);
+            let mut scenario = Scenario::clone(&file.scenario);
             scenario.cloud.0.extend(&options.cloud);
             file = Arc::new(file.with(scenario));
         }
         matrix::expand(&file, project, set, self).await
+    }
+
+    /// The source of remote modules.
+    pub fn modules(&self) -> Modules {
+        let context = &*self.context;
+        Modules::new(
+            context.profile,
+            &context.project,
+            &context.options.grants,
+            &context.store,
+            context.lock.clone(),
+            context.options.offline,
+            context.events.clone(),
+        )
+    }
+
+    /// `scenario` with copies of its remote modules, and of every version that an axis or a step
+    /// picks. It is `None` if there are none.
+    async fn vendor(&self, scenario: &Scenario, core: Product, set: &Selections) -> Result<Option<Scenario>> {
+        let modules = self.modules();
+        let selections = matrix::selections(scenario, &self.context.project.settings.matrix, set);
+        let variants = scenario.variant_names().into_iter();
+        let steps: Vec<_> = variants.flat_map(|name| scenario.steps_of(name)).collect();
+        let mut picks = ModulePicks::new();
+        for (axis, selection) in selections.0.iter().chain(steps.iter().flat_map(|step| &step.with.0)) {
+            if let Axis::Module(name, _) = axis {
+                picks.entry(name.clone()).or_default().extend(selection.0.clone());
+            }
+        }
+        // Where only some steps name a version, the others run the one that the call asks for.
+        let mut written = Selections::default();
+        for (name, picks) in &mut picks {
+            let axis = Axis::Module(name.clone(), None);
+            if selections.get(&axis).is_some() {
+                continue;
+            }
+            let calls = VersionedCall::all(&scenario.files, core);
+            let version = match calls.iter().find(|call| call.name == *name) {
+                Some(call) => modules.written_version(call).await?,
+                None => None,
+            };
+            let version = version.ok_or_else(|| {
+                bad_input!("only some steps name a version of {axis}; name one for the others under `matrix`")
+            })?;
+            picks.push(Pick::Exact(version.clone().into()));
+            written.0.insert(axis, Selection::exactly(version.into()));
+        }
+        let mut vendored = modules.vendor(scenario, core, &picks).await?;
+        if let Some(scenario) = &mut vendored {
+            scenario.matrix.overlay(&written);
+        }
+        Ok(vendored)
     }
 
     /// The folder that a path in `pick` is relative to: matrix.yaml's, if that is where it stands.
@@ -104,7 +139,7 @@ impl Resolver {
             .find(unused)
         {
             Some(axis) => Err(bad_input!(
-                "--set {axis}: no scenario here has that axis or uses that provider"
+                "--set {axis}: no scenario here has that axis or uses that provider or module"
             )),
             None => Ok(()),
         }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Env, FileChanges, Period};
-use crate::axis::{Selections, StepId};
+use crate::axis::{Axes, Selections, StepId};
 use crate::yaml::{Shorthand, as_text, deserialize_shorthand, is_default};
 
 /// The arguments of a core command, split as a shell would, and run without one.
@@ -178,6 +178,23 @@ impl Step {
 
     pub fn core(line: CommandLine) -> Self {
         Self::new(Action::Core(line))
+    }
+
+    /// The coordinates during this step, which is called `id`, of the cell at `axes`. A per-step
+    /// axis wins over `with`, which wins over the cell.
+    pub fn axes_during(&self, id: &StepId, axes: &Axes) -> Axes {
+        let mut during = axes.clone();
+        for (axis, selection) in &self.with.0 {
+            if let Some(value) = selection.single() {
+                during = during.with(axis, value.clone());
+            }
+        }
+        for (axis, value) in axes.iter() {
+            if axis.step() == Some(id) {
+                during = during.with(&axis.in_every_step(), value.clone());
+            }
+        }
+        during
     }
 }
 

@@ -140,7 +140,7 @@ impl Checker<'_> {
     fn selections(&self, selections: &Selections, at: &KeyPath, purpose: Use) -> Result<()> {
         for (axis, selection) in &selections.0 {
             let at = at.clone().join_key(axis.to_string());
-            if let Axis::StepVersion(_, id) = axis {
+            if let Some(id) = axis.step() {
                 self.step_exists(id, &at)?;
             }
             let unknown_variant = selection.0.iter().find(|pick| {
@@ -158,10 +158,15 @@ impl Checker<'_> {
                 "the profile is chosen with --profile or in matrix.yaml".to_owned()
             } else if purpose == Use::Condition && selection.0.contains(&Pick::Latest) {
                 "a condition cannot use `latest`; write a constraint such as `>= 1.9`".to_owned()
-            } else if purpose == Use::With && !matches!(axis, Axis::Version(_)) {
-                format!("`with` takes the core and providers, not `{axis}`")
+            } else if purpose == Use::With && (!axis.is_ordered() || axis.step().is_some()) {
+                format!("`with` takes the core, providers and modules, not `{axis}`")
             } else if purpose == Use::With && selection.0.len() > 1 {
                 format!("a step runs one version; for several, put `{axis}@STEP` in `matrix`")
+            } else if purpose == Use::With
+                && matches!(axis, Axis::Module(..))
+                && selection.single().is_none()
+            {
+                format!("`with` takes one exact version of `{axis}`")
             } else if purpose == Use::Reported && selection.single().is_none() {
                 format!("`reported` takes one exact value for `{axis}`")
             } else {

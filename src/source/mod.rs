@@ -28,7 +28,7 @@ pub use commits::Commit;
 pub use conda::Conda;
 pub use history::{ChangedLine, CommitRange, History, LoggedCommit, Origin};
 pub use hosts::{RemoteHost, probe};
-pub use modules::{Modules, check_computed_sources};
+pub use modules::{ModulePicks, Modules, VersionedCall, check_computed_sources};
 use serde::{Deserialize, Serialize};
 pub use stand_in::StandInSource;
 

@@ -209,10 +209,11 @@ steps:
 "#;
     let plans = |watch: &str| {
         let result = Folder::with_scenario(&format!("{scenario}{watch}")).json("run s.yaml", 0);
-        let asked_show = result["cells"][0]["steps"][0]["log"]
-            .as_str()
-            .unwrap()
-            .contains(" show -json ");
+        // Only the first cell to end with an outcome keeps its log.
+        let cells = result["cells"].as_array().unwrap().iter();
+        let plain = cells.filter(|cell| cell["axes"]["variant"] == "plain");
+        let mut logs = plain.filter_map(|cell| cell["steps"][0]["log"].as_str());
+        let asked_show = logs.next().unwrap().contains(" show -json ");
         let cells = result["cells"].as_array().unwrap().iter();
         (
             asked_show,

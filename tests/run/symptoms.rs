@@ -71,7 +71,7 @@ fn match_finds_what_a_terminal_shows(
 #[rstest]
 fn a_crash_that_json_hides_is_seen(#[values("plan", "apply")] step: &str) {
     let scenario = r#"
-matrix: { hashicorp/time: 0.14.0 }
+reported: { hashicorp/time: 0.14.0 }
 files:
   main.tf: |
     resource "time_rotating" "expired" {
@@ -89,7 +89,7 @@ files:
 #[test]
 fn drift_in_a_refresh_only_plan_is_another_outcome() {
     let scenario = r#"
-matrix: { hashicorp/local: 2.9.0 }
+reported: { hashicorp/local: 2.9.0 }
 files:
   main.tf: |
     resource "local_file" "f" {

@@ -78,6 +78,14 @@ impl Modules {
         module.at(&address.folder)
     }
 
+    /// Fetches `version` from `address`, which has its tag if it is that of a repository.
+    pub(super) async fn fetch_version(&self, version: Version, address: Address) -> Result<(Version, Module)> {
+        let exactly = version.to_string().parse().map_err(anyhow::Error::msg)?;
+        let module = self.fetch(&address, &exactly).await;
+        let module = module.with_context(|| format!("cannot fetch version {version}"))?;
+        Ok((version, module))
+    }
+
     /// The module that matrix.lock calls `name`. `origin` keeps it apart from namesakes in the store.
     async fn stored(
         &self,
@@ -124,6 +132,37 @@ impl Modules {
     }
 
     async fn version(&self, host: &str, path: &str, constraint: &Constraint) -> Result<Version> {
+        if let Some(version) = constraint.exact() {
+            return Ok(version.clone());
+        }
+        let key = format!("{host}/{path} {constraint}");
+        if let Some(version) = self.lock.module(&key)? {
+            return Ok(version);
+        }
+        let versions = self.published_versions(host, path).await?;
+        let newest = versions
+            .into_iter()
+            .filter(|version| constraint.selects(version))
+            .max();
+        let newest = newest.with_context(|| format!("it has no version {constraint}"))?;
+        self.lock.pin_module(&key, &newest);
+        Ok(newest)
+    }
+
+    /// The names of the tags of a repository.
+    pub(super) async fn tags(&self, url: &Url, remote: &str) -> Result<Vec<String>> {
+        let trust = self.trust(url, NamedBy::Scenario)?;
+        let ask = async {
+            let scratch = self.registries.store.scratch()?;
+            let git = Git::open(scratch.path(), trust).await?;
+            let listed = git.run(&["ls-remote", "--tags", "--refs", "--", remote]).await?;
+            let names = listed.lines().filter_map(|line| line.split_once("\trefs/tags/"));
+            Ok(names.map(|(_, name)| name.to_owned()).collect())
+        };
+        self.cached(&format!("tags of {remote} {trust:?}"), ask).await
+    }
+
+    pub(super) async fn published_versions(&self, host: &str, path: &str) -> Result<Vec<Version>> {
         #[derive(Deserialize)]
         struct Listing {
             modules: Vec<Versions>,
@@ -135,13 +174,6 @@ impl Modules {
         #[derive(Deserialize)]
         struct Entry {
             version: String,
-        }
-        if let Some(version) = constraint.exact() {
-            return Ok(version.clone());
-        }
-        let key = format!("{host}/{path} {constraint}");
-        if let Some(version) = self.lock.module(&key)? {
-            return Ok(version);
         }
         let list = async {
             let listing = self
@@ -161,19 +193,8 @@ impl Modules {
                 .collect::<Vec<Version>>())
         };
         let site = shown(&self.registries.site(host)?);
-        let versions = self
-            .cached(
-                &format!("versions of the module {host}/{path} at {site}"),
-                list,
-            )
-            .await?;
-        let newest = versions
-            .into_iter()
-            .filter(|version| constraint.selects(version))
-            .max();
-        let newest = newest.with_context(|| format!("it has no version {constraint}"))?;
-        self.lock.pin_module(&key, &newest);
-        Ok(newest)
+        let key = format!("versions of the module {host}/{path} at {site}");
+        self.cached(&key, list).await
     }
 
     async fn published(&self, host: &str, path: &str, version: &Version) -> Result<Module> {

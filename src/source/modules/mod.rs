@@ -2,11 +2,13 @@
 //!
 //! The modules that `main.tf` calls go in `.modules/main.tf/NAME` beside it. They belong to that
 //! file: a variant or a step that replaces it replaces them too, with the providers that they need.
+//! A call that has an axis gets its copies from `by_version` overlays, one for each version.
 
 mod address;
 mod calls;
 mod computed;
 mod fetch;
+mod releases;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
@@ -22,16 +24,20 @@ use self::address::{Address, Remote};
 use self::calls::{calls, redirect};
 pub use self::computed::check_computed_sources;
 use self::fetch::Module;
+pub use self::releases::VersionedCall;
 use super::registry::Registries;
-use crate::axis::{Constraint, Product, Profile};
+use crate::axis::{Axis, Constraint, ModuleName, Pick, Product, Profile, Selection, Selections};
+use crate::error::bad_input;
 use crate::configuration::{LOCK_FILE, reached_folders};
 use crate::event::Events;
 use crate::matrix::{Grants, Lock, Project};
-use crate::scenario::{File, FileChanges, FilePath, Files, HostPattern, Scenario};
+use crate::scenario::{File, FileChanges, FilePath, Files, HostPattern, Scenario, VersionedFiles};
 use crate::store::Store;
 
 const FOLDER: &str = ".modules";
 const MAX_DEPTH: usize = 8;
+/// How many versions of a module are fetched at once.
+const PARALLEL_FETCHES: usize = 8;
 const MAX_CALLS: usize = 500;
 /// The limit for all of a scenario's packages and for each call's copy of one, together.
 const MAX_TOTAL: ByteSize = ByteSize::mib(256);
@@ -53,7 +59,14 @@ struct Vendoring<'a> {
     fetched: BTreeMap<String, Arc<Module>>,
     calls: usize,
     size: u64,
+    axes: &'a ModulePicks,
+    /// The calls that have an axis, by the place of their copies, with the module's folder there.
+    on_axes: BTreeMap<String, (VersionedCall, String)>,
+    overlays: Vec<VersionedFiles>,
 }
+
+/// The versions to fetch of each module that has an axis.
+pub type ModulePicks = BTreeMap<ModuleName, Vec<Pick>>;
 
 /// Files to add to the scenario.
 type Copies = Vec<(FilePath, File)>;
@@ -78,7 +91,7 @@ impl Modules {
 
     /// `scenario` with local copies in place of its remote modules, or `None` if it has none.
     /// `core` says whose registry a short address means.
-    pub async fn vendor(&self, scenario: &Scenario, core: Product) -> Result<Option<Scenario>> {
+    pub async fn vendor(&self, scenario: &Scenario, core: Product, axes: &ModulePicks) -> Result<Option<Scenario>> {
         let variants = scenario.variant_names();
         let mut steps = variants.iter().flat_map(|name| scenario.steps_of(*name));
         if steps.all(|step| matches!(step.action.name(), "fmt" | "version")) {
@@ -95,6 +108,9 @@ impl Modules {
             fetched: BTreeMap::new(),
             calls: 0,
             size: 0,
+            axes,
+            on_axes: BTreeMap::new(),
+            overlays: Vec::new(),
         };
 
         let mut scenario = scenario.clone();
@@ -136,7 +152,9 @@ impl Modules {
             }
         }
         scenario.files.apply(&first);
-        Ok((vendoring.calls > 0).then_some(scenario))
+        let is_changed = vendoring.calls > 0 || !vendoring.overlays.is_empty();
+        scenario.by_version.extend(vendoring.overlays);
+        Ok(is_changed.then_some(scenario))
     }
 }
 
@@ -154,6 +172,16 @@ impl Vendoring<'_> {
             for call in calls(path, text) {
                 let place = format!("{FOLDER}/{}/{}", path.name(), call.name);
                 let context = || format!("{path}: the module \"{}\"", call.name);
+                if depth == 0
+                    && let Some(versioned) = VersionedCall::of(&call, self.core)
+                    && self.axes.contains_key(&versioned.name)
+                {
+                    let whole = format!("./{}/{place}", path.folder());
+                    let folder = self.along_axis(versioned, whole).await.with_context(context)?;
+                    let source = format!("./{place}/{folder}");
+                    redirected.push((call, source.trim_end_matches('/').to_owned()));
+                    continue;
+                }
                 let module = self
                     .module(&call.source, call.version.as_deref(), depth)
                     .await;
@@ -175,6 +203,50 @@ impl Vendoring<'_> {
             Ok(copies)
         }
         .boxed()
+    }
+
+    /// Adds an overlay with a copy at `place` for each version of `call` that its axis picks.
+    /// Returns the module's folder within the copy.
+    async fn along_axis(&mut self, call: VersionedCall, place: String) -> Result<String> {
+        if let Some((earlier, folder)) = self.on_axes.get(&place) {
+            if !earlier.has_source_of(&call) {
+                return Err(bad_input!("it has an axis, so it needs one source in every step and variant"));
+            }
+            return Ok(folder.clone());
+        }
+        let modules = self.modules;
+        let releases = modules.select(&call, &self.axes[&call.name]).await?;
+        let fetch = |(version, address)| modules.fetch_version(version, address).boxed();
+        let fetches = releases.into_iter().map(fetch).collect_vec();
+        let mut fetched = stream::iter(fetches).buffered(PARALLEL_FETCHES);
+        let mut first_folder = None;
+        while let Some((version, module)) = fetched.try_next().await? {
+            // An archive's top folder usually has the version in its name.
+            let folder: &String = first_folder.get_or_insert_with(|| module.folder.clone());
+            let [top, wanted_top] = [&module.folder, folder].map(|folder| folder.split('/').next().unwrap_or_default());
+            ensure!(
+                module.folder[top.len()..] == folder[wanted_top.len()..],
+                "its versions keep the module in different folders: `{folder}` and `{}`",
+                module.folder
+            );
+            // Only one version is in a cell, so the others do not count towards the limit on calls.
+            let calls = self.calls;
+            let mut files = FileChanges::new();
+            for (path, file) in self.package(&module, 0).await? {
+                let path = match tree::below(path.as_str(), top) {
+                    Some(rest) => format!("{place}/{wanted_top}/{rest}"),
+                    None => format!("{place}/{path}"),
+                };
+                files.insert(path.parse().map_err(anyhow::Error::msg)?, Some(file));
+            }
+            self.calls = calls;
+            let axis = Axis::Module(call.name.clone(), None);
+            let when = Selections([(axis, Selection::exactly(version.into()))].into());
+            self.overlays.push(VersionedFiles { when, files });
+        }
+        let folder = first_folder.unwrap_or_default();
+        self.on_axes.insert(place, (call, folder.clone()));
+        Ok(folder)
     }
 
     /// `None` for a call that is left to the core. That includes a malformed one, which may be the bug.
