@@ -90,10 +90,12 @@ wire! {
 }
 
 wire! {
-    /// A program to run as [`STEP_USER`] in [`WORKING_FOLDER`], with no variables but `env`.
+    /// A program to run as [`STEP_USER`] with no variables but `env`.
     #[derive(Default)]
     struct Run {
         argv: Vec<String>,
+        /// Where to start it, relative to [`WORKING_FOLDER`].
+        folder: String,
         env: Vec<(String, String)>,
         stdin: Vec<u8>,
         /// Rows and columns, to run it on a terminal.

@@ -39,7 +39,8 @@ impl Runs {
             .ok_or(io::ErrorKind::InvalidInput.into())
             .map(|(program, rest)| {
                 let mut command = Command::new(program);
-                command.args(rest).current_dir(WORKING_FOLDER);
+                let folder = std::path::Path::new(WORKING_FOLDER).join(&run.folder);
+                command.args(rest).current_dir(folder);
                 as_step(command, &run)
             });
         self.launch(id, command, run);

@@ -51,6 +51,7 @@ pub mod terraform;
 mod testing;
 mod text;
 pub mod triage;
+pub mod upgrade;
 mod yaml;
 
 pub use runner::Options;

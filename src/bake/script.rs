@@ -11,7 +11,7 @@ use crate::axis::{Profile, Version};
 use crate::engine::protocol::{STAGE, Staged};
 use crate::image::Recipe;
 use crate::matrix::PlannedStep;
-use crate::runner::{Prepared, StepPlanner};
+use crate::runner::{Prepared, StepPlanner, start_folder};
 use crate::scenario::{Action, CommandLine};
 use crate::terraform::{Core, Layout};
 use crate::text::escape_control;
@@ -167,8 +167,12 @@ impl Script<'_> {
         line: &CommandLine,
     ) -> Result<(String, String)> {
         let name = core.product.executable();
-        let program = self.prepared.core_path(index);
-        let arguments = self.planner.invocation(core, line).arguments;
+        let mut program = self.prepared.core_path(index);
+        let mut arguments = self.planner.invocation(core, line).arguments;
+        if let Some(folder) = start_folder(self.prepared.cell.scenario(), &mut arguments) {
+            let folder = quote(&format!("./{folder}"))?;
+            program = format!("/bin/sh -c 'cd \"$0\" && exec \"$@\"' {folder} {program}");
+        }
         let (global, _, written) = line.parts();
         let added = global.len()..arguments.len() - written.len();
         let words = arguments

@@ -97,10 +97,7 @@ pub async fn bisect(
         && let Some(component) = range.axis.component()
         && let Ok(releases) = session
             .catalog
-            .releases(ProgramRef {
-                component,
-                core,
-            })
+            .releases(ProgramRef { component, core })
             .await
     {
         timeline = Timeline::new(&prober, &releases);
@@ -264,7 +261,10 @@ fn controls(session: &Session, range: &VersionRange, timeline: &Timeline) -> Vec
     let control = |at: usize| {
         let (cell, revision) = (&range.cells[at], range.revision(at));
         let steps = cell.steps(session.profile);
-        let (axis, value) = (range.axis.in_every_step(), Value::Revision(revision.clone()));
+        let (axis, value) = (
+            range.axis.in_every_step(),
+            Value::Revision(revision.clone()),
+        );
         let mut control = cell.clone();
         for step in &steps {
             let during = step.step.axes_during(&step.id, &cell.axes);

@@ -113,12 +113,10 @@ impl VersionRange {
             .iter()
             .position(|cell| seen_at.is_some() && cell.axes.get(&axis) == seen_at.as_ref());
         let mut anchor = reported;
-        let reported_axes = seen_at
-            .as_ref()
-            .map(|value| match reported {
-                Some(at) => cells[at].axes.clone(),
-                None => start.axes.with(&axis, value.clone()),
-            });
+        let reported_axes = seen_at.as_ref().map(|value| match reported {
+            Some(at) => cells[at].axes.clone(),
+            None => start.axes.with(&axis, value.clone()),
+        });
         let mut missing_reported = None;
         if let (Some(value), None) = (seen_at, reported) {
             anchor = cells
@@ -171,9 +169,14 @@ impl VersionRange {
     pub fn fixed(&self) -> Axes {
         let first = self.cells[0].axes.iter();
         let held = first.filter(|(axis, value)| {
-            **axis != self.axis && self.cells.iter().all(|cell| cell.axes.get(axis) == Some(value))
+            **axis != self.axis
+                && self
+                    .cells
+                    .iter()
+                    .all(|cell| cell.axes.get(axis) == Some(value))
         });
-        held.map(|(axis, value)| (axis.clone(), value.clone())).collect()
+        held.map(|(axis, value)| (axis.clone(), value.clone()))
+            .collect()
     }
 }
 
@@ -188,10 +191,9 @@ fn named_axis(name: &str, start: &Cell) -> Result<Axis> {
         .map_err(|error| bad_input!("--axis: {error}"))?;
     let steps = crate::scenario::step_ids(&start.scenario().steps_of(start.axes.variant()));
     match &axis {
-        Axis::StepVersion(_, step) | Axis::Module(_, Some(step)) if !steps.contains(step) => Err(bad_input!(
-            "--axis {axis}: the steps are {}",
-            list(steps, "and")
-        )),
+        Axis::StepVersion(_, step) | Axis::Module(_, Some(step)) if !steps.contains(step) => Err(
+            bad_input!("--axis {axis}: the steps are {}", list(steps, "and")),
+        ),
         Axis::Version(used @ Component::Provider(_))
         | Axis::StepVersion(used @ Component::Provider(_), _)
             if !start

@@ -7,12 +7,15 @@ use anyhow::Result;
 use super::folder::Folder;
 use crate::configuration::LOCK_FILE;
 use crate::error::bad_input;
-use crate::scenario::{CommandLine, File};
+use crate::scenario::{CommandLine, EnvName, File};
 use crate::text::regex;
 
 pub(super) struct Command {
     /// The core, if the command names it.
     pub program: Option<String>,
+    /// The variables that were typed before it.
+    pub env: Vec<(EnvName, String)>,
+    pub is_terragrunt: bool,
     pub chdir: PathBuf,
     pub subcommand: String,
     /// Whether a flag puts the state somewhere else than in the folder.
@@ -30,6 +33,38 @@ impl Command {
             }
             several => several.to_vec(),
         };
+        if words.first().is_some_and(|first| first == "env") {
+            words.remove(0);
+        }
+        let mut env = Vec::new();
+        while let Some((name, value)) = words.first().and_then(|word| word.split_once('='))
+            && regex!(r"^[A-Za-z_]\w*$").is_match(name)
+        {
+            env.push((
+                name.parse().map_err(|error| bad_input!("{error}"))?,
+                value.to_owned(),
+            ));
+            words.remove(0);
+        }
+        let is_terragrunt = words
+            .first()
+            .is_some_and(|first| Path::new(first).ends_with("terragrunt"));
+        if is_terragrunt {
+            let is_its_own = |word: &String| {
+                regex!(r"^(?:run|--|--non-interactive|--terragrunt-non-interactive)$")
+                    .is_match(word)
+            };
+            words.remove(0);
+            words.retain(|word| !is_its_own(word));
+            if words
+                .iter()
+                .any(|word| matches!(&**word, "run-all" | "--all"))
+            {
+                return Err(bad_input!(
+                    "a scenario holds one Terragrunt unit; name the folder of the unit that fails"
+                ));
+            }
+        }
         let is_core =
             |word: &String| regex!(r"(?:^|/)(?:terraform|tofu|opentofu)[\w.-]*$").is_match(word);
         let program = words.first().is_some_and(is_core).then(|| words.remove(0));
@@ -47,6 +82,8 @@ impl Command {
             .into();
         Ok(Self {
             program,
+            env,
+            is_terragrunt,
             chdir,
             subcommand: subcommand.to_owned(),
             names_state: false,

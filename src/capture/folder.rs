@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use crate::disk;
 use crate::error::bad_input;
-use crate::scenario::{File, Files};
+use crate::scenario::{File, FilePath, Files};
 use crate::text::regex;
 
 /// Where `init` puts remote modules, and where a scenario has them.
@@ -44,7 +44,7 @@ pub(crate) fn tidy(path: &Path) -> PathBuf {
 }
 
 /// The relative path from the folder `from` to `to`.
-pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
+pub(crate) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from
         .components()
         .zip(to.components())
@@ -99,6 +99,19 @@ impl Folder {
 
     pub fn has(&self, path: &Path) -> bool {
         self.files.contains_key(&self.root.join(path))
+    }
+
+    /// The root module's own configuration files, by their names.
+    pub fn root_sources(&self) -> Vec<(FilePath, File)> {
+        let own = self
+            .files
+            .iter()
+            .filter(|(path, _)| path.parent() == Some(&self.root));
+        own.filter_map(|(path, file)| {
+            Some((path.file_name()?.to_str()?.parse().ok()?, file.clone()))
+        })
+        .filter(|(name, _): &(FilePath, File)| name.is_configuration())
+        .collect()
     }
 
     /// Lets files come from the folder of a module.
@@ -235,9 +248,42 @@ impl Folder {
             .map_or(path.to_owned(), |rest| self.root.join(COPIED).join(rest))
     }
 
-    /// The files below the deepest folder that holds them all, the root module's path there, and the notes.
-    pub fn finish(self) -> Result<(Files, String, Vec<String>)> {
-        let holds_all = |folder: &&Path| self.files.keys().all(|path| path.starts_with(folder));
+    /// How many folders above the root module have names that the configuration may read.
+    fn named_levels(&self) -> usize {
+        let sources = self.files.iter().filter(|(path, _)| {
+            regex!(r"\.(?:tf|tofu)(?:\.json)?$").is_match(&path.to_string_lossy())
+        });
+        let lines = sources
+            .filter_map(|(_, file)| file.text())
+            .flat_map(str::lines);
+        let reads = lines.filter(|line| regex!(r"\bpath\.cwd\b|\babspath\(").is_match(line));
+        let levels =
+            reads.map(|line| 1 + line.matches("dirname(").count() + line.matches("/..").count());
+        levels.max().unwrap_or(0)
+    }
+
+    /// The files below the deepest folder that holds them all. If the configuration reads the name
+    /// of its folder, that folder and `start`, where the command was typed, are kept too.
+    pub fn finish(self, start: &Path) -> Result<Finished> {
+        let levels = self.named_levels();
+        let above = |folder: &'_ Path| {
+            folder
+                .ancestors()
+                .take(levels + 1)
+                .last()
+                .map(Path::to_owned)
+        };
+        let has_start = self.files.keys().any(|path| path.starts_with(start));
+        let start = if levels > 0 && has_start {
+            start
+        } else {
+            &self.root
+        };
+        let kept = [above(&self.root), above(start)];
+        let holds_all = |folder: &&Path| {
+            let mut paths = self.files.keys().chain(kept.iter().flatten());
+            paths.all(|path| path.starts_with(folder))
+        };
         let top = self.root.ancestors().find(holds_all).unwrap_or(&self.root);
         let mut files = Files::default();
         for (path, file) in self
@@ -254,10 +300,25 @@ impl Folder {
                 file.clone(),
             );
         }
-        Ok((
+        let start_in = relative(top, start).display().to_string();
+        Ok(Finished {
             files,
-            relative(top, &self.root).display().to_string(),
-            self.notes.iter().unique().cloned().collect(),
-        ))
+            chdir: relative(top, &self.root).display().to_string(),
+            start_in: if levels > 0 {
+                start_in.parse().ok()
+            } else {
+                None
+            },
+            notes: self.notes.iter().unique().cloned().collect(),
+        })
     }
+}
+
+/// The captured files, as a scenario has them.
+pub(super) struct Finished {
+    pub files: Files,
+    /// The root module's folder among them.
+    pub chdir: String,
+    pub start_in: Option<FilePath>,
+    pub notes: Vec<String>,
 }

@@ -40,10 +40,16 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
             continue;
         }
         folder.admit(&module);
+        let mut files = Vec::new();
+        if key.is_empty() {
+            // These were laid over the module, and may call modules too.
+            let added = folder.root_sources().into_iter();
+            files.extend(added.map(|(name, file)| (module.join(name.as_str()), file)));
+        }
         for path in sources(&module, key.is_empty(), tests) {
-            let Some(file) = folder.take(&path)? else {
-                continue;
-            };
+            files.extend(folder.take(&path)?.map(|file| (path, file)));
+        }
+        for (path, file) in files {
             let Some(text) = file.text() else { continue };
             named.extend(paths::named(text, &module, folder));
             let mut edits = Vec::new();

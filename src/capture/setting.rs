@@ -116,17 +116,24 @@ fn is_shim(program: &str) -> bool {
 /// The version that a version manager's file asks for.
 fn pinned(root: &Path, product: Product) -> Option<Version> {
     root.ancestors().find_map(|folder| {
-        let read = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap_or_default();
-        let listed = || {
-            read(".tool-versions")
-                .lines()
-                .find_map(|line| line.strip_prefix(&format!("{product} "))?.parse().ok())
-        };
-        read(&format!(".{product}-version"))
-            .parse()
-            .ok()
-            .or_else(listed)
+        version_files(product).iter().find_map(|name| {
+            read_version_file(&std::fs::read_to_string(folder.join(name)).ok()?, product)
+        })
     })
+}
+
+/// The files in which version managers look for the version of `product`.
+pub(crate) fn version_files(product: Product) -> [String; 2] {
+    [format!(".{product}-version"), ".tool-versions".to_owned()]
+}
+
+/// The version of `product` in the text of one of its [`version_files`].
+pub(crate) fn read_version_file(text: &str, product: Product) -> Option<Version> {
+    let listed = || {
+        let mut lines = text.lines();
+        lines.find_map(|line| line.strip_prefix(&format!("{product} "))?.parse().ok())
+    };
+    text.parse().ok().or_else(listed)
 }
 
 /// Asks in an empty folder, where there is nothing for the core to load, and forbids it to look for updates.
@@ -199,16 +206,29 @@ fn installed(root: &Path, provider: &ProviderId) -> Option<Version> {
 }
 
 /// The selected workspace, unless it is the default one.
-pub(super) fn workspace(root: &Path) -> Option<String> {
-    let name = std::env::var("TF_WORKSPACE")
+pub(super) fn workspace(root: &Path, given: &[(EnvName, String)]) -> Option<String> {
+    let typed = given
+        .iter()
+        .rfind(|(name, _)| name.as_str() == "TF_WORKSPACE");
+    let name = typed
+        .map_or_else(
+            || std::env::var("TF_WORKSPACE"),
+            |(_, name)| Ok(name.clone()),
+        )
         .or_else(|_| std::fs::read_to_string(root.join(".terraform/environment")));
     name.ok()
         .map(|name| name.trim().to_owned())
         .filter(|name| name != "default" && regex!(r"^\w[\w.-]*$").is_match(name))
 }
 
-/// Takes the variables that were `asked` for, and those known to be harmless that change what a core does.
-pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String>) -> Result<()> {
+/// Takes the variables that were `given` with the command or `asked` for, and those known to be
+/// harmless that change what a core does. Of two with one name, the later in `given` wins.
+pub(super) fn env(
+    draft: &mut Draft,
+    given: &[(EnvName, String)],
+    asked: &[EnvName],
+    workspace: Option<String>,
+) -> Result<()> {
     let providers = Requirements::of(&draft.scenario.files).providers;
     let matters = |name: &str| {
         let of = |prefix, provider| {
@@ -235,6 +255,11 @@ pub(super) fn env(draft: &mut Draft, asked: &[EnvName], workspace: Option<String
             std::env::var(name.as_str()).map_err(|error| bad_input!("--env {name}: {error}"))?;
         taken.push((name.to_string(), value));
     }
+    taken.extend(
+        given
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone())),
+    );
     let sources = draft
         .scenario
         .files

@@ -22,6 +22,9 @@ pub(super) fn local_path(workspace: Option<&str>) -> PathBuf {
         .join("terraform.tfstate")
 }
 
+/// Stands for every address.
+pub const WHOLE_STATE: &str = "all";
+
 /// A state with only the resources at `addresses` and those that they depend on.
 pub(super) fn extract(source: &Path, addresses: &[String]) -> Result<String> {
     let name = source.display().to_string();
@@ -37,6 +40,10 @@ pub(super) fn extract(source: &Path, addresses: &[String]) -> Result<String> {
             "{name} is not a plain state of Terraform 0.12 or later; {advice}"
         ));
     };
+    if addresses.iter().any(|address| address == WHOLE_STATE) {
+        state["resources"] = resources.into();
+        return Ok(format!("{state:#}\n"));
+    }
     let all = resources.iter().flat_map(|resource| {
         instances(resource)
             .iter()

@@ -21,6 +21,7 @@ mod run;
 mod schema;
 mod shell;
 mod triage;
+mod upgrade;
 mod verbose;
 
 use std::process::ExitCode;
@@ -72,6 +73,7 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Bisect(bisect::Bisect),
+    Upgrade(upgrade::Upgrade),
     List(list::List),
     Build(build::Build),
     Shell(shell::Shell),
@@ -94,6 +96,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(context).await,
             Self::Bisect(command) => command.run(context).await,
+            Self::Upgrade(command) => command.run(context).await,
             Self::List(command) => command.run(context).await,
             Self::Build(command) => command.run(context).await,
             Self::Shell(command) => command.run(context).await,

@@ -54,8 +54,13 @@ pub fn values(file: &ScenarioFile, name: &ModuleName, selection: &Selection) -> 
             file.path.display()
         ));
     }
-    let releases = picked.into_iter().map(|at: &&_| Revision::Release((*at).clone()));
-    Ok(Revision::in_order(releases).into_iter().map(Value::Revision).collect())
+    let releases = picked
+        .into_iter()
+        .map(|at: &&_| Revision::Release((*at).clone()));
+    Ok(Revision::in_order(releases)
+        .into_iter()
+        .map(Value::Revision)
+        .collect())
 }
 
 /// Every way to choose one value on each module axis. With no such axis there is one, empty way.
@@ -72,7 +77,9 @@ pub fn combinations(file: &ScenarioFile, values: &BTreeMap<Axis, Vec<Value>>) ->
             ));
         }
         let pairs = all.iter().cartesian_product(values);
-        all = pairs.map(|(axes, value)| axes.with(axis, value.clone())).collect();
+        all = pairs
+            .map(|(axes, value)| axes.with(axis, value.clone()))
+            .collect();
     }
     Ok(all)
 }
@@ -99,7 +106,8 @@ pub fn at<'a>(scenario: &'a Scenario, variant: Option<&Name>, modules: &Axes) ->
                 files.extend(overlay.files.clone());
             }
         }
-        step.files.extend(earlier.keys().map(|path| (path.clone(), None)));
+        step.files
+            .extend(earlier.keys().map(|path| (path.clone(), None)));
         step.files.extend(files.clone());
         earlier = files;
     }

@@ -167,9 +167,8 @@ fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell
             .0
             .iter()
             .try_fold(cell.clone(), |cell, (axis, selection)| {
-                let known = axis.is_core()
-                    || cell.axes.get(axis).is_some()
-                    || axis.step().is_some();
+                let known =
+                    axis.is_core() || cell.axes.get(axis).is_some() || axis.step().is_some();
                 let value = if known { selection.single() } else { None };
                 value
                     .map(|value| cell.at(axis, value.clone()))

@@ -71,11 +71,7 @@ impl<'a> Grid<'a> {
             .min_by_key(|(axis, on_axis)| {
                 (
                     axis.is_ordered(),
-                    if axis.is_ordered() {
-                        on_axis.len()
-                    } else {
-                        0
-                    },
+                    if axis.is_ordered() { on_axis.len() } else { 0 },
                 )
             });
         let heading = |axis: &Axis, value: &Value| {

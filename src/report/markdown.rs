@@ -299,7 +299,7 @@ fn details(details: Details, cells: &[&CellResult], max_items: usize) -> String 
 }
 
 /// The first `max_items` of `items`, each cut to a length that goes with that.
-fn lines(items: impl IntoIterator<Item = impl ToString>, max_items: usize) -> String {
+pub(super) fn lines(items: impl IntoIterator<Item = impl ToString>, max_items: usize) -> String {
     let items = items.into_iter().collect_vec();
     let shown = items
         .iter()
@@ -353,7 +353,7 @@ pub(super) fn fence(language: &str, text: &str) -> String {
     format!("{ticks}{language}\n{}\n{ticks}", escape_control(text))
 }
 
-fn link(label: &str, url: &url::Url) -> String {
+pub(super) fn link(label: &str, url: &url::Url) -> String {
     let address =
         regex!(r"[^A-Za-z0-9:/.?#=&%_~+,-]").replace_all(url.as_str(), |sign: &regex::Captures| {
             percent_encoding::utf8_percent_encode(&sign[0], percent_encoding::NON_ALPHANUMERIC)
@@ -367,7 +367,7 @@ pub(super) fn folded(summary: &str, body: &str) -> String {
 }
 
 /// The first of `rows` is the heading. A pipe ends a table's cell even inside code.
-fn table(mut rows: Vec<Vec<String>>) -> String {
+pub(super) fn table(mut rows: Vec<Vec<String>>) -> String {
     rows.insert(1, vec!["---".to_owned(); rows[0].len()]);
     rows.iter()
         .map(|row| {

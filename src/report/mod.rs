@@ -9,6 +9,7 @@ mod junit;
 mod markdown;
 mod text;
 mod triage;
+pub mod upgrade;
 mod wording;
 
 use std::collections::BTreeMap;

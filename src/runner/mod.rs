@@ -44,7 +44,7 @@ pub use scheduler::Scheduler;
 pub use schemas::{provider_schema, sensitive_attributes, stored_sensitive_attributes};
 pub use session::{Session, SessionContext};
 pub use spool::Steps;
-pub use step_planner::StepPlanner;
+pub use step_planner::{StepPlanner, start_folder};
 
 /// Runs `future` to its end on a runtime of its own, for callers that have none.
 pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {

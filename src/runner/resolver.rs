@@ -38,7 +38,9 @@ impl Resolver {
     /// The matrix of `file`, with the axes of `set` in place of its own. Its cells have copies
     /// of the remote modules among their files.
     pub async fn matrix_with(&self, file: &Arc<ScenarioFile>, set: &Selections) -> Result<Matrix> {
-        let SessionContext { project, options, .. } = &*self.context;
+        let SessionContext {
+            project, options, ..
+        } = &*self.context;
         let core = matrix::default_core(&file.scenario, project, set);
         let vendored = self.vendor(&file.scenario, core, set).await;
         let vendored = vendored.with_context(|| file.path.display().to_string())?;
@@ -68,15 +70,27 @@ impl Resolver {
 
     /// `scenario` with copies of its remote modules, and of every version that an axis or a step
     /// picks. It is `None` if there are none.
-    async fn vendor(&self, scenario: &Scenario, core: Product, set: &Selections) -> Result<Option<Scenario>> {
+    async fn vendor(
+        &self,
+        scenario: &Scenario,
+        core: Product,
+        set: &Selections,
+    ) -> Result<Option<Scenario>> {
         let modules = self.modules();
         let selections = matrix::selections(scenario, &self.context.project.settings.matrix, set);
         let variants = scenario.variant_names().into_iter();
         let steps: Vec<_> = variants.flat_map(|name| scenario.steps_of(name)).collect();
         let mut picks = ModulePicks::new();
-        for (axis, selection) in selections.0.iter().chain(steps.iter().flat_map(|step| &step.with.0)) {
+        for (axis, selection) in selections
+            .0
+            .iter()
+            .chain(steps.iter().flat_map(|step| &step.with.0))
+        {
             if let Axis::Module(name, _) = axis {
-                picks.entry(name.clone()).or_default().extend(selection.0.clone());
+                picks
+                    .entry(name.clone())
+                    .or_default()
+                    .extend(selection.0.clone());
             }
         }
         // Where only some steps name a version, the others run the one that the call asks for.

@@ -2,13 +2,15 @@
 //! A worker and a baked image's script both follow this.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
 use itertools::Itertools;
 
 use crate::axis::{Component, Product, ProviderId, Revision, Version};
 use crate::configuration::{LOCK_FILE, Requirements, unpin};
+use crate::engine::protocol::WORKING_FOLDER;
 use crate::matrix::PlannedStep;
-use crate::scenario::{Action, CommandLine, FileChanges, Files, Pins};
+use crate::scenario::{Action, CommandLine, FileChanges, Files, Pins, Scenario};
 use crate::terraform::{Core, Invocation, Subcommand};
 
 /// Remembers what earlier steps have staged, written and initialised.
@@ -20,6 +22,19 @@ pub struct StepPlanner {
     initialised: HashSet<Vec<String>>,
     /// Whether an earlier `init` has locked versions that may no longer be in the mirror.
     needs_upgrade: bool,
+}
+
+/// Where to start a core that gets `arguments`, if not in the working folder. The `-chdir` among
+/// them is then made absolute, so that it leads to the same place.
+pub fn start_folder<'a>(scenario: &'a Scenario, arguments: &mut [String]) -> Option<&'a str> {
+    let start = scenario.start_in.as_ref()?;
+    let mut options = arguments
+        .iter_mut()
+        .take_while(|word| word.starts_with('-'));
+    let chdir = options.find(|option| option.starts_with("-chdir="))?;
+    let folder = Path::new(WORKING_FOLDER).join(&chdir["-chdir=".len()..]);
+    *chdir = format!("-chdir={}", folder.display());
+    Some(start.as_str())
 }
 
 impl StepPlanner {

@@ -69,6 +69,10 @@ pub struct Scenario {
     pub cloud: Clouds,
     /// The working folder.
     pub files: Files,
+    /// The folder among the files in which a core that has `-chdir` is started, and so its
+    /// `path.cwd`. The folder of `-chdir` is still relative to the working folder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub start_in: Option<FilePath>,
     /// Files that replace others while a step's versions fit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub by_version: Vec<VersionedFiles>,

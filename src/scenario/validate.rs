@@ -35,6 +35,7 @@ pub fn check(scenario: &Scenario, places: &Places) -> Result<()> {
         ids: ids.collect(),
     };
     checker.files(&scenario.files)?;
+    checker.start_in()?;
     super::validate_network::check(scenario, places)?;
     checker.selections(&scenario.matrix, &"matrix".into(), Use::Matrix)?;
     checker.selections(&scenario.reported, &"reported".into(), Use::Reported)?;
@@ -93,6 +94,19 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
+    fn start_in(&self) -> Result<()> {
+        let Some(folder) = &self.scenario.start_in else {
+            return Ok(());
+        };
+        let inside = format!("{folder}/");
+        let mut paths = self.scenario.files.0.keys();
+        if paths.any(|path| path.as_str().starts_with(&inside)) {
+            return Ok(());
+        }
+        let message = format!("none of the files is in the folder `{folder}`");
+        Err(self.places.error(&KeyPath::from("start_in"), message))
+    }
+
     fn files(&self, files: &Files) -> Result<()> {
         let names: HashSet<&str> = files.0.keys().map(|path| path.as_str()).collect();
         for path in files.0.keys().map(|path| path.as_str()) {

@@ -15,6 +15,7 @@ mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
 mod triage;
+mod upgrade;
 
 use proptest::test_runner::{Config, RngSeed};
 use tfrepro::scenario::Scenario;

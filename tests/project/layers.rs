@@ -10,7 +10,7 @@ use crate::support::repository;
 /// As in docs/architecture.md.
 const ORDER: &str = "text error disk yaml format host message axis scenario event configuration store secrets matrix binary source \
                      image engine network cloud terraform outcome symptom runner explain suite bisect capture import reduce record \
-                     bake triage report testing cli lib main";
+                     bake triage upgrade report testing cli lib main";
 /// The agent's modules, in the same kind of order.
 const AGENT_ORDER: &str = "abi wire protocol pipe proc filter sys interfaces children memory budget limits \
                            tool run reset blobs relay pod remove sandbox main";

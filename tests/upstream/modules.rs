@@ -338,3 +338,102 @@ fn a_source_from_a_variable_works_or_is_refused_by_name(
         .contains("its `source` or `version` uses a variable");
     assert_eq!(named, status == "unavailable");
 }
+
+/// Tags v1.0.0 to v1.3.0 of a module whose resource is replaced from 1.2.0 on.
+fn release_four_versions(repository: &Repository) {
+    for minor in 0..4 {
+        let resource = format!(
+            "resource \"terraform_data\" \"a\" {{ triggers_replace = {} }}\n",
+            minor >= 2
+        );
+        repository.commit(&[("main.tf", &(resource + &output(&format!("\"1.{minor}\""))))]);
+        repository.git(&["tag", &format!("v1.{minor}.0")]);
+    }
+    repository.git(&["tag", "other/v9.0.0"]);
+}
+
+#[test]
+fn the_tags_of_a_repository_are_an_axis_also_for_the_step_that_writes_the_state() {
+    let (world, repository) = world();
+    release_four_versions(&repository);
+    let source = format!("git::{}?ref=v1.3.0", world.server.url("/git/m"));
+    let steps = json!([{ "run": "apply", "with": { "module.m": "1.0.0" } }, "plan"]);
+    let scenario = json!({ "files": { "main.tf": calling(&source, "") }, "steps": steps });
+    world.folder.write("s.yaml", scenario.to_string());
+    assert_eq!(shown(world.run("run s.yaml --format json")), ["1.0", "1.3"]);
+    assert_eq!(
+        shown(world.run("run s.yaml --format json --set module.m@apply=1.1.0")),
+        ["1.1", "1.3"]
+    );
+
+    let result = world
+        .run("bisect s.yaml --axis module.m --format json")
+        .exits(0)
+        .json();
+    assert_eq!(result["versions"], 4);
+    assert_eq!(
+        result["headline"]
+            .as_str()
+            .map(|text| text.contains("1.2.0")),
+        Some(true),
+        "{result:#}"
+    );
+    world
+        .run("run s.yaml --set module.m=7.0.0")
+        .exits(2)
+        .says("there is no version 7.0.0");
+    world
+        .run("run s.yaml --set module.n=1.0.0")
+        .exits(2)
+        .says("module.n");
+}
+
+#[test]
+fn each_version_of_a_registry_module_brings_its_own_providers() {
+    let (world, _) = world();
+    world.publish_provider(real::zip("hashicorp/random", "3.6.0", PROVIDER));
+    for (version, resource) in [
+        ("1.0.0", ""),
+        ("2.0.0", "resource \"random_pet\" \"a\" {}\n"),
+    ] {
+        let main = resource.to_owned() + &output(&format!("\"{version}\""));
+        let archive = zip(&[(&format!("m-{version}/main.tf"), main.as_bytes())]);
+        world
+            .server
+            .serve(&format!("/{version}"), Reply::ok(archive));
+        let location = world.server.url(&format!("/{version}//*?archive=zip"));
+        let download = format!("/v1/modules/acme/m/any/{version}/download");
+        world.server.serve(
+            &download,
+            Reply::status(204).header("x-terraform-get", &location),
+        );
+    }
+    list_versions(&world, &["1.0.0", "2.0.0"]);
+    world
+        .folder
+        .write("main.tf", calling("acme/m/any", "version = \"1.0.0\""));
+    let result = world
+        .run("run main.tf --format json --set 'module.m=>= 1'")
+        .exits(0)
+        .json();
+    let seen = |cell: &Value| {
+        (
+            cell["axes"]["hashicorp/random"].clone(),
+            cell["steps"][0]["outputs"]["o"].clone(),
+        )
+    };
+    assert_eq!(seen(&result["cells"][0]), (Value::Null, json!("1.0.0")));
+    assert_eq!(seen(&result["cells"][1]), (json!("3.6.0"), json!("2.0.0")));
+}
+
+#[test]
+fn an_upgrade_to_the_newest_version_of_a_module_is_bisected() {
+    let (world, repository) = world();
+    release_four_versions(&repository);
+    let source = format!("git::{}?ref=v1.0.0", world.server.url("/git/m"));
+    world.folder.write("app/main.tf", calling(&source, ""));
+    let result = world.run("upgrade app --format json").exits(1).json();
+    assert_eq!(result["culprits"][0]["axis"], "module.m");
+    assert_eq!(result["culprits"][0]["first_bad"], "1.2.0");
+    assert_eq!(result["newest_clean"]["module.m"], "1.1.0");
+}

@@ -283,12 +283,13 @@ impl<'a> CellWorker<'a> {
 
     /// The current step's core with `arguments`.
     pub fn core_command(&self, arguments: impl IntoIterator<Item = String>) -> Run {
-        self.command(
-            [self.prepared.core_path(self.step_index)]
-                .into_iter()
-                .chain(arguments)
-                .collect(),
-        )
+        let mut argv: Vec<String> = arguments.into_iter().collect();
+        let folder = crate::runner::start_folder(self.prepared.cell.scenario(), &mut argv);
+        argv.insert(0, self.prepared.core_path(self.step_index));
+        Run {
+            folder: folder.unwrap_or_default().to_owned(),
+            ..self.command(argv)
+        }
     }
 
     /// As [`Self::core_command`], for a command of the harness that may print a whole plan or state.

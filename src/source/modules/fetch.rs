@@ -79,7 +79,11 @@ impl Modules {
     }
 
     /// Fetches `version` from `address`, which has its tag if it is that of a repository.
-    pub(super) async fn fetch_version(&self, version: Version, address: Address) -> Result<(Version, Module)> {
+    pub(super) async fn fetch_version(
+        &self,
+        version: Version,
+        address: Address,
+    ) -> Result<(Version, Module)> {
         let exactly = version.to_string().parse().map_err(anyhow::Error::msg)?;
         let module = self.fetch(&address, &exactly).await;
         let module = module.with_context(|| format!("cannot fetch version {version}"))?;
@@ -155,11 +159,16 @@ impl Modules {
         let ask = async {
             let scratch = self.registries.store.scratch()?;
             let git = Git::open(scratch.path(), trust).await?;
-            let listed = git.run(&["ls-remote", "--tags", "--refs", "--", remote]).await?;
-            let names = listed.lines().filter_map(|line| line.split_once("\trefs/tags/"));
+            let listed = git
+                .run(&["ls-remote", "--tags", "--refs", "--", remote])
+                .await?;
+            let names = listed
+                .lines()
+                .filter_map(|line| line.split_once("\trefs/tags/"));
             Ok(names.map(|(_, name)| name.to_owned()).collect())
         };
-        self.cached(&format!("tags of {remote} {trust:?}"), ask).await
+        self.cached(&format!("tags of {remote} {trust:?}"), ask)
+            .await
     }
 
     pub(super) async fn published_versions(&self, host: &str, path: &str) -> Result<Vec<Version>> {

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use self::address::{Address, Remote};
@@ -27,8 +27,8 @@ use self::fetch::Module;
 pub use self::releases::VersionedCall;
 use super::registry::Registries;
 use crate::axis::{Axis, Constraint, ModuleName, Pick, Product, Profile, Selection, Selections};
-use crate::error::bad_input;
 use crate::configuration::{LOCK_FILE, reached_folders};
+use crate::error::bad_input;
 use crate::event::Events;
 use crate::matrix::{Grants, Lock, Project};
 use crate::scenario::{File, FileChanges, FilePath, Files, HostPattern, Scenario, VersionedFiles};
@@ -91,7 +91,12 @@ impl Modules {
 
     /// `scenario` with local copies in place of its remote modules, or `None` if it has none.
     /// `core` says whose registry a short address means.
-    pub async fn vendor(&self, scenario: &Scenario, core: Product, axes: &ModulePicks) -> Result<Option<Scenario>> {
+    pub async fn vendor(
+        &self,
+        scenario: &Scenario,
+        core: Product,
+        axes: &ModulePicks,
+    ) -> Result<Option<Scenario>> {
         let variants = scenario.variant_names();
         let mut steps = variants.iter().flat_map(|name| scenario.steps_of(*name));
         if steps.all(|step| matches!(step.action.name(), "fmt" | "version")) {
@@ -177,7 +182,10 @@ impl Vendoring<'_> {
                     && self.axes.contains_key(&versioned.name)
                 {
                     let whole = format!("./{}/{place}", path.folder());
-                    let folder = self.along_axis(versioned, whole).await.with_context(context)?;
+                    let folder = self
+                        .along_axis(versioned, whole)
+                        .await
+                        .with_context(context)?;
                     let source = format!("./{place}/{folder}");
                     redirected.push((call, source.trim_end_matches('/').to_owned()));
                     continue;
@@ -210,7 +218,9 @@ impl Vendoring<'_> {
     async fn along_axis(&mut self, call: VersionedCall, place: String) -> Result<String> {
         if let Some((earlier, folder)) = self.on_axes.get(&place) {
             if !earlier.has_source_of(&call) {
-                return Err(bad_input!("it has an axis, so it needs one source in every step and variant"));
+                return Err(bad_input!(
+                    "it has an axis, so it needs one source in every step and variant"
+                ));
             }
             return Ok(folder.clone());
         }
@@ -223,7 +233,8 @@ impl Vendoring<'_> {
         while let Some((version, module)) = fetched.try_next().await? {
             // An archive's top folder usually has the version in its name.
             let folder: &String = first_folder.get_or_insert_with(|| module.folder.clone());
-            let [top, wanted_top] = [&module.folder, folder].map(|folder| folder.split('/').next().unwrap_or_default());
+            let [top, wanted_top] =
+                [&module.folder, folder].map(|folder| folder.split('/').next().unwrap_or_default());
             ensure!(
                 module.folder[top.len()..] == folder[wanted_top.len()..],
                 "its versions keep the module in different folders: `{folder}` and `{}`",

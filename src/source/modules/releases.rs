@@ -33,7 +33,11 @@ impl VersionedCall {
             }
             _ => return None,
         };
-        Some(Self { name: call.name.parse().ok()?, address, written })
+        Some(Self {
+            name: call.name.parse().ok()?,
+            address,
+            written,
+        })
     }
 
     /// Those in `files`, one for each name.
@@ -80,15 +84,31 @@ impl Modules {
                     releases.insert(version, address.clone());
                 }
             }
-            Remote::Git { url, remote, reference } => {
+            Remote::Git {
+                url,
+                remote,
+                reference,
+            } => {
                 // A repository of several modules has a series of tags for each.
                 let series = split_tag(reference).map_or("", |(prefix, _)| prefix);
                 for tag in self.tags(url, remote).await? {
-                    let Some((prefix, version)) = split_tag(&tag) else { continue };
+                    let Some((prefix, version)) = split_tag(&tag) else {
+                        continue;
+                    };
                     if prefix.trim_end_matches('v') == series.trim_end_matches('v') {
                         let (url, remote) = (url.clone(), remote.clone());
-                        let package = Remote::Git { url, remote, reference: tag };
-                        releases.insert(version, Address { package, ..address.clone() });
+                        let package = Remote::Git {
+                            url,
+                            remote,
+                            reference: tag,
+                        };
+                        releases.insert(
+                            version,
+                            Address {
+                                package,
+                                ..address.clone()
+                            },
+                        );
                     }
                 }
             }
@@ -105,13 +125,18 @@ impl Modules {
         let mut selected = Releases::new();
         for pick in picks {
             let versions = match pick {
-                Pick::Exact(value) => Vec::from_iter(all.keys().find(|at| Some(*at) == value.release())),
+                Pick::Exact(value) => {
+                    Vec::from_iter(all.keys().find(|at| Some(*at) == value.release()))
+                }
                 Pick::Latest => Vec::from_iter(all.keys().rfind(|at| !at.is_prerelease())),
                 Pick::Range(range) => all.keys().filter(|at| range.selects(at)).collect(),
                 Pick::Git(_) => Vec::new(),
             };
             if versions.is_empty() {
-                return Err(bad_input!("module.{}: there is no version {pick}", call.name));
+                return Err(bad_input!(
+                    "module.{}: there is no version {pick}",
+                    call.name
+                ));
             }
             selected.extend(versions.into_iter().map(|at| (at.clone(), all[at].clone())));
         }
@@ -127,7 +152,9 @@ impl Modules {
             return Ok(Some(version.clone()));
         }
         let versions = self.versions(call).await?;
-        Ok(versions.into_iter().rfind(|version| constraint.selects(version)))
+        Ok(versions
+            .into_iter()
+            .rfind(|version| constraint.selects(version)))
     }
 }
 
