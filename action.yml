@@ -14,6 +14,12 @@ inputs:
   issue:
     description: The number of an issue to triage, in place of running. It writes answer.md and bug.yaml to tfrepro/triage in the runner's temporary folder
     default: ""
+  upgrade:
+    description: Set to true to run `tfrepro upgrade`, in place of running scenarios
+    default: "false"
+  comment-token:
+    description: With upgrade, a token with which to post the answer on the pull request
+    default: ""
 
 outputs:
   result:
@@ -87,6 +93,9 @@ runs:
         MERGE: ${{ inputs.merge }}
         ISSUE: ${{ inputs.issue }}
         ISSUE_TOKEN: ${{ inputs.issue != '' && github.token || '' }}
+        UPGRADE: ${{ inputs.upgrade }}
+        COMMENT_TOKEN: ${{ inputs.comment-token }}
+        PULL_REQUEST: ${{ github.event.pull_request.html_url }}
       run: '"$GITHUB_ACTION_PATH/scripts/action"'
 
     - if: ${{ !cancelled() && steps.store.outcome == 'success' && steps.store.outputs.cache-hit != 'true' }}

@@ -17,17 +17,20 @@ const MAX_COMBINATIONS: usize = 4096;
 
 /// Whether a file that the scenario starts with has a `module` block called `name`.
 pub fn is_called(scenario: &Scenario, name: &ModuleName) -> bool {
-    let has_block = |(path, text)| {
-        parse(path, text).is_some_and(|root| {
-            let mut blocks = root.under("module");
-            blocks.any(|block| block.name == name.as_str())
-        })
-    };
-    scenario.variant_names().into_iter().any(|variant| {
+    for variant in scenario.variant_names() {
         let files = scenario.files_of(variant);
-        let sources = files.texts().filter(|(path, _)| path.is_configuration());
-        sources.collect_vec().into_iter().any(has_block)
-    })
+        for (path, text) in files.texts() {
+            if path.is_configuration()
+                && let Some(root) = parse(path, text)
+                && root
+                    .under("module")
+                    .any(|block| block.name == name.as_str())
+            {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// The fetched versions of the module `name` that `selection` picks, oldest first.

@@ -21,7 +21,7 @@ use serde_json::Value as Document;
 
 use self::goal::Goal;
 use self::level::Level;
-use crate::axis::{Axis, Selections};
+use crate::axis::Selections;
 use crate::error::bad_input;
 use crate::matrix::{Cell, Matrix};
 use crate::runner::{Attempt, RunOverrides, Session};

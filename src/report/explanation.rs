@@ -34,7 +34,7 @@ pub fn lines(boundary: &Boundary) -> Vec<String> {
     if let Some(site) = &boundary.crash_site {
         lines.push(crash_site(site));
     }
-    let suspects = suspects(boundary);
+    let suspects = suspects(&boundary.history);
     if confirmed.is_empty() && !candidates.is_empty() {
         lines.push("No cause confirmed. What differs:".to_owned());
         lines.extend(
@@ -50,8 +50,7 @@ pub fn lines(boundary: &Boundary) -> Vec<String> {
     lines
 }
 
-fn suspects(boundary: &Boundary) -> Vec<String> {
-    let history = &boundary.history;
+pub(super) fn suspects(history: &crate::explain::Suspects) -> Vec<String> {
     let mut lines = Vec::new();
     for (index, suspect) in history.suspects.iter().enumerate() {
         let among = count(history.ranked_commits, "candidate");

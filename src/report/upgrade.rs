@@ -80,6 +80,7 @@ fn details(culprit: &Culprit) -> String {
     [lines(&culprit.problems, MAX_LINES)]
         .into_iter()
         .chain(causes)
+        .chain(super::explanation::suspects(&culprit.history))
         .join("\n")
 }
 

@@ -7,7 +7,7 @@ use super::problem::{self, Problem};
 use super::trials::Trials;
 use super::{Culprit, Move, moves, search};
 use crate::axis::{Axes, Revision, Version};
-use crate::explain::{self, Side};
+use crate::explain::{self, HistoryOptions, Side};
 
 pub(super) struct Found {
     pub culprits: Vec<Culprit>,
@@ -119,7 +119,8 @@ async fn narrow(
             &Revision::Release(line[index].clone()),
         )
     });
-    let explanation = explain::boundary(&trials.scheduler, &one.axis, sides).await?;
+    let options = HistoryOptions::default();
+    let explanation = explain::boundary(&trials.scheduler, &one.axis, sides, &options).await?;
     Ok(Culprit {
         axis: one.axis.clone(),
         last_clean: line[clean].clone(),
@@ -128,6 +129,7 @@ async fn narrow(
         together_with: Vec::new(),
         problems: problem::describe(&after.evidence, &after.problems),
         causes: explanation.causes,
+        history: explanation.history,
         compare: explanation.compare,
     })
 }

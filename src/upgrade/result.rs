@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Move;
 use crate::axis::{Axes, Axis, Version};
-use crate::explain::Cause;
+use crate::explain::{Cause, Suspects};
 use crate::scenario::Status;
 use crate::suite::Provenance;
 
@@ -50,6 +50,8 @@ pub struct Culprit {
     /// What goes wrong with the first bad version.
     pub problems: Vec<String>,
     pub causes: Vec<Cause>,
+    #[serde(flatten)]
+    pub history: Suspects,
     /// The source changes between the two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compare: Option<String>,

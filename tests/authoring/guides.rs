@@ -109,3 +109,8 @@ fn ci() {
     follow("docs/guide-ci.md", &folder);
     assert_eq!(folder.read("junit.xml").matches("<testcase ").count(), 2);
 }
+
+#[test]
+fn the_upgrade() {
+    follow("docs/guide-upgrade.md", &Folder::new());
+}

@@ -76,7 +76,7 @@ fn one_culprit_among_six_providers_is_named_and_its_scenario_shows_it() {
         ("random", "3.6.0"),
         ("null", "3.2.3"),
         ("time", "0.13.1"),
-        ("local", "2.5.3"),
+        ("local", "2.7.0"),
         ("external", "2.3.5"),
     ]);
     let new = lock(&[

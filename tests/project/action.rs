@@ -66,6 +66,44 @@ fn shards_merge_into_a_summary_and_the_verdict_is_the_exit_code() {
 }
 
 #[test]
+fn the_answer_of_an_upgrade_is_posted() {
+    let folder = Folder::new();
+    folder.write("main.tf", "");
+    // This stands in for GitHub's program, and prints what it would post.
+    let gh = folder.write(
+        "bin/gh",
+        "#!/bin/sh\necho \"posted to $3 with $GH_TOKEN: $(cat \"$5\")\"\n",
+    );
+    std::fs::set_permissions(gh, PermissionsExt::from_mode(0o755)).unwrap();
+    let programs = [
+        folder.path("bin"),
+        Path::new(BINARY).parent().unwrap().to_owned(),
+    ];
+    let inherited = std::env::var_os("PATH").unwrap();
+    let path = std::env::join_paths(
+        programs
+            .into_iter()
+            .chain(std::env::split_paths(&inherited)),
+    );
+    let mut command = Command::new(repository("scripts/action"));
+    command
+        .current_dir(folder.path(""))
+        .env("PATH", path.unwrap())
+        .envs([
+            ("ARGS", "--set terraform=[1.5.7,1.9.8]"),
+            ("UPGRADE", "true"),
+        ])
+        .envs([("COMMENT_TOKEN", "token"), ("PULL_REQUEST", "7")])
+        .env("RUNNER_TEMP", folder.path("temp"))
+        .env("TFREPRO_PROFILE", profile())
+        .env("GITHUB_STEP_SUMMARY", folder.path("summary"));
+    Ran::of(&mut command)
+        .exits(0)
+        .says("posted to 7 with token: **The plan gets no new error");
+    assert!(folder.read("summary").contains("1.9.8"));
+}
+
+#[test]
 fn actionlint_accepts_the_workflows_and_their_use_of_the_action() {
     let folder = Folder::new();
     folder.write(".git/HEAD", "");
