@@ -42,7 +42,8 @@ pub fn identifiers(text: &str) -> Vec<Range<usize>> {
     names.0
 }
 
-/// The bytes of each item of each list in a file of the native syntax.
+/// The bytes of each item of a list, entry of an object and argument of a function, however deep
+/// it lies in a file of the native syntax.
 pub fn list_items(text: &str) -> Vec<Range<usize>> {
     struct Items(Vec<Range<usize>>);
 
@@ -55,6 +56,14 @@ pub fn list_items(text: &str) -> Vec<Range<usize>> {
                     .flatten()
                     .filter_map(Span::span),
             );
+            for (key, entry) in value.as_object().into_iter().flatten() {
+                if let (Some(key), Some(entry)) = (key.span(), entry.expr().span()) {
+                    self.0.push(key.start..entry.end);
+                }
+            }
+            if let Some(call) = value.as_func_call() {
+                self.0.extend(call.args.iter().filter_map(Span::span));
+            }
             if !value.is_heredoc_template() {
                 visit::visit_expr(self, value);
             }
@@ -64,5 +73,9 @@ pub fn list_items(text: &str) -> Vec<Range<usize>> {
     if let Ok(body) = parse_native(text) {
         items.visit_body(&body);
     }
+    // An item then comes right before those inside it, so the search can drop them as one run.
+    items
+        .0
+        .sort_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
     items.0
 }

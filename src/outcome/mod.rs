@@ -5,6 +5,7 @@
 
 mod expect;
 mod fact;
+mod index;
 mod noise;
 mod normalise;
 mod steadiness;

@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::template::{MARKERS, TEXT, Words, generalise};
+use super::index::FactIndex;
+use super::template::{ANY_WORD, MARKERS, TEXT, Words, generalise};
 use super::{Fact, Kind};
 
 /// The templates of the values that were seen to vary.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Noise(BTreeSet<Fact>);
+pub struct Noise(FactIndex);
 
 impl Noise {
     /// Learns from two runs of one cell. What differs and is no mere value stays different.
@@ -31,21 +32,26 @@ impl Noise {
     fn learn_words(&mut self, one: &[Fact], other: &[Fact], words: Words) {
         let [one, other] =
             [one, other].map(|facts| self.apply(facts).into_iter().collect::<BTreeSet<_>>());
-        let mut unpaired: BTreeSet<&Fact> = other.difference(&one).collect();
+        let mut unpaired = FactIndex::from(&other - &one);
         let mut alone = Vec::new();
         for fact in one.difference(&other) {
-            let twins = unpaired.range::<Fact, _>(
-                Fact {
-                    text: String::new(),
-                    ..fact.clone()
-                }..,
-            );
-            let mut twins = twins.take_while(|twin| same_place(fact, twin));
-            match twins.find_map(|twin| {
-                Some((*twin, generalise(fact.kind, &fact.text, &twin.text, words)?))
-            }) {
+            let pair = |twin: &Fact| {
+                Some((
+                    twin.clone(),
+                    generalise(fact.kind, &fact.text, &twin.text, words)?,
+                ))
+            };
+            let twin = if words == Words::AlsoPlain || fact.text.contains(ANY_WORD) {
+                unpaired
+                    .at_or_below(fact)
+                    .take_while(|twin| same_place(fact, twin))
+                    .find_map(pair)
+            } else {
+                unpaired.alike(fact).find_map(pair)
+            };
+            match twin {
                 Some((twin, text)) => {
-                    unpaired.remove(twin);
+                    unpaired.remove(&twin);
                     self.add(Fact {
                         text,
                         ..fact.clone()
@@ -57,7 +63,7 @@ impl Noise {
         // A collection whose keys or length vary is left out whole.
         for fact in alone
             .into_iter()
-            .chain(unpaired)
+            .chain(unpaired.iter())
             .filter(|fact| matches!(fact.kind, Kind::Output | Kind::Value))
         {
             let in_both = |whole: &Fact| {
@@ -98,12 +104,12 @@ impl Noise {
                 .chain(containers(&place).filter(|whole| templates.contains(&whole.canonical())))
                 .collect_vec()
         };
-        Self(places.flat_map(at).collect())
+        Self(places.flat_map(at).collect::<BTreeSet<_>>().into())
     }
 
     /// Adds what was learned elsewhere.
     pub fn merge(&mut self, other: &Self) {
-        for template in &other.0 {
+        for template in other.0.iter() {
             self.add(template.clone());
         }
     }
@@ -154,24 +160,26 @@ impl Noise {
 
     fn add(&mut self, template: Fact) {
         if self.template_for(&template).is_none() {
-            self.0.retain(|narrower| !covers(&template, narrower));
+            let mut narrower = if template.text == TEXT || template.text.contains(ANY_WORD) {
+                self.0.at_or_below(&template).cloned().collect_vec()
+            } else {
+                self.0.alike(&template).cloned().collect_vec()
+            };
+            narrower.retain(|other| covers(&template, other));
+            for other in &narrower {
+                self.0.remove(other);
+            }
             self.0.insert(template);
         }
     }
 
     pub(super) fn template_for(&self, fact: &Fact) -> Option<&Fact> {
-        let first = Fact {
-            text: String::new(),
-            sometimes: false,
-            ..fact.clone()
-        };
-        let at_place = self
-            .0
-            .range(first..)
-            .take_while(|template| same_place(fact, template));
+        if self.0.is_empty() {
+            return None;
+        }
         containers(fact)
             .filter_map(|whole| self.0.get(&whole))
-            .chain(at_place)
+            .chain(self.0.alike(fact))
             .find(|template| covers(template, fact))
     }
 }

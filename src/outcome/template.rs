@@ -11,7 +11,7 @@ use crate::text::regex;
 /// Stands for a value, or for a word that looks like one.
 const WORD: &str = "<varies>";
 /// Stands for any word of a message, also a plain one.
-const ANY_WORD: &str = "<any-word>";
+pub const ANY_WORD: &str = "<any-word>";
 const LINE: &str = "<line varies>";
 /// Stands for any number of lines.
 const LINES: &str = "<lines vary>";
@@ -163,6 +163,29 @@ fn stdout_line(one: &str, other: &str) -> Option<String> {
     aligned(ones, others, word, "")
 }
 
+fn message_token() -> &'static regex::Regex {
+    regex!(r#""[^\s"/]*"|"|[\s/?&=,()]+|[^\s"/?&=,()]+"#)
+}
+
+fn is_value(word: &str) -> bool {
+    word == WORD || regex!(r#"[0-9_-]|[A-Za-z][A-Z]|^[a-f]{4,}$|^".+"$"#).is_match(word)
+}
+
+/// The plain words of a message. Two messages that differ by no more than values have the same
+/// ones. It is empty for a text that any other could be like.
+pub fn plain_words(kind: Kind, text: &str) -> String {
+    if kind.is_value() || text.contains(ANY_WORD) {
+        return String::new();
+    }
+    let tokens = text
+        .lines()
+        .flat_map(|line| message_token().find_iter(line));
+    tokens
+        .map(|token| token.as_str())
+        .filter(|word| !is_value(word))
+        .collect()
+}
+
 fn message_line(kind: Kind, one: &str, other: &str, words: Words) -> Option<String> {
     // The last word of a request is the status of its reply.
     let status = |text: &str| {
@@ -172,9 +195,6 @@ fn message_line(kind: Kind, one: &str, other: &str, words: Words) -> Option<Stri
     if kind == Kind::Request && status(one) != status(other) {
         return None;
     }
-    let is_value = |word: &str| {
-        word == WORD || regex!(r#"[0-9_-]|[A-Za-z][A-Z]|^[a-f]{4,}$|^".+"$"#).is_match(word)
-    };
     let is_word = |word: &str| word.contains(char::is_alphanumeric);
     let word = |one: &str, other: &str| {
         let marker = if one == other {
@@ -190,7 +210,7 @@ fn message_line(kind: Kind, one: &str, other: &str, words: Words) -> Option<Stri
         };
         Some(marker.to_owned())
     };
-    let token = regex!(r#""[^\s"/]*"|"|[\s/?&=,()]+|[^\s"/?&=,()]+"#);
+    let token = message_token();
     let [ones, others] = [one, other].map(|text| token.find_iter(text).map(|found| found.as_str()));
     let line = aligned(ones, others, word, "")?;
     // At most a third of the words may be plain ones that vary, or little of the message is left.

@@ -105,8 +105,13 @@ impl Source<'_> {
     /// the whole lines if nothing else is on them.
     pub fn cut(&self, span: Range<usize>) -> Cut {
         let margin = self.text[..span.start].trim_end_matches([' ', '\t']);
+        // The time to find a pattern's groups grows with the text that it is given.
+        let line = self.text[span.end..]
+            .split_inclusive('\n')
+            .next()
+            .unwrap_or_default();
         let tail = regex!(r"^[ \t]*,?[ \t]*((?:(?:#|//).*)?(?:\r?\n|$))?")
-            .captures(&self.text[span.end..])
+            .captures(line)
             .expect("it matches any text");
         let span = match tail.get(1) {
             Some(rest) if margin.is_empty() || margin.ends_with('\n') => {

@@ -29,7 +29,7 @@ pub enum Level {
     Settings,
     /// Attributes, nested blocks and the entries of objects, at this nesting depth.
     Nested(usize),
-    /// The items of lists.
+    /// The items of lists, the entries of objects and the arguments of functions, at any depth.
     Items,
     /// The lines of a configuration file that does not parse.
     Lines,

@@ -233,15 +233,19 @@ impl Search<'_> {
     async fn pass(&self, mut document: Document, levels: &[Level]) -> Result<Document> {
         let mut task = None;
         for level in levels {
-            if self.is_late() {
+            // These take a run or two, and after a search that was cut short they remove the most.
+            let is_stopped = || self.is_late() && !matches!(level, Level::Comments | Level::Blanks);
+            if is_stopped() {
                 break;
             }
             let offer = level.offer(&document, &self.goal.clues());
             let holds = async |chosen: Vec<usize>| {
+                // Past the limit, only one try is left for each level: to remove all that it offers.
+                if is_stopped() || (self.is_late() && chosen.len() < offer.size()) {
+                    return Ok(false);
+                }
                 let candidate = offer.without(&chosen);
-                Ok(candidate != document
-                    && !self.is_late()
-                    && self.holds(candidate, *level).await?)
+                Ok(candidate != document && self.holds(candidate, *level).await?)
             };
             let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
             if !removed.is_empty() {

@@ -215,3 +215,27 @@ fn the_same_error_is_kept_even_if_errors_are_not_watched() {
         ["Invalid index"]
     );
 }
+
+#[test]
+fn entries_go_from_inside_a_function_call() {
+    let entries: String = (0..40).map(|at| format!("    k{at} = \"x\"\n")).collect();
+    let main =
+        format!("locals {{\n  big = merge({{}}, {{\n{entries}    bad = [\"a\"][5]\n  }})\n}}\n");
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "files": { "main.tf": main } });
+    let small = reduce(original, "").0.read("small.yaml");
+    assert!(
+        small.contains("bad") && !small.contains("\"x\"") && !small.contains("k1"),
+        "{small}"
+    );
+}
+
+#[test]
+fn comments_and_blank_lines_go_even_at_the_time_limit() {
+    let main = "# About it.\n\n\n\nlocals {\n  a = [1][5]\n}\n";
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "files": { "main.tf": main } });
+    let small = reduce(original, "--time-limit 1ms").0.read("small.yaml");
+    assert!(
+        small.contains("|\n    locals {") && !small.contains("About"),
+        "{small}"
+    );
+}
