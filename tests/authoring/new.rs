@@ -370,9 +370,12 @@ fn bad_input_is_named() {
         .exits(2)
         .says("cannot read missing");
     folder.write("main.tf", "resource \"broken\" {\n");
-    new(&folder, "-- terragrunt plan", &[])
+    new(&folder, "-- make plan", &[])
         .exits(2)
         .says("is not a command of terraform or tofu");
+    new(&folder, "-- terragrunt plan", &[])
+        .exits(2)
+        .says("has no terragrunt.hcl");
     new(&folder, "--state a.b", &[])
         .exits(2)
         .says("--state-file");
