@@ -101,7 +101,7 @@ fn differences(expected: &Expectation, status: Status, steps: &[StepResult]) -> 
         .map(|request| request.searchable())
         .collect_vec();
     // Each row has what is expected, if anything, and what was seen. An empty list expects none.
-    let texts: [(&str, &str, Option<&[TextMatch]>, Vec<String>); 5] = [
+    let texts = [
         (
             "an error",
             "errors",

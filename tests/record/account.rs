@@ -377,8 +377,10 @@ fn check_fails_and_says_so_when_something_is_left() {
     }
     let (cloud, folder) = account(IMPORT_BLOCK, "steps: [apply]\nexpect: [{ status: ok }]");
     cloud.contents().refuses = Some("DELETE");
-    let mut options = tfrepro::Options::default();
-    options.matrix = Some(crate::support::repository("matrix.yaml"));
+    let mut options = tfrepro::Options {
+        matrix: Some(crate::support::repository("matrix.yaml")),
+        ..Default::default()
+    };
     options.grants.allow_host = vec![
         format!("store.example=http://{}", cloud.address)
             .parse()
