@@ -9,6 +9,7 @@ use crate::capture::Draft;
 use crate::error::bad_input;
 use crate::runner::stored_sensitive_attributes;
 use crate::scenario::Period;
+use crate::text::shorten;
 use crate::triage::{Request, TriageResult, Verdict, triage};
 
 const EXAMPLES: &str = "\
@@ -45,22 +46,26 @@ impl Triage {
         let (thread, session) = (self.issue.read(context).await?, context.session()?);
         let mut readings = thread.readings(self.issue.comment)?;
         // Secrets go first, so that what is run is what is written and posted.
+        let mut claims = Vec::new();
         for reading in &mut readings {
-            let Draft { scenario, .. } = std::mem::take(&mut reading.draft);
-            let mut draft = Draft {
-                scenario,
-                notes: std::mem::take(&mut reading.assumptions),
-            };
+            let draft = &mut reading.draft;
             draft.place(&session.resolver.set());
+            // The claim and the assumptions quote the issue, so they are scrubbed as its notes.
+            draft.notes = std::mem::take(&mut reading.assumptions);
+            draft
+                .notes
+                .extend(reading.claim.as_ref().map(ToString::to_string));
             let schemas = stored_sensitive_attributes(&context.options, &draft.scenario);
-            self.output.scrub(&mut draft, schemas, context)?;
+            self.output.scrub(draft, schemas, context)?;
+            if reading.claim.is_some() {
+                claims.extend(draft.notes.pop());
+            }
             reading.assumptions = std::mem::take(&mut draft.notes);
             if draft.scenario.made_up_values {
                 reading
                     .assumptions
                     .push("Values that look secret were replaced with made-up ones.".to_owned());
             }
-            reading.draft = draft;
         }
         let stem = self
             .output
@@ -80,6 +85,7 @@ impl Triage {
             },
         };
         let (mut result, scenario) = Box::pin(triage(session, &readings, &request)).await?;
+        result.claim = claims.first().map(|claim| shorten(claim, 500));
         if !scenario.files.0.is_empty() {
             result.scenario = Some(scenario.to_yaml()?);
             self.output.write(&Draft {

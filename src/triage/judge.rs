@@ -5,7 +5,8 @@
 use itertools::Itertools;
 
 use super::candidate::Candidate;
-use super::repair::{is_placeholder, needs_schema};
+use super::excerpt::is_placeholder;
+use super::repair::needs_schema;
 use crate::axis::StepId;
 use crate::import::{Claim, ReportedChange, ReportedCrash, ReportedDiagnostic};
 use crate::outcome::{StepResult, meets};

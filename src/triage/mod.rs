@@ -2,8 +2,10 @@
 
 mod axis;
 mod candidate;
+mod excerpt;
 mod judge;
 mod repair;
+mod required;
 mod result;
 mod search;
 mod values;

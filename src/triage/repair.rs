@@ -1,86 +1,22 @@
 //! Supplies what a core says that a configuration lacks. Everything here is pure.
 
-use hcl_edit::structure::Block;
 use itertools::Itertools;
-use serde_json::{Value as Type, json};
+use serde_json::Value as Type;
 
-use super::candidate::{Candidate, Insertion, MadeUpValue, Source, closing_brackets, header_of};
+use super::candidate::{Candidate, Insertion, MadeUpValue, Source, header_of};
+use super::excerpt::drop_placeholders;
+use super::required::complete;
 use super::values;
-use crate::configuration::syntax_error;
-use crate::import::{Claim, Reading, ReportedDiagnostic};
+use crate::import::Claim;
 use crate::outcome::StepResult;
-use crate::scenario::{Action, CommandLine, File};
+use crate::scenario::{Action, CommandLine};
 use crate::terraform::{self, Diagnostic, ProviderSchema, Severity};
 use crate::text::{collapse, regex, shorten};
-
-/// How many lines of prose may be dropped from one file.
-const MAX_DROPPED_LINES: usize = 20;
-/// How deep required blocks are nested.
-const MAX_DEPTH: usize = 8;
-
-/// Whether `line` stands for something that the reporter left out.
-pub fn is_placeholder(line: &str) -> bool {
-    regex!(r"^\s*(?:[\w-]+ *= *)?(?:[(\[<]?(?:\.{2,}|…)[^={}]*|<[^<>=]+>)\s*$").is_match(line)
-}
 
 /// Whether the `summary` of a diagnostic says that a block lacks an argument or a nested block.
 pub fn needs_schema(summary: &str) -> bool {
     regex!(r"^(?:Missing required (?:argument|attribute)|Insufficient \w+ blocks|Missing Configuration for Required|Invalid combination of arguments|ExactlyOne|AtLeastOne)|required field is not set")
         .is_match(summary)
-}
-
-/// Gives a candidate with no configuration one: the lines that the reported diagnostic quotes, or a
-/// call of the module that the issue is about. Says whether there was either.
-pub fn supply_configuration(candidate: &mut Candidate, reading: &Reading) -> bool {
-    let quoted = match &reading.claim {
-        Some(Claim::Diagnostic(found)) => quoted_block(found),
-        _ => None,
-    };
-    let (text, assumption) = match (&reading.module, quoted) {
-        (Some((source, version)), _) => {
-            let version = version
-                .iter()
-                .map(|version| format!("  version = \"{version}\"\n"))
-                .join("");
-            let text = format!("module \"this\" {{\n  source = \"{source}\"\n{version}}}\n");
-            (
-                text,
-                format!("The issue has no configuration, so the module {source} was called."),
-            )
-        }
-        (None, Some(text)) => {
-            let assumption = "The issue has no configuration, so one was built from the lines that its message quotes.";
-            (text, assumption.to_owned())
-        }
-        (None, None) => return false,
-    };
-    let path = "main.tf".parse().expect("the path is valid");
-    candidate.scenario.files.0.insert(path, File::plain(text));
-    candidate.assumed.push(assumption);
-    candidate.is_excerpt = true;
-    true
-}
-
-fn quoted_block(found: &ReportedDiagnostic) -> Option<String> {
-    let header = found.block.as_ref()?;
-    // A line from a nested block would be unsupported at the top of this one, whatever the bug is.
-    let is_nested = found
-        .source
-        .first()
-        .is_some_and(|line| line.starts_with("   "));
-    if header.starts_with("module ") || (is_nested && found.summary.starts_with("Unsupported")) {
-        return None;
-    }
-    let lines = found.source.iter().map(|line| line.trim());
-    let body = lines
-        .filter(|line| !line.starts_with(header))
-        .map(|line| format!("  {line}\n"))
-        .join("");
-    let text = format!("{header} {{\n{body}");
-    Some(format!(
-        "{text}{}\n",
-        closing_brackets(&text).chars().join("\n")
-    ))
 }
 
 /// Repairs what the errors of `steps` point at, and says whether anything changed.
@@ -128,48 +64,6 @@ pub fn repair(
         }
     }
     candidate.scenario != before.scenario
-}
-
-/// Makes each file parse, if dropping `...` and prose, and closing its brackets, is enough for that.
-fn drop_placeholders(candidate: &mut Candidate) {
-    let mut changed = Vec::new();
-    candidate.rewrite(|path, text| {
-        if syntax_error(text).is_none() {
-            return text.to_owned();
-        }
-        let emptied = regex!(r"([{\[,]) *(?:\.{3}|…) *([}\]])").replace_all(text, "$1$2");
-        let mut lines = emptied
-            .lines()
-            .filter(|line| !is_placeholder(line))
-            .collect_vec();
-        for _ in 0..MAX_DROPPED_LINES {
-            let mut mended = lines.iter().map(|line| format!("{line}\n")).join("");
-            mended.extend(
-                closing_brackets(&mended)
-                    .chars()
-                    .flat_map(|bracket| [bracket, '\n']),
-            );
-            let Some(error) = syntax_error(&mended) else {
-                changed.push(path.to_string());
-                return mended;
-            };
-            let at = error.line.saturating_sub(1);
-            if lines
-                .get(at)
-                .is_none_or(|line| line.contains(['=', '{', '}', '[', ']']))
-            {
-                break;
-            }
-            lines.remove(at);
-        }
-        text.to_owned()
-    });
-    for path in changed {
-        candidate.is_excerpt = true;
-        candidate.assumed.push(format!(
-            "In {path}, what stands for omitted code was dropped, and open brackets were closed."
-        ));
-    }
 }
 
 /// One round of repairs to a candidate.
@@ -410,91 +304,4 @@ impl Repairer<'_> {
             }
         }
     }
-}
-
-/// Finds what `schema` requires and `block`, or a block in it, lacks.
-fn complete(
-    block: &Block,
-    schema: &terraform::Block,
-    place: &str,
-    added: &mut Vec<MadeUpValue>,
-    insertions: &mut Vec<Insertion>,
-) {
-    let has = |name: &str| {
-        let is_dynamic = |nested: &Block| {
-            nested
-                .labels
-                .first()
-                .is_some_and(|label| label.as_str() == name)
-        };
-        block.body.has_attribute(name)
-            || block.body.has_blocks(name)
-            || block.body.get_blocks("dynamic").any(is_dynamic)
-    };
-    insertions.extend(Insertion::at(
-        block,
-        required_lines(schema, &has, place, added, 0),
-    ));
-    for nested in block.body.blocks() {
-        if let Some(schema) = schema.block_types.get(nested.ident.as_str()) {
-            complete(
-                nested,
-                &schema.block,
-                &format!("{} of {place}", nested.ident.as_str()),
-                added,
-                insertions,
-            );
-        }
-    }
-}
-
-fn required_lines(
-    schema: &terraform::Block,
-    has: &dyn Fn(&str) -> bool,
-    place: &str,
-    added: &mut Vec<MadeUpValue>,
-    depth: usize,
-) -> Vec<String> {
-    let mut lines = Vec::new();
-    for (name, attribute) in &schema.attributes {
-        if attribute.required && !has(name) {
-            let forms = values::made_up(name, &attribute_type(attribute));
-            let value = MadeUpValue {
-                subject: format!("{name} in {place}"),
-                argument: name.clone(),
-                forms,
-            };
-            lines.push(value.line(&value.forms[0]));
-            added.push(value);
-        }
-    }
-    for (name, nested) in &schema.block_types {
-        if nested.min_items > 0 && !has(name) && depth < MAX_DEPTH {
-            let inner = required_lines(
-                &nested.block,
-                &|_| false,
-                &format!("{name} of {place}"),
-                added,
-                depth + 1,
-            );
-            lines.push(format!(
-                "{name} {{ {}: {name} in {place}",
-                super::candidate::MARK
-            ));
-            lines.extend(inner.iter().map(|line| format!("  {line}")));
-            lines.push("}".to_owned());
-        }
-    }
-    lines
-}
-
-fn attribute_type(attribute: &terraform::Attribute) -> Type {
-    let Some(nested) = &attribute.nested_type else {
-        return attribute.value_type.clone();
-    };
-    let required = nested.attributes.iter().filter(|(_, field)| field.required);
-    let fields: serde_json::Map<_, _> = required
-        .map(|(name, field)| (name.clone(), attribute_type(field)))
-        .collect();
-    json!(["object", fields])
 }

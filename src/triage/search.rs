@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::candidate::Candidate;
 use super::judge::{self, Judgement, Sighting};
-use super::{repair, versions};
+use super::{excerpt, repair, versions};
 use crate::axis::{Axis, Component};
 use crate::import::{Claim, Reading};
 use crate::matrix::Cell;
@@ -73,7 +73,8 @@ impl Search<'_> {
             .sorted_by_key(|reading| !has_configuration(reading))
         {
             let mut candidate = Candidate::of(reading);
-            if !has_configuration(reading) && !repair::supply_configuration(&mut candidate, reading)
+            if !has_configuration(reading)
+                && !excerpt::supply_configuration(&mut candidate, reading)
             {
                 continue;
             }

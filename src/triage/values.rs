@@ -6,6 +6,9 @@ use serde_json::{Value as Type, json};
 
 use crate::text::regex;
 
+/// How deep a type is inferred from its uses.
+const MAX_DEPTH: usize = 5;
+
 /// One of the two forms of every made-up value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -40,22 +43,34 @@ fn value(name: &str, kind: &Type, form: Form) -> String {
 /// A string that a provider is likely to accept for an argument called `name`.
 fn text(name: &str, number: u8) -> String {
     let has = |word: &str| name.split(['_', '-']).any(|part| part == word);
-    match () {
-        () if has("arn") || has("role") => {
-            format!("arn:aws:iam::123456789012:role/example{number}")
-        }
-        () if has("cidr") => format!("10.{number}.0.0/16"),
-        () if has("account") => "123456789012".to_owned(),
-        () if has("region") => format!("us-east-{number}"),
-        () if has("zone") => format!("us-east-{number}a"),
-        () if has("email") => format!("user{number}@example.com"),
-        () if has("url") || has("endpoint") => format!("https://example.com/{number}"),
-        () if has("domain") => format!("host{number}.example.com"),
-        () if name.ends_with("policy") => format!(
-            r#"{{"Version":"2012-10-17","Statement":[{{"Sid":"S{number}","Effect":"Allow","Action":"sts:AssumeRole","Principal":{{"Service":"ec2.amazonaws.com"}}}}]}}"#
-        ),
-        () if has("algorithm") => "RSA".to_owned(),
-        () => format!("example{number}"),
+    if has("arn") || has("role") {
+        format!("arn:aws:iam::123456789012:role/example{number}")
+    } else if has("cidr") {
+        format!("10.{number}.0.0/16")
+    } else if has("account") {
+        "123456789012".to_owned()
+    } else if has("region") {
+        format!("us-east-{number}")
+    } else if has("zone") {
+        format!("us-east-{number}a")
+    } else if has("email") {
+        format!("user{number}@example.com")
+    } else if has("url") || has("endpoint") {
+        format!("https://example.com/{number}")
+    } else if has("domain") {
+        format!("host{number}.example.com")
+    } else if has("algorithm") {
+        "RSA".to_owned()
+    } else if name.ends_with("policy") {
+        let statement = json!({
+            "Sid": format!("S{number}"),
+            "Effect": "Allow",
+            "Action": "sts:AssumeRole",
+            "Principal": { "Service": "ec2.amazonaws.com" },
+        });
+        json!({ "Version": "2012-10-17", "Statement": [statement] }).to_string()
+    } else {
+        format!("example{number}")
     }
 }
 
@@ -90,6 +105,9 @@ pub fn declared_type(expression: &Expression) -> Type {
 
 /// The type that `reference`, such as `var.zones`, seems to have from its name and its uses in `code`.
 pub fn used_type(reference: &str, code: &str) -> Type {
+    if reference.matches(['.', '[']).count() > MAX_DEPTH {
+        return json!("string");
+    }
     let uses = code.match_indices(reference).take(100).map(|(at, _)| {
         let before = code[..at].rsplit('\n').next().unwrap_or_default();
         (before, &code[at + reference.len()..])
@@ -102,6 +120,7 @@ pub fn used_type(reference: &str, code: &str) -> Type {
         .filter_map(|(_, after)| {
             Some(regex!(r"^\.([A-Za-z_][\w-]*)").captures(after)?[1].to_owned())
         })
+        .unique()
         .map(|field| {
             (
                 field.clone(),
@@ -110,7 +129,20 @@ pub fn used_type(reference: &str, code: &str) -> Type {
         })
         .collect();
     let follows = |pattern: &regex::Regex| uses.iter().any(|(before, _)| pattern.is_match(before));
-    if !fields.is_empty() {
+    let index = uses
+        .iter()
+        .find_map(|(_, after)| regex!(r#"^\[(")?[^\]\n]*\]"#).captures(after));
+    if let Some(index) = index {
+        let collection = if index.get(1).is_some() {
+            "map"
+        } else {
+            "list"
+        };
+        json!([
+            collection,
+            used_type(&format!("{reference}{}", &index[0]), code)
+        ])
+    } else if !fields.is_empty() {
         json!(["object", fields])
     } else if follows(regex!(r"(?:for_each *= *|(?:merge|lookup|keys|values)\()$"))
         || regex!(r"(?:tags|labels)$").is_match(reference)
@@ -121,9 +153,10 @@ pub fn used_type(reference: &str, code: &str) -> Type {
     )) || regex!(r"(?:ids|arns|zones|names|list|subnets)$").is_match(reference)
     {
         json!(["list", "string"])
-    } else if uses.iter().any(|(before, after)| {
-        after.starts_with(" ?") && !before.ends_with("= = ") && !before.ends_with("== ")
-    }) || regex!(r"[._](?:enabled?|create)(?:_|$)").is_match(reference)
+    } else if uses
+        .iter()
+        .any(|(before, after)| after.starts_with(" ?") && !before.ends_with("== "))
+        || regex!(r"[._](?:enabled?|create)(?:_|$)").is_match(reference)
     {
         json!("bool")
     } else if follows(regex!(r"(?:count|length) *= *$"))
@@ -176,6 +209,7 @@ mod tests {
     #[case("for_each = var.a", r#"{ key1 = "example1" }"#)]
     #[case("count = var.a ? 1 : 0", "true")]
     #[case("count = var.a", "1")]
+    #[case("x = var.a[0].port", "[{ port = 1 }]")]
     #[case("x = toset(var.a)\ny = var.ab.c", r#"["example1"]"#)]
     #[case(
         "x = var.a.port\ny = var.a.cidr",

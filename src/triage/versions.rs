@@ -1,5 +1,7 @@
 //! Stands the nearest release in for a version that cannot be had.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use itertools::Itertools;
 
@@ -92,13 +94,23 @@ pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<
         session.resolver.set(),
     );
     let requirements = Requirements::of(&candidate.scenario.files);
-    let providers = requirements
+    // A remote module's providers are named only by the report.
+    let listed = candidate
+        .scenario
+        .matrix
+        .0
+        .keys()
+        .filter_map(Axis::component)
+        .cloned();
+    let required = requirements
         .providers
         .iter()
         .cloned()
         .map(Component::Provider);
+    let components = required.chain([Component::Core(core)]).chain(listed);
+    let components: BTreeSet<Component> = components.collect();
     let mut others = Vec::new();
-    for component in providers.chain([Component::Core(core)]) {
+    for component in components {
         let axis = Axis::Version(component.clone());
         if set.0.keys().any(|given| given.is_same_dimension(&axis)) {
             continue;

@@ -143,6 +143,23 @@ fn what_is_missing_is_asked_for(#[case] code: &str, #[case] actual: &str, #[case
 }
 
 #[test]
+fn a_secret_in_the_reported_message_is_not_repeated() {
+    let code = "locals {\n  password = \"Xq7wPb2mLs94\"\n}";
+    let result = triage(
+        &Folder::new(),
+        &issue(
+            "Terraform v1.9.8",
+            code,
+            "Error: Xq7wPb2mLs94 was refused",
+            PLAN,
+        ),
+        1,
+    );
+    assert!(result["claim"].as_str().unwrap().ends_with("was refused"));
+    assert!(!result.to_string().contains("Xq7wPb2mLs94"), "{result:#}");
+}
+
+#[test]
 fn steps_that_were_taken_for_granted_are_added() {
     let code = "resource \"terraform_data\" \"a\" {\n  triggers_replace = timestamp()\n}";
     let plan = "  # terraform_data.a must be replaced\n      ~ triggers_replace = \"a\" -> (known after apply) # forces replacement";
