@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::BoundaryKind;
 use crate::outcome::{Fact, Kind, Outcome, Presence};
+use crate::scenario::Status;
 use crate::symptom::{Origin, SymptomRecord, health};
 use crate::text::{count, list};
 
@@ -249,7 +250,6 @@ impl Verdict<'_> {
         let before = self
             .with(Presence::Absent)
             .rfind(|stretch| *stretch.range.end() < end);
-        let before = before.map(|stretch| &self.versions[*stretch.range.end()]);
         let later = self
             .stretches
             .iter()
@@ -258,6 +258,15 @@ impl Verdict<'_> {
         let clean = later
             .take_while(|stretch| stretch.presence == Presence::Absent)
             .collect_vec();
+        // An old version that fails in its own way is no alternative to a later one that works.
+        let works = |stretch: &Stretch| stretch.outcome.status == Status::Ok;
+        let has_working_fix = clean.iter().any(|stretch| works(stretch));
+        let before = match before {
+            Some(stretch) if works(stretch) || !has_working_fix => {
+                Some(&self.versions[*stretch.range.end()])
+            }
+            _ => None,
+        };
         let after = clean.first().zip(clean.last()).map(|(first, last)| {
             let (first, last) = (*first.range.start(), *last.range.end());
             match &self.versions[first..=last] {
@@ -304,7 +313,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::scenario::{Scenario, Status};
+    use crate::scenario::Scenario;
     use crate::symptom::tests::cell;
     use crate::symptom::{Reported, Symptom};
     use crate::text::regex;
@@ -346,6 +355,34 @@ mod tests {
             .into_iter()
             .chain(verdict.advice())
             .join(" ")
+    }
+
+    #[test]
+    fn an_old_version_that_fails_is_not_advised_beside_one_that_works() {
+        let history = [
+            ("other", Presence::Absent),
+            ("crash", Presence::Present),
+            ("ok", Presence::Absent),
+        ];
+        let stretches = history
+            .iter()
+            .enumerate()
+            .map(|(at, (what, presence))| Stretch {
+                range: at..=at,
+                tested: 1,
+                outcome: cell(at, what).outcome,
+                presence: *presence,
+            });
+        let verdict = Verdict {
+            versions: &["1", "2", "3"].map(str::to_owned),
+            stretches: &stretches.collect_vec(),
+            transitions: &[],
+            symptom: &SymptomRecord {
+                origin: Origin::Rule,
+                text: String::new(),
+            },
+        };
+        assert_eq!(verdict.advice().unwrap(), "Use 3 and later.");
     }
 
     #[rstest]

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::StepResult;
 use crate::axis::{Axes, Profile};
 use crate::message::{Mismatch, MismatchKind};
-use crate::scenario::{ChangeAction, DiagnosticRule, Expectation, Rule, Status, TextMatch};
+use crate::scenario::{ChangeAction, DiagnosticRule, Expectation, Rule, Status};
 use crate::terraform::Severity;
 use crate::text::{collapse, shorten};
 
