@@ -9,11 +9,11 @@ use itertools::Itertools;
 
 use super::export::write;
 use super::script::quote;
-use crate::axis::{Profile, Version};
+use crate::axis::Profile;
 use crate::configuration::LOCK_FILE;
 use crate::matrix::{Cell, PlannedStep};
-use crate::runner::StepPlanner;
-use crate::scenario::{Action, File};
+use crate::runner::{StepPlanner, start_folder};
+use crate::scenario::{Action, CommandLine, File};
 use crate::terraform::Core;
 use crate::text::{collapse, escape_control};
 
@@ -37,16 +37,7 @@ impl PlainFolder {
         let (mut folder, mut script) = (Self(BTreeMap::new()), SCRIPT_START.to_owned());
         let (mut planner, steps) = (StepPlanner::default(), cell.steps(profile));
         for (index, step) in steps.iter().enumerate() {
-            let version = step
-                .core
-                .1
-                .release()
-                .cloned()
-                .unwrap_or(Version::UNRELEASED);
-            let core = Core {
-                product: step.core.0,
-                version,
-            };
+            let core = StepPlanner::core_of(step);
             let program = core.product.executable();
             let name = if index == 0 {
                 "files".to_owned()
@@ -102,7 +93,18 @@ impl PlainFolder {
                 write!(script, "printf %s {} | ", quote(stdin)?)?;
             }
             match &step.step.action {
-                Action::Core(line) => write!(script, "{env}{program} {line}")?,
+                Action::Core(line) => {
+                    let (global, subcommand, arguments) = line.parts();
+                    let mut words = [global, &[subcommand.to_owned()], arguments].concat();
+                    match start_folder(cell.scenario(), &mut words) {
+                        Some(start) => {
+                            let (start, line) =
+                                (quote(&format!("./{start}"))?, CommandLine::of(words));
+                            write!(script, "(cd {start} && {env}{program} {line})")?;
+                        }
+                        None => write!(script, "{env}{program} {line}")?,
+                    }
+                }
                 Action::Shell(text) => write!(script, "{env}sh -c {}", quote(text)?)?,
             }
             let allowed = &step.step.ok_exit.0;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use crate::axis::{Profile, Version};
+use crate::axis::Profile;
 use crate::engine::protocol::{STAGE, Staged};
 use crate::image::Recipe;
 use crate::matrix::PlannedStep;
@@ -87,16 +87,7 @@ impl Script<'_> {
 
     fn step(&mut self, index: usize) -> Result<()> {
         let (step, folder) = (&self.prepared.steps[index], format!("steps/{}", index + 1));
-        let version = step
-            .core
-            .1
-            .release()
-            .cloned()
-            .unwrap_or(Version::UNRELEASED);
-        let core = Core {
-            product: step.core.0,
-            version,
-        };
+        let core = StepPlanner::core_of(step);
         self.text.push('\n');
         if self.planner.enter(step) {
             self.stage(index, &core, &folder)?;

@@ -39,7 +39,7 @@ fn history() -> impl Iterator<Item = Row> {
         })
 }
 
-/// A setting that two builds have different values for.
+/// A GODEBUG setting whose default differs between two builds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Difference {
     pub name: String,

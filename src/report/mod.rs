@@ -38,7 +38,7 @@ pub enum Format {
     Junit,
 }
 
-/// A result of either kind.
+/// The result of a run or a bisect, ready to render.
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 #[expect(clippy::large_enum_variant, reason = "a command makes one")]

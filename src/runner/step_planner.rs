@@ -8,7 +8,6 @@ use itertools::Itertools;
 
 use crate::axis::{Component, Product, ProviderId, Revision, Version};
 use crate::configuration::{LOCK_FILE, Requirements, unpin};
-use crate::engine::protocol::WORKING_FOLDER;
 use crate::matrix::PlannedStep;
 use crate::scenario::{Action, CommandLine, FileChanges, Files, Pins, Scenario};
 use crate::terraform::{Core, Invocation, Subcommand};
@@ -25,19 +24,29 @@ pub struct StepPlanner {
 }
 
 /// Where to start a core that gets `arguments`, if not in the working folder. The `-chdir` among
-/// them is then made absolute, so that it leads to the same place.
+/// them is then rewritten, so that it leads to the same place.
 pub fn start_folder<'a>(scenario: &'a Scenario, arguments: &mut [String]) -> Option<&'a str> {
     let start = scenario.start_in.as_ref()?;
     let mut options = arguments
         .iter_mut()
         .take_while(|word| word.starts_with('-'));
     let chdir = options.find(|option| option.starts_with("-chdir="))?;
-    let folder = Path::new(WORKING_FOLDER).join(&chdir["-chdir=".len()..]);
+    let top = "../".repeat(start.as_str().split('/').count());
+    let folder = Path::new(&top).join(&chdir["-chdir=".len()..]);
     *chdir = format!("-chdir={}", folder.display());
     Some(start.as_str())
 }
 
 impl StepPlanner {
+    /// The core of `step`, where it cannot be asked for its version.
+    pub fn core_of(step: &PlannedStep) -> Core {
+        let (product, revision) = &step.core;
+        Core {
+            product: *product,
+            version: revision.release().cloned().unwrap_or(Version::UNRELEASED),
+        }
+    }
+
     /// Moves on to `step`, and says whether its programs have yet to be staged.
     pub fn enter(&mut self, step: &PlannedStep) -> bool {
         let before = self

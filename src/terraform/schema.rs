@@ -37,7 +37,7 @@ pub struct Parameter {
     pub is_nullable: bool,
 }
 
-/// The core wraps each block in an object that also has its version or its nesting mode.
+/// The schema of a resource or a nested block, with its state version or its nesting mode.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Nested {

@@ -252,6 +252,12 @@ fn a_capture_runs_in_folders_of_the_same_names() {
         folder.json("run b.yaml", 0)["cells"][0]["steps"][0]["outputs"]["o"],
         "live network"
     );
+    folder.run("export b.yaml --folder").exits(0);
+    assert!(
+        folder
+            .read("b-files/run.sh")
+            .contains("(cd ./live && terraform -chdir=../live/network plan)")
+    );
 }
 
 #[test]
