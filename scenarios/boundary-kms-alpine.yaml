@@ -8,7 +8,7 @@ matrix:
   hashicorp/boundary: ">= 1.0.5, <= 1.1.0"
 reported: { image: alpine, hashicorp/boundary: 1.0.10 }
 # The 1.3.9 image has no arm64 build, and only the amd64 plugin is known to need glibc.
-platform: amd64
+platform: linux/amd64
 tags: { alpine: 3.16.2 }
 files:
   main.tf: |

@@ -7,7 +7,7 @@ matrix:
 reported:
   hashicorp/http: 3.3.0
 # The provider has linux/arm64 builds only from 2.0.0.
-platform: amd64
+platform: linux/amd64
 watch:
   - errors
   - warnings
