@@ -71,6 +71,14 @@ pub(super) async fn find(
         }
     }
     for (axis, selection) in set.0.iter().filter(|(axis, _)| axis.is_ordered()) {
+        // The person's own build is held, and has no place among the releases.
+        if selection
+            .single()
+            .is_some_and(|value| value.release().is_none())
+        {
+            new.remove(axis);
+            continue;
+        }
         let (from, to) = ends(axis, selection)?;
         old.insert(axis.clone(), from);
         new.insert(axis.clone(), to);

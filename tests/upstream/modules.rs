@@ -432,7 +432,9 @@ fn an_upgrade_to_the_newest_version_of_a_module_is_bisected() {
     release_four_versions(&repository);
     let source = format!("git::{}?ref=v1.0.0", world.server.url("/git/m"));
     world.folder.write("app/main.tf", calling(&source, ""));
-    let result = world.run("upgrade app --format json").exits(1).json();
+    let core = json!(real::program("terraform", "1.9.8"));
+    let command = format!("upgrade app --format json --set image=local --set terraform={core}");
+    let result = world.run(&command).exits(1).json();
     assert_eq!(result["culprits"][0]["axis"], "module.m");
     assert_eq!(result["culprits"][0]["first_bad"], "1.2.0");
     assert_eq!(result["newest_clean"]["module.m"], "1.1.0");
