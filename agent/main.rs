@@ -137,6 +137,7 @@ fn serve(filter_error: Option<String>) -> io::Result<()> {
             Request::Answer { client, packet } => relay.answer(client, &packet),
             Request::Listen { address } => relay.listen(address),
             Request::Connect { address } => relay.connect(address),
+            Request::ConnectPath { path, alias } => relay.connect_path(&path, alias),
             Request::Send { connection, data } => relay.send(connection, data),
             Request::More { connection } => relay.more(connection),
             Request::Close { connection, reset } => relay.close(connection, reset),

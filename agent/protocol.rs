@@ -41,7 +41,7 @@ wire! {
         6 => SignalAll { signal: i32 },
         /// Kills every process, closes every socket and wipes everything writable.
         7 => Reset,
-        /// Starts relaying DNS queries.
+        /// Closes every relayed socket, and starts relaying DNS queries.
         8 => Resolve,
         9 => Answer { client: SocketAddrV4, packet: Vec<u8> },
         /// Starts relaying connections to a loopback address.
@@ -54,6 +54,8 @@ wire! {
         14 => Tool { id: u32, tool: Tool },
         /// Connects to a server on loopback. One `Connected` follows, even if nothing listens.
         15 => Connect { address: SocketAddrV4 },
+        /// Like `Connect`, for a step's Unix socket. `Connected` names it by `alias`.
+        16 => ConnectPath { path: String, alias: SocketAddrV4 },
     }
 }
 
@@ -150,6 +152,9 @@ wire! {
         2 => Processes,
         /// Removes System V shared memory, queues and semaphores.
         3 => ClearIpc,
+        /// Empties the working folder, the home folder and the scratch folder. The `kept` folders,
+        /// in which programs are still running, are emptied too but not removed.
+        4 => Empty { kept: Vec<String> },
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -50,6 +51,7 @@ pub struct Relay {
 
 impl Relay {
     pub fn resolve(&mut self) -> io::Result<()> {
+        self.stop();
         let socket = Arc::new(UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?);
         let stopped = Arc::downgrade(&socket);
         let reader = socket.try_clone()?;
@@ -91,9 +93,21 @@ impl Relay {
 
     /// Relays a new connection to a server in the worker. If it fails, the host sees it close.
     pub fn connect(&self, to: SocketAddrV4) {
+        self.relay_new(TcpStream::connect(to), to);
+    }
+
+    /// As [`Self::connect`], for a Unix socket that a step could connect to as well.
+    pub fn connect_path(&self, path: &str, alias: SocketAddrV4) {
+        let denied = || Err(io::ErrorKind::PermissionDenied.into());
+        let connected = sys::with_step_files(|| UnixStream::connect(path)).unwrap_or_else(denied);
+        // Reading, writing and shutting down are the same calls for both kinds of socket.
+        self.relay_new(connected.map(|stream| OwnedFd::from(stream).into()), alias);
+    }
+
+    fn relay_new(&self, connected: io::Result<TcpStream>, to: SocketAddrV4) {
         let has_room = self.connections.lock().len() < MAX_CONNECTIONS;
         let relayed = has_room
-            && TcpStream::connect(to)
+            && connected
                 .and_then(|stream| accept(stream, to, &self.connections))
                 .is_ok();
         if !relayed {
@@ -141,7 +155,8 @@ fn accept(stream: TcpStream, to: SocketAddrV4, connections: &Connections) -> io:
     if connections.lock().len() >= MAX_CONNECTIONS {
         return Ok(());
     }
-    stream.set_nodelay(true)?;
+    // A Unix socket has no such option.
+    stream.set_nodelay(true).ok();
     let connection = NEXT_CONNECTION.fetch_add(1, Ordering::Relaxed);
     let ((outgoing, to_write), (more, may_read)) = (mpsc::channel(), mpsc::channel());
     let mut reader = stream.try_clone()?;

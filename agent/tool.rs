@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::pipe::receive;
-use crate::protocol::{NewFile, Process, Tool, WORK, WORKING_FOLDER};
+use crate::protocol::{HOME, NewFile, Process, SCRATCH, Tool, WORK, WORKING_FOLDER};
 use crate::wire::Wire;
 use crate::{children, proc, sys};
 
@@ -44,6 +44,12 @@ pub fn perform(tool: &Tool, out: &mut impl Write) -> io::Result<()> {
                 sys::remove_ipc(kind, id)?;
             }
         }
+        Tool::Empty { kept } => {
+            let kept: Vec<_> = kept.iter().map(|folder| full(folder)).collect();
+            for folder in [WORKING_FOLDER, HOME, SCRATCH] {
+                empty(Path::new(folder), &kept)?;
+            }
+        }
     }
     out.flush()
 }
@@ -62,12 +68,24 @@ pub fn is_safe_in_agent(tool: &Tool) -> bool {
         && match tool {
             Tool::Write { files } => files.iter().all(|(path, _)| is_plain(path)),
             Tool::Read { path, .. } => is_plain(path),
-            Tool::Processes | Tool::ClearIpc => false,
+            Tool::Processes | Tool::ClearIpc | Tool::Empty { .. } => false,
         }
 }
 
 fn full(path: &str) -> PathBuf {
     Path::new(WORKING_FOLDER).join(path)
+}
+
+fn empty(folder: &Path, kept: &[PathBuf]) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if kept.iter().any(|kept| kept.starts_with(&path)) {
+            empty(&path, kept)?;
+        } else {
+            write(&path, None)?;
+        }
+    }
+    Ok(())
 }
 
 fn write(path: &Path, file: Option<&NewFile>) -> io::Result<()> {

@@ -37,6 +37,11 @@ impl Revision {
         }
     }
 
+    /// The release's version. A build from source counts as newer than every release.
+    pub fn version(&self) -> Version {
+        self.release().cloned().unwrap_or(Version::UNRELEASED)
+    }
+
     /// The tag or commit that this was built from. Terraform, OpenTofu and the public registries
     /// all tag a release as `v1.2.3`.
     pub fn git_reference(&self) -> Option<String> {

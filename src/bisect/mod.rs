@@ -152,6 +152,11 @@ pub async fn bisect(
             range.axis
         ));
     }
+    if prober.took_shortcuts {
+        session
+            .events
+            .note("The search took shortcuts. Its result was confirmed in plain cells.");
+    }
     if !scheduler.may_rerun(&range.cells[0]) && scheduler.repeat() == 1 {
         notes.push(
             "These cells reach real hosts, so each ran once, unconfirmed; --repeat 2 confirms."

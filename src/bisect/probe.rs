@@ -48,6 +48,8 @@ pub struct Prober<'a> {
     times: u32,
     /// Whether a run takes so little that a few more do not matter.
     quick: bool,
+    /// Whether versions away from the boundaries were run only with shortcuts.
+    pub took_shortcuts: bool,
 }
 
 impl<'a> Prober<'a> {
@@ -64,6 +66,7 @@ impl<'a> Prober<'a> {
             search,
             times: scheduler.repeat(),
             quick: false,
+            took_shortcuts: false,
         }
     }
 
@@ -141,15 +144,21 @@ impl<'a> Prober<'a> {
 
     /// Returns when every boundary lies between neighbours that have each shown their outcome again.
     pub async fn run(&mut self) -> Result<()> {
-        let mut measured = false;
         // The reported version is the likeliest to fail slowly, so it is fetched and started first.
-        if let Some(at) = self.range.anchor {
-            let session = self.scheduler.session;
-            session
-                .interrupt
-                .run_until_cancelled(session.provisioner.prepare(&self.range.cells[at]))
-                .await;
+        let first = &self.range.cells[self.range.anchor.unwrap_or(self.range.cells.len() - 1)];
+        let session = self.scheduler.session;
+        session
+            .interrupt
+            .run_until_cancelled(session.provisioner.prepare(first))
+            .await;
+        // Repeats and a sweep are asked for to see what plain cells do.
+        if self.times == 1 && !self.search.sweep && self.probed().is_empty() {
+            self.scheduler.begin_shortcuts(first).await;
         }
+        if self.scheduler.takes_shortcuts() && Box::pin(self.run_with_shortcuts()).await? {
+            return Ok(());
+        }
+        let mut measured = false;
         loop {
             self.search().await?;
             self.weigh_cost().await;
@@ -169,6 +178,47 @@ impl<'a> Prober<'a> {
                 }
             }
         }
+    }
+
+    /// Searches with shortcuts, and then runs the reported version and both sides of each boundary
+    /// in plain cells. Returns whether those agree.
+    async fn run_with_shortcuts(&mut self) -> Result<bool> {
+        let (scheduler, range) = (self.scheduler, self.range);
+        let reported = async {
+            match range.reported {
+                Some(at) => scheduler.run_plain(&range.cells[at]).await,
+                None => Ok(()),
+            }
+        };
+        let search = async {
+            while !self.search.next(&self.known(), 1).is_empty() {
+                self.search().await?;
+                self.weigh_cost().await;
+                self.widen_while_symptom_is_present();
+                if self.search.next(&self.known(), 1).is_empty() {
+                    scheduler
+                        .rerun_unconfirmed(&self.probed(), Care::EachMaskedCell)
+                        .await?;
+                }
+            }
+            Ok(())
+        };
+        tokio::try_join!(reported, search)?;
+        let known = self.known();
+        let mut places = sides(&known);
+        if places.is_empty() {
+            // The result is that nothing changes, which the two ends have to bear out.
+            places.extend(
+                stretches(&known)
+                    .iter()
+                    .flat_map(|all| [*all.start(), *all.end()]),
+            );
+        }
+        let cells = places.iter().map(|at| &range.cells[*at]).collect_vec();
+        self.took_shortcuts = scheduler.end_shortcuts(&cells).await?;
+        // These were decided from the time of runs with shortcuts.
+        (self.quick, self.search.sweep) = (false, false);
+        Ok(self.took_shortcuts)
     }
 
     async fn search(&self) -> Result<()> {
@@ -225,12 +275,7 @@ impl<'a> Prober<'a> {
                 {
                     let cell = &self.range.cells[at];
                     if self.scheduler.may_rerun(cell) && confirming.insert(at) {
-                        probes.push(
-                            self.scheduler
-                                .observe(cell, 2)
-                                .map_ok(|()| None)
-                                .boxed_local(),
-                        );
+                        probes.push(self.run_second(cell).map_ok(|()| None).boxed_local());
                     }
                 }
             }
@@ -276,12 +321,23 @@ impl<'a> Prober<'a> {
         let second = async {
             let eager = !self.search.sweep && self.scheduler.may_rerun(cell);
             if eager && finished.run_until_cancelled(long_wait).await.is_some() {
-                self.scheduler.run(cell, &RunOverrides::default()).await?;
+                self.run_second(cell).await?;
             }
             Ok(())
         };
         tokio::try_join!(first, second)?;
         self.scheduler.observe(cell, self.times).await
+    }
+
+    /// Makes the run that confirms the first run of `cell`.
+    async fn run_second(&self, cell: &Cell) -> Result<()> {
+        if self.scheduler.takes_shortcuts() {
+            self.scheduler.run_plain(cell).await
+        } else if self.scheduler.observations.wants_run(&cell.axes, 2) {
+            self.scheduler.run(cell, &RunOverrides::default()).await
+        } else {
+            Ok(())
+        }
     }
 
     fn give_up_if_hopeless(&self, known: &[Probe<Class>]) -> Result<()> {

@@ -57,9 +57,7 @@ impl Record {
             Arc::new(ScenarioFile::load(&self.scenario)?),
             context.session()?,
         );
-        let matrix = session.resolver.matrix(&file).await?;
-        session.resolver.check_set([&matrix])?;
-        let (cell, _) = matrix.reported_cell()?;
+        let (_, cell) = session.resolver.reported(&file).await?;
         context.tell(&format!(
             "Recording {} ({} profile)",
             cell.axes, session.profile

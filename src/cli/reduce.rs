@@ -35,13 +35,14 @@ pub struct Reduce {
     /// Keep the difference from the cell with this value, which does not have the bug
     #[arg(long, value_name = "AXIS=VALUE", value_parser = parse_set)]
     against: Vec<(Axis, Selection)>,
-    /// Stop searching after this long, and write what has been reached
+    /// Finish within this long, with what has been reached
     #[arg(long, value_name = "TIME", default_value = "15m")]
     time_limit: Period,
 }
 
 impl Reduce {
     pub async fn run(self, context: &Context) -> Result<Exit> {
+        let started = std::time::Instant::now();
         self.output.check()?;
         let (file, session) = (ScenarioFile::load(&self.scenario)?, context.session()?);
         // It would run half-removed configurations by the hundred against a real account.
@@ -91,7 +92,7 @@ impl Reduce {
         }
         let request = Request {
             against: Selections(self.against.into_iter().collect()),
-            time_limit: self.time_limit.0,
+            time_limit: self.time_limit.0.saturating_sub(started.elapsed()),
         };
         let reduced =
             reduce::reduce(session, &Arc::new(file.with(draft.scenario)), &request).await?;

@@ -40,9 +40,7 @@ impl Shell {
             Arc::new(ScenarioFile::load(&self.scenario)?),
             context.session()?,
         );
-        let matrix = session.resolver.matrix(&file).await?;
-        session.resolver.check_set([&matrix])?;
-        let (cell, _) = matrix.reported_cell()?;
+        let (_, cell) = session.resolver.reported(&file).await?;
         let prepared = session.provisioner.prepare(&cell).await?;
         context.tell(&format!("{} ({} profile)", cell.axes, session.profile));
         let mut code = None;

@@ -18,7 +18,7 @@ mod value;
 pub use backend::has_remote_state;
 pub use module_graph::{join, reached_folders};
 pub use pins::{Unpinned, unpin};
-pub use positions::{identifiers, list_items};
+pub use positions::{identifiers, list_items, operands};
 pub use read_data::read_data;
 pub use read_hcl::{interpolations, read_broken_hcl, read_hcl, read_template};
 pub use registry::registry_of;

@@ -79,3 +79,37 @@ pub fn list_items(text: &str) -> Vec<Range<usize>> {
         .sort_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
     items.0
 }
+
+/// The bytes of each call, conditional, operation and template in a file of the native syntax, each
+/// with the bytes of one of its operands. An expression comes before those inside it.
+pub fn operands(text: &str) -> Vec<(Range<usize>, Range<usize>)> {
+    struct Operands(Vec<(Range<usize>, Range<usize>)>);
+
+    impl Visit for Operands {
+        fn visit_expr(&mut self, value: &Expression) {
+            let operands = match value {
+                Expression::HeredocTemplate(_) => return,
+                Expression::FuncCall(call) => call.args.iter().collect(),
+                Expression::Conditional(choice) => {
+                    vec![&choice.true_expr, &choice.false_expr, &choice.cond_expr]
+                }
+                Expression::BinaryOp(operation) => vec![&operation.lhs_expr, &operation.rhs_expr],
+                Expression::Parenthesis(inner) => vec![inner.inner()],
+                Expression::StringTemplate(template) => {
+                    let holes = template.iter().filter_map(|part| part.as_interpolation());
+                    holes.map(|hole| &hole.expr).collect()
+                }
+                _ => Vec::new(),
+            };
+            for operand in operands {
+                self.0.extend(value.span().zip(operand.span()));
+            }
+            visit::visit_expr(self, value);
+        }
+    }
+    let mut operands = Operands(Vec::new());
+    if let Ok(body) = parse_native(text) {
+        operands.visit_body(&body);
+    }
+    operands.0
+}

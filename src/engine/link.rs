@@ -59,6 +59,11 @@ impl LinkHandle {
         self.0.send(Request::Connect { address }).await.ok();
     }
 
+    /// As [`Self::connect`], for the Unix socket at `path`. The connection's address is `alias`.
+    pub async fn connect_path(&self, path: String, alias: SocketAddrV4) {
+        self.0.send(Request::ConnectPath { path, alias }).await.ok();
+    }
+
     pub async fn answer(&self, client: SocketAddrV4, packet: Vec<u8>) {
         self.0.send(Request::Answer { client, packet }).await.ok();
     }

@@ -64,12 +64,14 @@ impl Pool {
     }
 
     /// Waits for a clean worker in `image` that has `blobs`. With `alone`, no other cell runs
-    /// until the lease ends.
+    /// until the lease ends. When it is the cell's turn, `parked` may supply a worker in that image
+    /// that came from [`WorkerLease::park`].
     pub async fn lease(
         self: &Arc<Self>,
         image: &Image,
         blobs: &[Blob],
         alone: bool,
+        parked: impl FnOnce() -> Option<Worker>,
     ) -> Result<WorkerLease> {
         let permits = if alone { self.jobs * CELLS_PER_JOB } else { 1 };
         let cell = self
@@ -84,8 +86,9 @@ impl Pool {
             shortages: self.engine.memory_shortages(),
             _cell: cell,
         };
+        lease.worker = parked().map(|worker| (image.clone(), worker));
         // A single-use worker is started and staged before its cell takes a CPU permit.
-        if self.engine.reuses_workers() {
+        if lease.worker.is_none() && self.engine.reuses_workers() {
             lease.worker = self.take_turn(&lease, image).await?;
         }
         if lease.worker.is_none() {
@@ -184,7 +187,8 @@ impl Pool {
         }
     }
 
-    fn discard(&self, worker: Worker) {
+    /// Removes `worker` in the background.
+    pub fn discard(&self, worker: Worker) {
         self.background.spawn(worker.remove());
     }
 }
@@ -230,6 +234,11 @@ impl WorkerLease {
             *self.processor.lock() = Some(permit);
         }
         Ok(())
+    }
+
+    /// Ends the lease, and hands over the worker as it is, with whatever still runs in it.
+    pub fn park(mut self) -> Option<Worker> {
+        self.worker.take().map(|(_, worker)| worker)
     }
 
     /// Cleans the worker for the next cell. Dropping a lease removes its worker instead.

@@ -220,6 +220,12 @@ impl Worker {
             .context("the worker does not answer")?
     }
 
+    /// The processes that are running in the worker.
+    pub async fn processes(&self) -> Result<Vec<super::protocol::Process>> {
+        let listed = self.tool(Tool::Processes).await?.stdout;
+        Ok(listed.get(4..).and_then(Wire::decode).unwrap_or_default())
+    }
+
     /// Writes and deletes files in the working folder, in as many frames as that takes.
     pub async fn write(&self, changes: &FileChanges) -> Result<()> {
         let mut changes = changes.iter().peekable();

@@ -1,5 +1,6 @@
 //! What a cell did on its network.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use itertools::Itertools;
@@ -24,6 +25,9 @@ pub struct NetworkLog {
     /// Findings that the entries above do not show.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
+    /// The recorded replies that were served: each host, with a position in its recording.
+    #[serde(skip)]
+    pub replayed: BTreeSet<(String, usize)>,
 }
 
 /// A DNS lookup.

@@ -34,7 +34,8 @@ pub use recorder::{RecordedExchange, Recorder};
 pub use replay::Replay;
 pub use server::{Program, Server, ServerLauncher};
 pub use tls::{certificate_pem, connect_trusting_own_ca};
-use tokio::sync::Semaphore;
+use tokio::io::DuplexStream;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 pub use upstream::send;
@@ -93,6 +94,8 @@ struct NetworkState {
     listeners: usize,
     /// The servers in other workers that addresses on loopback lead to.
     relayed: HashMap<SocketAddrV4, Arc<Server>>,
+    /// The addresses on loopback whose connections go to another part of the harness.
+    claimed: HashMap<SocketAddrV4, mpsc::UnboundedSender<DuplexStream>>,
     mocks: mock::State,
     replays: HashMap<String, replay::Replay>,
     generated: Generated,
@@ -182,6 +185,26 @@ impl Network {
         let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, port);
         self.shared.state().relayed.insert(address, server);
         self.link.listen(address).await;
+    }
+
+    /// Listens on `address` of the cell's loopback, and hands over each connection to it.
+    pub async fn accept(&self, address: SocketAddrV4) -> mpsc::UnboundedReceiver<DuplexStream> {
+        let connections = self.claim(address);
+        self.link.listen(address).await;
+        connections
+    }
+
+    /// Connects to the Unix socket at `path` in the cell. `alias` is an address that nothing else uses.
+    pub async fn connect_path(&self, path: &str, alias: SocketAddrV4) -> Option<DuplexStream> {
+        let mut connections = self.claim(alias);
+        self.link.connect_path(path.to_owned(), alias).await;
+        connections.recv().await
+    }
+
+    fn claim(&self, address: SocketAddrV4) -> mpsc::UnboundedReceiver<DuplexStream> {
+        let (sender, connections) = mpsc::unbounded_channel();
+        self.shared.state().claimed.insert(address, sender);
+        connections
     }
 
     /// Adds the file and the variables that make programs trust the mocks, if there are any.

@@ -67,6 +67,11 @@ impl NetworkShared {
             reset,
         }: Connection,
     ) {
+        let claimed = self.state().claimed.get(&to).cloned();
+        if let Some(owner) = claimed {
+            owner.send(stream).ok();
+            return;
+        }
         let relayed = self.state().relayed.get(&to).cloned();
         if let Some(server) = relayed {
             return server.relay(to.port(), stream).await;
@@ -314,6 +319,7 @@ impl NetworkShared {
 
     fn replay(&self, request: &Request, canonical: &CanonicalRequest) -> Response {
         let NetworkState {
+            log,
             replays,
             generated,
             steps,
@@ -333,9 +339,10 @@ impl NetworkShared {
                 let replay = replays
                     .entry(pattern.to_string())
                     .or_insert_with(|| Replay::new(recorded));
-                replay
-                    .reply(recorded, &asked, steps)
-                    .map(|index| &recorded[index])
+                let index = replay.reply(recorded, &asked, steps);
+                log.replayed
+                    .extend(index.map(|index| (pattern.to_string(), index)));
+                index.map(|index| &recorded[index])
             }
             _ => None,
         };

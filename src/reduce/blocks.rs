@@ -3,6 +3,8 @@
 //! A block is always removed together with the blocks that refer to it. That leaves a valid
 //! configuration, so no run is wasted on a dangling reference.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -41,19 +43,38 @@ struct Graph {
     parts: IndexMap<Key, Part>,
     /// What is referred to, and the index of the part that refers to it.
     references: Vec<(Key, usize)>,
+    /// Each call of a local module, with the folder that it calls.
+    calls: Vec<(Key, String)>,
+    /// Each use of a module's output: the call, the output's name, and the index of the part.
+    output_uses: Vec<(Key, String, usize)>,
+    /// The file and the lines of each part.
+    places: Vec<(FilePath, RangeInclusive<usize>, usize)>,
 }
 
 impl Graph {
     /// Adds each top-level block of a file, and each local.
     fn add_blocks(&mut self, source: &Source, root: &Node) {
         let module = source.path.folder();
+        let line_starts = source
+            .text
+            .match_indices('\n')
+            .map(|(at, _)| at + 1)
+            .collect_vec();
+        let line = |offset: usize| line_starts.partition_point(|start| *start <= offset) + 1;
+        let add = |graph: &mut Self, key: Key, node: &Node, provider: Option<&str>| {
+            if let Some(span) = node.span.clone() {
+                let lines = line(span.start)..=line(span.end.saturating_sub(1));
+                let index = graph.add(source, key, span, provider);
+                graph.places.push((source.path.clone(), lines, index));
+            }
+        };
         for (position, block) in root.children().iter().enumerate() {
             let words = type_and_labels(block);
             let key = match words[..] {
                 ["locals"] if !block.children().is_empty() => {
                     for local in block.children() {
                         let key = Key::addressed(module, format!("local.{}", local.name));
-                        self.add(source, key, local, None);
+                        add(self, key, local, None);
                     }
                     continue;
                 }
@@ -71,14 +92,18 @@ impl Graph {
                 }
                 _ => None,
             };
-            self.add(source, key, block, provider);
+            add(self, key, block, provider);
         }
     }
 
-    fn add(&mut self, source: &Source, key: Key, node: &Node, provider: Option<&str>) {
-        let Some(span) = node.span.clone() else {
-            return;
-        };
+    /// Adds the part at `span` with what it refers to, and returns its index.
+    fn add(
+        &mut self,
+        source: &Source,
+        key: Key,
+        span: Range<usize>,
+        provider: Option<&str>,
+    ) -> usize {
         let entry = self.parts.entry(key);
         let index = entry.index();
         entry.or_default().cuts.push(source.cut(span.clone()));
@@ -90,10 +115,16 @@ impl Graph {
             let key = Key::addressed(source.path.folder(), address.as_str());
             self.references.push((key, index));
         }
+        let output = regex!(r"\b(module\.[\w-]+)(?:\[[^\]]*\])?\.([\w-]+)");
+        for found in output.captures_iter(&code) {
+            let call = Key::addressed(source.path.folder(), &found[1]);
+            self.output_uses.push((call, found[2].to_owned(), index));
+        }
         if let Some(name) = provider {
             self.references
                 .push((Key::Provider(name.to_owned()), index));
         }
+        index
     }
 
     /// Finds the places in a file that set a variable or require a provider.
@@ -105,7 +136,10 @@ impl Graph {
         for call in root.under("module") {
             let relative = call.text_of("source").unwrap_or("?");
             let module = tidy(&Path::new(source.path.folder()).join(relative));
-            self.attach_assignments(&module.to_string_lossy(), source, call);
+            let module = module.to_string_lossy().into_owned();
+            self.attach_assignments(&module, source, call);
+            let key = Key::addressed(source.path.folder(), format!("module.{}", call.name));
+            self.calls.push((key, module));
         }
         for block in root.named("terraform") {
             for entry in block.under("required_providers") {
@@ -153,7 +187,7 @@ fn is_variable_file(source: &Source) -> bool {
 }
 
 /// A block's type followed by its labels, such as `["resource", "random_id", "a"]`.
-fn type_and_labels(block: &Node) -> Vec<&str> {
+pub fn type_and_labels(block: &Node) -> Vec<&str> {
     let nodes = std::iter::successors(Some(block), |node| {
         let first_child = node.children().first();
         first_child.filter(|child| child.span == block.span)
@@ -167,6 +201,9 @@ pub struct Blocks {
     /// The index of the first provider. A provider's dependents are all the blocks that use it.
     pub first_provider: usize,
     keys: Vec<Key>,
+    /// For each part, the parts that it cannot do without.
+    needs: Vec<Vec<usize>>,
+    places: Vec<(FilePath, RangeInclusive<usize>, usize)>,
 }
 
 impl Blocks {
@@ -201,17 +238,59 @@ impl Blocks {
                 part.dependents.push(dependent);
             }
         }
+        let mut needs = vec![Vec::new(); graph.parts.len()];
+        for (index, part) in graph.parts.values().enumerate() {
+            for &dependent in &part.dependents {
+                needs[dependent].push(index);
+            }
+        }
+        // These references cross into or out of a module. One output may serve several calls, and one
+        // module have several, so they say what is needed, and not what goes together.
+        let folders: HashMap<&Key, &String> = graph
+            .calls
+            .iter()
+            .map(|(call, folder)| (call, folder))
+            .collect();
+        for (call, name, user) in &graph.output_uses {
+            if let Some(folder) = folders.get(call) {
+                let output = Key::addressed(folder, format!("output.{name}"));
+                needs[*user].extend(graph.parts.get_index_of(&output));
+            }
+        }
+        let calls_of = graph
+            .calls
+            .iter()
+            .map(|(call, folder)| (folder, call))
+            .into_group_map();
+        for (index, key) in graph.parts.keys().enumerate() {
+            if let Key::Addressed { module, .. } = key {
+                let calls = calls_of.get(module).into_iter().flatten();
+                needs[index].extend(calls.filter_map(|call| graph.parts.get_index_of(*call)));
+            }
+        }
         let (keys, parts) = graph.parts.into_iter().unzip();
         Self {
             parts,
             first_provider,
             keys,
+            needs,
+            places: graph.places,
         }
     }
 
-    /// The blocks that `clues` (the text of errors and changes) does not name, and that no named
-    /// block needs. If it names no block, nothing counts as unrelated.
-    pub fn unrelated(&self, clues: &str) -> Vec<usize> {
+    /// The parts that `clues`, the text of errors and changes, names, or that stand at one of `places`.
+    pub fn named(&self, clues: &str, places: &BTreeSet<(String, usize)>) -> Vec<usize> {
+        let mut named = Vec::new();
+        for (file, lines, index) in &self.places {
+            // A core names a file relative to its own folder.
+            let is_here = |(name, line): &(String, usize)| {
+                lines.contains(line)
+                    && Path::new(file.as_str()).ends_with(name.trim_start_matches("../"))
+            };
+            if places.iter().any(is_here) {
+                named.push(*index);
+            }
+        }
         // Diagnostics write `resource "a" "b"` where expressions write `a.b`.
         let clues = clues
             .replace("\" \"", ".")
@@ -219,42 +298,86 @@ impl Blocks {
             .replace("output ", "output.")
             .replace("variable.", "var.");
         let mentions = |name: &str| {
+            let continues = |next: char| next.is_alphanumeric() || next == '_';
             clues
                 .match_indices(name)
-                .any(|(at, _)| !clues[at + name.len()..].starts_with(char::is_alphanumeric))
+                .any(|(at, _)| !clues[at + name.len()..].starts_with(continues))
         };
-        let is_named = |key: &Key| match key {
+        named.extend(self.keys.iter().positions(|key| match key {
             Key::Addressed { address, .. } => mentions(address),
             Key::Provider(name) => mentions(&format!("provider {name}")),
             Key::Unaddressed { .. } => false,
-        };
-        if !self.keys.iter().any(is_named) {
+        }));
+        named
+    }
+
+    /// The blocks that none of the `named` parts needs. If none is named, nothing counts as unrelated.
+    pub fn unrelated(&self, mut named: Vec<usize>) -> Vec<usize> {
+        if named.is_empty() {
             return Vec::new();
         }
         // A block with no address, such as `terraform`, is needed without being referred to.
-        let mut is_needed = self
-            .keys
-            .iter()
-            .map(|key| is_named(key) || matches!(key, Key::Unaddressed { .. }))
-            .collect_vec();
-
-        let mut dependencies = vec![Vec::new(); self.parts.len()];
-        for (index, part) in self.parts.iter().enumerate() {
-            for &dependent in &part.dependents {
-                dependencies[dependent].push(index);
-            }
-        }
-        let mut pending = is_needed.iter().positions(|needed| *needed).collect_vec();
-        while let Some(part) = pending.pop() {
-            for &dependency in &dependencies[part] {
-                if !is_needed[dependency] {
-                    is_needed[dependency] = true;
-                    pending.push(dependency);
-                }
-            }
-        }
+        named.extend(
+            self.keys
+                .iter()
+                .positions(|key| matches!(key, Key::Unaddressed { .. })),
+        );
+        let needed = self.needed_by(named);
         (0..self.first_provider)
-            .filter(|part| !is_needed[*part])
+            .filter(|part| !needed.contains(part))
             .collect()
+    }
+
+    /// `parts`, and all that they need, however indirectly.
+    fn needed_by(&self, mut parts: Vec<usize>) -> HashSet<usize> {
+        let mut needed: HashSet<usize> = parts.iter().copied().collect();
+        while let Some(part) = parts.pop() {
+            parts.extend(
+                self.needs[part]
+                    .iter()
+                    .filter(|other| needed.insert(**other)),
+            );
+        }
+        needed
+    }
+
+    /// Whether `part` needs only variables and locals.
+    pub fn is_constant(&self, part: usize) -> bool {
+        let is_plain = |other: &usize| match &self.keys[*other] {
+            Key::Addressed { address, .. } => {
+                address.starts_with("var.") || address.starts_with("local.")
+            }
+            Key::Unaddressed { .. } | Key::Provider(_) => false,
+        };
+        self.needed_by(self.needs[part].clone())
+            .iter()
+            .all(is_plain)
+    }
+
+    /// The index of each part that has an address in `module`, by that address.
+    pub fn addresses_in(&self, module: &str) -> HashMap<&str, usize> {
+        let mut found = HashMap::new();
+        for (index, key) in self.keys.iter().enumerate() {
+            if let Key::Addressed {
+                module: own,
+                address,
+            } = key
+                && own == module
+            {
+                found.insert(address.as_str(), index);
+            }
+        }
+        found
+    }
+
+    /// The address of every part that has one, in any module.
+    pub fn addresses(&self) -> HashSet<&str> {
+        let mut found = HashSet::new();
+        for key in &self.keys {
+            if let Key::Addressed { address, .. } = key {
+                found.insert(address.as_str());
+            }
+        }
+        found
     }
 }

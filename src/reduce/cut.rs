@@ -4,9 +4,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
+use hcl_edit::structure::Body;
 use itertools::Itertools;
 use serde_json::Value;
 
+use crate::configuration::parse_native;
 use crate::scenario::FilePath;
 use crate::text::{regex, splice};
 
@@ -84,23 +86,37 @@ pub struct Part {
     pub dependents: Vec<usize>,
 }
 
-impl From<Cut> for Part {
-    fn from(cut: Cut) -> Self {
+impl From<Vec<Cut>> for Part {
+    fn from(cuts: Vec<Cut>) -> Self {
         Self {
-            cuts: vec![cut],
+            cuts,
             dependents: Vec::new(),
         }
     }
 }
 
+impl From<Cut> for Part {
+    fn from(cut: Cut) -> Self {
+        vec![cut].into()
+    }
+}
+
 /// A text file anywhere in a scenario.
 pub struct Source<'a> {
+    /// The file's entry in the scenario.
+    pub entry: Pointer,
+    /// Where its text is.
     pub at: Pointer,
     pub path: FilePath,
     pub text: &'a str,
 }
 
 impl Source<'_> {
+    /// The cut that puts `text` in the place of `span`.
+    pub fn replace(&self, span: Range<usize>, text: impl Into<String>) -> Cut {
+        Cut::Replace(self.at.clone(), span, text.into())
+    }
+
     /// The cut that removes a block, an attribute or a list item. It includes a trailing comma, and
     /// the whole lines if nothing else is on them.
     pub fn cut(&self, span: Range<usize>) -> Cut {
@@ -145,17 +161,58 @@ pub fn files(document: &Value) -> Vec<(Pointer, String)> {
 pub fn sources<'a>(document: &'a Value) -> Vec<Source<'a>> {
     let source = |(file, name): (Pointer, String)| {
         let at = if file.get(document).is_string() {
-            file
+            file.clone()
         } else {
             file.join("content")
         };
         Some(Source {
             text: at.get(document).as_str()?,
             path: name.parse().ok()?,
+            entry: file,
             at,
         })
     };
     files(document).into_iter().filter_map(source).collect()
+}
+
+/// The configuration files of the native syntax that parse, each with its syntax tree.
+pub fn configurations<'a>(document: &'a Value) -> Vec<(Source<'a>, Body)> {
+    let mut found = Vec::new();
+    for source in sources(document) {
+        if source.path.is_configuration()
+            && is_native(&source.path)
+            && let Ok(body) = parse_native(source.text)
+        {
+            found.push((source, body));
+        }
+    }
+    found
+}
+
+/// Each resource in each state file: the file, the resource's place in it, and the resource.
+pub fn state_resources(document: &Value) -> Vec<(Pointer, Pointer, Value)> {
+    let mut found = Vec::new();
+    for source in sources(document) {
+        if source.path.name().ends_with(".tfstate") {
+            let state = serde_json::from_str(source.text).unwrap_or_default();
+            for (at, _) in Pointer::default().select(&state, "resources/*") {
+                let resource = at.get(&state).clone();
+                found.push((source.at.clone(), at, resource));
+            }
+        }
+    }
+    found
+}
+
+/// The address of a resource of a state, within its module.
+pub fn address_in_state(resource: &Value) -> String {
+    let [kind, name] = ["type", "name"].map(|key| resource[key].as_str().unwrap_or_default());
+    let prefix = if resource["mode"] == "data" {
+        "data."
+    } else {
+        ""
+    };
+    format!("{prefix}{kind}.{name}")
 }
 
 /// Whether a file is written in HCL's native syntax, not JSON.

@@ -9,8 +9,10 @@ use super::blocks::Blocks;
 use super::cut::{
     Cut, Part, Pointer, Source, arguments, everywhere, files, is_native, sources, without,
 };
-use super::placeholders;
-use crate::configuration::{LOCK_FILE, Node, list_items, parse};
+use super::instances::{self, Instance};
+use super::trace::Trace;
+use super::{inline, leftovers, placeholders};
+use crate::configuration::{LOCK_FILE, Node, list_items, operands, parse};
 use crate::text::regex;
 
 /// One kind of removable thing. The search tries each level in turn.
@@ -19,6 +21,16 @@ pub enum Level {
     /// Every block that the bug does not name or need, all at once. This guess often saves most of
     /// the search.
     Unrelated,
+    /// The files and the resources in a state that nothing refers to.
+    UnusedFiles,
+    /// The recorded replies that were not served, and the hosts that answer nothing.
+    UnusedReplies,
+    /// `count`, `for_each` and `dynamic`, of which one instance stays.
+    Repetitions(Instance),
+    /// The calls of local modules, which are replaced by the modules' blocks.
+    Modules,
+    /// Expressions, which are replaced by their values. It takes a run to learn those.
+    Values,
     Providers,
     Files,
     Blocks,
@@ -31,6 +43,8 @@ pub enum Level {
     Nested(usize),
     /// The items of lists, the entries of objects and the arguments of functions, at any depth.
     Items,
+    /// Calls, conditionals, operations and templates, which are replaced by one of their operands.
+    Operands,
     /// The lines of a configuration file that does not parse.
     Lines,
     /// The whole text of a script or a data file, which is replaced by a placeholder.
@@ -43,15 +57,46 @@ pub enum Level {
     Blanks,
 }
 
-/// The levels in the order of search. Providers come early, since starting one slows every run.
-pub fn levels() -> Vec<Level> {
+/// The levels that remove much in few tries. They are repeated until none removes anything.
+pub const COARSE: [Level; 6] = [
+    Level::Unrelated,
+    Level::UnusedFiles,
+    Level::UnusedReplies,
+    Level::Repetitions(Instance::Named),
+    Level::Modules,
+    Level::Values,
+];
+
+/// The levels whose parts hardly ever matter. They go last, and even when time has run out.
+pub const TIDY: [Level; 3] = [Level::UnusedReplies, Level::Comments, Level::Blanks];
+
+/// The other levels, in the order of search. Providers come early, since starting one slows every run.
+pub fn fine() -> Vec<Level> {
     use Level::*;
-    let large = [Unrelated, Providers, Files, Blocks, Steps, State, Settings];
+    let large = [Providers, Files, Blocks, Steps, State, Settings];
+    let small = [
+        Repetitions(Instance::Last),
+        Items,
+        Operands,
+        Lines,
+        FileTexts,
+        ScriptLines,
+        Strings,
+    ];
     large
         .into_iter()
         .chain((0..8).map(Nested))
-        .chain([Items, Lines, FileTexts, ScriptLines, Strings])
+        .chain(small)
         .collect()
+}
+
+/// What is known of the bug in the scenario that is being reduced.
+pub struct Hints<'a> {
+    /// The text of the facts that must stay.
+    pub clues: &'a str,
+    pub trace: &'a Trace,
+    /// The folder that the core runs in.
+    pub root: &'a str,
 }
 
 /// What can be removed from one scenario at one level.
@@ -63,7 +108,7 @@ pub struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    fn all(document: &'a Value, parts: Vec<Part>) -> Self {
+    pub fn all(document: &'a Value, parts: Vec<Part>) -> Self {
         Self {
             document,
             offered: (0..parts.len()).collect(),
@@ -85,8 +130,9 @@ impl<'a> Offer<'a> {
 }
 
 impl Level {
-    /// What this level can remove from `document`. `clues` is the text of the facts that must stay.
-    pub fn offer<'a>(self, document: &'a Value, clues: &str) -> Offer<'a> {
+    /// What this level can remove from `document`, as far as that is known without a run.
+    pub fn offer<'a>(self, document: &'a Value, hints: &Hints) -> Offer<'a> {
+        let Hints { clues, trace, root } = hints;
         let entries = |found: Vec<(Pointer, String)>| {
             found
                 .into_iter()
@@ -102,7 +148,7 @@ impl Level {
                     _ => {
                         blocks.parts.push(Part {
                             cuts: Vec::new(),
-                            dependents: blocks.unrelated(clues),
+                            dependents: blocks.unrelated(blocks.named(clues, &trace.places)),
                         });
                         blocks.parts.len() - 1..blocks.parts.len()
                     }
@@ -113,6 +159,17 @@ impl Level {
                     offered: offered.collect(),
                 };
             }
+            Self::UnusedFiles => return Offer::all(document, leftovers::of_files(document, clues)),
+            Self::UnusedReplies => {
+                return Offer::all(document, leftovers::of_hosts(document, trace));
+            }
+            Self::Repetitions(instance) => {
+                return Offer::all(
+                    document,
+                    instances::collapse(document, instance, &trace.instances),
+                );
+            }
+            Self::Modules => return Offer::all(document, inline::modules(document, root)),
             Self::FileTexts => return Offer::all(document, placeholders::of_files(document)),
             Self::Strings => return Offer::all(document, placeholders::of_strings(document)),
             Self::ScriptLines => script_lines(document),
@@ -124,7 +181,6 @@ impl Level {
                     "steps/*/env/*",
                     "hosts/*",
                     "hosts/*/routes/*",
-                    "hosts/*/recorded/*",
                     "hosts/*/faults/*",
                 ];
                 entries(everywhere(document, &paths))
@@ -141,12 +197,7 @@ impl Level {
             // Comments and blank lines hardly ever matter, so each file's are one part.
             Self::Comments | Self::Blanks => {
                 let by_file = cuts.chunk_by(|one, next| one.target() == next.target());
-                by_file
-                    .map(|cuts| Part {
-                        cuts: cuts.to_vec(),
-                        ..Part::default()
-                    })
-                    .collect()
+                by_file.map(|cuts| cuts.to_vec().into()).collect()
             }
             _ => cuts.into_iter().map_into().collect_vec(),
         };
@@ -210,6 +261,10 @@ impl Level {
             Self::Items => list_items(text)
                 .into_iter()
                 .map(|span| source.cut(span))
+                .collect(),
+            Self::Operands => operands(text)
+                .into_iter()
+                .map(|(whole, operand)| source.replace(whole, &text[operand]))
                 .collect(),
             Self::Lines if parse(&source.path, text).is_none() => {
                 matches(regex!(r"(?m)^(\S.*\{\r?\n(?:[ \t].*\n|\r?\n)*\}.*\n)"))

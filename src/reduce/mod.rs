@@ -3,31 +3,35 @@
 mod blocks;
 mod cut;
 mod goal;
+mod hcl;
+mod inline;
+mod instances;
+mod leftovers;
 mod level;
 mod placeholders;
 mod prune_matrix;
 mod search;
+mod sweep;
+mod trace;
+mod values;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::num::NonZero;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
+use futures::future::try_join_all;
 use itertools::Itertools;
-use serde_json::Value as Document;
 
 use self::goal::Goal;
-use self::level::Level;
+use self::search::{Candidate, Search};
 use crate::axis::Selections;
 use crate::error::bad_input;
 use crate::matrix::{Cell, Matrix};
-use crate::runner::{Attempt, RunOverrides, Session};
+use crate::runner::{Attempt, RunOverrides, SHORTCUTS_DISAGREE, Session};
 use crate::scenario::{LiveInfrastructure, Scenario, ScenarioFile};
-use crate::store::Digest;
-use crate::text::count;
 
 /// How many more times the reduced scenario is checked before it is written.
 const CONFIRMATIONS: usize = 3;
@@ -39,7 +43,7 @@ const MAX_OTHERS: usize = 6;
 pub struct Request {
     /// What to change in the reported cell to get one that does not show the bug.
     pub against: Selections,
-    /// After this long, the smallest scenario so far is the result.
+    /// The search ends in time to confirm its result within this long.
     pub time_limit: Duration,
 }
 
@@ -96,11 +100,15 @@ pub async fn reduce(
     file: &Arc<ScenarioFile>,
     request: &Request,
 ) -> Result<Reduced> {
-    let matrix = session.resolver.matrix(file).await?;
-    session.resolver.check_set([&matrix])?;
-    let (cell, _) = matrix.reported_cell()?;
+    let started = Instant::now();
+    let (matrix, cell) = session.resolver.reported(file).await?;
     let others = others(&matrix, &cell, &request.against)?;
-    let goal = Goal::learn(session, &cell, others, !request.against.is_empty()).await?;
+    // Fetching is done first, so that the time to learn the goal is that of its runs.
+    let mut shortcuts = session.runner.has_shortcuts(&cell).await;
+    let learning = Instant::now();
+    let (goal, trace) = Goal::learn(session, &cell, others, !request.against.is_empty()).await?;
+    // Confirming takes about twice the rounds of runs that learning did.
+    let time_to_search = request.time_limit.saturating_sub(2 * learning.elapsed());
     session.events.note(format!("Keeping {}", goal.describe()));
 
     let mut start = cell.scenario().clone();
@@ -113,33 +121,49 @@ pub async fn reduce(
         &mut start,
         &goal.cells().map(|cell| &cell.axes).collect_vec(),
     );
-    let deadline = Instant::now().checked_add(request.time_limit);
-    let search = Search {
-        session,
-        goal: &goal,
-        deadline,
-        verdicts: RefCell::default(),
-        used_placeholders: false.into(),
+    if shortcuts {
+        // A flaky bug may be a race that a warm provider does not have.
+        shortcuts = goal.repeat().is_none() && goal.check(&start, true).await?.is_some();
+    }
+    let start = Candidate {
+        document: serde_json::to_value(&start)?,
+        trace: Rc::new(trace),
     };
-    let mut scenario: Scenario =
-        serde_json::from_value(search.run(serde_json::to_value(&start)?).await?)?;
-    scenario.made_up_values |= search.used_placeholders.get();
+
+    let mut notes = Vec::new();
+    let (mut scenario, held) = 'search: loop {
+        let search = Search::new(session, &goal, start.clone(), shortcuts);
+        let remaining = time_to_search.saturating_sub(started.elapsed());
+        let mut results = Vec::new();
+        match tokio::time::timeout(remaining, search.run()).await {
+            Ok(finished) => finished?,
+            Err(_) => {
+                notes =
+                    vec!["The time limit ended the search, so more may be able to go.".to_owned()];
+                results.push(search.best_tidied());
+            }
+        }
+        results.push(search.best());
+        for result in results.into_iter().dedup() {
+            let scenario: Scenario = serde_json::from_value(result)?;
+            let checks = (0..CONFIRMATIONS).map(|_| goal.check(&scenario, false));
+            let held = try_join_all(checks).await?.iter().flatten().count();
+            if held == CONFIRMATIONS || (held > 0 && !shortcuts) {
+                break 'search (scenario, held);
+            }
+        }
+        if !shortcuts {
+            bail!(
+                "the reduced scenario did not show the bug again, so it was not written; if the bug comes and goes, pass --repeat 20"
+            );
+        }
+        session.events.note(SHORTCUTS_DISAGREE);
+        shortcuts = false;
+    };
     prune_matrix::anchor(&mut scenario, &cell.axes, &session.resolver.set());
     scenario.repeat = scenario.repeat.max(
         goal.repeat()
             .and_then(|tries| NonZero::new(tries.try_into().ok()?)),
-    );
-
-    let mut notes = Vec::new();
-    if search.is_late() {
-        notes.push("The time limit ended the search, so more may be able to go.".to_owned());
-    }
-    let checks =
-        futures::future::try_join_all((0..CONFIRMATIONS).map(|_| goal.holds(&scenario))).await?;
-    let held = checks.iter().filter(|held| **held).count();
-    ensure!(
-        held > 0,
-        "the reduced scenario did not show the bug again, so it was not written; if the bug comes and goes, pass --repeat 20"
     );
     if held < CONFIRMATIONS {
         notes.push(format!(
@@ -205,86 +229,4 @@ fn others(matrix: &Matrix, cell: &Cell, against: &Selections) -> Result<Vec<Cell
         .sorted_by_key(|other| other.axes.image() != cell.axes.image())
         .take(MAX_OTHERS)
         .collect())
-}
-
-/// The search for a smaller scenario, with the verdicts on the candidates tried so far.
-struct Search<'a> {
-    session: &'a Session,
-    goal: &'a Goal<'a>,
-    deadline: Option<Instant>,
-    verdicts: RefCell<HashMap<Digest, bool>>,
-    used_placeholders: std::cell::Cell<bool>,
-}
-
-impl Search<'_> {
-    async fn run(&self, mut document: Document) -> Result<Document> {
-        // Removing one thing can make others unnecessary, so repeat until nothing more goes.
-        loop {
-            let smaller = self.pass(document.clone(), &level::levels()).await?;
-            if smaller == document {
-                // Comments and blanks go last: removing them changes every candidate's digest,
-                // which would waste the cached verdicts.
-                return self.pass(document, &[Level::Comments, Level::Blanks]).await;
-            }
-            document = smaller;
-        }
-    }
-
-    async fn pass(&self, mut document: Document, levels: &[Level]) -> Result<Document> {
-        let mut task = None;
-        for level in levels {
-            // These take a run or two, and after a search that was cut short they remove the most.
-            let is_stopped = || self.is_late() && !matches!(level, Level::Comments | Level::Blanks);
-            if is_stopped() {
-                break;
-            }
-            let offer = level.offer(&document, &self.goal.clues());
-            let holds = async |chosen: Vec<usize>| {
-                // Past the limit, only one try is left for each level: to remove all that it offers.
-                if is_stopped() || (self.is_late() && chosen.len() < offer.size()) {
-                    return Ok(false);
-                }
-                let candidate = offer.without(&chosen);
-                Ok(candidate != document && self.holds(candidate, *level).await?)
-            };
-            let removed = search::sweep(offer.size(), self.session.jobs(), holds).await?;
-            if !removed.is_empty() {
-                document = offer.without(&removed);
-                if matches!(level, Level::FileTexts | Level::Strings) {
-                    self.used_placeholders.set(true);
-                }
-                let left = count(lines(&serde_json::from_value(document.clone())?), "line");
-                let runs = count(self.goal.runs.load(Ordering::Relaxed), "run");
-                task.replace(
-                    self.session
-                        .events
-                        .task(format!("{left} left after {runs}")),
-                );
-            }
-        }
-        Ok(document)
-    }
-
-    async fn holds(&self, candidate: Document, level: Level) -> Result<bool> {
-        let digest = Digest::of(candidate.to_string());
-        if let Some(verdict) = self.verdicts.borrow().get(&digest) {
-            return Ok(*verdict);
-        }
-        let verdict = match serde_json::from_value::<Scenario>(candidate) {
-            // A rule or an axis may name the step that went.
-            Ok(scenario)
-                if level != Level::Steps || Scenario::parse(&scenario.to_yaml()?, "").is_ok() =>
-            {
-                self.goal.holds(&scenario).await?
-            }
-            _ => false,
-        };
-        self.verdicts.borrow_mut().insert(digest, verdict);
-        Ok(verdict)
-    }
-
-    fn is_late(&self) -> bool {
-        self.deadline
-            .is_some_and(|deadline| Instant::now() > deadline)
-    }
 }

@@ -33,6 +33,18 @@ pub struct RunOverrides {
     pub alone: bool,
     /// Each `apply` prints for a person, and not as JSON.
     pub apply_as_text: bool,
+    /// The run is a try of a search, so it takes the shortcuts that apply to its cell.
+    pub shortcuts: bool,
+}
+
+impl RunOverrides {
+    /// A plain run, or one with shortcuts.
+    pub fn with_shortcuts(shortcuts: bool) -> Self {
+        Self {
+            shortcuts,
+            ..Self::default()
+        }
+    }
 }
 
 /// What one run showed.

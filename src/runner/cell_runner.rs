@@ -77,6 +77,15 @@ impl CellRunner {
         result
     }
 
+    /// Whether a search's tries of `cell` would take shortcuts, and so have to be confirmed.
+    pub async fn has_shortcuts(&self, cell: &Cell) -> bool {
+        let prepare = self.provisioner.prepare(cell);
+        match self.context.interrupt.run_until_cancelled(prepare).await {
+            Some(Ok(prepared)) => super::shortcuts::apply_to(&prepared, &self.context),
+            Some(Err(_)) | None => false,
+        }
+    }
+
     /// Gives `visit` the open cell, to run what it likes in place of the steps, and closes the cell.
     pub async fn visit(
         &self,

@@ -24,6 +24,7 @@ mod scheduler;
 mod schemas;
 mod services;
 mod session;
+mod shortcuts;
 mod spool;
 mod step_planner;
 
@@ -43,6 +44,7 @@ pub use result::CellResult;
 pub use scheduler::Scheduler;
 pub use schemas::{provider_schema, sensitive_attributes, stored_sensitive_attributes};
 pub use session::{Session, SessionContext};
+pub use shortcuts::{SHORTCUTS_DISAGREE, Shortcuts};
 pub use spool::Steps;
 pub use step_planner::{StepPlanner, start_folder};
 

@@ -1,23 +1,24 @@
 //! The runs of one scenario's cells, and the outcomes that they add up to. Nothing here runs a cell.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod result;
+
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::Attempt;
 use super::cost::Cost;
 use super::spool::{AttemptSpool, SpooledAttempt};
-use super::{Attempt, CellResult};
 use crate::axis::{Axes, Profile};
-use crate::matrix::Cell;
-use crate::message::{Finding, FindingKind, Mismatch};
+use crate::message::Mismatch;
 use crate::outcome::{self, CellRuns, Fact, Noise, Outcome, OutcomeId};
 use crate::scenario::{Scenario, Status};
 use crate::symptom::Evidence;
 use crate::terraform::Change;
-use crate::text::{collapse, list, shorten};
+use crate::text::collapse;
 
 /// Past this many distinct outcomes, a run that differs only by noise keeps no log in memory.
 const OUTCOMES_WITH_LOGS: usize = 100;
@@ -214,6 +215,40 @@ impl Observations {
         }
     }
 
+    /// Adds a run as [`Self::record`] does, and makes it the one that reports show of the cell.
+    pub(super) fn record_first(&self, axes: &Axes, attempt: Attempt) {
+        let id = self.read(&attempt).0.id;
+        self.record(axes, attempt.clone());
+        let mut recorded = self.recorded.lock();
+        if let Some(history) = recorded.cells.get_mut(axes)
+            && let Some(index) = history.runs.iter().position(|runs| runs.raw.id == id)
+            && let Ok(first) = self.spool.lock().put(attempt)
+        {
+            history.runs[index].first = first;
+            history.runs.swap(0, index);
+        }
+    }
+
+    /// Whether `attempt` has the outcome that the cell at `axes` has so far.
+    pub(super) fn agrees(&self, axes: &Axes, attempt: &Attempt) -> bool {
+        let Some(outcome) = self.outcome(axes) else {
+            return true;
+        };
+        if attempt.unavailable.is_some() {
+            return outcome.status == Status::Unavailable;
+        }
+        let (raw, has_symptom) = self.read(attempt);
+        let recorded = self.recorded.lock();
+        self.refine(&recorded, &recorded.cells[axes], &raw, has_symptom)
+            .id
+            == outcome.id
+    }
+
+    /// Forgets every run, and the noise that was learned from them.
+    pub(super) fn forget(&self) {
+        *self.recorded.lock() = Recorded::default();
+    }
+
     /// What one run showed, and whether the symptom is anywhere in it.
     fn read(&self, attempt: &Attempt) -> (Outcome, bool) {
         let scenario = &*self.scenario;
@@ -404,119 +439,4 @@ impl Observations {
     pub fn noise(&self) -> Noise {
         self.recorded.lock().noise.clone()
     }
-
-    /// Everything about `cell` that goes into a report, with its outcome.
-    pub fn result(&self, cell: &Cell) -> (CellResult, Outcome) {
-        let mut outcome = self
-            .outcome(&cell.axes)
-            .unwrap_or_else(|| Outcome::unavailable("it was not run"));
-        let recorded = self.recorded.lock();
-        let never_run = History::default();
-        let history = recorded.cells.get(&cell.axes).unwrap_or(&never_run);
-        let severity = |runs: &&AlikeRuns| {
-            (
-                runs.has_symptom,
-                runs.raw.status,
-                history.mask(&runs.raw.facts, &recorded.noise),
-            )
-        };
-        let mut worst = None;
-        let mut attempt = Attempt::default();
-        if outcome.status != Status::Unavailable
-            && let Some(runs) = history.runs.iter().rev().max_by_key(severity)
-        {
-            match self.spool.lock().get(&runs.first) {
-                Ok(first) => (attempt, worst) = (first, Some(runs)),
-                Err(error) => {
-                    outcome = Outcome::unavailable(&format!("its result was lost: {error:#}"))
-                }
-            }
-        }
-        let Attempt {
-            steps,
-            mut findings,
-            digests,
-            log,
-            ..
-        } = attempt;
-        let mut failing_runs = None;
-        if let Some(worst) = worst {
-            for fact in history.mask(&worst.raw.facts, &recorded.noise) {
-                if fact.has_noise() && !worst.raw.facts.contains(&fact) {
-                    findings.push(Finding::new(
-                        FindingKind::NoiseMasked,
-                        noise_finding(&fact, history),
-                    ));
-                }
-            }
-            if outcome.status == Status::Flaky {
-                let as_bad = history
-                    .runs
-                    .iter()
-                    .filter(|runs| severity(runs) == severity(&worst));
-                failing_runs = Some(as_bad.map(|runs| runs.count).sum());
-            }
-        }
-        if let Some(reason) = &history.unavailable {
-            findings.push(Finding::new(FindingKind::Unavailable, reason));
-        }
-        let mismatches = match outcome.status {
-            // The rule of a flaky cell describes its worst run. Any other has to hold in every run.
-            Status::Flaky => outcome::judge(
-                &self.scenario.expect,
-                &cell.axes,
-                self.profile,
-                Status::Flaky,
-                &steps,
-            ),
-            Status::Unavailable => Vec::new(),
-            _ => history.mismatches.clone(),
-        };
-        let result = CellResult {
-            scenario: cell.file.name.clone(),
-            axes: cell.axes.clone(),
-            status: outcome.status,
-            outcome: outcome.id.clone(),
-            mismatches,
-            failing_runs,
-            findings,
-            steps: worst
-                .map(|worst| worst.first.hold(steps))
-                .unwrap_or_default(),
-            runs: history.runs.iter().map(|runs| runs.count).sum(),
-            digests,
-            log,
-        };
-        (result, outcome)
-    }
-}
-
-/// Says that `template` is left out. If the cell had only a few values there, it names them.
-fn noise_finding(template: &Fact, history: &History) -> String {
-    const FEW: usize = 3;
-    let text = format!(
-        "{} differs between runs, so it is left out.",
-        template.name()
-    );
-    let mut values: BTreeMap<&str, u32> = BTreeMap::new();
-    for runs in &history.runs {
-        for fact in runs
-            .raw
-            .facts
-            .iter()
-            .filter(|fact| fact.step == template.step && fact.kind == template.kind)
-        {
-            if fact.subject == template.subject && fact.kind.is_value() {
-                *values.entry(&fact.text).or_default() += runs.count;
-            }
-        }
-    }
-    let all: u32 = values.values().sum();
-    if !(2..=FEW).contains(&values.len()) || all as usize <= 2 * values.len() {
-        return text;
-    }
-    let values = values
-        .iter()
-        .map(|(value, times)| format!("{} in {times}", shorten(&collapse(value), 60)));
-    format!("{text} Of {all} runs, it was {}.", list(values, "and"))
 }

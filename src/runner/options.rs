@@ -66,6 +66,19 @@ pub struct Options {
     /// Turn off plugin TLS and tune Go's runtime; this changes what is under test
     #[cfg_attr(feature = "cli", arg(long, global = true, help_heading = "Running"))]
     pub fast: bool,
+    /// When a search keeps providers running between its tries; results are confirmed without that
+    #[cfg_attr(
+        feature = "cli",
+        arg(
+            long,
+            global = true,
+            value_name = "WHEN",
+            default_value = "auto",
+            env = "TFREPRO_SHORTCUTS",
+            help_heading = "Running"
+        )
+    )]
+    pub shortcuts: super::Shortcuts,
     /// Keep each cell's TF_LOG output beside its raw log
     #[cfg_attr(feature = "cli", arg(long, global = true, help_heading = "Running"))]
     pub debug: bool,
@@ -81,6 +94,7 @@ impl Options {
     pub fn from_env() -> Result<Self> {
         Ok(Self {
             profile: variable("TFREPRO_PROFILE")?,
+            shortcuts: variable("TFREPRO_SHORTCUTS")?.unwrap_or_default(),
             cache: variable("TFREPRO_CACHE")?,
             engine: EngineOptions {
                 engine: variable("TFREPRO_ENGINE")?,

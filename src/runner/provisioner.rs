@@ -14,11 +14,13 @@ use tokio::sync::OnceCell;
 use super::SessionContext;
 use super::emulator_images::EmulatorImages;
 use super::launcher::Launcher;
+use super::shortcuts::{ParkedWorkers, WarmProviders};
 use crate::axis::{Component, Platform, Product, Revision};
 use crate::cloud::Emulators;
 use crate::configuration::registry_of;
 use crate::engine::protocol::STAGE;
-use crate::engine::{self, Image, Pool};
+use crate::engine::{self, Image, Pool, WorkerLease};
+use crate::host::OrLog;
 use crate::image::OWN_CORE;
 use crate::matrix::{Cell, PlannedStep};
 use crate::scenario::Install;
@@ -36,6 +38,7 @@ pub struct Provisioner {
     images: Mutex<HashMap<String, Arc<OnceCell<BuiltImage>>>>,
     pool: OnceCell<Arc<Pool>>,
     emulators: OnceCell<Arc<Emulators>>,
+    pub(super) parked: ParkedWorkers,
 }
 
 /// The digest of each executable and of the image's base, by name.
@@ -141,6 +144,7 @@ impl Provisioner {
             images: Mutex::default(),
             pool: OnceCell::new(),
             emulators: OnceCell::new(),
+            parked: ParkedWorkers::default(),
         }
     }
 
@@ -179,11 +183,34 @@ impl Provisioner {
         Ok(self.emulators.get_or_init(create).await)
     }
 
+    /// Keeps the worker of a cell that took shortcuts, with its providers running, for a later one.
+    pub(super) async fn park(
+        &self,
+        lease: WorkerLease,
+        warm: WarmProviders,
+        prepared: &Prepared,
+    ) -> Result<()> {
+        if let Some(providers) = warm
+            .leave(&lease, prepared)
+            .await
+            .or_log("cannot keep a worker")
+            && !providers.is_empty()
+            && let Some(worker) = lease.park()
+        {
+            // A search may go back and forth between two versions in each job.
+            let most = 2 * self.context.jobs();
+            self.parked
+                .put(self.pool().await?, most, &prepared.image, worker, providers);
+        }
+        Ok(())
+    }
+
     pub(super) async fn close(&self) {
         if let Some(emulators) = self.emulators.get() {
             emulators.close().await;
         }
         if let Some(pool) = self.pool.get() {
+            self.parked.clear(pool);
             pool.close().await;
             self.context
                 .store

@@ -11,7 +11,7 @@ use crate::axis::{
     Axis, Component, Constraint, Name, Pick, Product, Profile, Revision, Selection, Selections,
 };
 use crate::error::bad_input;
-use crate::matrix::{self, Matrix, Versions};
+use crate::matrix::{self, Cell, Matrix, Versions};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::source::{ModulePicks, Modules, ProgramRef, VersionedCall};
 
@@ -131,6 +131,14 @@ impl Resolver {
             Some(root) if in_project => root,
             _ => Path::new(""),
         }
+    }
+
+    /// The matrix of a command's only scenario, and its reported cell.
+    pub async fn reported(&self, file: &Arc<ScenarioFile>) -> Result<(Matrix, Cell)> {
+        let matrix = self.matrix(file).await?;
+        self.check_set([&matrix])?;
+        let (cell, _) = matrix.reported_cell()?;
+        Ok((matrix, cell))
     }
 
     /// Fails if a `--set` names an axis that none of `matrices` has: it would be ignored.

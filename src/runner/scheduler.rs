@@ -1,14 +1,20 @@
 //! Runs the cells of one scenario, each as often as it takes to believe its outcome.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
-use super::{Attempt, Care, ExternalAccess, Observations, RunOverrides, Session, rerun};
+use super::{
+    Attempt, Care, ExternalAccess, Observations, RunOverrides, SHORTCUTS_DISAGREE, Session, rerun,
+};
 use crate::axis::Axes;
 use crate::event::Event;
 use crate::matrix::Cell;
@@ -22,6 +28,9 @@ pub struct Scheduler<'a> {
     pub session: &'a Session,
     pub observations: Observations,
     listener: Option<Listener<'a>>,
+    takes_shortcuts: AtomicBool,
+    /// While it takes shortcuts: the plain runs that will confirm them.
+    plain_runs: Mutex<HashMap<Axes, Arc<OnceCell<Attempt>>>>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -31,6 +40,8 @@ impl<'a> Scheduler<'a> {
             session,
             observations,
             listener: None,
+            takes_shortcuts: AtomicBool::new(false),
+            plain_runs: Mutex::default(),
         }
     }
 
@@ -58,12 +69,76 @@ impl<'a> Scheduler<'a> {
 
     /// Runs `cell` once more.
     pub async fn run(&self, cell: &Cell, overrides: &RunOverrides) -> Result<()> {
-        let attempt = self.session.runner.attempt(cell, overrides).await?;
-        if let Some(listener) = self.listener {
-            listener(&cell.axes, &attempt);
+        let overrides = RunOverrides {
+            shortcuts: self.takes_shortcuts(),
+            ..overrides.clone()
+        };
+        let attempt = self.session.runner.attempt(cell, &overrides).await?;
+        if !overrides.shortcuts {
+            self.tell_listener(&cell.axes, &attempt);
         }
         self.observations.record(&cell.axes, attempt);
         Ok(())
+    }
+
+    fn tell_listener(&self, axes: &Axes, attempt: &Attempt) {
+        if let Some(listener) = self.listener {
+            listener(axes, attempt);
+        }
+    }
+
+    /// From now on, runs take shortcuts if those apply to `cell`. [`Self::end_shortcuts`] has to
+    /// follow before any outcome is believed.
+    pub async fn begin_shortcuts(&self, cell: &Cell) {
+        let apply = self.session.runner.has_shortcuts(cell).await;
+        self.takes_shortcuts.store(apply, Ordering::Relaxed);
+    }
+
+    pub fn takes_shortcuts(&self) -> bool {
+        self.takes_shortcuts.load(Ordering::Relaxed)
+    }
+
+    /// Makes the plain run of `cell` that [`Self::end_shortcuts`] needs, unless it has been made.
+    pub async fn run_plain(&self, cell: &Cell) -> Result<()> {
+        let slot = self
+            .plain_runs
+            .lock()
+            .entry(cell.axes.clone())
+            .or_default()
+            .clone();
+        let run = async || {
+            let attempt = self
+                .session
+                .runner
+                .attempt(cell, &RunOverrides::default())
+                .await?;
+            self.tell_listener(&cell.axes, &attempt);
+            anyhow::Ok(attempt)
+        };
+        slot.get_or_try_init(run).await.map(drop)
+    }
+
+    /// Runs each of `cells` plainly, and returns whether every plain run shows what the shortcuts
+    /// did. If not, all runs with shortcuts are forgotten. Later runs are plain either way.
+    pub async fn end_shortcuts(&self, cells: &[&Cell]) -> Result<bool> {
+        try_join_all(cells.iter().map(|cell| self.run_plain(cell))).await?;
+        self.takes_shortcuts.store(false, Ordering::Relaxed);
+        let plain_runs = std::mem::take(&mut *self.plain_runs.lock());
+        let plain_runs = plain_runs
+            .into_iter()
+            .filter_map(|(axes, slot)| Some((axes, slot.get()?.clone())))
+            .collect_vec();
+        let all_agree = plain_runs
+            .iter()
+            .all(|(axes, attempt)| self.observations.agrees(axes, attempt));
+        if !all_agree {
+            self.session.events.note(SHORTCUTS_DISAGREE);
+            self.observations.forget();
+        }
+        for (axes, attempt) in plain_runs {
+            self.observations.record_first(&axes, attempt);
+        }
+        Ok(all_agree)
     }
 
     /// Runs `cell` until it has run `times` times, or until its runs disagree.

@@ -96,14 +96,6 @@ impl std::ops::Deref for Session {
 
 impl SessionContext {
     fn open(options: Options, events: Events, interrupt: CancellationToken) -> Result<Self> {
-        // Several crates here use rustls, and none of them may choose for the others.
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
-        )]
-        rustls::crypto::ring::default_provider()
-            .install_default()
-            .ok();
         let project = Arc::new(match &options.matrix {
             Some(file) => Project::load(file)?,
             None => Project::find(&std::env::current_dir()?)?,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use crate::axis::{Component, Product, ProviderId, Revision, Version};
+use crate::axis::{Component, Product, ProviderId, Revision};
 use crate::configuration::{LOCK_FILE, Requirements, unpin};
 use crate::matrix::PlannedStep;
 use crate::scenario::{Action, CommandLine, FileChanges, Files, Pins, Scenario};
@@ -43,7 +43,7 @@ impl StepPlanner {
         let (product, revision) = &step.core;
         Core {
             product: *product,
-            version: revision.release().cloned().unwrap_or(Version::UNRELEASED),
+            version: revision.version(),
         }
     }
 
@@ -73,10 +73,7 @@ impl StepPlanner {
                 .programs()
                 .map(|(component, revision)| match component {
                     Component::Core(_) => (component, core.version.clone()),
-                    Component::Provider(_) => (
-                        component,
-                        revision.release().cloned().unwrap_or(Version::UNRELEASED),
-                    ),
+                    Component::Provider(_) => (component, revision.version()),
                 });
             let unpinned = unpin(&files, &Requirements::of(&files), &versions.collect_vec());
             (files, notes) = (unpinned.files, unpinned.notes);

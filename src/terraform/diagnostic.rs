@@ -63,6 +63,12 @@ impl Diagnostic {
     }
 }
 
+/// Whether a core that `printed` this may have lost its connection to a provider.
+pub fn mentions_lost_provider(printed: &str) -> bool {
+    regex!(r"Plugin did not respond|Request cancelled|Plugin error|rpc error: code = ")
+        .is_match(printed)
+}
+
 /// Of many values for undeclared variables, a core names two or three at random, and some versions
 /// miscount the rest. Only the warning that there are many is kept.
 pub(super) fn merge_undeclared(diagnostics: &mut Vec<Diagnostic>) {

@@ -77,6 +77,18 @@ impl Layout {
         layout
     }
 
+    /// A folder under the stage that holds the unpacked provider `id`.
+    pub fn provider_folder(id: &ProviderId, provider: &MirrorEntry, platform: Platform) -> String {
+        format!(
+            "mirror/{}/{}/{}/{}/linux_{}",
+            id.host_for(Product::Terraform),
+            id.namespace,
+            id.name,
+            provider.program.version(),
+            platform.arch()
+        )
+    }
+
     fn add(&mut self, core: &Core, provider: &MirrorEntry, platform: Platform) {
         let MirrorEntry { program, zip } = provider;
         let Component::Provider(id) = &program.component else {

@@ -6,6 +6,7 @@ mod diagnostic;
 mod diff;
 mod mirror;
 mod plan_file;
+pub mod plugin;
 mod schema;
 mod show;
 mod stack;
@@ -16,7 +17,7 @@ mod text;
 use std::collections::BTreeMap;
 
 pub use command::{Core, Invocation, OutputFormat};
-pub use diagnostic::{Diagnostic, Severity};
+pub use diagnostic::{Diagnostic, Severity, mentions_lost_provider};
 pub use diff::{AttributeDiff, Diffs};
 pub use mirror::{Layout, MirrorEntry};
 pub use plan_file::{MAX_PLAN, read_planned_outputs};

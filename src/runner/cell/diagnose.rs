@@ -8,8 +8,7 @@ use itertools::Itertools;
 use super::CellWorker;
 use crate::axis::Profile;
 use crate::binary::Linkage;
-use crate::engine::protocol::{Process, STAGE, Tool};
-use crate::engine::wire::Wire;
+use crate::engine::protocol::{Process, STAGE};
 use crate::matrix::PlannedStep;
 use crate::message::{Finding, FindingKind};
 use crate::outcome::{Limit, StepResult};
@@ -228,11 +227,10 @@ async fn processes(worker: &CellWorker<'_>) -> Result<Vec<Process>> {
             .downcast_ref::<std::io::Error>()
             .is_some_and(|error| error.kind() == ErrorKind::WouldBlock)
     };
-    let listed = match worker.lease.tool(Tool::Processes).await {
-        Err(error) if is_at_limit(&error) => return Ok(Vec::new()),
-        listed => listed?.stdout,
-    };
-    Ok(listed.get(4..).and_then(Wire::decode).unwrap_or_default())
+    match worker.lease.processes().await {
+        Err(error) if is_at_limit(&error) => Ok(Vec::new()),
+        listed => listed,
+    }
 }
 
 /// A command line without its program's folder.

@@ -18,7 +18,6 @@ use itertools::Itertools;
 pub use worker::PLAIN_ID;
 pub(super) use worker::{CellWorker, ID_VARIABLES, WorkerSettings};
 
-use super::logs::Logs;
 use super::{Attempt, CellRunner, ExternalAccess, Interrupted, Prepared};
 use crate::axis::StepId;
 use crate::engine::CheckDepth;
@@ -28,7 +27,7 @@ use crate::outcome::StepResult;
 use crate::scenario::{Action, CommandLine, Status};
 use crate::secrets::Redactor;
 use crate::source::check_computed_sources;
-use crate::terraform::{OutputFormat, Subcommand};
+use crate::terraform::{OutputFormat, Subcommand, mentions_lost_provider};
 
 /// How much of a step's raw log, from each end, goes into results.
 const LOG_END: usize = 24_000;
@@ -37,7 +36,7 @@ const LOG_END: usize = 24_000;
 pub struct CellRun<'a> {
     worker: CellWorker<'a>,
     hooks: Box<dyn StepHooks>,
-    logs: &'a Logs,
+    runner: &'a CellRunner,
     redactor: Redactor,
     deleted_program_in: Option<StepId>,
     planting: cloud::Planting,
@@ -57,7 +56,7 @@ impl<'a> CellRun<'a> {
         Ok(Self {
             worker,
             hooks,
-            logs: &runner.logs,
+            runner,
             redactor,
             deleted_program_in: None,
             planting: cloud::Planting::NotTried,
@@ -188,7 +187,17 @@ impl<'a> CellRun<'a> {
             keep_files: self.worker.settings.overrides.keep_files_in.as_ref() == Some(&planned.id),
             ..run
         };
-        let executed = execute(&mut self.worker, run, Purpose::Step).await?;
+        let mut executed = execute(&mut self.worker, run, Purpose::Step).await?;
+        if let Some(warm) = &self.worker.warm
+            && executed.limit.is_none()
+        {
+            let is_lost = [&executed.stdout, &executed.stderr]
+                .iter()
+                .any(|text| mentions_lost_provider(text));
+            let report = warm.crash_report(is_lost).await;
+            self.worker.log += &report;
+            executed.stderr += &report;
+        }
         let format = invocation
             .as_ref()
             .map_or(OutputFormat::Data, |invocation| invocation.output_format);
@@ -264,6 +273,7 @@ impl<'a> CellRun<'a> {
             log,
             prepared,
             findings,
+            warm,
             ..
         } = self.worker;
         drop((network, clouds));
@@ -278,11 +288,15 @@ impl<'a> CellRun<'a> {
             })
             .await?;
         if reusable && let Some(lease) = Arc::into_inner(lease) {
-            lease.release().await;
+            match warm {
+                Some(warm) => self.runner.provisioner.park(lease, warm, prepared).await?,
+                None => lease.release().await,
+            }
         }
 
         let redact = |text: &str| self.redactor.text(text).into_owned();
         let log = self
+            .runner
             .logs
             .write(&prepared.cell, &redact(&log), &redact(&debug_log?));
         let unavailable = network_fault
@@ -307,7 +321,7 @@ impl<'a> CellRun<'a> {
 
     /// Removes the worker after a fault of the harness. It keeps the log, and returns `reason` redacted.
     pub(super) fn abandon(self, reason: anyhow::Error) -> anyhow::Error {
-        self.logs.write(
+        self.runner.logs.write(
             &self.worker.prepared.cell,
             &self.redactor.text(&self.worker.log),
             "",

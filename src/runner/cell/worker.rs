@@ -16,6 +16,7 @@ use crate::matrix::PlannedStep;
 use crate::message::{Finding, FindingKind};
 use crate::network::Network;
 use crate::runner::services::Services;
+use crate::runner::shortcuts::{self, WarmProviders};
 use crate::runner::{
     ExternalAccess, Interrupted, Prepared, Provisioner, RunOverrides, SessionContext, StepPlanner,
 };
@@ -71,6 +72,8 @@ pub struct CellWorker<'a> {
     pub network: Network,
     pub(super) clouds: Arc<CellClouds>,
     pub services: Services,
+    /// The providers that keep running, if the cell takes shortcuts.
+    pub warm: Option<WarmProviders>,
     pub planner: StepPlanner,
     /// Every command that was run, with what it printed.
     pub log: String,
@@ -107,6 +110,17 @@ impl<'a> CellWorker<'a> {
             host_table.clouds = Some(clouds.clone());
         }
         let mut services = Services::default();
+        let takes_shortcuts =
+            settings.overrides.shortcuts && shortcuts::apply_to(prepared, context);
+        let mut running = Vec::new();
+        let parked = || {
+            if !takes_shortcuts {
+                return None;
+            }
+            let (worker, providers) = provisioner.parked.take(prepared)?;
+            running = providers;
+            Some(worker)
+        };
         let start = async {
             let (images, blobs) = (
                 provisioner.service_images(prepared).await?,
@@ -118,7 +132,7 @@ impl<'a> CellWorker<'a> {
                 provisioner
                     .pool()
                     .await?
-                    .lease(&prepared.image, &blobs, alone)
+                    .lease(&prepared.image, &blobs, alone, parked)
                     .await?,
             );
             let recorder = settings.overrides.recorder.clone();
@@ -143,6 +157,7 @@ impl<'a> CellWorker<'a> {
             clouds,
             cloud_variables,
             services,
+            warm: takes_shortcuts.then(|| WarmProviders::new(prepared, running)),
             planner: StepPlanner::default(),
             log: String::new(),
             findings: Vec::new(),
@@ -173,11 +188,9 @@ impl<'a> CellWorker<'a> {
         let step = self.step();
         self.network.enter(&step.id);
         if self.planner.enter(step) {
-            let release = step.core.1.release();
-            self.stage(release.cloned().unwrap_or(Version::UNRELEASED))
-                .await?;
+            self.stage(step.core.1.version()).await?;
             // A build from source has to be asked for its version, which decides the flags that it takes.
-            if release.is_none()
+            if step.core.1.release().is_none()
                 && let Some(version) = self.ask_version().await?
             {
                 self.stage(version).await?;
@@ -192,7 +205,9 @@ impl<'a> CellWorker<'a> {
                 .into_iter()
                 .map(|note| Finding::new(FindingKind::PinOverridden, note)),
         );
-        self.lease.write(&changes).await
+        self.lease.write(&changes).await?;
+        Box::pin(shortcuts::attach(self)).await;
+        Ok(())
     }
 
     /// Puts the current step's programs in place, and works out the variables that lead to them.
@@ -223,7 +238,7 @@ impl<'a> CellWorker<'a> {
             .entry("PATH".to_owned())
             .or_insert_with(|| DEFAULT_PATH.to_owned());
         path.insert_str(0, &format!("{STAGE}/{}:", Layout::BIN));
-        if self.context.options.fast {
+        if self.context.options.fast || self.warm.is_some() {
             self.env
                 .extend(FAST.map(|(name, value)| (name.to_owned(), value.to_owned())));
         }
@@ -272,6 +287,7 @@ impl<'a> CellWorker<'a> {
             .into_iter()
             .chain(of_step)
             .chain(granted)
+            .chain(self.warm.as_ref().and_then(|warm| warm.variable.clone()))
             .collect();
         Run {
             argv,
