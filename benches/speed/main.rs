@@ -3,12 +3,13 @@
 //! ```text
 //! cargo bench --bench speed                  the usual set, about twenty minutes
 //! cargo bench --bench speed -- core cell     just these
-//! cargo bench --bench speed -- aws scale     the two long ones, which run only when named
+//! cargo bench --bench speed -- upgrade aws scale     the long ones, which run only when named
 //! ```
 
 mod baselines;
 mod interfaces;
 mod measure;
+mod searches;
 
 use std::path::Path;
 use std::process::Command;
@@ -124,6 +125,14 @@ fn commands() -> Result<()> {
     race("Commands; the list has 100,000 cells", contenders.into(), 5)
 }
 
+/// The script that a maintainer would write in place of `bisect`.
+fn binary_search(folder: &Path, arguments: &[&str]) -> Command {
+    let mut script =
+        Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/speed/binary-search"));
+    script.current_dir(folder).arg(BINARY).args(arguments);
+    script
+}
+
 /// Both start with an empty store, and both are told the reported version.
 fn aws_bisect() -> Result<()> {
     let range = "hashicorp/aws=>= 5.16.0, <= 5.70.0";
@@ -138,11 +147,15 @@ fn aws_bisect() -> Result<()> {
         &format!("bisect '{scenario}' --set '{range}'"),
     );
     ours.env("TFREPRO_CACHE", folder.path().join("ours"));
-    let mut script = Command::new(root.join("benches/speed/binary-search"));
-    script
-        .current_dir(folder.path())
-        .args([BINARY, &scenario, range, "5.65.0"])
-        .env("TFREPRO_CACHE", folder.path().join("theirs"));
+    let arguments = [
+        &scenario,
+        range,
+        "TLS handshake timeout",
+        "5.65.0",
+        "--set=variant=plain",
+    ];
+    let mut script = binary_search(folder.path(), &arguments);
+    script.env("TFREPRO_CACHE", folder.path().join("theirs"));
     let contenders = vec![
         Contender::new("script", script, "first bad 5.65.0, first good 5.67.0"),
         Contender::new(
@@ -185,12 +198,15 @@ fn main() -> Result<()> {
     if let Some(scenarios) = std::env::var_os(interfaces::CHECK) {
         return tfrepro::check(scenarios);
     }
+    if let Some(scenario) = std::env::var_os(searches::TRIES) {
+        return searches::print_warm_try(scenario.as_ref());
+    }
     let named = std::env::args()
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect_vec();
     let one_cell = scenario("image: ubuntu, terraform: 1.9.8", OUTPUT, "plan", 1);
-    let benches: [Bench; 9] = [
+    let benches: [Bench; 12] = [
         ("core", true, &|| {
             sweep(
                 "Core sweep",
@@ -220,6 +236,9 @@ fn main() -> Result<()> {
         }),
         ("commands", true, &commands),
         ("interfaces", true, &interfaces::race_all),
+        ("try", true, &searches::one_try),
+        ("reduce", true, &searches::reduce_module),
+        ("upgrade", false, &searches::bisect_upgrade),
         ("aws", false, &aws_bisect),
         ("scale", false, &scale),
     ];

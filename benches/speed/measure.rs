@@ -14,6 +14,8 @@ pub struct Contender {
     command: Command,
     /// What it has to print, so that failing fast cannot win.
     says: String,
+    /// Whether it prints the seconds that count, in place of those of its whole process.
+    times_itself: bool,
     samples: Vec<Sample>,
 }
 
@@ -30,7 +32,15 @@ impl Contender {
             name: name.trim().to_owned(),
             command,
             says: says.to_owned(),
+            times_itself: false,
             samples: Vec::new(),
+        }
+    }
+
+    pub fn timing_itself(self) -> Self {
+        Self {
+            times_itself: true,
+            ..self
         }
     }
 
@@ -50,7 +60,7 @@ impl Contender {
         timed.current_dir(self.command.get_current_dir().unwrap_or(".".as_ref()));
         let started = Instant::now();
         let output = timed.output().context("the benchmarks need GNU time")?;
-        let wall = started.elapsed();
+        let mut wall = started.elapsed();
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         ensure!(
@@ -58,6 +68,9 @@ impl Contender {
             "{} failed:\n{stdout}{stderr}",
             self.name
         );
+        if self.times_itself {
+            wall = Duration::from_secs_f64(stdout.trim().parse()?);
+        }
         let numbers: Vec<f64> = std::fs::read_to_string(usage.path())?
             .split_whitespace()
             .map(str::parse)

@@ -131,6 +131,14 @@ impl<'a> Search<'a> {
             }
         };
         let removed = sweep::sweep(offer.size(), self.session.jobs(), holds, accept).await?;
+        let runs = self.goal.runs.load(Ordering::Relaxed);
+        tracing::debug!(
+            ?level,
+            offered = offer.size(),
+            removed = removed.len(),
+            runs,
+            "tried a level"
+        );
         self.report_progress()?;
         Ok(!removed.is_empty())
     }
@@ -163,11 +171,9 @@ impl<'a> Search<'a> {
             // A rule or an axis may name the step that went.
             && (level != Level::Steps || Scenario::parse(&scenario.to_yaml()?, "").is_ok())
             && let Some(trace) = self.goal.check(&scenario, self.shortcuts).await?
+            && !self.goal.spreads(&scenario, self.shortcuts).await?
         {
-            let changes_values = matches!(level, Level::Values | Level::Operands);
-            if !changes_values || !self.goal.spreads(&scenario, self.shortcuts).await? {
-                verdict = Some(Rc::new(trace));
-            }
+            verdict = Some(Rc::new(trace));
         }
         self.verdicts.borrow_mut().insert(digest, verdict.clone());
         self.report_progress()?;

@@ -2,6 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
+use itertools::Itertools;
 use regex::Regex;
 
 use super::names::{self, Evidence};
@@ -12,6 +13,9 @@ use crate::text::regex;
 const VALUE: &str = r#"(?:'([^'\n]+)'|\\?"([^"\\\n]+)\\?"|([^\s'"\\;|<>`-][^\s'"\\;|<>`]*))"#;
 /// In a rule, `ARGS` stands for the other arguments of the same command.
 const ARGS: &str = r"(?:[^\n|;]|\\\r?\n)*?\s";
+
+/// In a rule, `LINE` stands for the start of a line, which may be written in a string.
+const LINE: &str = r#"(?m:^|["'`]|\\n)[ \t]*"#;
 
 /// Each rule has clues and a pattern, whose groups are the secrets. A pattern is compiled only once
 /// a text holds one of its clues, so most runs compile few.
@@ -141,17 +145,19 @@ const RULES: &[(&str, &str)] = &[
     // A line of Postfix's sasl_passwd.
     (
         ":",
-        r"(?m)^[ \t]*\[?[\w-]+\.[\w.-]+\]?:(?:25|465|587)[ \t]+[\w.@+-]+:(\S+)",
+        r"LINE\[?[\w-]+\.[\w.-]+\]?:(?:25|465|587)[ \t]+[\w.@+-]+:VALUE",
     ),
     // A line of .pgpass, of ipsec.secrets, and of HAProxy's or a router's list of users.
-    (
-        ":",
-        r"(?m)^[ \t]*[\w.*-]+:(?:[0-9]{4,5}|\*):[\w*-]+:[\w*-]+:(\S+)[ \t\r]*$",
-    ),
+    (":", r"LINE[\w.*-]+:(?:[0-9]{4,5}|\*):[\w*-]+:[\w*-]+:VALUE"),
     ("psk eap xauth", r": +(?:PSK|EAP|XAUTH) +VALUE"),
     (
-        "auth password secret community",
-        r"(?m)^[ \t]*(?:stats auth +\w+:|(?:user(?:name)? +\S+(?: +privilege +[0-9]+)?|enable) +(?:insecure-password|password|secret) +(?:[0-9] +)?|snmp-server community +|r[ow]community +)(\S+)",
+        "auth password secret community isakmp -server",
+        r"LINE(?:stats auth +\w+:|(?:user(?:name)? +\S+(?: +privilege +[0-9]+)?|enable) +(?:insecure-password|password|secret) +(?:[0-9] +)?|snmp-server community +|r[ow]community +|crypto isakmp key +|(?:tacacs|radius)-server key +(?:[0-9] +)?)VALUE",
+    ),
+    // ODBC allows braces around a value.
+    (
+        "pwd={ password={",
+        r"(?i)\b(?:pwd|password)=\{([^\s{}$]+)\}(?:;|$|['\x22])",
     ),
     // A Go data source name, and Oracle's JDBC address.
     ("@tcp( @unix(", r#"\b\w+:([^\s'"]+)@(?:tcp|unix)\("#),
@@ -159,7 +165,10 @@ const RULES: &[(&str, &str)] = &[
 ];
 
 fn compile(rule: &str) -> Regex {
-    let expanded = rule.replace("VALUE", VALUE).replace("ARGS", ARGS);
+    let expanded = rule
+        .replace("VALUE", VALUE)
+        .replace("ARGS", ARGS)
+        .replace("LINE", LINE);
     // ASCII classes compile much faster than Unicode ones.
     let ascii = expanded
         .replace(r"\b", r"(?-u:\b)")
@@ -183,11 +192,19 @@ pub(super) fn find(text: &str) -> Vec<Found> {
         }
     };
     let lower = text.to_ascii_lowercase();
+    // A command may be written as a list of its words. Blanks keep each word in its place.
+    let blanks = |gap: &regex::Captures| " ".repeat(gap[0].len());
+    let joined = regex!(r#"",\s*"|',\s*'"#).replace_all(text, blanks);
+    let spellings = [text, &joined].into_iter().dedup().collect_vec();
     for ((clues, rule), compiled) in RULES.iter().zip(&COMPILED) {
         if !clues.split(' ').any(|clue| lower.contains(clue)) {
             continue;
         }
-        for groups in compiled.get_or_init(|| compile(rule)).captures_iter(text) {
+        let pattern = compiled.get_or_init(|| compile(rule));
+        for groups in spellings
+            .iter()
+            .flat_map(|text| pattern.captures_iter(text))
+        {
             for secret in groups.iter().skip(1).flatten() {
                 add(secret, 0, Evidence::Strong);
             }

@@ -215,6 +215,7 @@ fn is_identifier(text: &str, span: &Range<usize>) -> bool {
         let line = [before, after.split('\n').next().unwrap_or_default()];
         let is_hash = [32, 40, 64, 96, 128].contains(&token.len())
             && !names::mentions_secret(word)
+            && !after.starts_with('@')
             && line.iter().any(|side| is_about_hashes.is_match(side));
         // A commit in the tag of an image, or in the path of a download.
         let is_image_tag = word.ends_with(':') && word.contains('/') && !word.contains("://");

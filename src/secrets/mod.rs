@@ -7,7 +7,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `names`, `values` | Say what a name and a value look like. Every finder asks them. |
-//! | `by_pattern`, `by_name`, `by_command`, `by_column`, `by_randomness` | Find secrets in any text |
+//! | `by_pattern`, `by_name`, `by_command`, `by_column`, `by_randomness`, `by_shape` | Find secrets in any text |
 //! | `by_structure`, `by_declaration` | Find the values that a document or a configuration marks |
 //! | `modules`, `flow`, `parts` | Follow a marked value to its literals, and split those |
 //! | `survey`, `scan` | Run the finders over all files together, and over one text |
@@ -20,6 +20,7 @@ mod by_declaration;
 mod by_name;
 mod by_pattern;
 mod by_randomness;
+mod by_shape;
 mod by_structure;
 mod constraints;
 mod encodings;
@@ -57,8 +58,17 @@ enum Kind {
     Named(String),
     /// Nothing marks it, but it looks generated.
     Random,
+    /// Nothing marks it, but it is written as people write passwords.
+    Chosen,
     /// It could be a password, and its file does not parse.
     Unparsed,
+}
+
+impl Kind {
+    /// Whether only the look of the value speaks for it.
+    fn is_guess(&self) -> bool {
+        matches!(self, Self::Random | Self::Chosen)
+    }
 }
 
 impl std::fmt::Display for Kind {
@@ -69,6 +79,7 @@ impl std::fmt::Display for Kind {
             Self::PrivateKey(_) => "private key",
             Self::Named(name) => name,
             Self::Unparsed => "a value in a file that does not parse",
+            Self::Chosen => "a word that looks like a password",
             Self::Random => "a random-looking token",
         })
     }
@@ -101,6 +112,7 @@ fn find_in_text(text: &str, reading: Reading) -> Vec<Found> {
     if reading == Reading::File {
         others.extend(by_column::find(text));
         others.extend(by_randomness::find(text));
+        others.extend(by_shape::find(text));
     }
     if !others.is_empty() {
         // A pattern says more than a name, and leaves what is around the secret, such as `Bearer`.

@@ -14,8 +14,8 @@ pub(super) enum Evidence {
 }
 
 /// A word that ends with one of these names a password, wherever it stands in a name.
-const PASSWORDS: &str =
-    "password passwd passphrase passwort passcode pswd pwd psk requirepass masterauth";
+const PASSWORDS: &str = "password passwd passphrase passcode pswd pwd psk requirepass masterauth \
+                         passwort kennwort wachtwoord motdepasse mdp contrasena senha";
 /// These name a secret at the end of a name. Earlier in a name, they may also name a feature.
 const SECRETS: &str = "secret token apikey secretkey accesskey accountkey authkey privatekey licensekey \
                        masterkey sharedkey plaintext mnemonic";

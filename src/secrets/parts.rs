@@ -89,7 +89,7 @@ fn in_line(line: &str, evidence: Evidence) -> Vec<Range<usize>> {
     let inner = find_in_text(line, Reading::File);
     let has_inner_secret = inner
         .iter()
-        .any(|found| found.span.len() < line.len() && found.kind != Kind::Random);
+        .any(|found| found.span.len() < line.len() && !found.kind.is_guess());
     let is_sentence = line.contains(' ') && evidence < Evidence::Strong;
     if holes.is_empty() && !is_url && !has_inner_secret && !is_sentence {
         return Vec::from_iter(Some(0..line.len()));

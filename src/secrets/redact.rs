@@ -3,11 +3,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::encodings::{Escape, traces};
 use super::known::Known;
@@ -162,7 +162,7 @@ impl Redactor {
 
     /// A sentence on what was replaced so far, if anything was.
     pub fn finding(&self) -> Option<String> {
-        let replaced = self.replaced.lock().unwrap_or_else(PoisonError::into_inner);
+        let replaced = self.replaced.lock();
         if replaced.is_empty() {
             return None;
         }
@@ -179,7 +179,7 @@ impl Redactor {
             // One key is as good as another, and its type stays in view.
             Kind::PrivateKey(_) => return self.label(&kind.to_string(), ""),
             Kind::Token(_, 1..) | Kind::WebToken => 6,
-            Kind::Token(..) | Kind::Named(_) | Kind::Random | Kind::Unparsed => 2,
+            Kind::Token(..) | Kind::Named(_) | Kind::Random | Kind::Chosen | Kind::Unparsed => 2,
         };
         self.label(
             &kind.to_string(),
@@ -188,10 +188,7 @@ impl Redactor {
     }
 
     fn label(&self, name: &str, mark: &str) -> String {
-        self.replaced
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(name.to_owned());
+        self.replaced.lock().insert(name.to_owned());
         format!("<{name}{mark}>")
     }
 }

@@ -61,7 +61,9 @@ fn scan_nested(path: Option<&FilePath>, text: &str, depth: usize) -> Scan {
     if source.syntax == Syntax::Hcl {
         // The tree has the whole context of a string, so it alone decides what a name says of one.
         let whole: HashSet<&Range<usize>> = strings.iter().map(|(_, span)| span).collect();
-        found.retain(|found| !matches!(found.kind, Kind::Named(_)) || !whole.contains(&found.span));
+        let is_attribute =
+            |kind: &Kind| matches!(kind, Kind::Named(name) if !name.starts_with('-'));
+        found.retain(|found| !is_attribute(&found.kind) || !whole.contains(&found.span));
         code = identifiers(text);
     }
     // The structure of files is read by the survey, which can follow values from one to another.
@@ -112,7 +114,7 @@ fn scan_nested(path: Option<&FilePath>, text: &str, depth: usize) -> Scan {
         single_words.push(span);
     }
     let public = Spans::new(public);
-    found.retain(|found| found.kind != Kind::Random || !public.overlaps(&found.span));
+    found.retain(|found| !found.kind.is_guess() || !public.overlaps(&found.span));
     found.extend(nested);
     Scan {
         found,

@@ -187,7 +187,7 @@ impl Scrubber {
             Role::File(_) => scanned.found.extend_from_slice(self.survey.in_file(text)),
             Role::Setting(name) => {
                 if names::is_identifier(name) && !text.contains([' ', '?']) {
-                    scanned.found.retain(|found| found.kind != Kind::Random);
+                    scanned.found.retain(|found| !found.kind.is_guess());
                 }
                 scanned.found.extend(self.survey.in_setting(name, text));
             }

@@ -50,12 +50,12 @@ fn a_crash_is_dug_out_of_500_lines() {
         "steps": ["version", "plan -parallelism=3"],
     });
     let (folder, small) = reduce(original, "");
-    let main = regex::Regex::new("text[0-9]+")
-        .unwrap()
-        .replace(file(&small, "main.tf"), "on");
     assert_eq!(
-        (paths(&small), &*main),
-        (vec!["main.tf"], &*format!("{bug}}}\n"))
+        (paths(&small), file(&small, "main.tf")),
+        (
+            vec!["main.tf"],
+            &*(bug.replace(" == \"on\" ? 2 : 1", "") + "}\n")
+        )
     );
     assert!(small.env.is_empty() && small.hosts.is_empty() && small.steps.is_empty());
     assert_eq!(small.matrix.to_string(), "{ terraform: 1.9.1 }");
@@ -126,8 +126,8 @@ fn state_and_modules_shrink() {
     });
     let (_, small) = reduce(original, "");
     assert_eq!(
-        file(&small, "m/main.tf"),
-        "variable \"x\" {}\noutput \"b\" { value = var.x }\n"
+        (paths(&small), tfrepro::reduce::lines(&small)),
+        (vec!["main.tf", "terraform.tfstate"], 4)
     );
     let left: Value = serde_json::from_str(file(&small, "terraform.tfstate")).unwrap();
     assert_eq!(each(&left["resources"], "name"), ["b"]);
@@ -238,4 +238,87 @@ fn comments_and_blank_lines_go_even_at_the_time_limit() {
         small.contains("|\n    locals {") && !small.contains("About"),
         "{small}"
     );
+}
+
+/// A module that computes a length for each of three passwords, of which the last is too short.
+fn computed_in_a_module(versions: Value) -> Value {
+    let module = "variable \"base\" {}\nvariable \"names\" {}\nlocals {\n  lengths = { for at, name in var.names : name => var.base - 4 * at }\n}\n\
+                  resource \"random_password\" \"each\" {\n  for_each = local.lengths\n  length = each.value\n  min_upper = 3\n  keepers = { name = each.key }\n}\n";
+    let main =
+        "module \"m\" {\n  source = \"./m\"\n  base = 5 * 2\n  names = [\"a\", \"b\", \"c\"]\n}\n";
+    json!({
+        "matrix": { "terraform": "1.9.8", "hashicorp/random": versions },
+        "files": { "main.tf": main, "m/main.tf": unrelated(0..10) + module },
+    })
+}
+
+#[rstest::rstest]
+fn an_error_that_a_module_computes_ends_as_one_plain_resource(
+    #[values("always", "never")] shortcuts: &str,
+) {
+    let original = computed_in_a_module(json!("3.6.3"));
+    let (_, small) = reduce(original, &format!("--shortcuts {shortcuts}"));
+    assert_eq!(
+        (paths(&small), file(&small, "main.tf")),
+        (
+            vec!["main.tf"],
+            "resource \"random_password\" \"each\" {\n  length = 2\n  min_upper = 3\n}\n"
+        )
+    );
+}
+
+#[test]
+fn a_wrong_value_is_not_replaced_by_a_literal() {
+    let main = "locals {\n  a = 2\n}\noutput \"o\" {\n  value = pow(local.a, 3)\n}\n";
+    let original = json!({ "matrix": { "terraform": "1.9.8" }, "files": { "main.tf": main } });
+    assert_eq!(
+        file(&reduce(original, "--match 'o = 8'").1, "main.tf"),
+        main
+    );
+}
+
+#[test]
+fn a_regression_does_not_become_a_mistake_that_every_version_refuses() {
+    // `can` is false where the core lacks the function, and the index is then out of range.
+    let main = "locals {\n  a = [1][can(issensitive(1)) ? 0 : 5]\n}\n";
+    let original = json!({
+        "matrix": { "terraform": ["1.7.5", "1.9.8"] }, "reported": { "terraform": "1.7.5" },
+        "files": { "main.tf": main },
+    });
+    let (folder, _) = reduce(original, "");
+    assert_eq!(
+        each(&folder.json("run small.yaml", 0)["cells"], "status"),
+        ["error", "ok"]
+    );
+}
+
+#[test]
+fn a_sensitive_value_is_not_written_out() {
+    let main = "resource \"random_password\" \"a\" {\n  length = 12\n}\nresource \"terraform_data\" \"b\" {\n  \
+                lifecycle {\n    precondition {\n      condition = length(random_password.a.result) < 5\n      error_message = \"No.\"\n    }\n  }\n}\n";
+    let original = json!({ "matrix": { "terraform": "1.9.8", "hashicorp/random": "3.6.3" }, "files": { "main.tf": main }, "steps": ["apply"] });
+    let small = reduce(original, "").1;
+    assert!(file(&small, "main.tf").contains("random_password.a.result"));
+}
+
+#[rstest::rstest]
+fn replies_that_were_not_served_go(#[values("15m", "1ms")] limit: &str) {
+    let reply = |path: &str| json!({ "step": "plan", "request": { "method": "GET", "target": path }, "status": 200, "body": "x" });
+    let main = "data \"http\" \"a\" {\n  url = \"https://used.example.test/a\"\n  lifecycle {\n    postcondition {\n      \
+                condition = self.status_code == 201\n      error_message = \"No.\"\n    }\n  }\n}\n";
+    let original = json!({
+        "matrix": { "terraform": "1.9.8", "hashicorp/http": "3.4.0" }, "files": { "main.tf": main },
+        "hosts": {
+            "used.example.test": { "recorded": [reply("/z"), reply("/a")] },
+            "unused.example.test": { "recorded": [reply("/b")] },
+        },
+    });
+    let small = reduce(
+        original,
+        &format!("--time-limit {limit} --match 'postcondition failed'"),
+    )
+    .1;
+    let replies = small.hosts.values().flat_map(|host| &host.recorded);
+    let targets: Vec<_> = replies.map(|reply| &*reply.request.target).collect();
+    assert_eq!((small.hosts.len(), targets), (1, vec!["/a"]));
 }

@@ -3,6 +3,7 @@
 mod causes;
 mod chaos;
 mod search;
+mod shortcuts;
 mod statistics;
 #[path = "../support/mod.rs"]
 mod support;

@@ -3,10 +3,12 @@
 //! A state cannot tell a created resource from an imported one. So a resource counts as the cell's
 //! only on this evidence, and whatever is in doubt is left alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
 use serde_json::Value;
 
+use super::created::{Created, Serial};
 use super::object::Object;
 use crate::scenario::Fingerprint;
 use crate::text::regex;
@@ -22,15 +24,15 @@ pub struct Ledger {
     pub existing: BTreeSet<Fingerprint>,
     line: Vec<u8>,
     /// Created, and not yet destroyed.
-    made: Vec<Object>,
+    made: Created,
     /// Addresses whose creation began and did not succeed. A part of it may exist.
     begun: BTreeSet<String>,
     /// Those of them for which the core has not reported a failure either.
     unfinished: BTreeSet<String>,
     /// Addresses at which a second creation began, while a part of the first may have existed.
     retried: BTreeSet<String>,
-    /// The object that an update or a destruction in progress began with.
-    changing: Vec<Object>,
+    /// The object that each update or destruction in progress began with, by its address.
+    changing: HashMap<String, Object>,
     /// Addresses that were planted or imported. Only its id can show that an object there is the cell's.
     brought: BTreeSet<String>,
     /// Addresses at which a step replaced something of the person's. The successor is theirs too.
@@ -71,7 +73,7 @@ impl Ledger {
             return false;
         };
         let sizes = [
-            self.made.len(),
+            self.made.count(),
             self.begun.len(),
             self.changing.len(),
             self.replaced.len(),
@@ -81,7 +83,7 @@ impl Ledger {
         if sizes.iter().any(|size| *size >= MAX_RESOURCES) {
             // With no room for more evidence, none of it can be trusted to destroy by.
             self.replaced
-                .extend(self.made.iter().map(|object| object.address.clone()));
+                .extend(self.made.all().map(|(_, object)| object.address.clone()));
             self.begun.clear();
             return false;
         }
@@ -102,28 +104,34 @@ impl Ledger {
                 if self.existed(&object) {
                     self.replaced.insert(address.clone());
                 }
-                self.made
-                    .extend((!self.replaced.contains(&address)).then_some(object));
+                if !self.replaced.contains(&address) {
+                    self.made.add(object);
+                }
             }
             "Modifying" | "Destroying" => {
-                self.changing.retain(|earlier| earlier.address != address);
-                self.changing.push(object);
+                self.changing.insert(address, object);
             }
             ended @ ("Modifications complete" | "Destruction complete") => {
-                let at = self
+                let before = self
                     .changing
-                    .iter()
-                    .position(|earlier| earlier.address == address);
-                let before = at.map_or_else(|| object.clone(), |at| self.changing.remove(at));
+                    .remove(&address)
+                    .unwrap_or_else(|| object.clone());
                 match self.find(&before) {
-                    Some(at) if ended == "Destruction complete" => drop(self.made.remove(at)),
-                    Some(at) => self.made[at] = object,
-                    None if self.owns(&before) => self.begun.retain(|begun| *begun != address),
+                    Some(at) if ended == "Destruction complete" => self.made.remove(at),
+                    Some(at) => self.made.put(at, object),
+                    None if self.owns(&before) => _ = self.begun.remove(&address),
                     None if ended == "Destruction complete"
                         && !self.brought.contains(&address)
                         && self.retried.remove(&address) => {}
                     None if ended == "Destruction complete" => {
-                        self.made.retain(|made| made.address != address);
+                        for serial in self
+                            .made
+                            .at(&address)
+                            .map(|(serial, _)| serial)
+                            .collect_vec()
+                        {
+                            self.made.remove(serial);
+                        }
                         self.replaced.insert(address);
                     }
                     None => {}
@@ -138,23 +146,31 @@ impl Ledger {
         true
     }
 
-    fn find(&self, object: &Object) -> Option<usize> {
+    /// The oldest created object that is `object`, at its address or moved from another.
+    fn find(&self, object: &Object) -> Option<Serial> {
+        if self.replaced.contains(&object.address) {
+            return None;
+        }
         let brought = self.brought.contains(&object.address);
-        let same = |created: &Object| match (&created.id, created.address == object.address) {
-            (Some(_), true) => created.id == object.id,
-            (None, true) => !brought,
-            // It was moved.
-            (Some(_), false) => {
-                !brought
-                    && created.id == object.id
-                    && created.resource_type() == object.resource_type()
-            }
-            (None, false) => false,
-        };
-        self.made
-            .iter()
-            .position(same)
-            .filter(|_| !self.replaced.contains(&object.address))
+        let in_place = self
+            .made
+            .at(&object.address)
+            .find(|(_, created)| match created.id {
+                Some(_) => created.id == object.id,
+                None => !brought,
+            });
+        let mut moved = None;
+        if let Some(id) = &object.id
+            && !brought
+        {
+            let mut same_id = self.made.with_id(id);
+            moved = same_id.find(|(_, created)| created.resource_type() == object.resource_type());
+        }
+        in_place
+            .into_iter()
+            .chain(moved)
+            .map(|(serial, _)| serial)
+            .min()
     }
 
     /// Whether the cell created `object`.
@@ -165,9 +181,7 @@ impl Ledger {
 
     /// Whether the cell created an object with this id.
     pub fn created_id(&self, id: &str) -> bool {
-        self.made
-            .iter()
-            .any(|object| object.id.as_deref() == Some(id))
+        self.made.with_id(id).next().is_some()
     }
 
     /// Whether `object` is known to be from before the cell.
@@ -191,15 +205,12 @@ impl Ledger {
             .iter()
             .filter_map(|object| self.find(object))
             .collect();
-        let missing = self
-            .made
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| !known.contains(at));
+        let missing = self.made.all().filter(|(at, _)| !known.contains(at));
+        let addresses: BTreeSet<_> = created.iter().map(|object| &object.address).collect();
         let cut_off = self
             .unfinished
             .iter()
-            .filter(|address| created.iter().all(|object| object.address != **address));
+            .filter(|address| !addresses.contains(address));
         let doubtful = others.iter().filter(|object| {
             !self.brought.contains(&object.address) || self.begun.contains(&object.address)
         });

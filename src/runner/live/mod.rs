@@ -2,6 +2,7 @@
 //! [`Policy`], keeps track of what the cell creates, and destroys that afterwards.
 
 mod clean_up;
+mod created;
 mod destroyer;
 mod guard;
 mod hooks;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -27,6 +27,8 @@ use crate::text::regex;
 
 /// How soon after a core reports a change its state is read.
 const READ_DELAY: Duration = Duration::from_millis(50);
+/// A large state takes long to read, so the wait is at least this many times the last reading.
+const WAIT_PER_READ: u32 = 20;
 /// How often the states are read when no change is reported.
 const READ_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -145,14 +147,17 @@ impl LiveResources {
 
     /// Keeps the journal up to date with the worker, until the future is dropped.
     pub async fn follow(self: Arc<Self>, lease: Arc<WorkerLease>) {
+        let mut delay = READ_DELAY;
         loop {
             if tokio::time::timeout(READ_INTERVAL, self.changed.notified())
                 .await
                 .is_ok()
             {
-                tokio::time::sleep(READ_DELAY).await;
+                tokio::time::sleep(delay).await;
             }
+            let started = Instant::now();
             self.catch_up(&lease).await;
+            delay = (started.elapsed() * WAIT_PER_READ).clamp(READ_DELAY, READ_INTERVAL);
         }
     }
 
