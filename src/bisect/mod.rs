@@ -163,6 +163,9 @@ pub async fn bisect(
                 .to_owned(),
         );
     }
+    if !controls.is_empty() {
+        notes.extend(steps_with_own_version(session, &range));
+    }
     notes.extend(
         controls
             .iter()
@@ -285,6 +288,22 @@ fn controls(session: &Session, range: &VersionRange, timeline: &Timeline) -> Vec
         .and_then(control)
         .into_iter()
         .collect()
+}
+
+/// A sentence for each step that runs one version in every cell, as the step before an upgrade does.
+fn steps_with_own_version(session: &Session, range: &VersionRange) -> Vec<String> {
+    let axis = range.axis.in_every_step();
+    let mut sentences = Vec::new();
+    for planned in range.cells[0].steps(session.profile) {
+        let mut versions = range.cells.iter().map(|cell| {
+            let during = planned.step.axes_during(&planned.id, &cell.axes);
+            during.get(&axis).cloned()
+        });
+        if let Ok(Some(version)) = versions.all_equal_value() {
+            sentences.push(format!("Step {} always runs {axis} {version}.", planned.id));
+        }
+    }
+    sentences
 }
 
 fn describe_control(prober: &Prober, control: &Cell) -> String {

@@ -328,6 +328,18 @@ impl Blocks {
             .collect()
     }
 
+    /// The blocks other than those that every one of the `named` parts needs. To remove such a
+    /// block would remove all that the bug names.
+    pub fn dispensable(&self, named: &[usize]) -> Vec<usize> {
+        let needs = named.iter().map(|part| self.needed_by(vec![*part]));
+        let common = needs
+            .reduce(|common, next| &common & &next)
+            .unwrap_or_default();
+        (0..self.first_provider)
+            .filter(|part| !common.contains(part))
+            .collect()
+    }
+
     /// `parts`, and all that they need, however indirectly.
     fn needed_by(&self, mut parts: Vec<usize>) -> HashSet<usize> {
         let mut needed: HashSet<usize> = parts.iter().copied().collect();

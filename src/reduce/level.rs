@@ -142,21 +142,22 @@ impl Level {
         let cuts = match self {
             Self::Unrelated | Self::Providers | Self::Blocks => {
                 let mut blocks = Blocks::of(document);
+                let named = blocks.named(clues, &trace.places);
                 let offered = match self {
-                    Self::Blocks => 0..blocks.first_provider,
-                    Self::Providers => blocks.first_provider..blocks.parts.len(),
+                    Self::Blocks => blocks.dispensable(&named),
+                    Self::Providers => (blocks.first_provider..blocks.parts.len()).collect(),
                     _ => {
                         blocks.parts.push(Part {
                             cuts: Vec::new(),
-                            dependents: blocks.unrelated(blocks.named(clues, &trace.places)),
+                            dependents: blocks.unrelated(named),
                         });
-                        blocks.parts.len() - 1..blocks.parts.len()
+                        vec![blocks.parts.len() - 1]
                     }
                 };
                 return Offer {
                     document,
                     parts: blocks.parts,
-                    offered: offered.collect(),
+                    offered,
                 };
             }
             Self::UnusedFiles => return Offer::all(document, leftovers::of_files(document, clues)),

@@ -154,6 +154,15 @@ const RULES: &[(&str, &str)] = &[
         "auth password secret community isakmp -server",
         r"LINE(?:stats auth +\w+:|(?:user(?:name)? +\S+(?: +privilege +[0-9]+)?|enable) +(?:insecure-password|password|secret) +(?:[0-9] +)?|snmp-server community +|r[ow]community +|crypto isakmp key +|(?:tacacs|radius)-server key +(?:[0-9] +)?)VALUE",
     ),
+    // The id by which a generated secret is imported is that secret.
+    (
+        "random_password random_bytes",
+        r#"\b(?:to *= *\S*random_(?:password|bytes)\.\S+\s+id *=|importARGS\S*random_(?:password|bytes)\.\S+) *VALUE"#,
+    ),
+    (
+        "random_password random_bytes",
+        r#"\bid *= *VALUE\s+to *= *\S*random_(?:password|bytes)\."#,
+    ),
     // ODBC allows braces around a value.
     (
         "pwd={ password={",

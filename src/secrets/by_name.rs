@@ -123,8 +123,8 @@ fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
 }
 
 fn value_start(text: &str, sign: usize) -> usize {
-    // `=>`, `:=` and the `:-` of a shell default assign too.
-    let is_long = ["=> ", ":= ", ":-"]
+    // `=>`, `:=`, the `::` of LDIF and the `:-` of a shell default assign too.
+    let is_long = ["=> ", ":= ", ":: ", ":-"]
         .iter()
         .any(|long| text[sign..].starts_with(long));
     text.len()

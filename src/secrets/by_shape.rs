@@ -34,15 +34,18 @@ pub(super) fn find(text: &str) -> Vec<Found> {
             continue;
         }
         let span = word.start()..word.start() + written.len();
-        let before = &text[text.ceil_char_boundary(span.start.saturating_sub(CONTEXT))..span.start];
-        let before = before.rsplit('\n').next().unwrap_or_default();
+        let earlier =
+            &text[text.ceil_char_boundary(span.start.saturating_sub(CONTEXT))..span.start];
+        let before = earlier.rsplit('\n').next().unwrap_or_default();
         let after = &text[span.end..text.floor_char_boundary(span.end + CONTEXT)];
         let is_about_login = || {
             let line = [before, after.split('\n').next().unwrap_or_default()];
-            line.iter().any(|side| {
-                names::mentions_secret(side)
-                    || regex!(r"(?i)log ?[io]n|admin|root|account").is_match(side)
-            })
+            // A prompt or a table's heading stands on an earlier line.
+            earlier.contains("assword")
+                || line.iter().any(|side| {
+                    names::mentions_secret(side)
+                        || regex!(r"(?i)log ?[io]n|admin|root|account").is_match(side)
+                })
         };
         let looks_chosen = is_chosen(written) || (is_word_and_number(written) && is_about_login());
         if looks_chosen
@@ -84,12 +87,16 @@ fn is_name(word: &str, before: &str, after: &str) -> bool {
     let is_numbered = names::words(word)
         .last()
         .is_some_and(|last| names::among(NUMBERED, last));
-    let is_in_path =
-        after.starts_with('/') || regex!(r"\S/$").is_match(before) && !after.starts_with('@');
+    // One slash may only part a user's name from its password.
+    let is_in_path = after.starts_with('/')
+        || (regex!(r"[/.][^\s\x22']*/$").is_match(before) && !after.starts_with('@'));
     let is_code = after.starts_with(['(', '[']) || before.ends_with("::");
-    let name = regex!(r#"([\w.-]+)(?:[\\"']*\s*[=:>][\s\\"'\[(]*| +["']?)$"#).captures(before);
-    let is_described =
-        name.is_some_and(|name| names::is_identifier(&name[1]) || names::is_setting(&name[1]));
+    let name = regex!(r#"(?:([\w.-]+)[\\"']*\s*(?:[=>]|:[ "'\\])[\s\\"'\[(]*|(-[\w-]+) +["']?)$"#)
+        .captures(before);
+    let name = name.and_then(|name| name.get(1).or(name.get(2)));
+    let is_described = name.is_some_and(|name| {
+        names::is_identifier(name.as_str()) || names::is_setting(name.as_str())
+    });
     is_code || is_described || is_in_path || (is_numbered && !has_symbol)
 }
 
@@ -104,6 +111,7 @@ mod tests {
     #[case("| Kibana | ops | Tr0ub4dor |", Some("Tr0ub4dor"))]
     #[case("x sunny!day7 y", Some("sunny!day7"))]
     #[case("log in as admin with welcome1.", Some("welcome1"))]
+    #[case("login=branch:Autumn2031", Some("Autumn2031"))]
     #[case("say welcome1", None)]
     #[case("offer Windows-10 or UbuntuServer1804", None)]
     #[case("name = \"Blue-Team01\"", None)]

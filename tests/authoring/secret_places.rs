@@ -193,6 +193,57 @@ fn a_secret_inside_base64_and_gzip_is_replaced_and_still_decodes() {
 }
 
 #[rstest]
+#[case::in_a_string("lines = [\"snmp-server community § RO\"]")]
+#[case::as_a_list("test = [\"CMD\", \"redis-cli\", \"-a\", \"§\"]")]
+#[case::after_an_option("command = [\"redis-server\", \"--requirepass\", \"§\"]")]
+fn a_plain_word_is_found_by_its_place_in_a_command(#[case] text: &str) {
+    assert_replaced(text, "bluewhale");
+}
+
+#[test]
+fn a_secret_inside_hex_utf16_and_zip_is_replaced_and_still_decodes() {
+    let script = format!("mysql -p{CHOSEN} shop");
+    let rewritten = |encoded: String| {
+        let after = scrubbed(files(&format!("data = \"{encoded}\"")));
+        file(&after, "main.tf")
+            .split('"')
+            .nth(1)
+            .unwrap()
+            .to_owned()
+    };
+    let from_hex =
+        String::from_utf8(hex::decode(rewritten(hex::encode(&script))).unwrap()).unwrap();
+
+    let wide: Vec<u8> = script.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide = BASE64_STANDARD
+        .decode(rewritten(BASE64_STANDARD.encode(wide)))
+        .unwrap();
+    let from_utf16 = encoding_rs::UTF_16LE.decode(&wide).0.into_owned();
+
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    archive
+        .start_file("run.sh", zip::write::SimpleFileOptions::default())
+        .unwrap();
+    archive.write_all(script.as_bytes()).unwrap();
+    let archive = BASE64_STANDARD.encode(archive.finish().unwrap().into_inner());
+    let archive = std::io::Cursor::new(BASE64_STANDARD.decode(rewritten(archive)).unwrap());
+    let from_zip = std::io::read_to_string(
+        zip::ZipArchive::new(archive)
+            .unwrap()
+            .by_name("run.sh")
+            .unwrap(),
+    )
+    .unwrap();
+
+    for text in [from_hex, from_utf16, from_zip] {
+        assert!(
+            text.starts_with("mysql -p") && text.ends_with(" shop") && !text.contains(CHOSEN),
+            "{text}"
+        );
+    }
+}
+
+#[rstest]
 #[case::key_vault(r#"{"value": "§", "id": "https://a.vault.azure.net/secrets/db/1"}"#)]
 #[case::list_keys(r#"{"keys": [{"keyName": "key1", "value": "§", "permissions": "FULL"}]}"#)]
 #[case::secret_manager(r#"{"name": "projects/1/secrets/db/versions/1", "payload": {"data": "§"}}"#)]

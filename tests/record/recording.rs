@@ -93,6 +93,22 @@ fn a_recording_holds_no_secret_and_no_real_id() {
 }
 
 #[test]
+fn keep_leaves_one_value_and_only_its_owner_can_read_the_file() {
+    let (cloud, folder) = recorded();
+    record(&cloud, &folder, "s.yaml -o kept.yaml --keep client_secret").exits(0);
+    let text = folder.read("kept.yaml");
+    assert!(
+        text.contains("Zq8minted") && !text.contains(TOKEN),
+        "{text}"
+    );
+    let permissions = folder.path("kept.yaml").metadata().unwrap().permissions();
+    assert_eq!(
+        std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o777,
+        0o600
+    );
+}
+
+#[test]
 fn a_request_that_was_not_recorded_is_no_outcome_until_it_is_added() {
     let (cloud, folder) = recorded();
     let cells = replay(&folder, "r.yaml", 3);

@@ -163,7 +163,21 @@ impl<'a> Goal<'a> {
     /// Whether `scenario` now fails alike in a neighbouring cell that did not have the failure. It
     /// would then be a plain mistake, and no longer a regression.
     pub async fn spreads(&self, scenario: &Scenario, shortcuts: bool) -> Result<bool> {
-        let is_alike = |run: &Attempt| self.targets[0].views.contains_key(&self.view(run));
+        // Versions word the detail of one error differently, so only summaries are compared.
+        let summaries = |(status, facts): &View| {
+            let first_lines = facts.iter().filter_map(|fact| fact.text.lines().next());
+            (
+                *status,
+                first_lines.map(str::to_owned).collect::<BTreeSet<_>>(),
+            )
+        };
+        let is_alike = |run: &Attempt| {
+            let shown = summaries(&self.view(run));
+            self.targets[0]
+                .views
+                .keys()
+                .any(|view| summaries(view) == shown)
+        };
         let find_contrast = async || {
             for neighbour in &self.neighbours {
                 let run = self.attempt(neighbour, shortcuts).await?;

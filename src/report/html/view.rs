@@ -11,6 +11,7 @@ use super::heat;
 use crate::bisect::BisectResult;
 use crate::explain::Condition;
 use crate::outcome::OutcomeId;
+use crate::outcome::Presence;
 use crate::report::answer::{self, OutcomeWords};
 use crate::report::explanation;
 use crate::report::grid::{Grid, in_words};
@@ -76,6 +77,8 @@ struct Stretch {
     status: Status,
     label: String,
     affected: &'static str,
+    /// The status whose colour says whether it has the symptom. Sometimes success is the bug.
+    verdict: Option<Status>,
     summary: String,
     versions: Vec<(String, Option<usize>)>,
 }
@@ -221,6 +224,12 @@ impl<'a> Page<'a> {
                     status: row.tint,
                     label: row.label,
                     affected: row.affected,
+                    verdict: match segment.symptom {
+                        _ if row.affected.is_empty() => None,
+                        Some(Presence::Present) => Some(Status::Error),
+                        Some(Presence::Absent) => Some(Status::Ok),
+                        Some(Presence::Unknown) | None => Some(Status::Unavailable),
+                    },
                     summary: row.summary,
                     versions: versions
                         .map(|version| (version.to_string(), probes.get(version).copied()))
