@@ -97,7 +97,8 @@ fn is_name(word: &str, before: &str, after: &str) -> bool {
     let is_described = name.is_some_and(|name| {
         names::is_identifier(name.as_str()) || names::is_setting(name.as_str())
     });
-    is_code || is_described || is_in_path || (is_numbered && !has_symbol)
+    let is_whole_value = regex!(r#"^(?:\\?["'<]|[ \t\r]*(?:\n|$)| +-)"#).is_match(after);
+    is_code || (is_described && is_whole_value) || is_in_path || (is_numbered && !has_symbol)
 }
 
 #[cfg(test)]
