@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Axes, Axis, Component, Constraint, Product, Profile, Revision, Value};
+use super::{Axes, Axis, Component, Constraint, Product, Profile, Revision, Value, Version};
 use crate::yaml;
 
 /// The commits between two refs, each built in a container.
@@ -61,12 +61,23 @@ impl Pick {
         )
     }
 
+    /// Those of `versions`, which are in ascending order, that this selects.
+    pub fn among<'a>(&self, versions: impl IntoIterator<Item = &'a Version>) -> Vec<&'a Version> {
+        let versions = versions.into_iter();
+        match self {
+            Self::Exact(value) => versions.filter(|at| Some(*at) == value.release()).collect(),
+            Self::Latest => Vec::from_iter(versions.filter(|at| !at.is_prerelease()).last()),
+            Self::Range(range) => versions.filter(|at| range.selects(at)).collect(),
+            Self::Git(_) => Vec::new(),
+        }
+    }
+
     fn holds(&self, value: &Value) -> bool {
         match (self, value.revision()) {
             (Self::Exact(exact), _) => exact == value,
             (Self::Range(range), Some(Revision::Release(version))) => range.contains(version),
             // A build from source counts as newer than every release.
-            (Self::Range(range), Some(_)) => range.contains(&super::Version::UNRELEASED),
+            (Self::Range(range), Some(_)) => range.contains(&Version::UNRELEASED),
             _ => false,
         }
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use itertools::Itertools;
 
-use crate::axis::{Axes, Axis, ModuleName, Name, Pick, Profile, Revision, Selection, Value};
+use crate::axis::{Axes, Axis, ModuleName, Name, Profile, Revision, Selection, Value};
 use crate::configuration::parse;
 use crate::error::bad_input;
 use crate::scenario::{FileChanges, Scenario, ScenarioFile, VersionedFiles, step_ids};
@@ -41,14 +41,7 @@ pub fn values(file: &ScenarioFile, name: &ModuleName, selection: &Selection) -> 
     let fetched = fetched.sorted().dedup().collect_vec();
     let mut picked = Vec::new();
     for pick in &selection.0 {
-        match pick {
-            Pick::Exact(value) => {
-                picked.extend(fetched.iter().find(|at| Some(**at) == value.release()));
-            }
-            Pick::Latest => picked.extend(fetched.iter().rfind(|at| !at.is_prerelease())),
-            Pick::Range(range) => picked.extend(fetched.iter().filter(|at| range.selects(at))),
-            Pick::Git(_) => {}
-        }
+        picked.extend(pick.among(fetched.iter().copied()));
     }
     if picked.is_empty() {
         return Err(bad_input!(
@@ -57,9 +50,7 @@ pub fn values(file: &ScenarioFile, name: &ModuleName, selection: &Selection) -> 
             file.path.display()
         ));
     }
-    let releases = picked
-        .into_iter()
-        .map(|at: &&_| Revision::Release((*at).clone()));
+    let releases = picked.into_iter().map(|at| Revision::Release(at.clone()));
     Ok(Revision::in_order(releases)
         .into_iter()
         .map(Value::Revision)

@@ -124,14 +124,7 @@ impl Modules {
         let all = all.with_context(|| format!("cannot list the versions of {package}"))?;
         let mut selected = Releases::new();
         for pick in picks {
-            let versions = match pick {
-                Pick::Exact(value) => {
-                    Vec::from_iter(all.keys().find(|at| Some(*at) == value.release()))
-                }
-                Pick::Latest => Vec::from_iter(all.keys().rfind(|at| !at.is_prerelease())),
-                Pick::Range(range) => all.keys().filter(|at| range.selects(at)).collect(),
-                Pick::Git(_) => Vec::new(),
-            };
+            let versions = pick.among(all.keys());
             if versions.is_empty() {
                 return Err(bad_input!(
                     "module.{}: there is no version {pick}",
