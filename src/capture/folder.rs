@@ -27,6 +27,8 @@ pub(super) struct Folder {
     files: BTreeMap<PathBuf, File>,
     bytes: u64,
     rules: HashMap<PathBuf, Gitignore>,
+    /// How many folders' names the modules that were not captured may read.
+    levels_named_remotely: usize,
     pub notes: Vec<String>,
 }
 
@@ -65,6 +67,16 @@ fn is_binary(path: &Path) -> Result<bool> {
     Ok(start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none())
 }
 
+/// How many folders, from the root module up, have names that the configuration `text` may read.
+fn levels_named_in(text: &str) -> usize {
+    let reads = text
+        .lines()
+        .filter(|line| regex!(r"\bpath\.cwd\b|\babspath\(").is_match(line));
+    let levels =
+        reads.map(|line| 1 + line.matches("dirname(").count() + line.matches("/..").count());
+    levels.max().unwrap_or(0)
+}
+
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let root = path
@@ -89,6 +101,7 @@ impl Folder {
             files: BTreeMap::new(),
             bytes: 0,
             rules: HashMap::new(),
+            levels_named_remotely: 0,
             notes: Vec::new(),
         })
     }
@@ -248,18 +261,21 @@ impl Folder {
             .map_or(path.to_owned(), |rest| self.root.join(COPIED).join(rest))
     }
 
-    /// How many folders above the root module have names that the configuration may read.
+    /// Keeps the folder names that a remote module may read. `sources` are its files, if this
+    /// machine has them. A module that cannot be looked at may read the root module's name.
+    pub fn keep_names_for_remote_module(&mut self, sources: &[String]) {
+        let levels = sources.iter().map(|text| levels_named_in(text)).max();
+        self.levels_named_remotely = self.levels_named_remotely.max(levels.unwrap_or(1));
+    }
+
+    /// How many folders, from the root module up, have names that the configuration may read.
     fn named_levels(&self) -> usize {
         let sources = self.files.iter().filter(|(path, _)| {
             regex!(r"\.(?:tf|tofu)(?:\.json)?$").is_match(&path.to_string_lossy())
         });
-        let lines = sources
-            .filter_map(|(_, file)| file.text())
-            .flat_map(str::lines);
-        let reads = lines.filter(|line| regex!(r"\bpath\.cwd\b|\babspath\(").is_match(line));
-        let levels =
-            reads.map(|line| 1 + line.matches("dirname(").count() + line.matches("/..").count());
-        levels.max().unwrap_or(0)
+        let texts = sources.filter_map(|(_, file)| file.text());
+        let levels = texts.map(levels_named_in).max().unwrap_or(0);
+        levels.max(self.levels_named_remotely)
     }
 
     /// The files below the deepest folder that holds them all. If the configuration reads the name

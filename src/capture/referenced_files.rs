@@ -27,9 +27,26 @@ struct Installed {
     dir: PathBuf,
 }
 
+impl Manifest {
+    /// The text of each source file of the module at `key`, and of the modules that it calls.
+    fn sources_of(&self, key: &str, root: &Path) -> Vec<String> {
+        let mut texts = Vec::new();
+        for module in &self.modules {
+            if module.key == key || module.key.starts_with(&format!("{key}.")) {
+                for path in sources(&root.join(&module.dir), false, false) {
+                    if let Ok(bytes) = crate::disk::read(&path) {
+                        texts.push(String::from_utf8_lossy(&bytes).into_owned());
+                    }
+                }
+            }
+        }
+        texts
+    }
+}
+
 pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()> {
     let mut manifest = Manifest::default();
-    if remote && let Ok(json) = std::fs::read(folder.root.join(DOWNLOADED).join("modules.json")) {
+    if let Ok(json) = std::fs::read(folder.root.join(DOWNLOADED).join("modules.json")) {
         manifest = serde_json::from_slice(&json).unwrap_or_default();
     }
     let (mut pending, mut seen) = (vec![(folder.root.clone(), String::new())], HashSet::new());
@@ -61,8 +78,9 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
                     .find(|installed| installed.key == key[1..]);
                 if source.starts_with("./") || source.starts_with("../") {
                     pending.push((tidy(&module.join(&source)), key));
-                } else if let Some((installed, block)) =
-                    installed.zip(block.filter(|block| block.span.is_some()))
+                } else if remote
+                    && let Some((installed, block)) =
+                        installed.zip(block.filter(|block| block.span.is_some()))
                 {
                     let copy = tidy(&folder.root.join(&installed.dir));
                     let source_path = relative(&folder.place_of(&module), &folder.place_of(&copy));
@@ -85,6 +103,8 @@ pub(super) fn walk(folder: &mut Folder, tests: bool, remote: bool) -> Result<()>
                     );
                     pending.push((copy, key));
                 } else {
+                    let installed = manifest.sources_of(&key[1..], &folder.root);
+                    folder.keep_names_for_remote_module(&installed);
                     let advice = if remote {
                         "Run `init` first"
                     } else {
