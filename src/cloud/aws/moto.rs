@@ -1,4 +1,4 @@
-//! moto, the emulator of AWS. `serve_moto.py` is the other half of this.
+//! moto, the emulator of AWS. The Python files beside this one run in its worker.
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
@@ -24,7 +24,10 @@ pub struct Moto(Server);
 
 impl Moto {
     pub async fn start(launcher: &Launcher) -> Result<Self> {
-        let script = include_str!("serve_moto.py");
+        let script = concat!(
+            include_str!("correct_moto.py"),
+            include_str!("serve_moto.py")
+        );
         let argv = ["python3", "-c", script, &PORT.to_string()].map(str::to_owned);
         let image = launcher.images.image(&MOTO).await?;
         let server = launcher.servers.launch(Program::new(image, argv.into()));

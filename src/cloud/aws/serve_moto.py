@@ -3,6 +3,8 @@
 This process only loads code. It forks one child for each cell, and all that the cell creates
 lives in that child. SIGUSR1 ends the child. This process then loads the services that the child
 used, so that the next child need not, forks again, and prints READY.
+
+CORRECTIONS comes from `correct_moto.py`.
 """
 
 import importlib
@@ -65,6 +67,8 @@ def create_app(service: str | None) -> Flask:
     if service in (None, "moto_api", "instance_metadata"):
         raise NotImplementedError
     app = create_backend_app(service)
+    if service in CORRECTIONS:
+        CORRECTIONS[service]()
     app.debug = False
     app.register_error_handler(Exception, on_exception)
     if service != "s3":
