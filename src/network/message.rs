@@ -1,13 +1,16 @@
 //! A request and a reply, each whole in memory.
 
 use std::borrow::Cow;
+use std::io::Read;
 
+use anyhow::Result;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{StatusCode, header};
 use itertools::Itertools;
 
 use super::Exchange;
+use crate::disk::MAX_INPUT;
 use crate::scenario::CanonicalRequest;
 use crate::store::Digest;
 use crate::text::shorten;
@@ -152,5 +155,20 @@ pub fn refusal(status: StatusCode, reason: &str) -> Response {
         status,
         [("content-type", "text/plain".to_owned())],
         format!("tfrepro: {reason}\n"),
+    )
+}
+
+/// Unpacks a body that has the content `encoding`.
+pub fn decode_body(body: &[u8], encoding: &[u8]) -> Result<Vec<u8>> {
+    let reader: Box<dyn Read> = match encoding {
+        b"identity" => Box::new(body),
+        b"gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
+        b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
+        other => anyhow::bail!("it is encoded as {}", other.escape_ascii()),
+    };
+    crate::disk::read_from(
+        reader,
+        &format!("a reply, which may take {MAX_INPUT} unpacked,"),
+        MAX_INPUT,
     )
 }

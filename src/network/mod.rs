@@ -14,9 +14,11 @@ mod recorder;
 mod replay;
 mod serve;
 mod server;
+mod shared_reads;
 mod template;
 mod tls;
 mod upstream;
+pub mod web_token;
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -28,14 +30,16 @@ pub use generated::Generated;
 pub use host_table::HostTable;
 use itertools::Itertools;
 pub use log::{Exchange, Handshake, Lookup, NetworkLog};
-pub use message::{Request, Response, response};
+pub use message::{Request, Response, decode_body, response};
 use parking_lot::{Mutex, MutexGuard};
 pub use recorder::{RecordedExchange, Recorder};
 pub use replay::Replay;
 pub use server::{Program, Server, ServerLauncher};
+use shared_reads::CellReads;
+pub use shared_reads::SharedReads;
 pub use tls::{certificate_pem, connect_trusting_own_ca};
 use tokio::io::DuplexStream;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 pub use upstream::send;
@@ -64,11 +68,13 @@ pub struct Network {
 }
 
 /// A request that nothing could answer.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum NetworkFault {
     /// The cell's recording lacks this request.
+    #[error("the recording has no reply to {0}")]
     Unrecorded(String),
     /// A cloud could not answer, for this reason.
+    #[error("{0}")]
     Cloud(String),
 }
 
@@ -77,6 +83,10 @@ struct NetworkShared {
     host_table: HostTable,
     /// Where exchanges with real hosts are kept, if they are being recorded.
     recorder: Option<Recorder>,
+    /// What real hosts replied to earlier cells, if this one may use that.
+    reads: Option<CellReads>,
+    /// Why the first request that nothing could answer got no reply.
+    fault: SetOnce<NetworkFault>,
     /// One permit for each byte of request bodies that may be in memory at once.
     request_memory: Semaphore,
     /// The same for replies that the cell has yet to read.
@@ -101,8 +111,6 @@ struct NetworkState {
     generated: Generated,
     /// The steps so far. The last is running.
     steps: Vec<StepId>,
-    /// Why the first request that nothing could answer got no reply.
-    fault: Option<NetworkFault>,
 }
 
 impl NetworkShared {
@@ -120,6 +128,7 @@ impl Network {
         mut link: Link,
         host_table: HostTable,
         recorder: Option<Recorder>,
+        reads: Option<SharedReads>,
     ) -> Result<Self> {
         let (request_memory, reply_memory) = (
             Semaphore::new(4 * message::MAX_BODY),
@@ -135,6 +144,8 @@ impl Network {
         let shared = Arc::new(NetworkShared {
             host_table,
             recorder,
+            reads: reads.map(CellReads::new),
+            fault: SetOnce::new(),
             request_memory,
             reply_memory,
             state: Mutex::new(state),
@@ -250,7 +261,12 @@ impl Network {
     /// Why a request got no reply from a recording or an emulator. Nothing that the cell did after
     /// that can be trusted.
     pub fn fault(&self) -> Option<NetworkFault> {
-        self.shared.state().fault.clone()
+        self.shared.fault.get().cloned()
+    }
+
+    /// Waits until there is a [fault](Self::fault).
+    pub async fn wait_for_fault(&self) -> NetworkFault {
+        self.shared.fault.wait().await.clone()
     }
 
     /// Findings on connections to closed ports. They never reach this process, so they are read

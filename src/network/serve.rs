@@ -309,9 +309,7 @@ impl NetworkShared {
             CloudReply::Recorded => self.replay(request, canonical),
             CloudReply::Fault(reason) => {
                 let response = refusal(StatusCode::NOT_IMPLEMENTED, &reason);
-                self.state()
-                    .fault
-                    .get_or_insert(NetworkFault::Cloud(reason));
+                self.fault.set(NetworkFault::Cloud(reason)).ok();
                 response
             }
         }
@@ -323,7 +321,6 @@ impl NetworkShared {
             replays,
             generated,
             steps,
-            fault,
             ..
         } = &mut *self.state();
         generated.learn(&request.host, canonical);
@@ -348,7 +345,7 @@ impl NetworkShared {
         };
         let Some(entry) = entry else {
             let request = format!("{} {}", request.authority(), canonical.brief());
-            fault.get_or_insert(NetworkFault::Unrecorded(request));
+            self.fault.set(NetworkFault::Unrecorded(request)).ok();
             return refusal(StatusCode::NOT_IMPLEMENTED, "this request was not recorded");
         };
         let headers = entry
@@ -368,9 +365,17 @@ impl NetworkShared {
         request: &Request,
         canonical: &CanonicalRequest,
     ) -> Result<Response> {
+        if let Some(reads) = &self.reads
+            && let Some(response) = reads.reply(request)
+        {
+            return Ok(response);
+        }
         let response = upstream::forward(grant, request).await;
         let response =
             response.inspect_err(|error| self.note(unreachable(&request.host, error)))?;
+        if let Some(reads) = &self.reads {
+            reads.add(request, canonical, &response);
+        }
         self.record(request, canonical, &response);
         Ok(response)
     }

@@ -1,14 +1,12 @@
 //! Converts real requests and replies into the form that a scenario stores.
 
 use std::collections::HashSet;
-use std::io::Read;
 
 use anyhow::{Context, Result};
 use http::{HeaderMap, StatusCode, header};
 use itertools::Itertools;
 
-use crate::disk::MAX_INPUT;
-use crate::network::RecordedExchange;
+use crate::network::{RecordedExchange, decode_body};
 use crate::scenario::{self, File, Recorded};
 use crate::secrets::{Scrubber, is_secret_name};
 use crate::text::regex;
@@ -54,7 +52,7 @@ pub(super) fn convert(
         if !body.is_empty()
             && let Some(encoding) = head.headers.remove(header::CONTENT_ENCODING)
         {
-            content = decode(&body, encoding.as_bytes()).with_context(|| {
+            content = decode_body(&body, encoding.as_bytes()).with_context(|| {
                 format!(
                     "cannot look for secrets in the reply to {host} {}",
                     request.path()
@@ -98,20 +96,6 @@ pub(super) fn convert(
     }
     exchanges.reverse();
     Ok(exchanges)
-}
-
-fn decode(body: &[u8], encoding: &[u8]) -> Result<Vec<u8>> {
-    let reader: Box<dyn Read> = match encoding {
-        b"identity" => Box::new(body),
-        b"gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
-        b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
-        other => anyhow::bail!("it is encoded as {}", other.escape_ascii()),
-    };
-    crate::disk::read_from(
-        reader,
-        &format!("a reply, which may take {MAX_INPUT} unpacked,"),
-        MAX_INPUT,
-    )
 }
 
 /// Whether a reply header is stored. Those that vary are not, nor checksums of a body that may be rewritten.

@@ -7,13 +7,13 @@ use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use itertools::Itertools;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Replacement;
 use super::ids::Pseudonyms;
+use crate::network::web_token;
 use crate::scenario::Scenario;
 use crate::secrets::Scrubber;
-use crate::text::regex;
 
 /// The ids of the principal, its tenant and its application, and the scope that marks a user.
 const KEPT_CLAIMS: [&str; 5] = ["oid", "tid", "appid", "azp", "scp"];
@@ -24,18 +24,11 @@ pub(super) struct WebToken {
     claims: Vec<(&'static str, String)>,
 }
 
-fn claims_of(token: &str) -> Option<Map<String, Value>> {
-    let claims = BASE64_URL_SAFE_NO_PAD
-        .decode(token.split('.').nth(1)?)
-        .ok()?;
-    serde_json::from_slice(&claims).ok()
-}
-
 /// The tokens in `text` that have any of the kept claims.
 pub(super) fn find(text: &str) -> Vec<WebToken> {
-    let tokens = regex!(r"(?-u)\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]*").find_iter(text);
+    let tokens = web_token::pattern().find_iter(text);
     let read = |token: &str| {
-        let all = claims_of(token)?;
+        let all = web_token::claims(token)?;
         let kept = |name| Some((name, all.get(name)?.as_str()?.to_owned()));
         let claims = KEPT_CLAIMS.into_iter().filter_map(kept).collect_vec();
         let text = token.to_owned();
@@ -61,9 +54,10 @@ pub(super) fn restore_claims(
     let mut replacements = Vec::new();
     for token in tokens {
         let made_up = scrubber.text("hosts", &token.text);
-        let (Some(mut claims), Some((header, _, signature))) =
-            (claims_of(&made_up), made_up.split('.').collect_tuple())
-        else {
+        let (Some(mut claims), Some((header, _, signature))) = (
+            web_token::claims(&made_up),
+            made_up.split('.').collect_tuple(),
+        ) else {
             continue;
         };
         for (name, value) in &token.claims {

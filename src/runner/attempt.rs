@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::Digests;
 use crate::axis::StepId;
 use crate::message::Finding;
-use crate::network::Recorder;
+use crate::network::{Recorder, SharedReads};
 use crate::outcome::StepResult;
 use crate::scenario::{Scenario, Status};
 use crate::terraform::{Diagnostic, Subcommand};
@@ -27,6 +27,8 @@ pub struct RunOverrides {
     pub waiting: Option<CancellationToken>,
     /// Keeps what real hosts reply.
     pub recorder: Option<Recorder>,
+    /// Answers a read with what the real host replied to an earlier cell.
+    pub shared_reads: Option<SharedReads>,
     /// A GODEBUG setting for one of the cell's programs.
     pub godebug: Option<super::ScopedGodebug>,
     /// No other cell runs at the same time.

@@ -22,6 +22,7 @@ use crate::runner::{Session, stored_sensitive_attributes};
 use crate::scenario::{Action, CommandLine, Scenario, Step};
 use crate::secrets::Scrubber;
 use crate::suite::Provenance;
+use crate::text::count;
 
 /// Which upgrades to try, and on what.
 #[derive(Debug, Clone, Default)]
@@ -94,7 +95,7 @@ async fn investigate(
     let may_skip_refresh =
         !must_apply && line.subcommand() == "plan" && session.options.grants.allow_host.is_empty();
     let mut trials = None;
-    // An emulator does not have the state's objects, so a refresh would find all of them deleted.
+    // An emulator does not have the real objects, so a refresh would say nothing about them.
     if !may_skip_refresh || draft.scenario.cloud.0.is_empty() {
         trials = Some(Trials::start(session, &draft.scenario, &old, !must_apply).await?);
     }
@@ -118,6 +119,13 @@ async fn investigate(
     let found = culprit::find_all(&mut trials, &moves).await?;
     if trials.old_versions_fail() {
         notes.extend(draft.notes.iter().cloned());
+    }
+    notes.extend(trials.emulator_labels());
+    if trials.reads.reused() > 0 {
+        notes.push(format!(
+            "The real hosts' replies were shared between the versions, which saved {}.",
+            count(trials.reads.reused(), "request")
+        ));
     }
     let verdict = if !found.culprits.is_empty() {
         Verdict::Breaks

@@ -1,16 +1,20 @@
 //! Runs the capture with one set of versions after another, each once.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::Trial;
 use super::problem::{self, Problem};
-use crate::axis::{Axes, Selections};
+use crate::axis::{Axes, Axis, Selections};
 use crate::event::Event;
 use crate::matrix::Cell;
-use crate::runner::{Care, Scheduler, Session};
+use crate::message::FindingKind;
+use crate::network::SharedReads;
+use crate::runner::{Care, RunOverrides, Scheduler, Session};
 use crate::scenario::{Scenario, ScenarioFile, Status};
 use crate::symptom::Evidence;
 
@@ -43,6 +47,10 @@ pub(super) struct Trials<'a> {
     pub old: Axes,
     same_state: bool,
     cells: IndexMap<Axes, Cell>,
+    /// What real hosts have replied so far. Every version then plans against the same objects.
+    pub reads: SharedReads,
+    /// The scenario with copies of its remote modules, for each set of their versions.
+    vendored: HashMap<Axes, Arc<Scenario>>,
 }
 
 impl<'a> Trials<'a> {
@@ -64,6 +72,8 @@ impl<'a> Trials<'a> {
             old: old.clone(),
             same_state,
             cells: IndexMap::new(),
+            reads: SharedReads::default(),
+            vendored: HashMap::new(),
         };
         trials.must_run(old).await?;
         Ok(trials)
@@ -72,20 +82,17 @@ impl<'a> Trials<'a> {
     /// Runs `versions`, unless that has been done. A problem is believed only after a second run.
     pub async fn run(&mut self, versions: &Axes) -> Result<Seen> {
         if !self.cells.contains_key(versions) {
-            let session = self.scheduler.session;
-            let mut scenario = Scenario::clone(&self.file.scenario);
-            scenario.matrix.overlay(&Selections::released(versions));
-            let file = Arc::new(self.file.with(scenario));
-            let matrix = session
-                .resolver
-                .matrix_with(&file, &Selections::default())
-                .await?;
-            let (cell, _) = matrix.reported_cell()?;
+            let cell = self.cell_at(versions).await?;
             self.cells.insert(versions.clone(), cell.clone());
-            session.events.emit(Event::CellsPlanned(1));
-            self.scheduler
-                .observe(&cell, self.scheduler.repeat())
-                .await?;
+            self.scheduler.session.events.emit(Event::CellsPlanned(1));
+            let overrides = RunOverrides {
+                shared_reads: Some(self.reads.clone()),
+                ..RunOverrides::default()
+            };
+            let (observations, repeat) = (&self.scheduler.observations, self.scheduler.repeat());
+            while observations.wants_run(&cell.axes, repeat) {
+                self.scheduler.run(&cell, &overrides).await?;
+            }
             if !self.seen(&cell).problems.is_empty() && self.scheduler.may_rerun(&cell) {
                 let both = [self.cells[0].clone(), cell.clone()];
                 tokio::try_join!(
@@ -99,6 +106,22 @@ impl<'a> Trials<'a> {
             self.scheduler.announce(&cell);
         }
         Ok(self.seen(&self.cells[versions]))
+    }
+
+    async fn cell_at(&mut self, versions: &Axes) -> Result<Cell> {
+        let modules: Axes = versions
+            .iter()
+            .filter(|(axis, _)| matches!(axis, Axis::Module(..)))
+            .map(|(axis, value)| (axis.clone(), value.clone()))
+            .collect();
+        let mut scenario =
+            Scenario::clone(self.vendored.get(&modules).unwrap_or(&self.file.scenario));
+        scenario.matrix.overlay(&Selections::released(versions));
+        let file = Arc::new(self.file.with(scenario));
+        let resolver = &self.scheduler.session.resolver;
+        let matrix = resolver.matrix_with(&file, &Selections::default()).await?;
+        self.vendored.insert(modules, matrix.file.scenario.clone());
+        Ok(matrix.reported_cell()?.0)
     }
 
     /// As [`Self::run`], for versions without which there is no answer.
@@ -148,6 +171,17 @@ impl<'a> Trials<'a> {
 
     pub fn already_wrong(&self) -> Vec<String> {
         problem::describe_all(&self.before())
+    }
+
+    /// The labels of the emulators that any cell called.
+    pub fn emulator_labels(&self) -> Vec<String> {
+        let observations = &self.scheduler.observations;
+        let findings = self
+            .cells
+            .values()
+            .flat_map(|cell| observations.result(cell).0.findings);
+        let labels = findings.filter(|finding| finding.kind == FindingKind::Emulated);
+        labels.map(|label| label.to_string()).unique().collect()
     }
 
     /// Every cell that was run.

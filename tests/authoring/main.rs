@@ -1,6 +1,8 @@
 //! From a failing folder or an issue to a scenario, and from a result to something to share.
 
 mod bot;
+#[path = "../network/cloud.rs"]
+mod cloud;
 mod export_folder;
 mod formats;
 mod guides;

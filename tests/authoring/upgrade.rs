@@ -225,6 +225,79 @@ fn the_folders_state_is_used_and_left_alone() {
 }
 
 #[test]
+fn an_emulator_is_named_in_the_notes() {
+    let folder = Folder::new();
+    let main = r#"
+data "http" "topics" {
+  url             = "http://sns.us-east-1.amazonaws.com/?Action=ListTopics"
+  request_headers = { Authorization = "AWS4-HMAC-SHA256 Credential=key/20240101/us-east-1/sns/aws4_request," }
+}
+"#;
+    folder.write("main.tf", main);
+    folder.write("terraform.tfstate", state_with_trigger("a"));
+    let versions = "--set 'terraform=[1.7.5, 1.9.8]' --set hashicorp/http=3.4.5";
+    let result = folder.json(&format!("upgrade {versions} --cloud aws"), 0);
+    let notes = result["notes"].to_string();
+    assert_eq!(notes.matches("AWS was emulated by moto").count(), 1);
+}
+
+#[test]
+fn a_granted_host_is_read_once_for_all_versions() {
+    let real = crate::cloud::Cloud::start();
+    real.put("/old", "a");
+    real.put("/new", "b");
+    let folder = Folder::new();
+    let main = format!(
+        r#"
+data "http" "always" {{ url = "http://store.example/old" }}
+data "http" "page" {{ url = "http://store.example/${{{CORE_IS_NEW} ? "new" : "old"}}" }}
+resource "terraform_data" "a" {{ triggers_replace = data.http.page.response_body }}
+"#
+    );
+    folder.write("main.tf", main);
+    folder.write("terraform.tfstate", state_with_trigger("a"));
+    let versions = "--set 'terraform=[1.7.5, 1.9.8]' --set hashicorp/http=3.4.5";
+    let grant = real.read_only_grant();
+    let result = folder.json(&format!("upgrade {versions} {grant}"), 1);
+    assert_eq!(each(&result["culprits"], "axis"), ["terraform"]);
+    assert_eq!(result["already_wrong"], json!([]));
+    assert!(cells(&result) >= 3, "{result:#}");
+    // The old versions read one path twice. Only the other path is missing from their replies.
+    let paths = ["/old", "/old", "/new"].map(|path| format!("GET store.example {path}"));
+    assert_eq!(real.contents().requests, paths);
+}
+
+#[rstest::rstest]
+#[case::reads_it(Some("output \"o\" { value = basename(path.cwd) }"), true)]
+#[case::does_not(Some("output \"o\" { value = 1 }"), false)]
+#[case::not_installed(None, true)]
+fn the_folders_name_is_kept_if_a_remote_module_may_read_it(
+    #[case] installed: Option<&str>,
+    #[case] is_kept: bool,
+) {
+    let folder = Folder::new();
+    folder.write(
+        "prod/main.tf",
+        "module \"net\" { source = \"acme/net/null\" }",
+    );
+    if let Some(text) = installed {
+        let inner = json!({ "Key": "net.inner", "Dir": ".terraform/modules/net.inner" });
+        folder.write("prod/.terraform/modules/net.inner/main.tf", text);
+        folder.write(
+            "prod/.terraform/modules/modules.json",
+            json!({ "Modules": [inner] }).to_string(),
+        );
+    }
+    folder
+        .run("new prod -o a.yaml --set terraform=1.9.8")
+        .exits(0);
+    let scenario = crate::scenario(&folder.read("a.yaml"));
+    let want = if is_kept { "prod/main.tf" } else { "main.tf" };
+    assert_eq!(crate::paths(&scenario), [want]);
+    assert_eq!(scenario.start_in.is_some(), is_kept);
+}
+
+#[test]
 fn a_capture_runs_in_folders_of_the_same_names() {
     let folder = Folder::new();
     let names = "\"${basename(path.cwd)} ${basename(abspath(path.root))}\"";

@@ -58,6 +58,34 @@ aws sns Action=ListTopics | grep -c orders"#;
 }
 
 #[test]
+fn what_moto_would_silently_get_wrong_is_corrected() {
+    let script = r#"
+aws iam 'Action=GetPolicy&PolicyArn=arn:aws:iam::aws:policy/ReadOnlyAccess'
+vpc=$(aws ec2 'Action=CreateVpc&CidrBlock=10.0.0.0/16' | grep -o 'vpc-[0-9a-f]\{8,\}' | head -1)
+made=$(aws ec2 "Action=CreateSubnet&VpcId=$vpc&CidrBlock=10.0.0.0/24&Ipv6CidrBlock=2001:db8::/64")
+subnet=$(echo "$made" | grep -o 'subnet-[0-9a-f]\{8,\}' | head -1)
+block=$(echo "$made" | grep -o 'subnet-cidr-assoc-[0-9a-f]*')
+aws ec2 "Action=ModifySubnetAttribute&SubnetId=$subnet&EnableDns64.Value=true" >/dev/null
+aws ec2 "Action=ModifySubnetAttribute&SubnetId=$subnet&PrivateDnsHostnameTypeOnLaunch=resource-name" >/dev/null
+aws ec2 "Action=DescribeSubnets&Filter.1.Name=ipv6-cidr-block-association.association-id&Filter.1.Value.1=$block""#;
+    let cell = cell(&shell("cloud: aws", &format!("{AWS}{script}")), "");
+    let lines = printed(&cell);
+    assert!(
+        lines[0].contains("<PolicyName>ReadOnlyAccess<"),
+        "{lines:?}"
+    );
+    for part in [
+        "<enableDns64>true<",
+        "<hostnameType>resource-name<",
+        "<state>associated<",
+        "<enableResourceNameDnsAAAARecord>false<",
+    ] {
+        assert!(lines[1].contains(part), "{part} is not in {lines:?}");
+    }
+    assert_eq!(lines[1].matches("<subnetId>").count(), 1);
+}
+
+#[test]
 fn cloudwatch_is_answered_in_cbor() {
     let script = r#"
 cbor() {
@@ -125,6 +153,40 @@ fn what_no_emulator_answers_is_named_and_is_no_outcome(
 ) {
     let scenario = shell(&format!("cloud: {cloud}"), &format!("{AWS}{script}"));
     assert_finding(&unavailable(&scenario), reason);
+}
+
+/// The script goes on trying, as a provider does.
+#[test]
+fn a_request_that_nothing_answers_stops_the_cell_at_once() {
+    let scenario = r#"
+matrix: { image: alpine, terraform: 1.9.8 }
+cloud: google
+files: {}
+steps:
+  - shell: echo first
+  - shell: for try in 1 2 3 4 5; do wget -q http://pubsub.googleapis.com/v1/t; sleep 2; done; echo "gave""up"
+  - shell: echo last
+"#;
+    let (folder, name) = (Folder::new(), format!("stopped{}", rand::random::<u32>()));
+    folder.write(&format!("{name}.yaml"), scenario);
+    let result = folder.json(&format!("run {name}.yaml"), 3);
+    assert_finding(
+        &result["cells"][0],
+        "to answer GET pubsub.googleapis.com/v1/t",
+    );
+
+    let store = tfrepro::store::Store::default_root().unwrap();
+    let store = std::env::var_os("TFREPRO_CACHE").map_or(store, Into::into);
+    let mut logs = walkdir::WalkDir::new(store.join("runs"))
+        .into_iter()
+        .flatten();
+    let log = logs.find(|log| log.file_name().to_string_lossy().contains(&name));
+    let log = std::fs::read_to_string(log.unwrap().path()).unwrap();
+    assert!(
+        log.contains("\nfirst\n") && log.contains("[stopped: "),
+        "{log}"
+    );
+    assert!(!log.contains("gaveup") && !log.contains("last"), "{log}");
 }
 
 /// SNS posts a message to its subscribers, so the emulator itself opens a connection here.

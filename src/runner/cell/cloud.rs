@@ -97,10 +97,21 @@ pub(super) async fn check_waits(worker: &CellWorker<'_>, steps: &[StepResult]) -
     Ok(())
 }
 
+/// Waits for a request that nothing can answer. The cell has no outcome then, and its provider may
+/// go on trying for minutes. A cell with a real host is left to finish, since a program that is
+/// stopped may not report what it has created.
+pub(super) async fn stopping_fault(worker: &CellWorker<'_>) -> NetworkFault {
+    let fault = worker.network.wait_for_fault().await;
+    if ExternalAccess::of(&worker.prepared.cell, worker.context).is_live() {
+        std::future::pending::<()>().await;
+    }
+    fault
+}
+
 /// Why the cell is unavailable, if a recording or an emulator could not answer one of its requests.
 pub(super) fn unanswered(worker: &CellWorker, steps: &[StepResult]) -> Option<String> {
-    let request = match worker.network.fault() {
-        Some(NetworkFault::Unrecorded(request)) => request,
+    let unrecorded = match worker.network.fault() {
+        Some(fault @ NetworkFault::Unrecorded(_)) => fault,
         Some(NetworkFault::Cloud(reason)) => return Some(reason),
         None => {
             let mut failed = steps.iter().filter(|step| step.status == Status::Error);
@@ -116,8 +127,8 @@ pub(super) fn unanswered(worker: &CellWorker, steps: &[StepResult]) -> Option<St
         }
     }
     Some(format!(
-        "the recording has no reply to {request}; to add it, run `tfrepro record` on the scenario \
-         that was recorded, with the same grants and {}",
+        "{unrecorded}; to add it, run `tfrepro record` on the scenario that was recorded, \
+         with the same grants and {}",
         CommandLine::of(words)
     ))
 }
@@ -171,7 +182,7 @@ pub(super) async fn plant_objects(worker: &mut CellWorker<'_>) -> Result<Plantin
     };
     // The apply could create objects at a real host as well.
     let is_live = || ExternalAccess::of(&worker.prepared.cell, worker.context).is_live();
-    if worker.clouds.is_empty() || !REFRESHING.contains(&line.subcommand()) || is_live() {
+    if worker.clouds.is_empty() || !refreshes(line) || is_live() {
         return Ok(Planting::NotTried);
     }
     let path = state_path(worker);
@@ -222,6 +233,16 @@ pub(super) async fn plant_objects(worker: &mut CellWorker<'_>) -> Result<Plantin
     })
 }
 
+/// Whether `line` reads the objects of the state from their cloud, or changes them there.
+fn refreshes(line: &CommandLine) -> bool {
+    let (_, subcommand, arguments) = line.parts();
+    let is_turned_off = |word: &String| word.trim_start_matches('-') == "refresh=false";
+    if subcommand == "plan" && arguments.iter().any(is_turned_off) {
+        return false;
+    }
+    REFRESHING.contains(&subcommand)
+}
+
 /// The `-var` and `-var-file` options among `arguments`.
 fn variable_arguments(arguments: &[String]) -> Vec<String> {
     let mut kept = Vec::new();
@@ -250,5 +271,24 @@ impl Planting {
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("plan -var a=1", true)]
+    #[case("-chdir=a plan -refresh=false", false)]
+    #[case("apply -refresh=false", true)]
+    #[case("validate", false)]
+    fn a_step_needs_the_objects_unless_it_only_plans_from_the_state(
+        #[case] line: &str,
+        #[case] want: bool,
+    ) {
+        assert_eq!(refreshes(&CommandLine::of(line.split(' '))), want);
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use tokio::time::timeout;
 
-use super::{CellWorker, diagnose};
+use super::{CellWorker, cloud, diagnose};
 use crate::engine::protocol::{Exit, Resource, Run, Stream};
 use crate::engine::{Process, ProcessEvent};
 use crate::outcome::{Limit, Usage};
@@ -62,7 +62,16 @@ struct Printed {
     waited: bool,
 }
 
-/// Runs `run` within the current step's time limit, and adds it to the worker's log.
+impl Printed {
+    /// Takes stdout and stderr out, as text.
+    fn take_texts(&mut self) -> [String; 2] {
+        [&mut self.stdout, &mut self.stderr]
+            .map(|bytes| String::from_utf8_lossy(&std::mem::take(bytes)).into_owned())
+    }
+}
+
+/// Runs `run` within the current step's time limit, and adds it to the worker's log. If it makes a
+/// request that nothing can answer, it is killed, and the error is that `NetworkFault`.
 pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) -> Result<Executed> {
     let remaining_time = take_processor(worker).await?;
     let asked = worker
@@ -102,14 +111,28 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
     };
     let in_time = async {
         tokio::select! {
-            ended = until_timeout => ended,
-            () = worker.services.failure() => None,
+            biased;
+            fault = cloud::stopping_fault(worker) => Err(fault),
+            ended = until_timeout => Ok(ended),
+            () = worker.services.failure() => Ok(None),
         }
     };
     let mut cpu_millis_at_timeout = 0;
     let (ended, timed_out) = match worker.settings.interrupt.run_until_cancelled(in_time).await {
-        Some(Some(ended)) => (ended?, false),
-        Some(None) => {
+        Some(Ok(Some(ended))) => (ended?, false),
+        Some(Err(fault)) => {
+            worker.services.conclude().await;
+            worker.lease.signal_all(SIGKILL).await?;
+            let ended = timeout(KILL, follow(worker, &mut process, &mut printed)).await;
+            ended.context("the worker does not answer")??.ok();
+            let [stdout, stderr] = printed.take_texts();
+            writeln!(
+                worker.log,
+                "$ {command}\n{stdout}{stderr}[stopped: {fault}]\n"
+            )?;
+            return Err(fault.into());
+        }
+        Some(Ok(None)) => {
             worker.services.conclude().await;
             let hang = diagnose::running_processes(worker).await?;
             worker.findings.extend(hang);
@@ -134,8 +157,7 @@ pub async fn execute(worker: &mut CellWorker<'_>, run: Run, purpose: Purpose) ->
         }
     }
 
-    let [stdout, stderr] =
-        [printed.stdout, printed.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] = printed.take_texts();
     let exit = ended.as_ref().ok();
     let exceeded = exit.and_then(|exit| exit.exceeded).map(limit_of);
     let usage = Usage {

@@ -23,6 +23,7 @@ use crate::axis::StepId;
 use crate::engine::CheckDepth;
 use crate::engine::protocol::Run;
 use crate::message::{Finding, FindingKind};
+use crate::network::NetworkFault;
 use crate::outcome::StepResult;
 use crate::scenario::{Action, CommandLine, Status};
 use crate::secrets::Redactor;
@@ -67,23 +68,33 @@ impl<'a> CellRun<'a> {
     pub async fn run_steps(&mut self) -> Result<Vec<StepResult>> {
         let mut results = Vec::new();
         for (index, planned) in self.worker.prepared.steps.iter().enumerate() {
-            let log_start = self.worker.log.len();
-            let result = match self.enter(index).await? {
-                Some(init) if init.status != Status::Ok => init,
-                init => {
-                    let mut result = self.run_step().await?;
-                    result.usage.harness_millis += init.map_or(0, |init| init.usage.millis);
-                    result
-                }
+            let result = match Box::pin(self.enter_and_run(index)).await {
+                // Closing the cell reports it.
+                Err(reason) if reason.is::<NetworkFault>() => break,
+                result => result?,
             };
-            self.check_modules_were_fetched(&result)?;
             let stops = result.status != Status::Ok && !planned.step.keep_going;
-            results.push(self.complete(result, log_start).await?);
+            results.push(result);
             if stops || self.worker.settings.overrides.keep_files_in.as_ref() == Some(&planned.id) {
                 break;
             }
         }
         Ok(results)
+    }
+
+    /// The result of the step at `index`, or of the `init` before it if that failed.
+    async fn enter_and_run(&mut self, index: usize) -> Result<StepResult> {
+        let log_start = self.worker.log.len();
+        let result = match self.enter(index).await? {
+            Some(init) if init.status != Status::Ok => init,
+            init => {
+                let mut result = self.run_step().await?;
+                result.usage.harness_millis += init.map_or(0, |init| init.usage.millis);
+                result
+            }
+        };
+        self.check_modules_were_fetched(&result)?;
+        self.complete(result, log_start).await
     }
 
     /// Fails if the step could not download a module that the host had no way to fetch for it.

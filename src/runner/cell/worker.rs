@@ -136,7 +136,8 @@ impl<'a> CellWorker<'a> {
                     .await?,
             );
             let recorder = settings.overrides.recorder.clone();
-            let network = Network::start(lease.link().await?, host_table, recorder).await?;
+            let reads = settings.overrides.shared_reads.clone();
+            let network = Network::start(lease.link().await?, host_table, recorder, reads).await?;
             for (service, image) in scenario.services.iter().zip(&images) {
                 Box::pin(services.start(provisioner, (&lease, &network), service, image)).await?;
             }

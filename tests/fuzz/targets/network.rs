@@ -130,9 +130,10 @@ fn on_network(
             })
             .await
             .unwrap();
-            let _network = Network::start(worker.link().await.unwrap(), host_table.clone(), None)
-                .await
-                .unwrap();
+            let _network =
+                Network::start(worker.link().await.unwrap(), host_table.clone(), None, None)
+                    .await
+                    .unwrap();
             case(&mut agent, bytes.to_vec()).await
         })
     })
