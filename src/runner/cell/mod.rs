@@ -271,7 +271,10 @@ impl<'a> CellRun<'a> {
             cloud::check_waits(&self.worker, &steps).await?;
         }
         // A worker that held credentials, or shared its namespaces with a service, serves no other cell.
-        let reusable = self.hooks.allows_reuse() && self.worker.services.is_empty();
+        // Nor does one whose programs may have been killed, since warm providers would be among them.
+        let reusable = self.hooks.allows_reuse()
+            && self.worker.services.is_empty()
+            && self.worker.network.fault().is_none();
         let services = std::mem::take(&mut self.worker.services);
         let failed_service = Box::pin(services.stop(&mut self.worker.log)).await;
         self.worker.lease.finish();
