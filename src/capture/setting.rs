@@ -181,7 +181,7 @@ pub(super) fn providers(draft: &mut Draft, root: &Path) {
     if !unknown.is_empty() {
         let unknown = list(unknown, "and");
         draft.notes.push(format!(
-            "No lock file gives the version of {unknown}, so the newest that is allowed will run."
+            "No lock file gives the version of {unknown}, so unless `matrix` names one, the newest that is allowed will run."
         ));
     }
 }

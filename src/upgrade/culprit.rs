@@ -15,6 +15,8 @@ pub(super) struct Found {
     pub warnings: Vec<String>,
     /// The versions with which every culprit breaks: the new ones of only what that takes.
     pub versions: Axes,
+    /// The versions that the answer rests on: both sides of each culprit, and the newest clean ones.
+    decisive: Vec<Axes>,
 }
 
 /// `versions` with each of `moves` made.
@@ -25,7 +27,19 @@ fn moved(versions: &Axes, moves: &[Move]) -> Axes {
 }
 
 pub(super) async fn find_all(trials: &mut Trials<'_>, all: &[Move]) -> Result<Found> {
+    // A clean upgrade needs no search, so the new versions run in a plain cell first.
+    trials.must_run(&moved(&trials.old.clone(), all)).await?;
+    trials.begin_shortcuts().await;
+    let found = search_all(trials, all).await?;
+    if trials.confirm(&found.decisive).await? {
+        return Ok(found);
+    }
+    search_all(trials, all).await
+}
+
+async fn search_all(trials: &mut Trials<'_>, all: &[Move]) -> Result<Found> {
     let old = trials.old.clone();
+    let mut decisive = Vec::new();
     let (mut remaining, mut culprits) = (all.to_vec(), Vec::new());
     let (mut involved, mut held_back, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     let last = loop {
@@ -41,6 +55,9 @@ pub(super) async fn find_all(trials: &mut Trials<'_>, all: &[Move]) -> Result<Fo
         let blamed = blamed_among(trials, &set, problem).await?;
         for one in &blamed {
             let mut culprit = narrow(trials, one, &moved(&old, &set), problem).await?;
+            for side in [&culprit.last_clean, &culprit.first_bad] {
+                decisive.push(moved(&old, &set).with(&one.axis, side.clone().into()));
+            }
             let others = blamed.iter().filter(|other| *other != one);
             culprit.together_with = others.map(|other| other.axis.clone()).collect();
             culprits.push(culprit);
@@ -57,7 +74,9 @@ pub(super) async fn find_all(trials: &mut Trials<'_>, all: &[Move]) -> Result<Fo
     if trials.is_clean(&last) {
         newest_clean = Some(advance(trials, moved(&old, &remaining), &held_back).await?);
     }
+    decisive.extend(newest_clean.clone());
     Ok(Found {
+        decisive,
         versions: moved(&old, if culprits.is_empty() { all } else { &involved }),
         culprits,
         newest_clean,

@@ -1,6 +1,6 @@
 //! Runs the capture with one set of versions after another, each once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -51,6 +51,8 @@ pub(super) struct Trials<'a> {
     pub reads: SharedReads,
     /// The scenario with copies of its remote modules, for each set of their versions.
     vendored: HashMap<Axes, Arc<Scenario>>,
+    /// The versions that have been run only with shortcuts.
+    unconfirmed: HashSet<Axes>,
 }
 
 impl<'a> Trials<'a> {
@@ -74,6 +76,7 @@ impl<'a> Trials<'a> {
             cells: IndexMap::new(),
             reads: SharedReads::default(),
             vendored: HashMap::new(),
+            unconfirmed: HashSet::new(),
         };
         trials.must_run(old).await?;
         Ok(trials)
@@ -85,6 +88,9 @@ impl<'a> Trials<'a> {
             let cell = self.cell_at(versions).await?;
             self.cells.insert(versions.clone(), cell.clone());
             self.scheduler.session.events.emit(Event::CellsPlanned(1));
+            if self.scheduler.takes_shortcuts() {
+                self.unconfirmed.insert(versions.clone());
+            }
             let overrides = RunOverrides {
                 shared_reads: Some(self.reads.clone()),
                 ..RunOverrides::default()
@@ -106,6 +112,29 @@ impl<'a> Trials<'a> {
             self.scheduler.announce(&cell);
         }
         Ok(self.seen(&self.cells[versions]))
+    }
+
+    /// Has later runs take shortcuts, if any apply. [`Self::confirm`] has to follow.
+    pub async fn begin_shortcuts(&self) {
+        if self.scheduler.repeat() == 1 {
+            self.scheduler.begin_shortcuts(&self.cells[0]).await;
+        }
+    }
+
+    /// Ends the shortcuts, and returns whether each of `decisive` shows the same in a plain cell.
+    /// If not, every run is forgotten, and the old versions are run again.
+    pub async fn confirm(&mut self, decisive: &[Axes]) -> Result<bool> {
+        let decisive = decisive
+            .iter()
+            .filter(|versions| self.unconfirmed.contains(versions));
+        let cells = decisive.map(|versions| &self.cells[versions]).collect_vec();
+        let all_agree = self.scheduler.end_shortcuts(&cells).await?;
+        self.unconfirmed.clear();
+        if !all_agree {
+            self.cells.clear();
+            self.must_run(&self.old.clone()).await?;
+        }
+        Ok(all_agree)
     }
 
     async fn cell_at(&mut self, versions: &Axes) -> Result<Cell> {

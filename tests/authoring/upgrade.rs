@@ -64,8 +64,10 @@ fn cells(result: &Value) -> usize {
     result["cells"].as_array().unwrap().len()
 }
 
-#[test]
-fn one_culprit_among_six_providers_is_named_and_its_scenario_shows_it() {
+#[rstest::rstest]
+fn one_culprit_among_six_providers_is_named_and_its_scenario_shows_it(
+    #[values("never", "always")] shortcuts: &str,
+) {
     let others = ["random", "null", "time", "local", "external"];
     let main = CERTIFICATE.to_owned()
         + &others
@@ -91,7 +93,10 @@ fn one_culprit_among_six_providers_is_named_and_its_scenario_shows_it() {
         &[("main.tf", &main), (".terraform.lock.hcl", &old)],
         &[(".terraform.lock.hcl", &new)],
     );
-    let result = folder.json("upgrade --set terraform=1.9.8 -o bug.yaml", 1);
+    let flags = format!("--set terraform=1.9.8 --shortcuts {shortcuts} --format json");
+    let ran = folder.run(&format!("upgrade -o bug.yaml {flags}")).exits(1);
+    assert!(!ran.stderr.contains("made again"), "{}", ran.stderr);
+    let result = ran.json();
     assert_eq!(culprits(&result), ["hashicorp/tls 4.1.0 4.2.0"]);
     assert_eq!(result["newest_clean"]["hashicorp/random"], "3.9.0");
     assert_ne!(result["newest_clean"]["hashicorp/tls"], "4.2.0");
