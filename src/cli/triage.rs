@@ -1,11 +1,15 @@
 //! `tfrepro triage`.
 
+use std::collections::BTreeMap;
+use std::time::Instant;
+
 use anyhow::Result;
 
 use super::import::Issue;
 use super::output::Output;
 use super::{Context, Exit};
 use crate::capture::Draft;
+use crate::configuration::Requirements;
 use crate::error::bad_input;
 use crate::runner::stored_sensitive_attributes;
 use crate::scenario::Period;
@@ -39,6 +43,7 @@ pub struct Triage {
 
 impl Triage {
     pub async fn run(self, context: &Context) -> Result<Exit> {
+        let start = Instant::now();
         self.output.check()?;
         if !TriageResult::has_format(context.format) {
             return Err(bad_input!("`triage` prints text, markdown or json"));
@@ -47,6 +52,8 @@ impl Triage {
         let mut readings = thread.readings(self.issue.comment)?;
         // Secrets go first, so that what is run is what is written and posted.
         let mut claims = Vec::new();
+        // A large provider's schema takes seconds to read, and most readings have the same providers.
+        let mut sensitive = BTreeMap::new();
         for reading in &mut readings {
             let draft = &mut reading.draft;
             draft.place(&session.resolver.set());
@@ -55,8 +62,10 @@ impl Triage {
             draft
                 .notes
                 .extend(reading.claim.as_ref().map(ToString::to_string));
-            let schemas = stored_sensitive_attributes(&context.options, &draft.scenario);
-            self.output.scrub(draft, schemas, context)?;
+            let schemas = sensitive
+                .entry(Requirements::of(&draft.scenario.files).providers)
+                .or_insert_with(|| stored_sensitive_attributes(&context.options, &draft.scenario));
+            self.output.scrub(draft, schemas.clone(), context)?;
             if reading.claim.is_some() {
                 claims.extend(draft.notes.pop());
             }
@@ -77,7 +86,7 @@ impl Triage {
             name: stem
                 .parse()
                 .map_err(|error| bad_input!("--output: {error}"))?,
-            time_limit: self.time_limit.0,
+            time_limit: self.time_limit.0.saturating_sub(start.elapsed()),
             bisect: crate::bisect::Request {
                 axis: self.axis,
                 history: self.history,
@@ -86,7 +95,7 @@ impl Triage {
         };
         let (mut result, scenario) = Box::pin(triage(session, &readings, &request)).await?;
         result.claim = claims.first().map(|claim| shorten(claim, 500));
-        if !scenario.files.0.is_empty() {
+        if result.verdict == Verdict::Reproduced || !scenario.files.0.is_empty() {
             result.scenario = Some(scenario.to_yaml()?);
             self.output.write(&Draft {
                 scenario,

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::diagnostic::{self, ReportedDiagnostic};
-use super::logs;
 use super::thread::{LineKind, Post, Section};
+use super::{console, logs};
 use crate::scenario::{ChangeAction, Scenario};
 use crate::terraform::Severity;
 use crate::text::{collapse, list, regex};
@@ -22,6 +22,10 @@ pub enum Claim {
     Counts(String),
     /// The wrong values of outputs, by name.
     Outputs(IndexMap<String, serde_json::Value>),
+    /// The wrong value that `console` prints.
+    Printed(String),
+    /// The subcommand that accepts a configuration which it should refuse.
+    Accepted(String),
 }
 
 /// A panic. A report may tell of one and not show it.
@@ -49,7 +53,10 @@ impl fmt::Display for Claim {
                 None => write!(f, "a crash"),
             },
             Self::Diagnostic(found) => {
-                write!(f, "{}: {}", found.severity, found.key_parts().join(" ... "))
+                if !found.summary.is_empty() {
+                    write!(f, "{}: ", found.severity)?;
+                }
+                write!(f, "{}", found.key_parts().join(" ... "))
             }
             Self::Change(change) => {
                 let action = change
@@ -66,6 +73,8 @@ impl fmt::Display for Claim {
                 Ok(())
             }
             Self::Counts(counts) => write!(f, "a plan with {counts}"),
+            Self::Printed(value) => write!(f, "`console` prints {value}"),
+            Self::Accepted(command) => write!(f, "`{command}` succeeds, and should not"),
             Self::Outputs(outputs) => {
                 let values = outputs
                     .iter()
@@ -132,10 +141,21 @@ pub(super) fn shown_in(post: &Post, scenario: &Scenario) -> Option<Claim> {
     (texts.iter().find_map(|text| crash(text)))
         .or_else(|| first(Severity::Error, &sections))
         .or_else(|| first(Severity::Warning, &sections[..1]))
+        .or_else(|| {
+            let found = sections
+                .iter()
+                .find_map(|lines| diagnostic::without_summary(lines));
+            // The box of a warning further down would pass for an error's.
+            found
+                .filter(|_| first(Severity::Warning, &sections).is_none())
+                .map(Claim::Diagnostic)
+        })
+        .or_else(|| printed(post, scenario))
         .or_else(|| outputs(actual, &expected, scenario))
         .or_else(|| texts.iter().find_map(|text| change(text, &expected)))
         .or_else(|| counts(actual, &expected))
         .or_else(|| first(Severity::Warning, &sections))
+        .or_else(|| diagnostic::bare_detail(&sections[0]).map(Claim::Diagnostic))
         .or_else(|| {
             let quoted = regex!(r#"[`"“]Error: ([^`"”\n]{10,})[`"”]"#);
             let line = quoted
@@ -150,23 +170,81 @@ pub(super) fn shown_in(post: &Post, scenario: &Scenario) -> Option<Claim> {
 
 /// What the title and the words of `post` say of the bug, where no output is shown.
 pub(super) fn told_in(title: &str, post: &Post) -> Option<Claim> {
-    let actual = post.text(&[Section::Actual]);
-    let text = format!("{title}\n{}", actual.split_once('\n').unwrap_or_default().1);
-    let is_told = |words: &regex::Regex| {
-        text.split(['\n', '.']).any(|sentence| {
-            words.is_match(sentence)
-                && !regex!(r"(?i-u)\b(?:no|not|never|without)\b|n't").is_match(sentence)
-        })
-    };
-    if is_told(regex!(
-        r"(?i-u)\b(?:crash(?:e[sd]|ing)?|panic(?:s|ked|king)?|segfaults?)\b"
-    )) {
-        return Some(Claim::Crash(ReportedCrash::default()));
-    }
+    let [actual, expected] = [Section::Actual, Section::Expected].map(|section| {
+        let text = post.text(&[section]);
+        text.split_once('\n').unwrap_or_default().1.to_owned()
+    });
+    let text = format!("{title}\n{actual}");
     let repeats = regex!(
         r"(?i-u)perma-?diff|(?:perpetual|permanent) (?:diff|drift)|(?:re-?created|replaced|a diff|updated) (?:on |in |with )?(?:every|each) (?:plan|apply|run|time)"
     );
-    is_told(repeats).then(|| Claim::Change(ReportedChange::default()))
+    told_crash(&text)
+        .or_else(|| affirms(&text, repeats).then(|| Claim::Change(ReportedChange::default())))
+        .or_else(|| told_error(title, &actual))
+        .or_else(|| told_success(&actual, &expected))
+}
+
+/// Whether a sentence of `text` has `words`, and no negation.
+fn affirms(text: &str, words: &regex::Regex) -> bool {
+    text.split(['\n', '.']).any(|sentence| {
+        words.is_match(sentence)
+            && !regex!(r"(?i-u)\b(?:no|not|never|without)\b|n't").is_match(sentence)
+    })
+}
+
+/// The crash that `text` tells of, with its message if that is in quotes.
+pub(super) fn told_crash(text: &str) -> Option<Claim> {
+    if let Some(quoted) = regex!(r#"[`"“]panic: ([^`"”\n]+)[`"”]"#).captures(text) {
+        return Some(Claim::Crash(ReportedCrash {
+            message: Some(collapse(&quoted[1])),
+            function: None,
+        }));
+    }
+    let words = regex!(r"(?i-u)\b(?:crash(?:e[sd]|ing)?|panic(?:s|ked|king)?|segfaults?)\b");
+    affirms(text, words).then(|| Claim::Crash(ReportedCrash::default()))
+}
+
+/// The words of an error that a sentence quotes, or that the title ends with.
+fn told_error(title: &str, actual: &str) -> Option<Claim> {
+    let quoted =
+        regex!(r#"(?i)error(?: message)?(?: is| says| saying)?:? [`"“]([^`"”\n]+ [^`"”\n]+)[`"”]"#);
+    let ending = regex!(r#"(?i)(?:error:|with (?:the )?error) +[`"“]?(\S+ \S+ [^`"”]+)"#);
+    let found = (quoted.captures(actual))
+        .or_else(|| quoted.captures(title))
+        .or_else(|| ending.captures(title))?;
+    let goes_on = regex!(r"^(?:when|while|if|on|in|after|for|during|with) ").is_match(&found[1]);
+    (!goes_on).then(|| Claim::Diagnostic(ReportedDiagnostic::from_words(&found[1])))
+}
+
+/// The command that `actual` says succeeds, where `expected` says that it should fail.
+fn told_success(actual: &str, expected: &str) -> Option<Claim> {
+    let should_fail =
+        regex!(r"(?i-u)\b(?:should|must|expect\w*)\b[ -~]{0,60}\b(?:fail|error|reject)");
+    if !affirms(expected, should_fail) {
+        return None;
+    }
+    if actual.contains("The configuration is valid") {
+        return Some(Claim::Accepted("validate".to_owned()));
+    }
+    let succeeds = regex!(
+        r"(?i-u)\b(validate|plan|apply)\b`?(?: (?:is|was|runs|ran|completes))? (?:succe|passe[sd]|without (?:an |any )?error|with no error)"
+    );
+    let found = succeeds.captures(actual)?;
+    Some(Claim::Accepted(found[1].to_lowercase()))
+}
+
+/// What the console printed for the expression that `scenario` gives it.
+fn printed(post: &Post, scenario: &Scenario) -> Option<Claim> {
+    let exchange = console::exchange(post)?;
+    let input = format!("{}\n", exchange.input);
+    let is_run = scenario
+        .steps
+        .iter()
+        .any(|step| step.stdin.as_ref() == Some(&input));
+    // Where a report says what happens in another place, this only illustrates.
+    let is_actual = exchange.section == Section::Actual || post.text(&[Section::Actual]).is_empty();
+    (is_run && is_actual && !exchange.output.is_empty())
+        .then(|| Claim::Printed(collapse(&exchange.output)))
 }
 
 fn crash(text: &str) -> Option<Claim> {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::thread::{LineKind, Post, Snippet};
-use crate::configuration::syntax_error;
+use crate::configuration::{parse_native, syntax_error};
 use crate::scenario::FilePath;
 use crate::text::regex;
 
-fn starts_block(line: &str) -> bool {
+pub(super) fn starts_block(line: &str) -> bool {
     regex!(
         r#"^\s*(?:(?:terraform|locals|moved|import|removed|variables)|(?:provider|variable|output|module|check|run|mock_provider)\s+["“]?[\w-]+["”]?|(?:resource|data|ephemeral|action)(?:\s+["“]?[\w-]+["”]?){2})\s*\{"#
     )
@@ -76,7 +76,7 @@ fn with_plain_quotes(text: String) -> String {
     }
 }
 
-/// The blocks in `text` that a module can have only once.
+/// The blocks and the locals in `text` that a module can have only once.
 pub(super) fn addresses(text: &str) -> Vec<String> {
     let headers =
         regex!(r"(?m)^(?:(?:resource|data|module|output|variable)\s[^{\n]*|\s+required_providers)");
@@ -87,7 +87,18 @@ pub(super) fn addresses(text: &str) -> Vec<String> {
             .split_whitespace()
             .join(" ")
     };
-    headers.find_iter(text).map(address).collect()
+    let mut addresses = headers.find_iter(text).map(address).collect_vec();
+    let body = parse_native(text).unwrap_or_default();
+    for locals in body.get_blocks("locals") {
+        let names = locals.body.attributes().map(|local| local.key.as_str());
+        addresses.extend(names.map(|name| format!("local {name}")));
+    }
+    for provider in body.get_blocks("provider") {
+        if let ([name], false) = (&provider.labels[..], provider.body.has_attribute("alias")) {
+            addresses.push(format!("provider {}", name.as_str()));
+        }
+    }
+    addresses
 }
 
 /// Joins `blocks` into texts, and starts a new text where a block is given again.

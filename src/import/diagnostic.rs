@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::claim::OutputLine;
-use crate::terraform::Severity;
+use crate::terraform::{Diagnostic, Severity};
 use crate::text::{collapse, regex};
 
 /// How many lines after its first a diagnostic is read for.
@@ -13,24 +13,51 @@ const MAX_LINES: usize = 60;
 #[derive(Debug, Clone, PartialEq)]
 pub struct ReportedDiagnostic {
     pub severity: Severity,
+    /// It is empty if the first line was not pasted. The severity is then a guess.
     pub summary: String,
     /// The paragraphs of its detail, each on one line.
     pub detail: Vec<String>,
     /// The block that it is about, such as `resource "a" "b"`.
     pub block: Option<String>,
+    pub place: Option<Place>,
     /// The lines of configuration that it quotes.
     pub source: Vec<String>,
     /// What it says of the values in those lines: `var.size`, and `3`.
     pub values: Vec<(String, String)>,
 }
 
+/// The line that a diagnostic points at, on the reporter's machine.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+}
+
+impl From<&Diagnostic> for ReportedDiagnostic {
+    fn from(found: &Diagnostic) -> Self {
+        Self {
+            detail: paragraphs(&found.detail),
+            ..Self::new(found.severity, &found.summary)
+        }
+    }
+}
+
 impl ReportedDiagnostic {
+    /// One of which only some words are known.
+    pub(super) fn from_words(words: &str) -> Self {
+        Self {
+            detail: paragraphs(words),
+            ..Self::new(Severity::Error, "")
+        }
+    }
+
     pub(super) fn new(severity: Severity, summary: &str) -> Self {
         Self {
             severity,
             summary: collapse(summary),
             detail: Vec::new(),
             block: None,
+            place: None,
             source: Vec::new(),
             values: Vec::new(),
         }
@@ -39,7 +66,10 @@ impl ReportedDiagnostic {
     /// The parts that tell it from another diagnostic, in order. After the summary comes the end of
     /// a chain of causes, with the names that lead up to it, or else the detail's first sentence.
     pub fn key_parts(&self) -> Vec<&str> {
-        let mut parts = vec![self.summary.as_str()];
+        let mut parts = Vec::new();
+        if !self.summary.is_empty() {
+            parts.push(self.summary.as_str());
+        }
         let Some(first) = self.detail.first() else {
             return parts;
         };
@@ -85,6 +115,31 @@ pub(super) fn first(lines: &[OutputLine], severity: Severity) -> Option<Reported
         (found[1] == severity.to_string() && !is_wrapper.is_match(&found[2]))
             .then(|| from_text(severity, &found[2], line, &lines[at + 1..]))
     })
+}
+
+/// The first diagnostic in `lines` that lacks its first line, and is known by its box or its place.
+pub(super) fn without_summary(lines: &[OutputLine]) -> Option<ReportedDiagnostic> {
+    let start = regex!(r"^\s*(?:│ [A-Z][a-z]* |[│|]? *on .+ line [0-9]+(?:, in .+)?:$)");
+    let at = lines.iter().position(|line| start.is_match(&line.text))?;
+    let found = from_text(Severity::Error, "", &lines[at], &lines[at..]);
+    (!found.detail.is_empty()).then_some(found)
+}
+
+/// The first paragraph in the fences of `lines`, if it is a sentence that tells of a failure.
+pub(super) fn bare_detail(lines: &[OutputLine]) -> Option<ReportedDiagnostic> {
+    let paragraph = lines
+        .iter()
+        .skip_while(|line| !line.is_fenced || regex!(r"^(?:[$>❯]|$)").is_match(&line.text))
+        .take_while(|line| line.is_fenced && !line.text.is_empty())
+        .take(MAX_LINES)
+        .map(|line| &line.text)
+        .join("\n");
+    let is_sentence = regex!(r"^[A-Z][a-z]* (?:\S+\s+){4}").is_match(&paragraph);
+    let tells_of_failure =
+        regex!(r"(?i-u)\b(?:failed|invalid|cannot|must|not|required|unsupported)\b");
+    let first_sentence = paragraph.split(". ").next().unwrap_or_default();
+    (is_sentence && tells_of_failure.is_match(first_sentence))
+        .then(|| ReportedDiagnostic::from_words(&paragraph))
 }
 
 fn from_json(line: &str) -> Option<ReportedDiagnostic> {
@@ -158,12 +213,18 @@ fn from_text(
                 line
             }
         });
-    let (mut detail, mut has_source, mut in_summary) = (String::new(), false, true);
+    // A summary that ends in a colon is followed by the errors that it counts.
+    let mut in_summary = !found.summary.is_empty() && !found.summary.ends_with(':');
+    let (mut detail, mut has_source) = (String::new(), false);
     for line in rest {
-        if let Some(place) = regex!(r"^on .+ line [0-9]+(?:, in (.+))?:").captures(line) {
+        if let Some(place) = regex!(r"^on (.+) line ([0-9]+)(?:, in (.+))?:").captures(line) {
             found.block = found
                 .block
-                .or(place.get(1).map(|block| block.as_str().to_owned()));
+                .or(place.get(3).map(|block| block.as_str().to_owned()));
+            found.place.get_or_insert(Place {
+                file: place[1].replace('\\', "/"),
+                line: place[2].parse().unwrap_or_default(),
+            });
             (has_source, in_summary) = (true, false);
         } else if let Some(code) = regex!(r"^[0-9]+:(?: (.*))?$").captures(line)
             && has_source
@@ -171,11 +232,17 @@ fn from_text(
             found
                 .source
                 .push(code.get(1).map_or("", |code| code.as_str()).to_owned());
+        } else if has_source
+            && found.source.is_empty()
+            && regex!(r"^[a-z_][\w-]*(?: += |.*\{$)").is_match(line)
+        {
+            // HCP Terraform shows the quoted line without its number.
+            found.source.push(line.to_owned());
         } else if let Some(value) = regex!(r"^[│|] +(\S+) is (.+)").captures(line) {
             found
                 .values
                 .push((value[1].to_owned(), value[2].to_owned()));
-        } else if regex!(r"^(?:with \S.*,$|[├│|]|\(source code not)").is_match(line) {
+        } else if regex!(r"^(?:with (?:\S.*,|\S+)$|[├│|]|\(source code not)").is_match(line) {
             in_summary = false;
         } else {
             in_summary &= !line.is_empty() && is_boxed;
@@ -184,13 +251,14 @@ fn from_text(
             }
         }
     }
-    // Before 0.12, the summary only counts the errors that follow.
+    // Cores before 0.12, and some providers, give a summary that only counts the errors.
     if found.summary.ends_with(':')
         && let Some(item) = regex!(r"(?m)^\* (?:\S+: )?(.+)")
             .captures_iter(&detail)
             .find(|item| !item[1].contains("occurred"))
     {
-        return ReportedDiagnostic::new(severity, &item[1]);
+        found.summary = collapse(&item[1]);
+        return found;
     }
     found.detail = paragraphs(&detail);
     // A box says where a diagnostic ends. Without one, what follows may be the reporter's own words.

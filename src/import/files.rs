@@ -222,7 +222,7 @@ fn enter_root_module(draft: &mut Draft) {
     }
 }
 
-/// Adds a fence with no name that gives values to declared variables and does nothing else.
+/// Adds a fence with no name that gives values to the configuration's variables and does nothing else.
 fn add_variable_values(post: &Post, files: &mut Files) {
     if files
         .0
@@ -231,15 +231,16 @@ fn add_variable_values(post: &Post, files: &mut Files) {
     {
         return;
     }
-    let declared: HashSet<String> = files
+    let variable = regex!(r#"(?m)(?:^variable +"?|(?-u:\b)var\.)([\w-]+)"#);
+    let variables: HashSet<String> = files
         .texts()
-        .flat_map(|(_, text)| code::addresses(text))
+        .flat_map(|(_, text)| variable.captures_iter(text))
+        .map(|found| found[1].to_owned())
         .collect();
     let sets_variables = |fence: &Snippet| {
         let is_value = |item: &Structure| {
             let attribute = item.as_attribute();
-            attribute
-                .is_some_and(|value| declared.contains(&format!("variable {}", value.key.as_str())))
+            attribute.is_some_and(|value| variables.contains(value.key.as_str()))
         };
         matches!(fence.section, Section::Configuration | Section::Steps)
             && parse_native(&fence.text)

@@ -3,6 +3,7 @@
 
 mod claim;
 mod code;
+mod console;
 mod diagnostic;
 mod files;
 mod gaps;
@@ -10,6 +11,7 @@ mod github;
 mod image;
 mod logs;
 mod markdown;
+mod module;
 mod steps;
 mod symptom;
 mod thread;
@@ -21,7 +23,10 @@ pub use claim::{Claim, ReportedChange, ReportedCrash};
 pub use diagnostic::ReportedDiagnostic;
 pub use github::IssueUrl;
 use itertools::Itertools;
+pub use module::ReportedModule;
+pub use symptom::expect;
 pub use thread::Thread;
+pub use versions::is_mentioned;
 
 use self::files::CodeChoice;
 use self::thread::{Post, Section};
@@ -50,8 +55,7 @@ pub struct Reading {
     pub is_pasted: bool,
     /// Whether the issue has Terragrunt's configuration or version.
     pub is_terragrunt: bool,
-    /// The registry address of the module whose repository has the issue, and its reported version.
-    pub module: Option<(String, Option<String>)>,
+    pub module: Option<ReportedModule>,
 }
 
 /// Makes a scenario of an issue's text. It fails only if the text has nothing to make one from.
@@ -79,8 +83,8 @@ impl Thread {
         Ok(reading.draft)
     }
 
-    /// The reading that [`Self::draft`] takes, then the others that give another scenario. All have
-    /// the first one's claim, since a comment's own error may be another bug.
+    /// The reading that [`Self::draft`] takes, then the others that give another scenario. They have
+    /// the first one's claim, since a comment's own error may be another bug, or else the title's.
     pub fn readings(&self, comment: Option<usize>) -> Result<Vec<Reading>> {
         let (posts, chosen) = (self.posts_in_order(comment)?, comment.is_some());
         let first = self.read(&posts, chosen, CodeChoice::Usual);
@@ -156,7 +160,27 @@ impl Thread {
                 readings.push(reading);
             }
         }
+        let with_crash = self.with_crash_of_title(&readings);
+        readings.extend(with_crash);
         Ok(readings)
+    }
+
+    /// If the title tells of a crash and the text shows something else, `readings` with that crash.
+    fn with_crash_of_title(&self, readings: &[Reading]) -> Vec<Reading> {
+        let Some(crash) = self.title.as_deref().and_then(claim::told_crash) else {
+            return Vec::new();
+        };
+        let mut readings = readings.to_vec();
+        readings.retain(|reading| matches!(reading.claim, Some(Claim::Diagnostic(_))));
+        for reading in &mut readings {
+            symptom::expect(&crash, &mut reading.draft);
+            reading.claim = Some(crash.clone());
+            reading.assumptions.push(
+                "The symptom is the crash that the title tells of, and not the message in the text."
+                    .to_owned(),
+            );
+        }
+        readings
     }
 
     /// The posts that people wrote, with `comment` first.
@@ -195,8 +219,9 @@ impl Thread {
         draft.scenario.issue = self.url.clone();
         let steps_are_guessed = steps::read(posts, &mut draft);
         files::read(posts, chosen, choice, &mut draft);
+        console::read(first, steps_are_guessed, &mut draft);
         image::read(posts, &mut draft);
-        versions::read(posts, &mut draft);
+        versions::read(posts, self.url.as_deref(), &mut draft);
         upgrade::read(&first.text(&[Section::Steps]), &mut draft);
         let assumptions = draft.notes.clone();
         let claim = self.claim(posts, &mut draft);
@@ -209,19 +234,8 @@ impl Thread {
         }
         gaps::note(&mut draft);
         draft.add_clouds();
-        let module = self.url.as_ref().and_then(|url| {
-            let repository =
-                regex!(r"/([\w-]+)/terraform-([a-z0-9]+)-([\w-]+)/issues/").captures(url)?;
-            let (_, [namespace, provider, name]) = repository.extract();
-            let version =
-                regex!(r"(?i)module version[^0-9\n]{0,30}([0-9]+\.[0-9]+\.[0-9]+)").captures(&text);
-            (provider != "provider" && provider != "plugin").then(|| {
-                (
-                    format!("{namespace}/{name}/{provider}"),
-                    version.map(|found| found[1].to_owned()),
-                )
-            })
-        });
+        let url = self.url.as_deref().unwrap_or_default();
+        let module = ReportedModule::of(url, &text);
         Reading {
             draft,
             claim,

@@ -102,22 +102,7 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) -> bool {
     // The harness runs `init` whenever it is needed.
     let only_init = found.iter().all(|line| line.subcommand() == "init");
     found.retain(|line| only_init || line.subcommand() != "init");
-    let typed = whole
-        .iter()
-        .filter(|line| line.is_fenced)
-        .filter_map(|line| line.text.strip_prefix("> "));
-    let typed = typed
-        .unique()
-        .take(MAX_STEPS)
-        .map(|line| format!("{line}\n"))
-        .join("");
-    for line in found {
-        let mut step = Step::core(line);
-        if step.action.name() == "console" && !typed.is_empty() {
-            step.stdin = Some(typed.clone());
-        }
-        draft.scenario.steps.push(step);
-    }
+    draft.scenario.steps = found.into_iter().map(Step::core).collect();
     is_guess
 }
 

@@ -31,15 +31,18 @@ impl Claim {
             }
             .to_owned(),
             Self::Counts(counts) => format!(r"\b{counts}"),
-            Self::Outputs(_) => return None,
+            Self::Printed(value) => format!("^{}$", regex::escape(value).replace(r"\-", "-")),
+            Self::Outputs(_) | Self::Accepted(_) => return None,
         };
         regex.parse().ok()
     }
 }
 
-/// Writes `claim` into the scenario. `match` lets a bisect follow it. The rule makes a run that
-/// lacks it fail, as one does whose configuration is incomplete.
-pub(super) fn expect(claim: &Claim, draft: &mut Draft) {
+/// Makes `claim` the scenario's only symptom. `match` lets a bisect follow it. The rule makes a run
+/// that lacks it fail, as one does whose configuration is incomplete.
+pub fn expect(claim: &Claim, draft: &mut Draft) {
+    draft.scenario.symptom = None;
+    draft.scenario.expect.clear();
     let finding =
         |regex: Option<Pattern>| regex.map(|regex| TextMatch::Regex(RegexMatch { regex }));
     let (pattern, mut rule) = (claim.pattern(), Rule::default());
@@ -62,7 +65,11 @@ pub(super) fn expect(claim: &Claim, draft: &mut Draft) {
             rule.stdout = finding(words.parse().ok());
             end_with_a_plan(draft);
         }
-        Claim::Counts(_) => rule.stdout = text,
+        Claim::Counts(_) | Claim::Printed(_) => rule.stdout = text,
+        Claim::Accepted(command) => {
+            rule.status = Some(Status::Ok);
+            end_with(command, draft);
+        }
         Claim::Outputs(outputs) => rule.outputs = outputs.clone(),
     }
     // A crash is known by its message anyway, and is mostly fixed into an ordinary error, which
@@ -71,6 +78,15 @@ pub(super) fn expect(claim: &Claim, draft: &mut Draft) {
         draft.scenario.symptom = pattern;
     }
     draft.scenario.expect.push(rule);
+}
+
+/// Drops the steps after `command`, since those may rightly fail. If no step runs it, it is the only one.
+fn end_with(command: &str, draft: &mut Draft) {
+    let steps = &mut draft.scenario.steps;
+    match steps.iter().position(|step| step.action.name() == command) {
+        Some(position) => steps.truncate(position + 1),
+        None => *steps = vec![Step::core(CommandLine::of([command]))],
+    }
 }
 
 /// People read a plan off `apply`, but only a `plan` step says what forces a replacement.

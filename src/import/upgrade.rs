@@ -8,7 +8,8 @@ use crate::configuration::Requirements;
 use crate::scenario::{CommandLine, Step};
 use crate::text::regex;
 
-fn versions(text: &str) -> Vec<Version> {
+/// The version numbers in `text`.
+pub(super) fn versions(text: &str) -> Vec<Version> {
     let numbers = regex!(r"(?:^|[^\w.])v?([0-9]+\.[0-9]+\.[0-9]+)(?:$|[^\w./]|\.(?:\s|$))")
         .captures_iter(text);
     numbers

@@ -149,7 +149,10 @@ impl Stated {
             {
                 self.provider(&label[1], Some(version));
             }
-            _ if of_core && self.core.is_none() => self.core = Some((product(heading), version)),
+            // No core has a major version above 1.
+            _ if of_core && self.core.is_none() && version.line().0 < 2 => {
+                self.core = Some((product(heading), version));
+            }
             Some(name) => {
                 let name = name
                     .get(1)
@@ -177,20 +180,42 @@ impl Stated {
     }
 }
 
-pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
+/// Whether `code` refers to a resource of `id`, or calls a registry module that is written for it.
+pub fn is_mentioned(id: &ProviderId, code: &str) -> bool {
+    let mention =
+        regex!(r#"[\s.(\[{]([a-z0-9]+)_\w+\.\w|source *= *"[\w-]+/[\w-]+/([a-z0-9]+)(?:"|//)"#);
+    mention
+        .captures_iter(code)
+        .any(|found| found.extract::<1>().1 == [&*id.name])
+}
+
+/// What `post` gives away of the core, where no version of it is stated.
+fn implied_core(post: &Post, issue_url: Option<&str>) -> Option<(Product, Pick)> {
+    let text = post.text(&[]);
+    let names_opentofu = regex!(
+        r"(?m)^\W*OpenTofu (?:Version|Configuration)|(?-u:\b)tofu (?:init|plan|apply|test|validate|console)"
+    );
+    if names_opentofu.is_match(&text) || issue_url.is_some_and(|url| url.contains("/opentofu/")) {
+        return Some((Product::OpenTofu, Pick::Latest));
+    }
+    // Later versions draw the values in a diagnostic with box characters.
+    if regex!(r"(?m)^ +\|-{10}").is_match(&text) {
+        let range = ">= 0.12.0, < 0.15.0".parse().ok()?;
+        return Some((Product::Terraform, Pick::Range(range)));
+    }
+    None
+}
+
+pub(super) fn read(posts: &[&Post], issue_url: Option<&str>, draft: &mut Draft) {
     let stated = posts.iter().map(|post| Stated::of(post)).collect_vec();
     match stated.iter().find_map(|statement| statement.core.clone()) {
         Some((product, version)) => draft.run_with(Component::Core(product), version),
         None => {
-            let names_opentofu = regex!(
-                r"(?m)^\W*OpenTofu (?:Version|Configuration)|(?-u:\b)tofu (?:init|plan|apply|test|validate)"
-            );
-            if posts
-                .first()
-                .is_some_and(|post| names_opentofu.is_match(&post.text(&[])))
+            if let Some((product, pick)) =
+                posts.first().and_then(|post| implied_core(post, issue_url))
             {
-                let core = Axis::Version(Component::Core(Product::OpenTofu));
-                draft.place(&Selections([(core, Selection(vec![Pick::Latest]))].into()));
+                let core = Axis::Version(Component::Core(product));
+                draft.place(&Selections([(core, Selection(vec![pick]))].into()));
             }
             draft
                 .notes
@@ -204,6 +229,19 @@ pub(super) fn read(posts: &[&Post], draft: &mut Draft) {
         .filter(|(name, _)| name.contains('/'))
         .collect_vec();
     let mut used = Requirements::of(&draft.scenario.files).providers;
+    // A provider that only a reference or a module's address names is needed once that is filled in.
+    let code = draft
+        .scenario
+        .files
+        .texts()
+        .map(|(_, text)| text)
+        .join("\n");
+    let listed_ids = listed.iter().filter_map(|(name, _)| name.parse().ok());
+    for id in listed_ids.take(50) {
+        if is_mentioned(&id, &code) && !used.iter().any(|known| known.name == id.name) {
+            used.insert(id);
+        }
+    }
     if draft.scenario.files.0.is_empty() {
         used.extend(listed.iter().filter_map(|(name, _)| name.parse().ok()));
         for name in stated

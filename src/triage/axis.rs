@@ -8,6 +8,7 @@ use super::result::NewestRelease;
 use super::search::{Reproduction, Search};
 use super::versions;
 use crate::axis::{Axis, Component, Product, Version};
+use crate::import::Claim;
 use crate::outcome::Presence;
 use crate::scenario::Status;
 
@@ -48,7 +49,8 @@ pub async fn choose(search: &Search<'_>, found: &Reproduction) -> Result<Option<
                 // A crash is mostly fixed into an ordinary error.
                 Judgement::Absent
                     if attempt.status() == Status::Ok
-                        || attempt.status() < found.attempt.status() =>
+                        || attempt.status() < found.attempt.status()
+                        || matches!(search.claim, Some(Claim::Accepted(_))) =>
                 {
                     Presence::Absent
                 }
@@ -65,7 +67,7 @@ pub async fn choose(search: &Search<'_>, found: &Reproduction) -> Result<Option<
         if symptom == Presence::Absent || axes.len() == 1 {
             return Ok(Some(answer));
         }
-        for older in older_probes(&releases, current) {
+        for older in versions::older_probes(&releases, current) {
             if presence(older).await? == (Presence::Absent, true) {
                 return Ok(Some(answer));
             }
@@ -106,17 +108,4 @@ fn likelihood_rank(component: &Component, found: &Reproduction) -> u8 {
                         .any(|diagnostic| diagnostic.block.contains(&prefix))
             });
     if is_named { 1 } else { 3 }
-}
-
-/// The release before `current`, the last of the line before, and one about twice as far back.
-fn older_probes<'a>(releases: &'a [Version], current: &Version) -> Vec<&'a Version> {
-    let older = &releases[..releases.partition_point(|release| release < current)];
-    let previous_line = older
-        .iter()
-        .rfind(|release| release.line() != current.line());
-    [older.last(), previous_line, older.get(older.len() / 2)]
-        .into_iter()
-        .flatten()
-        .unique()
-        .collect()
 }

@@ -6,10 +6,11 @@ use hcl_edit::Span;
 use hcl_edit::structure::Block;
 use itertools::Itertools;
 
+use crate::axis::ProviderId;
 use crate::configuration::parse_native;
 use crate::import::Reading;
 use crate::outcome::StepResult;
-use crate::scenario::{Action, File, FilePath, Scenario, step_ids};
+use crate::scenario::{Action, File, FilePath, Files, Scenario, step_ids};
 use crate::terraform::Diagnostic;
 use crate::text::regex;
 
@@ -46,6 +47,10 @@ pub struct Candidate {
     pub added_resources: Vec<String>,
     /// Whether parts of the reporter's configuration are known to be left out.
     pub is_excerpt: bool,
+    /// The providers that were left out because they cannot be had.
+    pub absent_providers: Vec<ProviderId>,
+    /// The files of the remote modules that it calls, at the paths that they have in a cell.
+    pub module_files: Files,
 }
 
 /// The place in a scenario that a diagnostic points at.
@@ -53,6 +58,8 @@ pub struct Source {
     pub folder: String,
     /// The line, and those after it until its brackets close if it starts an argument.
     pub code: String,
+    /// Whether it is in a remote module, which is whole and is not to be edited.
+    pub is_in_module: bool,
 }
 
 impl Candidate {
@@ -62,6 +69,17 @@ impl Candidate {
             assumed: reading.assumptions.clone(),
             ..Self::default()
         }
+    }
+
+    /// One for a report with no configuration. `origin` says where `text` comes from.
+    pub fn built(reading: &Reading, text: String, origin: &str) -> Self {
+        let mut candidate = Self::of(reading);
+        let path = "main.tf".parse().expect("the path is valid");
+        candidate.scenario.files.0.insert(path, File::plain(text));
+        let assumption = format!("The issue has no configuration, so {origin}.");
+        candidate.assumed.push(assumption);
+        candidate.is_excerpt = true;
+        candidate
     }
 
     /// Every assumption, as a sentence.
@@ -143,9 +161,16 @@ impl Candidate {
         }
     }
 
+    /// The scenario's files, and those of its remote modules.
+    pub fn all_files(&self) -> Files {
+        let mut files = self.scenario.files.clone();
+        files.0.extend(self.module_files.0.clone());
+        files
+    }
+
     /// The text of all the configuration.
     pub fn code(&self) -> String {
-        let files = self.scenario.files.texts();
+        let files = self.scenario.files.texts().chain(self.module_files.texts());
         files
             .filter(|(path, _)| path.is_configuration())
             .map(|(_, text)| text)
@@ -159,7 +184,7 @@ impl Candidate {
             .iter()
             .position(|id| *id == step.id)
             .unwrap_or(0);
-        let mut files = self.scenario.files.clone();
+        let mut files = self.all_files();
         for step in &steps[..=position] {
             files.apply(&step.files);
         }
@@ -186,6 +211,7 @@ impl Candidate {
         Some(Source {
             folder: path.folder().to_owned(),
             code: statement(lines),
+            is_in_module: self.module_files.0.contains_key(&path),
         })
     }
 

@@ -3,10 +3,8 @@
 use itertools::Itertools;
 
 use super::candidate::{Candidate, closing_brackets};
-use crate::axis::Component;
-use crate::configuration::{Requirements, syntax_error};
+use crate::configuration::syntax_error;
 use crate::import::{Claim, Reading, ReportedDiagnostic};
-use crate::scenario::File;
 use crate::text::regex;
 
 /// How many lines of prose may be dropped from one file.
@@ -17,48 +15,13 @@ pub fn is_placeholder(line: &str) -> bool {
     regex!(r"^\s*(?:[\w-]+ *= *)?(?:[(\[<]?(?:\.{2,}|…)[^={}]*|<[^<>=]+>)\s*$").is_match(line)
 }
 
-/// Gives a candidate with no configuration one: the lines that the reported diagnostic quotes, or a
-/// call of the module that the issue is about. Says whether there was either.
-pub fn supply_configuration(candidate: &mut Candidate, reading: &Reading) -> bool {
-    let quoted = match &reading.claim {
-        Some(Claim::Diagnostic(found)) => quoted_block(found),
-        _ => None,
+/// A candidate made of the lines that the reported diagnostic quotes, if it quotes any.
+pub fn from_quoted_lines(reading: &Reading) -> Option<Candidate> {
+    let Some(Claim::Diagnostic(found)) = &reading.claim else {
+        return None;
     };
-    let (text, assumption) = match (&reading.module, quoted) {
-        (Some((source, version)), _) => {
-            let version = version
-                .iter()
-                .map(|version| format!("  version = \"{version}\"\n"))
-                .join("");
-            let text = format!("module \"this\" {{\n  source = \"{source}\"\n{version}}}\n");
-            (
-                text,
-                format!("The issue has no configuration, so the module {source} was called."),
-            )
-        }
-        (None, Some(text)) => {
-            let assumption = "The issue has no configuration, so one was built from the lines that its message quotes.";
-            (text, assumption.to_owned())
-        }
-        (None, None) => return false,
-    };
-    let path = "main.tf".parse().expect("the path is valid");
-    candidate.scenario.files.0.insert(path, File::plain(text));
-    if reading.module.is_none() {
-        let scenario = &mut candidate.scenario;
-        let used = Requirements::of(&scenario.files).providers;
-        for selections in [&mut scenario.matrix, &mut scenario.reported] {
-            selections.0.retain(|axis, _| match axis.component() {
-                Some(Component::Provider(id)) => used.contains(id),
-                _ => true,
-            });
-        }
-        // The clouds were those of all the listed providers.
-        scenario.cloud.0.clear();
-    }
-    candidate.assumed.push(assumption);
-    candidate.is_excerpt = true;
-    true
+    let origin = "one was built from the lines that its message quotes";
+    Some(Candidate::built(reading, quoted_block(found)?, origin))
 }
 
 fn quoted_block(found: &ReportedDiagnostic) -> Option<String> {
@@ -91,7 +54,9 @@ pub fn drop_placeholders(candidate: &mut Candidate) {
             return text.to_owned();
         }
         let emptied = regex!(r"([{\[,]) *(?:\.{3}|…) *([}\]])").replace_all(text, "$1$2");
-        let mut lines = emptied
+        // People point at a line with an arrow and some words.
+        let without_arrows = regex!(r"(?m) +(?:<[-=]+|←) .*$").replace_all(&emptied, "");
+        let mut lines = without_arrows
             .lines()
             .filter(|line| !is_placeholder(line))
             .collect_vec();

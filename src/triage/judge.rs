@@ -32,6 +32,8 @@ pub struct Sighting {
     pub text: String,
     /// The change that is the symptom, if one is.
     pub change: Option<(String, ChangeAction)>,
+    /// The diagnostic that is the symptom, if the report gave only a part of it or called it a crash.
+    pub diagnostic: Option<Diagnostic>,
 }
 
 fn shown(step: &StepResult, text: String) -> Judgement {
@@ -39,25 +41,51 @@ fn shown(step: &StepResult, text: String) -> Judgement {
         step: step.id.clone(),
         text,
         change: None,
+        diagnostic: None,
     })
+}
+
+/// The judgement on those diagnostics of `step` that `fits`: shown, if one is beyond doubt.
+fn among_diagnostics(
+    claim: &Claim,
+    candidate: &Candidate,
+    step: &StepResult,
+    fits: impl Fn(&Diagnostic) -> bool,
+) -> Option<Judgement> {
+    let is_whole = matches!(claim, Claim::Diagnostic(reported) if !reported.summary.is_empty());
+    let alike = step.diagnostics.iter().filter(|found| fits(found));
+    let judgements = alike.map(|found| match doubt(candidate, step, found) {
+        Some(missing) => Judgement::Lacks(missing),
+        None => Judgement::Shown(Sighting {
+            step: step.id.clone(),
+            text: found.to_string(),
+            change: None,
+            diagnostic: (!is_whole).then(|| found.clone()),
+        }),
+    });
+    judgements.min_by_key(|judgement| matches!(judgement, Judgement::Lacks(_)))
 }
 
 pub fn judge(claim: &Claim, candidate: &Candidate, attempt: &Attempt) -> Judgement {
     let pattern = claim.pattern();
     let of_step = |step: &StepResult| match claim {
-        Claim::Crash(crash) => has_crash(crash, pattern.as_ref(), step)
-            .map(|message| shown(step, format!("panic: {message}"))),
-        Claim::Diagnostic(reported) => {
-            let alike = step
-                .diagnostics
-                .iter()
-                .filter(|found| is_reported(reported, pattern.as_ref(), found, candidate));
-            let judgements = alike.map(|found| match doubt(candidate, step, found) {
-                Some(missing) => Judgement::Lacks(missing),
-                None => shown(step, found.to_string()),
-            });
-            judgements.min_by_key(|judgement| matches!(judgement, Judgement::Lacks(_)))
-        }
+        Claim::Crash(crash) => match has_crash(crash, pattern.as_ref(), step) {
+            Some(message) => Some(shown(step, format!("panic: {message}"))),
+            // A core catches the panic of a function, and prints it with its stack as an error.
+            None => among_diagnostics(claim, candidate, step, |found| {
+                let detail = collapse(&found.detail);
+                detail.contains("panic in function implementation")
+                    && pattern
+                        .as_ref()
+                        .is_none_or(|pattern| pattern.is_match(&detail))
+            }),
+        },
+        Claim::Diagnostic(reported) => among_diagnostics(claim, candidate, step, |found| {
+            is_reported(reported, pattern.as_ref(), found, candidate)
+        }),
+        Claim::Printed(value) => (step.stdout_is_result && collapse(&step.stdout) == *value)
+            .then(|| shown(step, claim.to_string())),
+        Claim::Accepted(_) => accepted(claim, candidate, attempt),
         Claim::Change(reported) => planned_change(reported, candidate, step),
         Claim::Counts(counts) => {
             let is_last_plan = attempt
@@ -92,6 +120,20 @@ pub fn judge(claim: &Claim, candidate: &Candidate, attempt: &Attempt) -> Judgeme
         .unwrap_or_else(|| without_symptom(candidate, attempt))
 }
 
+/// Success is the symptom only of the reporter's whole configuration, since any part may be the wrong one.
+fn accepted(claim: &Claim, candidate: &Candidate, attempt: &Attempt) -> Option<Judgement> {
+    if attempt.status() != Status::Ok {
+        return None;
+    }
+    if candidate.is_excerpt || !candidate.made_up.is_empty() {
+        return Some(Judgement::Lacks(
+            "The whole configuration, since what was left out of it may be what should be refused."
+                .to_owned(),
+        ));
+    }
+    Some(shown(attempt.steps.last()?, claim.to_string()))
+}
+
 /// The judgement on a run that does not have the symptom.
 pub fn without_symptom(candidate: &Candidate, attempt: &Attempt) -> Judgement {
     if let Some(reason) = &attempt.unavailable {
@@ -111,6 +153,12 @@ pub fn without_symptom(candidate: &Candidate, attempt: &Attempt) -> Judgement {
         {
             if let Some(missing) = doubt(candidate, step, found) {
                 return Judgement::Lacks(missing);
+            }
+            if regex!(r"^Invalid (?:resource type|data source)$").is_match(&found.summary) {
+                return Judgement::Lacks(format!(
+                    "The provider's exact version. The one that was run says: {}",
+                    describe(found)
+                ));
             }
             if is_about_omission(&found.summary) {
                 return Judgement::Lacks(format!(
@@ -165,7 +213,7 @@ fn is_reported(
     found: &Diagnostic,
     candidate: &Candidate,
 ) -> bool {
-    if found.severity != reported.severity
+    if (found.severity != reported.severity && !reported.summary.is_empty())
         || !pattern.is_some_and(|pattern| finds(pattern, &found.to_string()))
     {
         return false;
@@ -194,7 +242,7 @@ fn is_reported(
 pub fn is_about_omission(summary: &str) -> bool {
     needs_schema(summary)
         || regex!(
-            r"^(?:Reference to undeclared|No value for required variable|No configuration files|Provider configuration not present|Module not installed|Unclosed configuration block|Argument or block definition required|Invalid (?:expression|block definition|character)|Missing (?:newline|expression))"
+            r"^(?:Reference to undeclared|No value for required variable|No configuration files|Provider configuration not present|Module not installed|Unclosed configuration block|Argument or block definition required|Invalid (?:expression|block definition|character)|Missing (?:newline|expression|attribute separator|item separator)|Configuration for import target does not exist)"
         )
         .is_match(summary)
 }
@@ -205,7 +253,14 @@ fn doubt(candidate: &Candidate, step: &StepResult, found: &Diagnostic) -> Option
     let needs_network = regex!(
         r"(?i)dial tcp|no such host|connection refused|valid credential|default credentials|shared config profile|Failed to (?:query available provider|install provider|download module)|not (?:yet )?(?:been )?implemented|no client config"
     );
-    if needs_network.is_match(&message) {
+    let finds_nothing = regex!(
+        r"(?i)no matching|not found|couldn't find|no results|returned 0 results|empty result"
+    );
+    // An emulator starts empty, so a data source finds none of the reporter's objects.
+    let needs_objects = found.block.starts_with("data ")
+        && !candidate.scenario.cloud.0.is_empty()
+        && finds_nothing.is_match(&message);
+    if needs_network.is_match(&message) || needs_objects {
         return Some(format!(
             "A way to show it with no real service, such as a recording. Without one it stops at: {described}"
         ));
@@ -213,11 +268,11 @@ fn doubt(candidate: &Candidate, step: &StepResult, found: &Diagnostic) -> Option
     if regex!(r"no file exists at|no such file or directory|Unreadable module directory|executable file not found|Failed to read variables file|: not found").is_match(&message) {
         return Some(format!("A file or a program that the configuration uses: {described}"));
     }
-    let code = candidate
-        .source(step, found)
-        .map(|source| source.code)
-        .unwrap_or_default();
+    let source = candidate.source(step, found);
+    let is_in_module = source.as_ref().is_some_and(|source| source.is_in_module);
+    let code = source.map(|source| source.code).unwrap_or_default();
     let was_cut = candidate.is_excerpt
+        && !is_in_module
         && (is_about_omission(&found.summary) || message.contains("must be specified"));
     if was_cut || code.lines().next().is_some_and(is_placeholder) {
         return Some(format!(
@@ -313,6 +368,7 @@ fn planned_change(
             step: step.id.clone(),
             text: change.heading().trim().trim_start_matches("# ").to_owned(),
             change: Some((change.address.clone(), change.action)),
+            diagnostic: None,
         })
     })
 }

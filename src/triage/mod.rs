@@ -4,6 +4,8 @@ mod axis;
 mod candidate;
 mod excerpt;
 mod judge;
+mod module;
+mod providers;
 mod repair;
 mod required;
 mod result;
@@ -92,7 +94,9 @@ pub async fn triage(
     let mut found = None;
     if search.claim.is_some() || first.is_pasted {
         // With no engine, the fault is this machine's and not the report's.
-        session.provisioner.pool().await?;
+        if let Ok(engine) = timeout_at(deadline, session.provisioner.pool()).await {
+            engine?;
+        }
         found = within(
             deadline,
             "The search",
@@ -197,7 +201,9 @@ async fn investigate(
         Some(Claim::Diagnostic(reported)) => Some(reported),
         _ => None,
     };
-    if reported.is_some_and(|reported| reported.detail.is_empty() && reported.block.is_none()) {
+    if found.sighting.diagnostic.is_none()
+        && reported.is_some_and(|reported| reported.detail.is_empty() && reported.block.is_none())
+    {
         result.assumed.push(
             "The issue gives only the first line of the message, so only that was compared."
                 .to_owned(),
@@ -248,9 +254,11 @@ async fn investigate(
     {
         newest.symptom = last.symptom.unwrap_or(newest.symptom);
     }
-    if reported.is_some_and(|reported| judge::is_about_omission(&reported.summary)) {
+    if matches!(search.claim, Some(Claim::Accepted(_)))
+        || reported.is_some_and(|reported| judge::is_about_omission(&reported.summary))
+    {
         result.notes.push(
-            "The scenario was not reduced, since removing parts of it would cause this error too."
+            "The scenario was not reduced, since removing parts of it would cause this symptom too."
                 .to_owned(),
         );
         return Ok(scenario);

@@ -1,12 +1,14 @@
 //! Supplies what a core says that a configuration lacks. Everything here is pure.
 
+use hcl_edit::Span;
 use itertools::Itertools;
 use serde_json::Value as Type;
 
 use super::candidate::{Candidate, Insertion, MadeUpValue, Source, header_of};
 use super::excerpt::drop_placeholders;
 use super::required::complete;
-use super::values;
+use super::{module, values};
+use crate::configuration::parse_native;
 use crate::import::Claim;
 use crate::outcome::StepResult;
 use crate::scenario::{Action, CommandLine};
@@ -79,12 +81,17 @@ impl Repairer<'_> {
     fn follow(&mut self, found: &Diagnostic, source: &Source, before: &Candidate) {
         let (message, folder) = (collapse(&found.to_string()), source.folder.as_str());
         let named = |pattern: &regex::Regex| Some(pattern.captures(&message)?[1].to_owned());
-        if let Some(name) = named(regex!(
+        if source.is_in_module {
+            let assumed = before.assumptions_behind(&source.code);
+            if assumed.is_empty() {
+                self.set_module_input(source, &message);
+            } else {
+                self.correct_value(&message, assumed);
+            }
+        } else if let Some(name) = named(regex!(
             r#"An input variable with the name "([\w-]+)" has not been declared"#
         )) {
-            let line = self.value_line("default", &format!("var.{name}"), None);
-            self.candidate
-                .declare(folder, &format!("variable \"{name}\" {{\n  {line}\n}}"));
+            self.declare_variable(folder, &name);
         } else if let Some(name) = named(regex!(r#"input variable "([\w-]+)" is not set"#)) {
             self.give_default(folder, &name);
         } else if let Some(name) = named(regex!(
@@ -104,6 +111,13 @@ impl Repairer<'_> {
             } else {
                 self.declare_resource(folder, kind, name);
             }
+        } else if let Some(target) = named(regex!(r"import target (\S+) does not exist")) {
+            self.declare_import_target(folder, &target);
+        } else if found.summary == "Invalid index"
+            && let Some(indexed) = regex!(r"var\.([\w-]+)\[").captures(&source.code)
+            && self.drop_empty_default(folder, &indexed[1])
+        {
+            self.give_default(folder, &indexed[1]);
         } else if needs_schema(&found.summary) {
             self.complete_block(folder, found, &message);
         } else {
@@ -134,6 +148,45 @@ impl Repairer<'_> {
         line
     }
 
+    /// Declares a variable, with a default unless a variables file gives it a value.
+    fn declare_variable(&mut self, folder: &str, name: &str) {
+        let is_given = self.candidate.scenario.files.texts().any(|(path, text)| {
+            path.as_str().ends_with(".tfvars")
+                && parse_native(text).is_ok_and(|values| values.has_attribute(name))
+        });
+        let mut block = format!("variable \"{name}\" {{\n");
+        if !is_given {
+            block += &format!(
+                "  {}\n",
+                self.value_line("default", &format!("var.{name}"), None)
+            );
+        }
+        self.candidate.declare(folder, &(block + "}"));
+    }
+
+    /// The input `name` of a called module, with the type that the module declares or its uses suggest.
+    fn required_input(&self, name: &str) -> terraform::Attribute {
+        let declared = self.candidate.all_files().texts().find_map(|(path, text)| {
+            if path.folder().is_empty() || !path.is_configuration() {
+                return None;
+            }
+            let body = parse_native(text).ok()?;
+            let mut variables = body.get_blocks("variable");
+            let variable = variables.find(|block| block.has_exact_labels(&[name]))?;
+            Some(values::declared_type(
+                &variable.body.get_attribute("type")?.value,
+            ))
+        });
+        let value_type = declared
+            .filter(|kind| kind != "any")
+            .unwrap_or_else(|| values::used_type(&format!("var.{name}"), &self.code));
+        terraform::Attribute {
+            required: true,
+            value_type,
+            ..Default::default()
+        }
+    }
+
     fn give_default(&mut self, folder: &str, name: &str) {
         let (header, mut kind) = (format!("variable \"{name}\""), None);
         self.candidate.add_to_block(folder, &header, |block| {
@@ -143,16 +196,73 @@ impl Repairer<'_> {
                 .map(|kind| values::declared_type(&kind.value));
             Vec::new()
         });
-        let line = self.value_line(
-            "default",
-            &format!("var.{name}"),
-            kind.filter(|kind| kind != "any"),
-        );
+        let reference = format!("var.{name}");
+        let kind = kind
+            .filter(|kind| kind != "any")
+            .map(|kind| values::with_used_keys(kind, &reference, &self.code));
+        let line = self.value_line("default", &reference, kind);
         self.candidate.add_to_block(folder, &header, |block| {
             Insertion::at(block, vec![line.clone()])
                 .into_iter()
                 .collect()
         });
+    }
+
+    /// An empty collection that is indexed has to get its value from a file that the report lacks.
+    /// Removes such a default of the variable `name`, and says whether it had one.
+    fn drop_empty_default(&mut self, folder: &str, name: &str) -> bool {
+        let mut is_dropped = false;
+        self.candidate.rewrite(|path, text| {
+            let body = parse_native(text).unwrap_or_default();
+            let default = body
+                .get_blocks("variable")
+                .find(|block| path.folder() == folder && block.has_exact_labels(&[name]))
+                .and_then(|block| block.body.get_attribute("default")?.span());
+            let mut text = text.to_owned();
+            if let Some(span) = default
+                && regex!(r"= *(?:\{\s*\}|\[\s*\])$").is_match(&text[span.clone()])
+            {
+                text.replace_range(span, "");
+                is_dropped = true;
+            }
+            text
+        });
+        is_dropped
+    }
+
+    /// Where an error in a called module is about an input that the call leaves at its default, makes
+    /// up a value for it. Only a call that was itself made up is changed.
+    fn set_module_input(&mut self, source: &Source, message: &str) {
+        let Some((_, after)) = self.code.split_once(&source.code) else {
+            return;
+        };
+        // Older providers point at the block, and name the argument only in the message.
+        let block = after.split("\n}").next().unwrap_or_default();
+        let passes_input = regex!(r"(?m)^ *([\w-]+) *= *var\.([\w-]+) *$");
+        let input = passes_input.captures(&source.code).or_else(|| {
+            let mut arguments = passes_input.captures_iter(block);
+            arguments.find(|argument| message.contains(&format!("\"{}\"", &argument[1])))
+        });
+        let (Some(input), true) = (input, self.candidate.is_excerpt) else {
+            return;
+        };
+        let name = input[2].to_owned();
+        let mut schema = terraform::Block::default();
+        schema
+            .attributes
+            .insert(name.clone(), self.required_input(&name));
+        self.complete_with("", module::CALL, &schema);
+    }
+
+    /// Declares the resource that an `import` block names, in the same module as that block.
+    fn declare_import_target(&mut self, folder: &str, target: &str) {
+        let Some(found) = regex!(r"([\w-]+)\.([\w-]+)(?:\[.*\])?$").captures(target) else {
+            return;
+        };
+        let (address, [kind, name]) = found.extract();
+        self.candidate
+            .rewrite(|_, text| text.replace(target, address));
+        self.declare_resource(folder, kind, name);
     }
 
     fn declare_local(&mut self, folder: &str, name: &str, kind: Option<Type>) {
@@ -170,12 +280,20 @@ impl Repairer<'_> {
             return;
         };
         self.candidate.rewrite(|path, text| {
-            if path.folder() == folder {
-                uses.replace_all(text, format!("local.{name}$1"))
-                    .into_owned()
-            } else {
-                text.to_owned()
+            if path.folder() != folder {
+                return text.to_owned();
             }
+            // Nothing can wait for a local.
+            let waits = regex!(r"(?m)^ *depends_on *= *\[[^\]]*\] *\n");
+            let text = waits.replace_all(text, |list: &regex::Captures| {
+                if uses.is_match(&list[0]) {
+                    String::new()
+                } else {
+                    list[0].to_owned()
+                }
+            });
+            uses.replace_all(&text, format!("local.{name}$1"))
+                .into_owned()
         });
         self.candidate.assumed.push(format!(
             "{reference} is not declared, so local.{name} stands for it."
@@ -227,27 +345,25 @@ impl Repairer<'_> {
             if let Some(nested) = schema.block_types.get_mut(&name) {
                 nested.min_items = 1;
             } else if words[0] == "module" {
-                let value_type = values::used_type(&format!("var.{name}"), &self.code);
-                schema.attributes.insert(
-                    name,
-                    terraform::Attribute {
-                        required: true,
-                        value_type,
-                        ..Default::default()
-                    },
-                );
+                let input = self.required_input(&name);
+                schema.attributes.insert(name, input);
             } else if let Some(attribute) = schema.attributes.get_mut(&name)
                 && message.contains("one of `")
             {
                 attribute.required = true;
             }
         }
+        self.complete_with(folder, &found.block, &schema);
+    }
+
+    /// Makes up what `schema` requires and the block with `header` lacks.
+    fn complete_with(&mut self, folder: &str, header: &str, schema: &terraform::Block) {
         let mut added = Vec::new();
-        self.candidate.add_to_block(folder, &found.block, |block| {
+        self.candidate.add_to_block(folder, header, |block| {
             let mut insertions = Vec::new();
             complete(
                 block,
-                &schema,
+                schema,
                 &header_of(block),
                 &mut added,
                 &mut insertions,

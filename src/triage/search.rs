@@ -8,16 +8,17 @@ use itertools::Itertools;
 
 use super::candidate::Candidate;
 use super::judge::{self, Judgement, Sighting};
-use super::{excerpt, repair, versions};
-use crate::axis::{Axis, Component};
-use crate::import::{Claim, Reading};
+use super::{excerpt, module, providers, repair, versions};
+use crate::axis::{Axis, Component, ProviderId};
+use crate::capture::Draft;
+use crate::import::{self, Claim, Reading};
 use crate::matrix::Cell;
 use crate::outcome::{Presence, StepResult};
 use crate::runner::{Attempt, Interrupted, RunOverrides, Scheduler, Session, provider_schema};
 use crate::scenario::{Action, CommandLine, Period, Scenario, ScenarioFile, Status, Step};
 use crate::symptom::{Origin, Reported, Symptom};
 use crate::terraform::{ProviderSchema, Severity};
-use crate::text::{collapse, shorten};
+use crate::text::{collapse, list, shorten};
 
 /// How many times one candidate is repaired.
 const MAX_ROUNDS: usize = 12;
@@ -72,27 +73,66 @@ impl Search<'_> {
             .iter()
             .sorted_by_key(|reading| !has_configuration(reading))
         {
-            let mut candidate = Candidate::of(reading);
-            if !has_configuration(reading)
-                && !excerpt::supply_configuration(&mut candidate, reading)
-            {
-                continue;
+            if reading.claim.is_some() {
+                self.claim.clone_from(&reading.claim);
             }
-            match self.try_reading(reading, &mut candidate).await {
-                Ok(None) => {}
-                Err(error) if !error.is::<Interrupted>() => {
-                    self.record_miss(
-                        candidate,
-                        Judgement::Lacks(format!("A cell that can run here: {error:#}")),
-                    );
+            let mut candidates = Vec::new();
+            if has_configuration(reading) {
+                candidates.push(Candidate::of(reading));
+            } else {
+                match module::candidates(self.session, reading).await {
+                    Ok(of_module) => candidates.extend(of_module),
+                    Err(error) => self.record_failure(Candidate::of(reading), error)?,
                 }
-                ended => return ended,
+                candidates.extend(excerpt::from_quoted_lines(reading));
+            }
+            for mut candidate in candidates {
+                match self.try_reading(reading, &mut candidate).await {
+                    Ok(Some(found)) => return Ok(Some(self.restated(found))),
+                    Ok(None) => {}
+                    Err(error) => self.record_failure(candidate, error)?,
+                }
             }
         }
         Ok(None)
     }
 
-    fn record_miss(&mut self, candidate: Candidate, judgement: Judgement) {
+    /// Where the report gave only a part of a diagnostic, makes the whole of it the symptom.
+    fn restated(&mut self, mut found: Reproduction) -> Reproduction {
+        if let Some(diagnostic) = &found.sighting.diagnostic {
+            let claim = Claim::Diagnostic(diagnostic.into());
+            let mut draft = Draft {
+                scenario: found.candidate.scenario,
+                notes: Vec::new(),
+            };
+            import::expect(&claim, &mut draft);
+            found.candidate.scenario = draft.scenario;
+            found.candidate.assumed.push(
+                "The issue does not show the whole message, so only what it says of it was compared."
+                    .to_owned(),
+            );
+            self.claim = Some(claim);
+        }
+        found
+    }
+
+    /// Records that `candidate` could not be run. Only an interruption ends the search.
+    fn record_failure(&mut self, candidate: Candidate, error: anyhow::Error) -> Result<()> {
+        if error.is::<Interrupted>() {
+            return Err(error);
+        }
+        let missing = format!("A cell that can run here: {error:#}");
+        self.record_miss(candidate, Judgement::Lacks(missing));
+        Ok(())
+    }
+
+    fn record_miss(&mut self, candidate: Candidate, mut judgement: Judgement) {
+        if judgement == Judgement::Absent && !candidate.absent_providers.is_empty() {
+            judgement = Judgement::Lacks(format!(
+                "A way to show it without {}, which cannot be had here.",
+                list(&candidate.absent_providers, "and")
+            ));
+        }
         let is_nearer = match &self.nearest_miss {
             Some((_, known)) => *known != Judgement::Absent && judgement == Judgement::Absent,
             None => true,
@@ -108,8 +148,18 @@ impl Search<'_> {
         reading: &Reading,
         candidate: &mut Candidate,
     ) -> Result<Option<Reproduction>> {
+        if !reading.is_pasted {
+            module::fetch(self.session, candidate).await?;
+            versions::drop_idle_providers(self.session, candidate).await?;
+        }
         let substitutes = versions::settle(self.session, candidate).await?;
         let mut trial = self.repair_and_run(candidate).await?;
+        if trial.judgement == Judgement::Absent
+            && !reading.is_pasted
+            && self.use_idle_providers(candidate, &trial.cell).await?
+        {
+            trial = self.repair_and_run(candidate).await?;
+        }
         let is_blocked = |trial: &Trial| matches!(trial.judgement, Judgement::Lacks(_));
         if is_blocked(&trial)
             && let Some(image) = candidate.scenario.matrix.0.shift_remove(&Axis::Image)
@@ -134,6 +184,10 @@ impl Search<'_> {
         for substitute in substitutes {
             if matches!(trial.judgement, Judgement::Shown(_)) {
                 break;
+            }
+            // Older releases are a guess, which is worth its downloads only for a whole configuration that ran.
+            if substitute.is_guess() && (candidate.is_excerpt || is_blocked(&trial)) {
+                continue;
             }
             let mut other = candidate.clone();
             substitute.apply(&mut other);
@@ -160,6 +214,20 @@ impl Search<'_> {
         Ok(None)
     }
 
+    /// Has the core configure each provider that has a block and no use. Says whether there was one.
+    async fn use_idle_providers(&self, candidate: &mut Candidate, cell: &Cell) -> Result<bool> {
+        let (code, before) = (candidate.code(), candidate.scenario.clone());
+        for id in providers_of(cell) {
+            if !providers::is_used(id, &code)
+                && !providers::configurations(id, &code).is_empty()
+                && let Some(schema) = self.schema(cell, id).await?
+            {
+                providers::put_to_use(candidate, id, &schema);
+            }
+        }
+        Ok(candidate.scenario != before)
+    }
+
     /// `candidate` with the steps that a reporter may have taken for granted, if it lacks them.
     fn with_more_steps(&self, candidate: &Candidate) -> Option<Candidate> {
         let steps = candidate.scenario.steps_of(None);
@@ -170,6 +238,7 @@ impl Search<'_> {
             .keys()
             .any(|path| path.name().contains("test."));
         let wanted: &[&str] = match self.claim.as_ref()? {
+            Claim::Accepted(_) | Claim::Printed(_) => return None,
             _ if has_tests => &["test"],
             Claim::Change(_) | Claim::Counts(_) => &["apply", "plan"],
             Claim::Outputs(_) => &["apply"],
@@ -219,7 +288,10 @@ impl Search<'_> {
         let mut shown: Option<(Candidate, Trial)> = None;
         let mut round = 0;
         let mut trial = loop {
-            let clouds = crate::cloud::needed_by(&candidate.scenario);
+            let clouds = crate::cloud::needed_by(&Scenario {
+                files: candidate.all_files(),
+                ..candidate.scenario.clone()
+            });
             candidate.scenario.cloud.0.extend(clouds);
             let trial = self.trial(candidate).await?;
             let is_shown = matches!(trial.judgement, Judgement::Shown(_));
@@ -340,6 +412,7 @@ impl Search<'_> {
                 step: step.id.clone(),
                 text: evidence.outcome.summary,
                 change: None,
+                diagnostic: None,
             })
         } else {
             without
@@ -354,21 +427,25 @@ impl Search<'_> {
             .map(|found| &found.block)
             .join(" ");
         let mut schemas = Vec::new();
-        for (axis, _) in cell.axes.iter() {
-            if let Axis::Version(Component::Provider(id)) = axis
-                && blocks.contains(&format!("\"{}", id.name.trim_end_matches("-beta")))
-            {
-                match provider_schema(self.session, cell, id).await {
-                    Ok(schema) => schemas.push(schema),
-                    Err(error) if error.is::<Interrupted>() => return Err(error),
-                    Err(error) => self
-                        .session
-                        .events
-                        .note(format!("The schema of {id} could not be read: {error:#}.")),
-                }
+        for id in providers_of(cell) {
+            if blocks.contains(&format!("\"{}", id.name.trim_end_matches("-beta"))) {
+                schemas.extend(self.schema(cell, id).await?);
             }
         }
         Ok(schemas)
+    }
+
+    /// The schema of `id`, or `None` with a note if it cannot be read.
+    async fn schema(&self, cell: &Cell, id: &ProviderId) -> Result<Option<ProviderSchema>> {
+        match provider_schema(self.session, cell, id).await {
+            Ok(schema) => Ok(Some(schema)),
+            Err(error) if error.is::<Interrupted>() => Err(error),
+            Err(error) => {
+                let note = format!("The schema of {id} could not be read: {error:#}.");
+                self.session.events.note(note);
+                Ok(None)
+            }
+        }
     }
 
     fn note_trial(&mut self, Trial { cell, attempt, .. }: &Trial) {
@@ -396,4 +473,11 @@ impl Search<'_> {
             self.tried.push(line);
         }
     }
+}
+
+fn providers_of(cell: &Cell) -> impl Iterator<Item = &ProviderId> {
+    cell.axes.iter().filter_map(|(axis, _)| match axis {
+        Axis::Version(Component::Provider(id)) => Some(id),
+        _ => None,
+    })
 }

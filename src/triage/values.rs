@@ -131,19 +131,17 @@ pub fn used_type(reference: &str, code: &str) -> Type {
     let follows = |pattern: &regex::Regex| uses.iter().any(|(before, _)| pattern.is_match(before));
     let index = uses
         .iter()
-        .find_map(|(_, after)| regex!(r#"^\[(")?[^\]\n]*\]"#).captures(after));
+        .find_map(|(_, after)| regex!(r"^\[[^\]\n]*\]").find(after));
     if let Some(index) = index {
-        let collection = if index.get(1).is_some() {
-            "map"
-        } else {
-            "list"
-        };
-        json!([
-            collection,
-            used_type(&format!("{reference}{}", &index[0]), code)
-        ])
+        let element = used_type(&format!("{reference}{}", index.as_str()), code);
+        with_used_keys(json!(["list", element]), reference, code)
     } else if !fields.is_empty() {
         json!(["object", fields])
+    } else if uses
+        .iter()
+        .any(|(_, after)| regex!(r#"^ *[!=]= *""#).is_match(after))
+    {
+        json!("string")
     } else if follows(regex!(r"(?:for_each *= *|(?:merge|lookup|keys|values)\()$"))
         || regex!(r"(?:tags|labels)$").is_match(reference)
     {
@@ -166,6 +164,19 @@ pub fn used_type(reference: &str, code: &str) -> Type {
     } else {
         json!("string")
     }
+}
+
+/// `collection` as an object with the keys by which `code` indexes `reference`, if there are any.
+pub fn with_used_keys(collection: Type, reference: &str, code: &str) -> Type {
+    let keys = code.split(reference).skip(1).filter_map(|after| {
+        let key = regex!(r#"^\["([A-Za-z_][\w-]*)"\]"#).captures(after)?;
+        Some((key[1].to_owned(), collection[1].clone()))
+    });
+    let fields: serde_json::Map<_, _> = keys.take(100).collect();
+    if fields.is_empty() || collection[0] == "object" {
+        return collection;
+    }
+    json!(["object", fields])
 }
 
 /// The type that a diagnostic asks for, as in "list of string required".
@@ -209,6 +220,8 @@ mod tests {
     #[case("for_each = var.a", r#"{ key1 = "example1" }"#)]
     #[case("count = var.a ? 1 : 0", "true")]
     #[case("count = var.a", "1")]
+    #[case(r#"count = var.a != "" ? 1 : 0"#, r#""example1""#)]
+    #[case(r#"x = var.a["blue"]"#, r#"{ blue = "example1" }"#)]
     #[case("x = var.a[0].port", "[{ port = 1 }]")]
     #[case("x = toset(var.a)\ny = var.ab.c", r#"["example1"]"#)]
     #[case(

@@ -1,4 +1,4 @@
-//! Stands the nearest release in for a version that cannot be had.
+//! Chooses releases in place of versions that cannot be had, or that a report does not give.
 
 use std::collections::BTreeSet;
 
@@ -6,20 +6,27 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::candidate::Candidate;
-use crate::axis::{Axis, Component, Product, Selection, Version};
+use super::providers;
+use crate::axis::{Axis, Component, Pick, Product, Selection, Version};
 use crate::configuration::Requirements;
-use crate::runner::Session;
+use crate::import::is_mentioned;
+use crate::runner::{Interrupted, Session};
 use crate::source::ProgramRef;
 
-/// A release that runs in place of a reported version.
+/// A release that runs in place of a reported version, or where none is reported.
 #[derive(Debug, Clone)]
 pub struct Substitute {
     component: Component,
-    reported: Version,
+    reported: Option<Version>,
     release: Version,
 }
 
 impl Substitute {
+    /// Whether the report gives no version at all.
+    pub fn is_guess(&self) -> bool {
+        self.reported.is_none()
+    }
+
     pub fn apply(&self, candidate: &mut Candidate) {
         let Self {
             component,
@@ -36,7 +43,12 @@ impl Substitute {
             .0
             .insert(axis.clone(), selection.clone());
         candidate.scenario.reported.0.insert(axis, selection);
-        let start = format!("{component} {reported} cannot be had, so");
+        let start = match reported {
+            Some(reported) => format!("{component} {reported} cannot be had, so"),
+            None => format!(
+                "The issue gives no version of {component}, and the newest did not show it, so"
+            ),
+        };
         candidate
             .assumed
             .retain(|assumption| !assumption.starts_with(&start));
@@ -84,8 +96,49 @@ fn neighbours(releases: &[Version], wanted: &Version) -> Vec<Version> {
         .collect()
 }
 
-/// Makes every version of `candidate` one that can be had. Returns the releases on the other side
-/// of those that were replaced, since the bug may have come or gone in between.
+/// The release before `current`, the last of the line before, and one about twice as far back.
+pub fn older_probes<'a>(releases: &'a [Version], current: &Version) -> Vec<&'a Version> {
+    let older = &releases[..releases.partition_point(|release| release < current)];
+    let previous_line = older
+        .iter()
+        .rfind(|release| release.line() != current.line());
+    [older.last(), previous_line, older.get(older.len() / 2)]
+        .into_iter()
+        .flatten()
+        .unique()
+        .collect()
+}
+
+/// Removes the providers that nothing needs: those that the report only lists, and those that its
+/// configuration declares, does not use, and that cannot be had.
+pub async fn drop_idle_providers(session: &Session, candidate: &mut Candidate) -> Result<()> {
+    let (core, code) = (candidate.scenario.matrix.default_core(), candidate.code());
+    for id in Requirements::of(&candidate.scenario.files).providers {
+        if providers::is_used(&id, &code) {
+            continue;
+        }
+        match releases(session, &Component::Provider(id.clone()), core).await {
+            Err(error) if error.is::<Interrupted>() => return Err(error),
+            Ok(releases) if !releases.is_empty() => {}
+            _ => providers::remove(candidate, &id),
+        }
+    }
+    let needed = Requirements::of(&candidate.all_files()).providers;
+    let scenario = &mut candidate.scenario;
+    for selections in [&mut scenario.matrix, &mut scenario.reported] {
+        selections.0.retain(|axis, _| match axis.component() {
+            Some(Component::Provider(id)) => needed.contains(id) || is_mentioned(id, &code),
+            _ => true,
+        });
+    }
+    // The clouds were those of all the listed providers.
+    scenario.cloud.0.clear();
+    Ok(())
+}
+
+/// Makes every version of `candidate` one that can be had. Returns other releases to try: those on
+/// the other side of the ones that were replaced, since the bug may have come or gone in between,
+/// and older ones of a program whose version is not given.
 pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<Substitute>> {
     let reported = candidate.scenario.reported.clone();
     candidate.scenario.matrix.overlay(&reported);
@@ -93,22 +146,19 @@ pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<
         candidate.scenario.matrix.default_core(),
         session.resolver.set(),
     );
-    let requirements = Requirements::of(&candidate.scenario.files);
-    // A remote module's providers are named only by the report.
+    let requirements = Requirements::of(&candidate.all_files());
+    let required = requirements.providers.iter().cloned();
     let listed = candidate
         .scenario
         .matrix
         .0
         .keys()
-        .filter_map(Axis::component)
-        .cloned();
-    let required = requirements
-        .providers
-        .iter()
-        .cloned()
-        .map(Component::Provider);
-    let components = required.chain([Component::Core(core)]).chain(listed);
-    let components: BTreeSet<Component> = components.collect();
+        .filter_map(Axis::component);
+    let components: BTreeSet<Component> = required
+        .map(Component::Provider)
+        .chain([Component::Core(core)])
+        .chain(listed.cloned())
+        .collect();
     let mut others = Vec::new();
     for component in components {
         let axis = Axis::Version(component.clone());
@@ -117,22 +167,34 @@ pub async fn settle(session: &Session, candidate: &mut Candidate) -> Result<Vec<
         }
         let releases = releases(session, &component, core).await?;
         let constraint = requirements.constraint(&component);
-        let wanted = match candidate.scenario.matrix.get(&axis) {
+        let selection = candidate.scenario.matrix.get(&axis);
+        let mut allowed = releases.clone();
+        allowed.retain(|release| constraint.selects(release));
+        let wanted = match selection {
             Some(selection) => selection.single().and_then(|value| value.release()),
-            None if releases.iter().any(|release| constraint.selects(release)) => None,
-            None => constraint.bounds().next(),
+            None if allowed.is_empty() => constraint.bounds().next(),
+            None => None,
+        }
+        .cloned();
+        let is_open = selection.is_none_or(|selection| selection.0 == [Pick::Latest]);
+        let substitute = |release| Substitute {
+            component: component.clone(),
+            reported: wanted.clone(),
+            release,
         };
-        if let Some(reported) = wanted.cloned() {
-            let substitute = |release| Substitute {
-                component: component.clone(),
-                reported: reported.clone(),
-                release,
-            };
-            let mut substitutes = neighbours(&releases, &reported).into_iter().map(substitute);
+        if let Some(wanted) = &wanted {
+            let mut substitutes = neighbours(&releases, wanted).into_iter().map(substitute);
             if let Some(nearest) = substitutes.next() {
                 nearest.apply(candidate);
             }
             others.extend(substitutes);
+        } else if is_open && let Some(newest) = allowed.last() {
+            others.extend(
+                older_probes(&allowed, newest)
+                    .into_iter()
+                    .cloned()
+                    .map(substitute),
+            );
         }
         for step in &mut candidate.scenario.steps {
             // State has to come from before the upgrade, so the older neighbour is taken.

@@ -191,3 +191,79 @@ fn terragrunt_is_refused() {
     ));
     assert!(error.unwrap_err().to_string().contains("Terragrunt report"));
 }
+
+#[rstest]
+#[case::prompt("", "$ terraform console\n> max(1, 2)\n1", "")]
+#[case::the_one_that_fails("", "> max(1, 2)\nError: It is not so\n> min(1, 2)\n1", "")]
+#[case::piped("", "Error: No", "```\necho 'max(1, 2)' | terraform console\n```")]
+#[case::here_string("", "Error: No", "```\n$ tofu console <<< \"max(1, 2)\"\n```")]
+#[case::as_a_step("", "Error: No", "1. `terraform console`\n2. `max(1, 2)`")]
+#[case::as_configuration("max(1, 2)", "Error: No\n\n  on <console-input> line 1:", "")]
+fn an_expression_is_given_to_the_console(
+    #[case] code: &str,
+    #[case] actual: &str,
+    #[case] steps: &str,
+) {
+    let scenario = read(&issue(VERSION, code, actual, steps));
+    assert_eq!(scenario.steps.len(), 1);
+    assert_eq!(scenario.steps[0].action.name(), "console");
+    assert_eq!(scenario.steps[0].stdin.as_deref(), Some("max(1, 2)\n"));
+}
+
+#[rstest]
+#[case::box_only("│ The shade is too dark.\n╵")]
+#[case::from_the_place(
+    "rror: Wrong\n│\n│   on main.tf line 1, in locals:\n│    1: a = 1\n│\n│ The shade is too dark."
+)]
+fn a_detail_is_read_without_its_first_line(#[case] actual: &str) {
+    assert_eq!(
+        pattern(&issue(VERSION, CODE, actual, "")),
+        "The shade is too dark"
+    );
+}
+
+#[rstest]
+#[case::in_the_title("Plan stops with error the shade is too dark", "")]
+#[case::in_quotes("Plan stops", "It gives an error \"the shade is too dark\".")]
+#[case::counted(
+    "Plan stops",
+    "│ Error: 1 error occurred:\n│ \t* the shade is too dark\n│"
+)]
+fn an_error_is_read_from_the_words_that_give_it(#[case] title: &str, #[case] actual: &str) {
+    let text = format!("# {title}\n\n```\n{CODE}\n```\n\n### Actual Behavior\n\n{actual}\n");
+    assert_eq!(pattern(&text), "the shade is too dark");
+}
+
+#[rstest]
+#[case::local("locals {\n  a = 1\n}", "locals {\n  a = 2\n}")]
+#[case::provider("provider \"tls\" {\n  a = 1\n}", "provider \"tls\" {\n  a = 2\n}")]
+fn a_second_form_is_not_merged_with_the_first(#[case] first: &str, #[case] second: &str) {
+    let scenario = read(&format!("```\n{first}\n```\nOr else\n```\n{second}\n```\n"));
+    assert_eq!(file(&scenario, "main.tf").trim_end(), first);
+}
+
+#[rstest]
+#[case::referred_to("output \"a\" { value = tls_private_key.a.id }")]
+#[case::of_a_module("module \"a\" { source = \"acme/keys/tls\" }")]
+fn a_listed_provider_keeps_its_version_if_the_code_mentions_it(#[case] code: &str) {
+    let versions = format!("{VERSION}\n+ provider registry.terraform.io/hashicorp/tls v4.0.6");
+    let scenario = read(&issue(&versions, code, ERROR, ""));
+    assert_eq!(json!(scenario.reported)["hashicorp/tls"], "4.0.6");
+}
+
+#[rstest]
+#[case::repository("https://github.com/opentofu/opentofu/issues/1", "opentofu")]
+#[case::older_drawing("Error: Invalid index\n    |----------------", "terraform")]
+fn the_core_is_implied_where_no_version_is_given(#[case] text: &str, #[case] core: &str) {
+    let scenario = read(&format!("# Title\n{text}\n\n```\n{CODE}\n```\n"));
+    assert!(json!(scenario.matrix).get(core).is_some(), "{scenario:?}");
+}
+
+#[test]
+fn a_quoted_line_without_its_number_is_not_the_detail() {
+    let actual = "Error: Wrong shade\nwith a_b.c\non main.tf line 9, in resource \"a_b\" \"c\":\n  shade = 1\nIt is too dark.";
+    assert_eq!(
+        pattern(&issue(VERSION, CODE, actual, "")),
+        "Wrong shade.*It is too dark"
+    );
+}

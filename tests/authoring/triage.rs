@@ -192,3 +192,124 @@ fn the_nearest_release_stands_in_and_the_time_limit_holds() {
         "The search was stopped by the time limit."
     );
 }
+
+/// The verdict on `text`, with a bisect that has only one version to run.
+fn at_one_version(text: &str, code: i32) -> Value {
+    let folder = Folder::new();
+    folder.write("issue.md", text);
+    let result = folder.json(
+        "triage issue.md -o bug.yaml --set terraform=1.9.8 --axis terraform",
+        code,
+    );
+    if code == 0 {
+        folder.run("run bug.yaml").exits(0);
+    }
+    result
+}
+
+#[rstest]
+#[case::console_value("", "> max(2, 7)\n7", "", "`console` prints 7")]
+#[case::console_error(
+    "element([1, 2], -1)",
+    NEGATIVE_INDEX,
+    "1. `terraform console`",
+    "negative index"
+)]
+#[case::no_first_line(
+    LAST,
+    "Call to function \"element\" failed: cannot use element\nfunction with a negative index.",
+    PLAN,
+    "Error in function call"
+)]
+#[case::panic_in_a_function(
+    "output \"a\" {\n  value = transpose({ a = null })\n}",
+    "It panics.",
+    PLAN,
+    "panic in function implementation"
+)]
+#[case::arrow(
+    "output \"last\" {\n  value = element([1, 2], -1) <-- this one fails\n}",
+    NEGATIVE_INDEX,
+    PLAN,
+    "negative index"
+)]
+fn a_symptom_is_found_in_any_form(
+    #[case] code: &str,
+    #[case] actual: &str,
+    #[case] steps: &str,
+    #[case] seen: &str,
+) {
+    let result = at_one_version(&issue("Terraform v1.9.8", code, actual, steps), 0);
+    assert!(result["observed"].to_string().contains(seen), "{result:#}");
+}
+
+#[rstest]
+#[case::console_value("", "> max(2, 7)\n2")]
+#[case::no_first_line(LAST, "Call to function \"element\" failed: the list is not sorted.")]
+#[case::ordinary_error(LAST, "It panics.")]
+fn a_wrong_claim_in_any_form_is_not_reproduced(#[case] code: &str, #[case] actual: &str) {
+    at_one_version(&issue("Terraform v1.9.8", code, actual, ""), 1);
+}
+
+#[rstest]
+#[case::accepted("output \"a\" { value = 1 }", 0, "reproduced")]
+#[case::refused("output \"a\" { value = 1 + \"x\" }", 1, "not-reproduced")]
+#[case::made_up("output \"a\" { value = var.a }", 3, "incomplete")]
+fn success_can_be_the_symptom(#[case] code: &str, #[case] exit: i32, #[case] verdict: &str) {
+    let text = issue("1.9.8", code, "Success! The configuration is valid.", "")
+        + "### Expected Behavior\n\nIt should report an error.\n";
+    assert_eq!(at_one_version(&text, exit)["verdict"], verdict);
+}
+
+#[test]
+fn a_provider_that_nothing_uses_is_configured_or_left_out() {
+    let code = "terraform {\n  required_providers {\n    absent = { source = \"example/absent\" }\n  }\n}\n\
+                provider \"tls\" {\n  proxy {\n    url = \"ftp://example.com\"\n  }\n}";
+    let versions = "Terraform v1.9.8\n+ provider registry.terraform.io/hashicorp/tls v4.0.6";
+    let error = "Error: Invalid URL scheme";
+    let assumed = at_one_version(&issue(versions, code, error, PLAN), 0)["assumed"].to_string();
+    assert!(assumed.contains("Nothing uses hashicorp/tls"), "{assumed}");
+    assert!(
+        assumed.contains("example/absent cannot be had"),
+        "{assumed}"
+    );
+}
+
+#[test]
+fn the_time_limit_stops_a_step_that_hangs() {
+    let code = "resource \"terraform_data\" \"a\" {\n  provisioner \"local-exec\" {\n    command = \"sleep 600\"\n  }\n}";
+    let folder = Folder::new();
+    let text = issue(
+        "Terraform v1.9.8",
+        code,
+        "Error: Wrong",
+        "1. `terraform apply`",
+    );
+    folder.write("issue.md", text);
+    let result = folder.json("triage issue.md -o bug.yaml --time-limit 2s", 3);
+    assert_eq!(
+        result["notes"][0],
+        "The search was stopped by the time limit."
+    );
+}
+
+#[test]
+fn the_crash_in_the_title_is_tried_if_the_error_in_the_text_does_not_show() {
+    let code = "output \"a\" {\n  value = transpose({ a = null })\n}";
+    let text = issue("Terraform v1.9.8", code, "Error: Something else", PLAN);
+    let result = at_one_version(&format!("# Crash in transpose\n\n{text}"), 0);
+    assert!(result["assumed"].to_string().contains("the title"));
+}
+
+#[test]
+fn the_target_of_an_import_and_the_keys_of_a_variable_are_supplied() {
+    let code = "variable \"ids\" {\n  type = map(string)\n  default = {}\n}\n\
+                import {\n  to = module.a.terraform_data.b\n  id = var.ids[\"blue\"]\n}";
+    let result = at_one_version(&issue("Terraform v1.9.8", code, "Error: Wrong", PLAN), 1);
+    let assumed = result["assumed"].to_string();
+    assert!(
+        assumed.contains("terraform_data.b is referred to"),
+        "{assumed}"
+    );
+    assert!(assumed.contains("{ blue = "), "{assumed}");
+}

@@ -26,3 +26,4 @@ mod platforms;
 mod registries;
 mod signatures;
 mod store;
+mod triage;
