@@ -43,7 +43,7 @@ pub async fn choose(search: &Search<'_>, found: &Reproduction) -> Result<Option<
                 return Ok((Presence::Present, false));
             }
             let cell = found.cell.at(axis, version.clone().into());
-            let (attempt, judgement) = search.judge_cell(&found.candidate, &cell).await?;
+            let (attempt, judgement) = search.judge_cell(&found.candidate, &cell, false).await?;
             let presence = match judgement {
                 Judgement::Shown(_) => Presence::Present,
                 // A crash is mostly fixed into an ordinary error.

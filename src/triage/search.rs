@@ -1,5 +1,6 @@
 //! Runs and repairs the readings of an issue until one shows the reported symptom.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,9 @@ use crate::capture::Draft;
 use crate::import::{self, Claim, Reading};
 use crate::matrix::Cell;
 use crate::outcome::{Presence, StepResult};
-use crate::runner::{Attempt, Interrupted, RunOverrides, Scheduler, Session, provider_schema};
+use crate::runner::{
+    Attempt, Interrupted, RunOverrides, SHORTCUTS_DISAGREE, Scheduler, Session, provider_schema,
+};
 use crate::scenario::{Action, CommandLine, Period, Scenario, ScenarioFile, Status, Step};
 use crate::symptom::{Origin, Reported, Symptom};
 use crate::terraform::{ProviderSchema, Severity};
@@ -38,6 +41,7 @@ pub struct Trial {
     cell: Cell,
     attempt: Attempt,
     pub judgement: Judgement,
+    took_shortcuts: bool,
 }
 
 /// A search, with what it has learned so far. That outlasts a search that the time limit cuts short.
@@ -200,6 +204,7 @@ impl Search<'_> {
             cell,
             attempt,
             judgement,
+            ..
         } = trial;
         let candidate = candidate.clone();
         if let Judgement::Shown(sighting) = judgement {
@@ -284,20 +289,43 @@ impl Search<'_> {
 
     /// Runs `candidate`, and repairs it for as long as its errors say how.
     async fn repair_and_run(&mut self, candidate: &mut Candidate) -> Result<Trial> {
+        let unrepaired = candidate.clone();
+        let mut trial = self.repair(candidate, true).await?;
+        if trial.took_shortcuts {
+            let plain = self.trial(candidate).await?;
+            let agrees = discriminant(&plain.judgement) == discriminant(&trial.judgement);
+            trial = plain;
+            if !agrees {
+                self.session.events.note(SHORTCUTS_DISAGREE);
+                *candidate = unrepaired;
+                trial = self.repair(candidate, false).await?;
+            }
+        }
+        if matches!(trial.judgement, Judgement::Shown(_)) {
+            self.confirm(candidate, &mut trial).await?;
+        } else {
+            self.note_trial(&trial);
+        }
+        Ok(trial)
+    }
+
+    /// Returns the run of `candidate` after its last repair. With `shortcuts`, every run but the
+    /// first takes them: most reports need no repair, and then nothing has to be confirmed.
+    async fn repair(&self, candidate: &mut Candidate, shortcuts: bool) -> Result<Trial> {
         // The last candidate that showed the symptom, beside other errors that a repair may remove.
         let mut shown: Option<(Candidate, Trial)> = None;
         let mut round = 0;
-        let mut trial = loop {
+        loop {
             let clouds = crate::cloud::needed_by(&Scenario {
                 files: candidate.all_files(),
                 ..candidate.scenario.clone()
             });
             candidate.scenario.cloud.0.extend(clouds);
-            let trial = self.trial(candidate).await?;
+            let trial = self.trial_with(candidate, shortcuts && round > 0).await?;
             let is_shown = matches!(trial.judgement, Judgement::Shown(_));
             if !is_shown && let Some((earlier, trial)) = shown {
                 *candidate = earlier;
-                break trial;
+                return Ok(trial);
             }
             let mut steps = trial.attempt.steps.clone();
             if is_shown {
@@ -317,16 +345,10 @@ impl Search<'_> {
                 || !repair::repair(candidate, &steps, self.claim.as_ref(), &schemas)
             {
                 *candidate = before;
-                break trial;
+                return Ok(trial);
             }
             shown = is_shown.then_some((before, trial));
-        };
-        if matches!(trial.judgement, Judgement::Shown(_)) {
-            self.confirm(candidate, &mut trial).await?;
-        } else {
-            self.note_trial(&trial);
         }
-        Ok(trial)
     }
 
     /// Withdraws a sighting that goes away when each made-up value is changed.
@@ -352,10 +374,16 @@ impl Search<'_> {
 
     /// Runs the reported cell of `candidate` once.
     pub async fn trial(&self, candidate: &Candidate) -> Result<Trial> {
+        self.trial_with(candidate, false).await
+    }
+
+    async fn trial_with(&self, candidate: &Candidate, shortcuts: bool) -> Result<Trial> {
         let file = self.file_of(candidate.scenario.clone());
         let (cell, _) = self.session.resolver.matrix(&file).await?.reported_cell()?;
-        let (attempt, judgement) = self.judge_cell(candidate, &cell).await?;
+        let took_shortcuts = shortcuts && self.session.runner.has_shortcuts(&cell).await;
+        let (attempt, judgement) = self.judge_cell(candidate, &cell, took_shortcuts).await?;
         Ok(Trial {
+            took_shortcuts,
             cell,
             attempt,
             judgement,
@@ -367,6 +395,7 @@ impl Search<'_> {
         &self,
         candidate: &Candidate,
         cell: &Cell,
+        shortcuts: bool,
     ) -> Result<(Attempt, Judgement)> {
         let _task = self.session.events.task(format!("Trying {}", cell.axes));
         let cell = cell.edited(|scenario| {
@@ -375,7 +404,7 @@ impl Search<'_> {
         let attempt = self
             .session
             .runner
-            .attempt(&cell, &RunOverrides::default())
+            .attempt(&cell, &RunOverrides::with_shortcuts(shortcuts))
             .await?;
         let judgement = match &self.claim {
             Some(claim) => judge::judge(claim, candidate, &attempt),
