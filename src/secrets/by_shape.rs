@@ -25,6 +25,12 @@ pub(super) fn find(text: &str) -> Vec<Found> {
         if text[word.end()..].starts_with('{') {
             continue;
         }
+        // An `&` may start the next field of a form, or an entity of XML.
+        if text[word.end()..].starts_with(['=', ';'])
+            && let Some((value, _)) = written.rsplit_once('&')
+        {
+            written = value;
+        }
         if let Some((before, host)) = written.rsplit_once('@')
             && host.contains('.')
         {
@@ -70,7 +76,7 @@ fn is_chosen(word: &str) -> bool {
     // `@2024-05-01` and `@v4` choose a version, `#name` is part of a link, and `%2F` is an escape.
     let has_symbol = word[1..].contains(['!', '@', '#', '$', '%', '^', '&', '*'])
         && regex!("[A-Za-z]{3}|[A-Za-z][@$0-9][A-Za-z]").is_match(word)
-        && !regex!(r"^[$%&*@#^-]|@(?:v?[0-9]+[-.]|v[0-9]+$|sha)|[#&][a-z0-9]+[-_]|%[0-9A-F]{2}|%[a-zA-Z].*%|\$[A-Za-z_]\w{2}|[.*]\w*\*|\.\w+[#&]").is_match(word);
+        && !regex!(r"^[$%&*@#^-]|\*$|@(?:v?[0-9]+[-.]|v[0-9]+$|sha)|[#&][a-z0-9]+[-_]|%[0-9A-F]{2}|%[a-zA-Z].*%|\$[A-Za-z_]\w{2}|[.*]\w*\*|\.\w+[#&]").is_match(word);
     words_and_number.is_match(word)
         || has_symbol
         || (digits_for_letters.is_match(word) && word.len() < 20)
@@ -113,6 +119,9 @@ mod tests {
     #[case("x sunny!day7 y", Some("sunny!day7"))]
     #[case("log in as admin with welcome1.", Some("welcome1"))]
     #[case("login=branch:Autumn2031", Some("Autumn2031"))]
+    #[case("user=a&x=Autumn2031&next=1", Some("Autumn2031"))]
+    #[case("Action=CreateVpc&Ipv6Block=false&GroupId.1=sg-12&Version=2", None)]
+    #[case("<ETag>&quot;abc123def&quot;</ETag> and logs-eu-1*", None)]
     #[case("say welcome1", None)]
     #[case("offer Windows-10 or UbuntuServer1804", None)]
     #[case("name = \"Blue-Team01\"", None)]
