@@ -36,7 +36,11 @@ pub fn one_try() -> Result<()> {
     tries.env(TRIES, work.folder().join("s.yaml"));
     let contenders = vec![
         work.contender(Baseline::Floor)?,
-        Contender::new("tfrepro run", tfrepro(work.folder(), "run s.yaml"), "1 ok"),
+        Contender::new(
+            "tfrepro run",
+            tfrepro(work.folder(), "run s.yaml"),
+            "1 cell",
+        ),
         Contender::new("a warm try", tries, "").timing_itself(),
     ];
     race("One plan of one bucket, AWS provider 5.66.0", contenders, 3)
